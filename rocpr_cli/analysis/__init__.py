@@ -1,0 +1,1 @@
+"""Sweeps to one report: results, comparisons, gates and warnings."""

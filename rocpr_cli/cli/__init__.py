@@ -1,0 +1,1 @@
+"""The command: the only code that parses arguments, prints or exits."""

@@ -1,0 +1,1 @@
+"""What was asked: settings, names and errors. Standard library only."""

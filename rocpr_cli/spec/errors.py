@@ -1,0 +1,47 @@
+"""Errors that the user can mend, and helpers for wording them."""
+
+from collections.abc import Iterable
+
+
+class RocprError(ValueError):
+    """Bad usage or bad input."""
+
+
+class UsageError(RocprError):
+    """The options are wrong, whatever the files hold."""
+
+
+class InputError(RocprError):
+    """A file cannot be evaluated as it is. `place` is its line, row or record, if known."""
+
+    def __init__(self, file: str, cause: str, place: str | None = None) -> None:
+        super().__init__(file, cause, place)
+        self.file, self.cause, self.place = file, cause, place
+
+    def __str__(self) -> str:
+        return f"{self.file}{', ' + self.place if self.place else ''}: {self.cause}"
+
+
+def quote(text: str) -> str:
+    """A cell or a name, made short enough for a one-line message."""
+    return f"'{text}'" if len(text) <= 40 else f"'{text[:37]}...'"
+
+
+def listing(items: Iterable[str], most: int = 8) -> str:
+    names = list(items)
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def plural(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def hint(wrong: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid word, or nothing when none is near."""
+    from difflib import get_close_matches
+
+    by_lower = {word.lower(): word for word in valid}
+    swapped = [word for word in by_lower if sorted(word) == sorted(wrong.lower())]
+    near = swapped or get_close_matches(wrong.lower(), by_lower, n=1, cutoff=0.55)
+    return f" Did you mean {quote(by_lower[near[0]])}?" if near else ""

@@ -1,0 +1,1 @@
+"""The statistics: numpy only, no input or output."""

@@ -1,0 +1,74 @@
+"""Analytic intervals and tests."""
+
+from collections.abc import Sequence
+from math import erfc, exp, isnan, log, log1p, nan, sqrt
+from typing import NamedTuple
+
+from rocpr_cli.stats.band import Totals
+from rocpr_cli.stats.wilson import Interval, normal_quantile
+
+
+class Difference(NamedTuple):
+    se: float = nan
+    low: float = nan
+    high: float = nan
+    p: float = nan
+
+
+NO_DIFFERENCE = Difference(0.0, 0.0, 0.0, 1.0)
+
+
+def _logistic(x: float) -> float:
+    return 1 / (1 + exp(-x)) if x > -700 else 0.0
+
+
+def area_interval(estimate: float, variance: float, confidence: float, on_logit: bool) -> Interval:
+    if isnan(variance):
+        return Interval()
+    se = sqrt(variance)
+    half = normal_quantile(confidence) * se
+    if not on_logit or not 0 < estimate < 1 or not se:
+        return Interval(se, max(estimate - half, 0.0), min(estimate + half, 1.0))
+    centre, half = log(estimate / (1 - estimate)), half / (estimate * (1 - estimate))
+    return Interval(se, _logistic(centre - half), _logistic(centre + half))
+
+
+def unseen_share(size: float, confidence: float) -> float:
+    """The largest share of a class that `size` independent rows could plausibly all have missed."""
+    return float(1 - ((1 - confidence) / 2) ** (1 / size))
+
+
+def separated_auc(sizes: tuple[float, float], confidence: float) -> float:
+    """A lower bound for a sample with no misranked pair: min(sizes) pairs are independent."""
+    return 1 - unseen_share(min(sizes), confidence)
+
+
+def separated_recall(sizes: tuple[float, float], max_fpr: float, confidence: float) -> float:
+    """Likewise for the mean recall up to an FPR, where unseen negatives may outrank all."""
+    missed, intruding = (unseen_share(size, confidence) for size in sizes)
+    return max(0.0, 1 - max(missed, intruding / max_fpr))
+
+
+def separated_ap(sizes: tuple[float, float], totals: Totals, confidence: float) -> float:
+    """Likewise for AP: the worse of unseen positives ranked last and unseen negatives first."""
+    missed, intruding = (unseen_share(size, confidence) for size in sizes)
+    false_per_positive = intruding * totals.factor * totals.neg.mass / totals.pos.mass
+    return float(min(1 - missed, 1 - false_per_positive * log1p(1 / false_per_positive)))
+
+
+def normal_difference(delta: float, se: float, confidence: float) -> Difference:
+    if isnan(se) or isnan(delta):
+        return Difference()
+    half = normal_quantile(confidence) * se
+    p = erfc(abs(delta) / se / sqrt(2)) if se else float(not delta)
+    return Difference(se, delta - half, delta + half, p)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's step-down adjustment. An undefined p stays so, and is not one of the tests."""
+    tested = sorted((p, index) for index, p in enumerate(p_values) if not isnan(p))
+    adjusted, highest = [nan] * len(p_values), 0.0
+    for rank, (p, index) in enumerate(tested):
+        highest = max(highest, min(1.0, p * (len(tested) - rank)))
+        adjusted[index] = highest
+    return adjusted
