@@ -1,6 +1,9 @@
 """Errors that the user can mend, and helpers for wording them."""
 
+import re
 from collections.abc import Iterable
+
+_UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 class RocprError(ValueError):
@@ -20,6 +23,11 @@ class InputError(RocprError):
 
     def __str__(self) -> str:
         return f"{self.file}{', ' + self.place if self.place else ''}: {self.cause}"
+
+
+def printable(text: str) -> str:
+    """Control characters are spelt out, so that no cell can move a cursor or break a line."""
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def quote(text: str) -> str:

@@ -92,7 +92,9 @@ _CLASHES = (
 
 def build_settings(options: Mapping[str, Any]) -> Settings:
     """Settings from converted options. Every name is checked here, before any file is read."""
-    chosen = {field.name: options[field.name] for field in fields(Settings) if field.name in options}
+    chosen = {
+        field.name: options[field.name] for field in fields(Settings) if field.name in options
+    }
     at = tuple(dict.fromkeys(map(parse_point, chosen.get("at", ())))) or (YOUDEN, MAX_F1)
     chosen["at"] = at
     for key in ("measure", "no_regression"):

@@ -122,7 +122,12 @@ def run_ends(keys: Array) -> Array:
 
 class Band:
     def __init__(
-        self, pos: Side, neg: Side, above: tuple[Tally, Tally], totals: Totals, cuts: Cuts | None = None
+        self,
+        pos: Side,
+        neg: Side,
+        above: tuple[Tally, Tally],
+        totals: Totals,
+        cuts: Cuts | None = None,
     ) -> None:
         self.pos, self.neg, self.above, self.totals = pos, neg, above, totals
         self.sides = (pos, neg)
@@ -140,7 +145,9 @@ class Band:
         if running is None:
             running = self._running[id(column)] = _running_sum(column)
         if running.ndim > 1:
-            return (np.take_along_axis(running, end, 1) if end.ndim > 1 else running.take(end, 1)) + start
+            return (
+                np.take_along_axis(running, end, 1) if end.ndim > 1 else running.take(end, 1)
+            ) + start
         if which == ROWS or rows.mass is None:
             return running[end] + start
         # Sums taken in another order differ in the last digit; the last row must reach the total.

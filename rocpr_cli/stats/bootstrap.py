@@ -49,7 +49,9 @@ class Replicator:
             inside = self.resampler.band(self.ranked, draw.taken, self.in_order)
             outside = None
             if self.out_of_bag:
-                outside = self.resampler.band(self.ranked, self.resampler.left_out(draw), self.in_order)
+                outside = self.resampler.band(
+                    self.ranked, self.resampler.left_out(draw), self.in_order
+                )
             picks = {rule: rule.pick(inside) for rule in set(self.rules.values()) if rule}
             found = {}
             for name, rule in self.rules.items():

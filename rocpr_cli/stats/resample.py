@@ -108,7 +108,9 @@ class Resampler:
         by_class = (slice(self.positives), slice(self.positives, None))
         pos, neg = (
             side_of(side.keys, taken[:, index], None if weights is None else weights[index])
-            for side, index in zip(original.sides, by_class if in_order else ranked.orders, strict=True)
+            for side, index in zip(
+                original.sides, by_class if in_order else ranked.orders, strict=True
+            )
         )
         totals = self.totals._replace(pos=pos.tally(), neg=neg.tally())
         if totals.rescaled and self.totals.has_both_classes:

@@ -25,7 +25,9 @@ class Trace(NamedTuple):
 
 
 def trace_at(band: Band, cuts: Cuts) -> Trace:
-    return Trace(cuts.keys, band.through(POSITIVE, cuts.pos_end), band.through(NEGATIVE, cuts.neg_end))
+    return Trace(
+        cuts.keys, band.through(POSITIVE, cuts.pos_end), band.through(NEGATIVE, cuts.neg_end)
+    )
 
 
 @lru_cache(maxsize=8)
@@ -52,7 +54,9 @@ class Thinning(Reducer[tuple[Trace, Array, bool], Trace]):
         if totals.pos.rows + totals.neg.rows <= WHOLE_BELOW:
             trace = trace_at(band, band.every_cut())
             return trace, np.ones(len(trace.keys), bool), False
-        stops = np.unique(np.concatenate([self._stops(band, side) for side in (POSITIVE, NEGATIVE)]))
+        stops = np.unique(
+            np.concatenate([self._stops(band, side) for side in (POSITIVE, NEGATIVE)])
+        )
         cuts = band.cuts_at(stops)
         starts = [side.keys.searchsorted(stops) for side in band.sides]
         rows_at = sum(

@@ -1,0 +1,66 @@
+"""Makes the example files and the demo: out-of-fold predictions of three models.
+
+The data is the Breast Cancer Wisconsin (Diagnostic) set, as shipped with scikit-learn; see
+README.md here for its credit. Run: python examples/make_predictions.py
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import load_breast_cancer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+HERE = Path(__file__).parent
+SURFACE = ["mean texture", "mean smoothness", "mean symmetry"]
+# Each model sees only a few of the 30 features, or all three would be close to perfect.
+MODELS = {
+    "logistic": (
+        make_pipeline(StandardScaler(), LogisticRegression()),
+        ["mean radius", "mean texture"],
+    ),
+    "forest": (RandomForestClassifier(300, min_samples_leaf=5, random_state=0), SURFACE),
+    "bayes": (GaussianNB(), ["mean symmetry", "mean fractal dimension"]),
+}
+
+
+def main():
+    data = load_breast_cancer(as_frame=True)
+    malignant = (data.target == 0).astype(int)
+    folds = list(StratifiedKFold(5, shuffle=True, random_state=0).split(data.data, malignant))
+    table = pd.DataFrame(
+        {"id": np.arange(1, len(malignant) + 1), "fold": 0, "malignant": malignant}
+    )
+    for number, (_, held_out) in enumerate(folds, 1):
+        table.loc[held_out, "fold"] = number
+    for name, (model, features) in MODELS.items():
+        predicted = cross_val_predict(
+            model, data.data[features], malignant, cv=folds, method="predict_proba"
+        )
+        table[f"{name}_prob"] = predicted[:, 1].round(6)
+
+    def one_model(column):
+        return table.rename(columns={"malignant": "label", column: "score"})[
+            ["id", "fold", "label", "score"]
+        ]
+
+    best = one_model("logistic_prob")
+    files = {
+        HERE / "models.csv": table,
+        HERE.parent / "rocpr_cli" / "data" / "demo.csv": table,
+        HERE / "predictions.csv": best,
+        HERE / "baseline.csv": one_model("forest_prob"),
+        HERE / "validation.csv": best[best.fold <= 3],
+        HERE / "test.csv": best[best.fold > 3],
+    }
+    for path, frame in files.items():
+        frame.to_csv(path, index=False, lineterminator="\n")
+
+
+if __name__ == "__main__":
+    main()

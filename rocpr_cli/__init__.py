@@ -1,0 +1,21 @@
+"""Exact ROC and precision-recall evaluation. Start with `evaluate`."""
+
+from typing import TYPE_CHECKING
+
+from rocpr_cli.spec.errors import InputError, RocprError, UsageError
+from rocpr_cli.spec.version import VERSION
+
+if TYPE_CHECKING:
+    from rocpr_cli.api import Report, Result, evaluate
+
+__version__ = VERSION
+__all__ = ["InputError", "Report", "Result", "RocprError", "UsageError", "evaluate"]
+
+
+def __getattr__(name: str) -> object:
+    # Imported on first use, so that --help and --version need not wait for numpy.
+    if name in __all__:
+        from rocpr_cli import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

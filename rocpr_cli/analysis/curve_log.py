@@ -1,0 +1,24 @@
+"""Keeping full threshold tables on disk until the report is written."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from rocpr_cli.inputs.sources import Scratch
+from rocpr_cli.stats.trace import Trace
+
+
+class CurveLog:
+    def __init__(self) -> None:
+        self._scratch = Scratch()
+
+    def record(self, traces: Iterable[Trace]) -> Callable[[], Iterator[Trace]]:
+        spans = [(self._scratch.append(np.stack(trace)), len(trace.keys)) for trace in traces]
+
+        def replay() -> Iterator[Trace]:
+            for start, length in spans:
+                columns = np.empty((3, length))
+                self._scratch.read_into(columns, start)
+                yield Trace(*columns)
+
+        return replay

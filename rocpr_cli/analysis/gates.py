@@ -1,0 +1,85 @@
+"""Checks, and the adjustment for many comparisons that they rely on."""
+
+from collections.abc import Iterator, Sequence
+from math import isnan
+from typing import NamedTuple
+
+from rocpr_cli.analysis.needs import interval_method
+from rocpr_cli.analysis.result import Notice, Result
+from rocpr_cli.spec.names import Name, Requirement
+from rocpr_cli.spec.settings import Settings
+from rocpr_cli.stats.intervals import holm
+
+BETTER, WORSE, UNCLEAR, UNDEFINED = "better", "worse", "no clear difference", "undefined"
+
+
+class Check(NamedTuple):
+    """One gate on one result. For `--no-regression`, `value` is the delta and `bound` limits p."""
+
+    gate: str
+    passed: bool
+    value: float
+    bound: float
+    result: Result
+    name: Name
+    requirement: Requirement | None = None
+
+
+def significance(settings: Settings) -> float:
+    return round(1 - settings.confidence, 15)
+
+
+def adjust_p_values(results: Sequence[Result], names: Sequence[Name]) -> None:
+    for name in names:
+        if name.field == "p_holm":
+            adjusted = holm([result.values[name.with_field("p")] for result in results])
+            for result, p in zip(results, adjusted, strict=True):
+                result.values[name] = p
+
+
+def verdict(result: Result, name: Name, settings: Settings) -> str:
+    delta, p = result.values[name.with_field("delta")], result.values[name.with_field("p_holm")]
+    if isnan(delta) or isnan(p):
+        return UNDEFINED
+    if p >= significance(settings) or not delta:
+        return UNCLEAR
+    if not name.about.better:
+        return "higher" if delta > 0 else "lower"
+    return BETTER if delta * name.about.better > 0 else WORSE
+
+
+def run_checks(results: Sequence[Result], settings: Settings) -> list[Check]:
+    checks = []
+    for gate in settings.require:
+        for result in results:
+            value = result.values[gate.name]
+            checks.append(
+                Check(str(gate), gate.holds(value), value, gate.bound, result, gate.name, gate)
+            )
+    for name in settings.no_regression:
+        for result in results:
+            passed = verdict(result, name, settings) not in (WORSE, UNDEFINED)
+            delta = result.values[name.with_field("delta")]
+            checks.append(
+                Check(
+                    f"no regression in {name}", passed, delta, significance(settings), result, name
+                )
+            )
+    return checks
+
+
+def powerless_tests(
+    results: Sequence[Result], names: Sequence[Name], settings: Settings
+) -> Iterator[Notice]:
+    """A bootstrap p has a floor, which Holm's adjustment can lift above the level of the test."""
+    needed = int(2 * len(results) / significance(settings)) + 1
+    for name in names:
+        is_resampled = (
+            name.field == "p_holm" and interval_method(name, False, settings, True) == "bootstrap"
+        )
+        if is_resampled and settings.resamples < needed:
+            yield Notice(
+                "too_few_resamples",
+                f"with {settings.resamples:,} resamples and {len(results):,} comparisons, no difference"
+                f" in {name.estimate} can be significant; use --resamples {needed} or more",
+            )

@@ -1,0 +1,57 @@
+"""A whole run: every data set, then what spans them."""
+
+from collections.abc import Sequence
+
+from rocpr_cli.analysis import batch, gates
+from rocpr_cli.analysis.job import Job
+from rocpr_cli.analysis.needs import Needs, report_names, with_dependencies
+from rocpr_cli.analysis.outcome import Outcome
+from rocpr_cli.engines.budget import Budget
+from rocpr_cli.engines.local import Engine
+from rocpr_cli.engines.opening import Given
+from rocpr_cli.spec.errors import InputError
+from rocpr_cli.spec.progress import Progress
+from rocpr_cli.spec.settings import Settings
+
+
+def run(
+    givens: Sequence[Given],
+    settings: Settings,
+    extra: Needs,
+    is_full: bool,
+    progress: Progress,
+    may_spawn: bool,
+) -> Outcome:
+    """Computes the `extra` names, and those of a full report if `is_full`.
+
+    A bad data set is an entry in `errors`, unless it is the only one.
+    """
+    columns = report_names(settings) if is_full else ()
+    needs = extra._replace(names=with_dependencies((*columns, *extra.names), settings))
+    budget, log = Budget.of(settings), None
+    if needs.thresholds:
+        from rocpr_cli.analysis.curve_log import CurveLog
+
+        log = CurveLog()
+    job, engine = Job(settings, needs, budget, progress), Engine(settings, budget, progress)
+    if settings.scheduler is None:
+        answers = batch.locally(job, givens, engine, log, may_spawn)
+    else:
+        answers = batch.on_cluster(job, givens, engine, log)
+    outcome = Outcome(settings, columns, [], [], [], [])
+    with (progress if len(givens) > 1 else Progress()).task("Files", len(givens)) as advance:
+        for index, answer in enumerate(answers):
+            if not isinstance(answer, InputError):
+                outcome.results.extend(answer.results)
+                outcome.warnings.extend(answer.warnings)
+            elif len(givens) == 1:
+                raise answer
+            elif answer.file in (givens[index].name, "stdin"):
+                outcome.errors.append(answer)
+            else:
+                outcome.errors.append(InputError(givens[index].name, str(answer)))
+            advance(1)
+    gates.adjust_p_values(outcome.results, needs.names)
+    outcome.checks.extend(gates.run_checks(outcome.results, settings))
+    outcome.warnings.extend(gates.powerless_tests(outcome.results, needs.names, settings))
+    return outcome

@@ -1,0 +1,274 @@
+"""From one data set to its results."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import groupby, repeat
+from math import isnan
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from rocpr_cli.analysis import advice, averages
+from rocpr_cli.analysis.model import KEY_RANGE, Measured, Model, Plan, Points, are_probabilities
+from rocpr_cli.analysis.needs import AUC, SIZES, Needs
+from rocpr_cli.analysis.result import OVERALL, Curves, Identity, Notice, Origin, Result
+from rocpr_cli.analysis.uncertainty import Fields, Uncertainty
+from rocpr_cli.engines.dataset import Dataset
+from rocpr_cli.engines.local import Engine
+from rocpr_cli.engines.store import ALL, Task
+from rocpr_cli.inputs.decode import Group
+from rocpr_cli.inputs.series import side_of
+from rocpr_cli.inputs.view import ABSENT
+from rocpr_cli.spec.errors import InputError, listing, plural, quote
+from rocpr_cli.spec.names import COMPARISON_FIELDS
+from rocpr_cli.stats.band import Array
+from rocpr_cli.stats.formulas import ratio
+from rocpr_cli.stats.probability import Calibration
+from rocpr_cli.stats.rows import Rows
+from rocpr_cli.stats.sorting import order_of_codes
+from rocpr_cli.stats.trace import Thinning
+
+if TYPE_CHECKING:
+    from rocpr_cli.analysis.curve_log import CurveLog
+
+WORST_SLICES, BEST_SLICES = 8, 2  # whose curves are kept for figures
+
+
+class Findings(NamedTuple):
+    results: list[Result]
+    warnings: list[Notice]
+
+
+class Tuned(NamedTuple):
+    """The thresholds that one series of the tuning file chose, by model and then by slice."""
+
+    score: str
+    positive: frozenset[str]
+    points: list[dict[Group | None, Points]]
+
+
+def natural_key(group: Group) -> list[Any]:
+    """Numbers by value, `site 9` before `site 10`, and the empty cell last."""
+
+    def key(text: str) -> tuple[Any, ...]:
+        if re.fullmatch(r"[+-]?\d*\.?\d+(?:[eE][+-]?\d+)?", text):
+            return 0, float(text), text
+        parts = re.split(r"(\d{1,100})", text.casefold())
+        return (
+            1 if text else 2,
+            [int(part) if odd % 2 else part for odd, part in enumerate(parts)],
+            text,
+        )
+
+    return [key(text) for text in group]
+
+
+class SeriesStudy:
+    """One score column against one class: overall, and in each slice."""
+
+    def __init__(self, dataset: Dataset, index: int, needs: Needs, engine: Engine) -> None:
+        self.dataset, self.index, self.needs, self.engine = dataset, index, needs, engine
+        self.settings, self.series = engine.settings, dataset.reading.series[index]
+        compared = [name.estimate for name in needs.names if name.field in COMPARISON_FIELDS]
+        self.models = [
+            Model(store, Plan(names, self.settings), self.rows, names is compared)
+            for store, names in zip(
+                dataset.collected.stores[index], (needs.names, compared), strict=False
+            )
+        ]
+        self.dropped = dataset.collected.dropped[index]
+
+    def size(self, group: int) -> float:
+        return float(sum(tally.rows for tally in self.models[0].store.tallies(group)))
+
+    def slices(self) -> list[int]:
+        groups = self.dataset.collected.groups if self.settings.by else []
+        codes = [
+            code
+            for code, group in enumerate(groups)
+            if ABSENT not in group and (self.size(code) or self.dropped[code])
+        ]
+        return sorted(codes, key=lambda code: natural_key(groups[code]))
+
+    @cached_property
+    def _slice_index(self) -> tuple[Array, Array]:
+        groups = self._all_rows.groups
+        assert groups is not None
+        order = order_of_codes(groups)
+        return order, groups[order].searchsorted(np.arange(len(self.dataset.collected.groups) + 1))
+
+    @property
+    def _all_rows(self) -> Rows:
+        assert self.dataset.collected.rows is not None
+        return self.dataset.collected.rows[self.index]
+
+    def rows(self, group: int) -> Rows:
+        rows = self._all_rows._replace(groups=None)
+        if group == ALL:
+            return rows
+        order, starts = self._slice_index
+        rows = rows.select(order[starts[group] : starts[group + 1]])
+        if rows.clusters is None:
+            return rows
+        return rows._replace(clusters=np.unique(rows.clusters, return_inverse=True)[1])
+
+    def _group(self, code: int) -> Group | None:
+        return None if code == ALL else self.dataset.collected.groups[code]
+
+    def tune(self) -> Tuned:
+        codes = [ALL, *([] if self.settings.shared_threshold else self.slices())]
+        points = [
+            {
+                self._group(code): one.points
+                for code, one in zip(codes, model.measure(codes, lambda _: None), strict=True)
+            }
+            for model in self.models
+        ]
+        return Tuned(str(self.series.score), self.series.positive, points)
+
+    def _measure(self, position: int, codes: list[int], tuned: Tuned | None) -> Iterator[Measured]:
+        model, is_shared = self.models[position], self.settings.shared_threshold
+        if tuned is not None:
+            chosen = tuned.points[position] if position < len(tuned.points) else {}
+            yield from model.measure(
+                codes, lambda code: chosen.get(None if is_shared else self._group(code), {})
+            )
+        elif is_shared:
+            (overall,) = model.measure([ALL], lambda _: None)
+            yield overall
+            yield from model.measure(codes[1:], lambda _: overall.points)
+        else:
+            yield from model.measure(codes, lambda _: None)
+
+    def run(self, tuned: Tuned | None, log: "CurveLog | None") -> Findings:
+        settings, slices = self.settings, self.slices()
+        codes = [ALL, *(code for code in slices if self.size(code) >= settings.min_rows)]
+        origin, fields = self._origin(), Fields.of(self.needs.names)
+        class_name = (
+            self.series.label.column if len(self.dataset.reading.labels) > 1 else origin.positive
+        )
+        overall = Identity(self.dataset.name, str(self.series.score), OVERALL, class_name)
+        findings = Findings([], [])
+        if left_out := len(slices) + 1 - len(codes):
+            message = f"{plural(left_out, 'slice')} with fewer than {plural(settings.min_rows, 'row')} left out"
+            findings.warnings.append(Notice("small_slices", message, overall.file, overall))
+        news = self._measure(0, codes, tuned)
+        olds = self._measure(1, codes, tuned) if fields.deltas else repeat(None)
+        with self.engine.progress.task("Measuring", len(codes) if slices else None) as advance:
+            for code, new, old in zip(codes, news, olds, strict=False):
+                uncertainty = Uncertainty(new, old, fields, partial(self.rows, code), self.engine)
+                values = self._sizes(code, new) | new.estimates | uncertainty.values()
+                identity = (
+                    overall if code == ALL else overall._replace(group=self._group_name(code))
+                )
+                result = Result(identity, origin, values, new.totals, new.points)
+                if log is not None:
+                    result.thresholds = log.record(
+                        self.models[0].store.thresholds(code, new.totals)
+                    )
+                findings.results.append(result)
+                for remark in (
+                    *advice.why_undefined(result, old, self.needs.names, settings),
+                    *advice.cautions(result, new, uncertainty, settings),
+                ):
+                    findings.warnings.append(Notice(*remark, identity.file, identity))
+                advance(1)
+        if self.needs.curves != "none":
+            self._add_curves(dict(zip(codes, findings.results, strict=True)))
+        return findings
+
+    def _origin(self) -> Origin:
+        series, settings = self.series, self.settings
+        baseline = None
+        if series.baseline is not None:
+            baseline = str(series.baseline) + (
+                f" in {settings.baseline}" if settings.baseline else ""
+            )
+        return Origin(
+            series.label.column, *self.dataset.classes(series), baseline, self.dataset.notes,
+            settings.lower_is_positive, settings.at[0], series.model is not None,
+        )  # fmt: skip
+
+    def _group_name(self, code: int) -> str:
+        pairs = zip(self.dataset.reading.by, self.dataset.collected.groups[code], strict=True)
+        return ",".join(f"{ref.column}={value}" for ref, value in pairs)
+
+    def _sizes(self, code: int, measured: Measured) -> dict[Any, float]:
+        pos, neg = measured.totals.pos, measured.totals.neg
+        dropped = float(self.dropped.sum() if code == ALL else self.dropped[code])
+        prevalence = ratio(pos.mass, pos.mass + measured.totals.factor * neg.mass)
+        if code == ALL and self.settings.prevalence and measured.totals.has_both_classes:
+            prevalence = self.settings.prevalence
+        return dict(
+            zip(SIZES, (pos.rows + neg.rows, pos.rows, neg.rows, dropped, prevalence), strict=True)
+        )
+
+    def _add_curves(self, results: dict[int, Result]) -> None:
+        codes = [code for code, result in results.items() if not isnan(result.values[AUC])]
+        if self.needs.curves == "telling" and len(codes) > 1 + WORST_SLICES + BEST_SLICES:
+            ranked = sorted(codes[1:], key=lambda code: results[code].values[AUC])
+            codes = [ALL, *ranked[:WORST_SLICES], *ranked[-BEST_SLICES:]]
+        model, reducers = self.models[0], (Thinning(), KEY_RANGE, Calibration())
+        tasks = [Task(code, model.totals(code), reducers) for code in codes]
+        for task, (trace, key_range, bins) in zip(tasks, model.store.sweep(tasks), strict=True):
+            bands = None
+            if self.needs.bands:
+                from rocpr_cli.analysis.resampling import curve_bands
+
+                bands = curve_bands(self.rows(task.group), task.totals, self.engine)
+            is_probability = are_probabilities(key_range, self.settings)
+            results[task.group].curves = Curves(trace, bins if is_probability else None, bands)
+
+
+def _tuning_for(study: SeriesStudy, tunings: Sequence[Tuned], tune_file: str) -> Tuned:
+    series = study.series
+    alike = [tuned for tuned in tunings if tuned.score == str(series.score)]
+    if not alike and len(tunings) == len(study.dataset.reading.series) == 1:
+        alike = list(tunings)
+    if not alike:
+        scores = listing(tuned.score for tuned in tunings)
+        raise InputError(
+            tune_file, f"no score {quote(str(series.score))} to tune on; it has {scores}"
+        )
+    if not all(side_of(key, series) for key in alike[0].positive):
+        raise InputError(
+            tune_file, f"its positive class is not that of {study.dataset.title}; set --positive"
+        )
+    return alike[0]
+
+
+def study(
+    dataset: Dataset,
+    needs: Needs,
+    engine: Engine,
+    tunings: Sequence[Tuned] | None,
+    log: "CurveLog | None",
+) -> Findings:
+    findings = Findings([], [Notice(*remark, dataset.name) for remark in dataset.warnings])
+    indexed = enumerate(dataset.reading.series)
+    for model, members in groupby(indexed, lambda pair: pair[1].model):
+        by_group: dict[str, list[Result]] = {}
+        count = 0
+        for index, _ in members:
+            one = SeriesStudy(dataset, index, needs, engine)
+            tuned = (
+                None
+                if tunings is None
+                else _tuning_for(one, tunings, engine.settings.tune_on or "")
+            )
+            results, warnings = one.run(tuned, log)
+            findings.results.extend(results)
+            findings.warnings.extend(warnings)
+            count += 1
+            for result in results:
+                by_group.setdefault(result.identity.group, []).append(result)
+        for kind in averages.AVERAGES if model else ():
+            # --min-rows may have left a slice out for one class only.
+            for classes in (results for results in by_group.values() if len(results) == count):
+                findings.results.append(
+                    averages.average(kind, model or "", classes, engine.settings.confidence)
+                )
+                if kind == averages.AVERAGES[0]:
+                    findings.warnings.extend(averages.why_undefined(findings.results[-1], classes))
+    return findings

@@ -1,0 +1,133 @@
+"""One run of the command: check the outputs, evaluate, write, and tell."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
+from typing import Any, BinaryIO
+
+from rocpr_cli.analysis.needs import Needs, explorer_names, figure_names
+from rocpr_cli.analysis.outcome import Outcome
+from rocpr_cli.analysis.run import run
+from rocpr_cli.cli.console import Bars, say, stderr_is_terminal, stdout_console
+from rocpr_cli.cli.outputs import Outputs
+from rocpr_cli.engines.opening import data_sets, input_files
+from rocpr_cli.render import formats, words
+from rocpr_cli.render.files import Writer, check_targets, write_all
+from rocpr_cli.spec.errors import RocprError, listing
+from rocpr_cli.spec.progress import Progress
+from rocpr_cli.spec.settings import Settings
+
+_MOST_FAILURES = 10
+
+
+def _needs(outputs: Outputs, settings: Settings) -> Needs:
+    is_dvc = outputs.curve is not None and formats.extension_of(outputs.curve) == ".json"
+    is_drawn = bool(outputs.figures or outputs.show or "html" in outputs.formats)
+    names = (
+        *outputs.printed,
+        *(figure_names(settings) if is_drawn or is_dvc else ()),
+        *(explorer_names() if "html" in outputs.formats else ()),
+    )
+    curves = "all" if is_dvc else "telling" if is_drawn else "none"
+    has_bands = settings.interval == "bootstrap" and bool(
+        {"roc", "pr"} & set(outputs.figures.values())
+    )
+    return Needs(names, curves, outputs.curve is not None and not is_dvc, has_bands)  # type: ignore[arg-type]
+
+
+def execute(
+    files: Sequence[str], options: Mapping[str, Any], settings: Settings, outputs: Outputs
+) -> int:
+    givens = data_sets(files, settings)
+    check_targets(
+        outputs.targets, [*input_files(givens, settings), *filter(None, [options.get("config")])]
+    )
+    with (
+        Bars()
+        if stderr_is_terminal() and not outputs.quiet
+        else nullcontext(Progress()) as progress
+    ):
+        outcome = run(
+            givens,
+            settings,
+            _needs(outputs, settings),
+            bool(outputs.formats),
+            progress,
+            may_spawn=True,
+        )
+        if outcome.results and outputs.targets:
+            with progress.task("Writing", None):
+                write_all(_writers(outcome, outputs))
+    try:
+        _print(outcome, outputs)
+        sys.stdout.flush()
+    except OSError as error:
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise RocprError(f"cannot write to stdout: {str(error.strerror).lower()}") from None
+    _tell(outcome, outputs)
+    return 2 if outcome.errors else 0 if outcome.passed else 1
+
+
+def _write_report(outcome: Outcome, format_name: str, digits: int, file: BinaryIO) -> None:
+    file.write(formats.encode(formats.render(outcome, format_name, digits)))
+
+
+def _writers(outcome: Outcome, outputs: Outputs) -> dict[str, Writer]:
+    writers: dict[str, Writer] = {}
+    if outputs.figures:
+        from rocpr_cli.render.figures import Artist
+
+        artist = Artist(outcome, outputs.digits)
+        outcome.warnings.extend(artist.warnings(outputs.figures.values()))
+        for path, kind in outputs.figures.items():
+            writers[path] = partial(artist.save, kind, formats.extension_of(path)[1:])
+    if outputs.curve is not None:
+        from rocpr_cli.render.curve_file import WRITERS
+
+        writers[outputs.curve] = partial(WRITERS[formats.extension_of(outputs.curve)], outcome)
+    for path, format_name in outputs.reports.items():
+        writers[path] = partial(_write_report, outcome, format_name, outputs.digits)
+    return writers
+
+
+def _print(outcome: Outcome, outputs: Outputs) -> None:
+    if outputs.format is None:
+        from rocpr_cli.render.rows import printed
+
+        sys.stdout.write(printed(outcome, outputs.printed))
+    elif outputs.format == "table":
+        from rocpr_cli.render.terminal import print_report
+
+        console = stdout_console()
+        print_report(outcome, console, outputs.digits)
+        if outputs.show and outcome.results:
+            from rocpr_cli.render.terminal_curves import print_curves
+
+            print_curves(outcome, console, outputs.digits)
+    else:
+        _write_report(outcome, outputs.format, outputs.digits, sys.stdout.buffer)
+
+
+def _tell(outcome: Outcome, outputs: Outputs) -> None:
+    if not outputs.quiet:
+        for line in (
+            words.notice_lines(outcome.warnings, outcome.results) if outcome.warnings else ()
+        ):
+            say("warning", line)
+        if outcome.results and outputs.targets and stderr_is_terminal():
+            say("wrote", listing(outputs.targets))
+    # A table on the same screen has shown the failures already.
+    failed = [check for check in outcome.checks if not check.passed]
+    if failed and not (outputs.format == "table" and sys.stdout.isatty()):
+        from rocpr_cli.render.sections import result_titles
+
+        titles = result_titles(outcome)
+        for check in failed[:_MOST_FAILURES]:
+            subject = f" on {titles[id(check.result)]}" if len(outcome.results) > 1 else ""
+            say("failed", f"{check.gate}{subject}: {words.check_value(check, outputs.digits)}")
+        if len(failed) > _MOST_FAILURES:
+            say("failed", f"{len(failed) - _MOST_FAILURES:,} more checks")
+    for error in outcome.errors:
+        say("error", str(error))

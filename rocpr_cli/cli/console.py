@@ -1,0 +1,101 @@
+"""Talking to the terminal: messages and progress on stderr, results on stdout."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rocpr_cli.spec.errors import printable
+from rocpr_cli.spec.progress import Advance, Progress
+
+_PATIENCE = 0.6  # seconds before progress is worth showing
+_COLOURS = {"error": "1;31", "failed": "1;31", "warning": "33", "wrote": "2", "note": "2"}
+
+
+def stderr_is_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def say(kind: str, message: str) -> None:
+    """One line on stderr; wrapped and coloured only for a terminal."""
+    line = f"{kind}: {printable(message)}"
+    if stderr_is_terminal():
+        from textwrap import fill
+
+        width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+        line = fill(
+            line, width, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
+        )
+        if not os.environ.get("NO_COLOR") and (os.name != "nt" or "WT_SESSION" in os.environ):
+            line = f"\x1b[{_COLOURS[kind]}m{kind}:\x1b[0m{line[len(kind) + 1 :]}"
+    if sys.stderr is not None:
+        print(line, file=sys.stderr, flush=True)
+
+
+def stdout_console() -> Any:
+    from rich.console import Console
+
+    class Strict(Console):
+        def on_broken_pipe(self) -> None:
+            raise BrokenPipeError  # rich would exit with 1, which means a failed gate
+
+    # Piped output should not depend on which terminal happens to be attached to stderr.
+    is_sized = sys.stdout.isatty() or os.environ.get("COLUMNS", "").isdigit()
+    return Strict(width=None if is_sized else 80, highlight=False, emoji=False, markup=False)
+
+
+class Bars(Progress):
+    """Draws the open tasks, once the run has taken long enough for anyone to wonder."""
+
+    def __init__(self) -> None:
+        self._tasks: list[list[Any]] = []
+        self._done = threading.Event()
+        self._painter = threading.Thread(target=self._paint, daemon=True)
+
+    def __enter__(self) -> "Bars":
+        self._painter.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+        self._painter.join()
+
+    @contextmanager
+    def task(self, description: str, total: float | None) -> Iterator[Advance]:
+        task = [description, total, 0.0]
+
+        def advance(amount: float) -> None:
+            task[2] += amount
+
+        self._tasks.append(task)
+        try:
+            yield advance
+        finally:
+            self._tasks[:] = [other for other in self._tasks if other is not task]
+
+    def _paint(self) -> None:
+        if self._done.wait(_PATIENCE):
+            return
+        from rich.console import Console
+        from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        def frame() -> Table:
+            table = Table.grid(padding=(0, 1))
+            for description, total, done in list(self._tasks):
+                label = Text(printable(description), no_wrap=True, overflow="ellipsis")
+                share = f"{min(done / total, 1):4.0%}" if total else ""
+                table.add_row(ProgressBar(total or None, done, width=30), share, label)
+            return table
+
+        with Live(
+            console=Console(stderr=True), auto_refresh=False, transient=True,
+            redirect_stdout=False, redirect_stderr=False,
+        ) as live:  # fmt: skip
+            while not self._done.is_set():
+                live.update(frame(), refresh=True)
+                self._done.wait(0.1)

@@ -1,0 +1,212 @@
+"""Gathering batches into sorted runs, and spilling those that outgrow the budget."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rocpr_cli.engines.budget import Budget
+from rocpr_cli.engines.runs import Run, make_runs
+from rocpr_cli.engines.store import ByClass, LocalStore, Store
+from rocpr_cli.inputs.arrays import Arrow, from_texts, to_numpy
+from rocpr_cli.inputs.decode import Batch, Group, Observed, Seen
+from rocpr_cli.inputs.reading import Reading
+from rocpr_cli.inputs.sources import Scratch
+from rocpr_cli.spec.settings import Settings
+from rocpr_cli.spec.threads import ordered_map
+from rocpr_cli.stats.band import BAND_ROWS, Array, side_of
+from rocpr_cli.stats.formulas import to_keys
+from rocpr_cli.stats.rows import Rows, join_rows
+
+RESULT_BYTES = 6000
+_Piece = tuple[Array | None, ...]  # keys, counts, weights and groups of one class
+
+
+class Collected(NamedTuple):
+    seen: Seen
+    groups: list[Group]
+    stores: list[list[Store]]  # by series: the model's, then any baseline's
+    dropped: list[Array]  # by series, then group
+    rows: list[Rows] | None = None
+
+
+class Keeping(NamedTuple):
+    """Why rows must be kept side by side, and what each then costs at the peak."""
+
+    purpose: str
+    row_bytes: int
+
+
+class Prepared(NamedTuple):
+    batch: Batch
+    pieces: list[_Piece]  # by series, model and class
+    rows: list[Rows]
+
+
+class _Buffer:
+    """One class of one model. Spare capacity costs nothing until it is written to."""
+
+    def __init__(self) -> None:
+        self.columns: list[Any] = []
+        self.length = 0
+
+    def add(self, piece: _Piece) -> int:
+        assert piece[0] is not None
+        start, end = self.length, self.length + len(piece[0])
+        if not self.columns:
+            self.columns = list(piece)
+        else:
+            for index, values in enumerate(piece):
+                if values is None:
+                    continue
+                if end > len(self.columns[index]):
+                    larger = np.empty(4 * end, values.dtype)
+                    larger[:start] = self.columns[index][:start]
+                    self.columns[index] = larger
+                self.columns[index][start:end] = values
+        self.length = end
+        return sum(values.nbytes for values in piece if values is not None)
+
+    def drain(self, is_sliced: bool) -> tuple[Run, Run | None]:
+        empty = [np.empty(0), None, None, np.empty(0, np.int32) if is_sliced else None]
+        keys, counts, weights, groups = (
+            None if values is None else values[: self.length] for values in self.columns or empty
+        )
+        self.columns, self.length = [], 0
+        assert keys is not None
+        return make_runs(side_of(keys, counts, weights), groups)
+
+
+class Collector:
+    def __init__(
+        self,
+        title: str,
+        reading: Reading,
+        settings: Settings,
+        budget: Budget,
+        keeping: Keeping | None,
+    ) -> None:
+        self.title, self.reading, self.settings = title, reading, settings
+        self.budget, self.keeping = budget, keeping
+        self.seen = Seen()
+        self.codes: dict[Group, int] = {}
+        self.models = 2 if settings.compares else 1
+        self.buffers = [_Buffer() for _ in range(len(reading.series) * self.models * 2)]
+        self.runs: list[list[tuple[Run, Run | None]]] = [[] for _ in self.buffers]
+        self.dropped = [np.zeros(0) for _ in reading.series]
+        self.kept: list[list[Rows]] = [[] for _ in reading.series]
+        self.clusters: list[list[Arrow]] = [[] for _ in reading.series]
+        self.buffered = self.row_count = 0
+        self.scratch: Scratch | None = None
+        # Sorting takes several times the room of what is sorted, unless that is bare keys.
+        is_bare = not (reading.by or reading.weight or reading.counts)
+        self.limit = budget.for_rows // (4 if is_bare else 10)
+
+    def prepare(self, batch: Batch) -> Prepared:
+        """The part of the work that can run on the thread that parsed the rows."""
+        pieces, rows = [], []
+        for observed in batch.series:
+            models = [
+                to_keys(scores, self.settings.lower_is_positive)
+                for scores in (observed.scores, observed.baseline)
+                if scores is not None
+            ]
+            members = observed.positive.nonzero()[0], (~observed.positive).nonzero()[0]
+            for keys in models:
+                columns = (keys, observed.counts, observed.weights, observed.groups)
+                pieces += [
+                    tuple(None if values is None else values.take(index) for values in columns)
+                    for index in members
+                ]
+            if self.keeping:
+                baseline = models[1] if len(models) > 1 else None
+                rows.append(
+                    Rows(observed.positive, models[0], baseline, observed.weights, observed.counts)
+                )
+        return Prepared(batch, pieces, rows)
+
+    def add(self, prepared: Prepared) -> None:
+        batch, known = prepared.batch, self.codes
+        self.seen.add(batch.seen)
+        codes = np.array([known.setdefault(group, len(known)) for group in batch.groups], np.int32)
+        if self.reading.by:
+            size = len(known) * len(self.reading.series) * RESULT_BYTES
+            self.budget.reserve(self.title, "a report on this many slices", size, is_partial=True)
+        for buffer, (*columns, groups) in zip(self.buffers, prepared.pieces, strict=True):
+            self.buffered += buffer.add((*columns, None if groups is None else codes[groups]))
+        for index, observed in enumerate(batch.series):
+            if observed.dropped is not None:
+                self.dropped[index] = _padded(self.dropped[index], len(known))
+                np.add.at(self.dropped[index], codes, observed.dropped)
+            if self.keeping:
+                self._keep(index, prepared.rows[index], observed, codes)
+        if self.buffered > self.limit:
+            self.scratch = self.scratch or Scratch()
+            self._flush()
+
+    def _keep(self, index: int, rows: Rows, observed: Observed, codes: Array) -> None:
+        assert self.keeping is not None
+        self.row_count += len(rows.keys)
+        size = self.row_count * self.keeping.row_bytes
+        if not self.budget.allows(size):
+            self.kept[index].clear()  # read on, to be able to say how much it would take
+            self.clusters[index].clear()
+            return
+        self.kept[index].append(
+            rows._replace(groups=None if observed.groups is None else codes[observed.groups])
+        )
+        if observed.clusters is not None:
+            self.clusters[index].append(observed.clusters)
+
+    def _flush(self) -> None:
+        def sort(buffer: _Buffer) -> tuple[Run, Run | None]:
+            whole, sliced = buffer.drain(bool(self.reading.by))
+            if self.scratch is None:
+                return whole, sliced
+            return whole.spill(self.scratch), sliced and sliced.spill(self.scratch)
+
+        threads = self.budget.threads if self.buffered > 8 * BAND_ROWS else 1
+        for runs, made in zip(self.runs, ordered_map(sort, self.buffers, threads), strict=True):
+            runs.append(made)
+        self.buffered = 0
+
+    def finish(self) -> Collected:
+        if self.keeping:
+            self.budget.reserve(
+                self.title, self.keeping.purpose, self.row_count * self.keeping.row_bytes
+            )
+        self._flush()
+        stores = [self._store(self.runs[lane : lane + 2]) for lane in range(0, len(self.runs), 2)]
+        by_series = [
+            stores[start : start + self.models] for start in range(0, len(stores), self.models)
+        ]
+        rows = None
+        if self.keeping and all(self.kept):
+            rows = [
+                join_rows(parts)._replace(clusters=_rank_names(names) if names else None)
+                for parts, names in zip(self.kept, self.clusters, strict=True)
+            ]
+        dropped = [_padded(counts, len(self.codes)) for counts in self.dropped]
+        return Collected(self.seen, list(self.codes), by_series, dropped, rows)
+
+    def _store(self, lanes: Sequence[list[tuple[Run, Run | None]]]) -> Store:
+        pos, neg = lanes
+        whole: ByClass = [run for run, _ in pos], [run for run, _ in neg]
+        sliced: ByClass = [run for _, run in pos if run], [run for _, run in neg if run]
+        return LocalStore(whole, sliced, len(self.codes), self.budget.threads)
+
+
+def _padded(values: Array, length: int) -> Array:
+    return np.concatenate((values, np.zeros(length - len(values))))
+
+
+def _rank_names(parts: list[Arrow]) -> Array:
+    """Numbers in the order of the names, so that the order of the rows cannot show in them."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    encoded = pa.concat_arrays([from_texts([]), *parts]).dictionary_encode()
+    order = to_numpy(pc.sort_indices(encoded.dictionary), np.uint64)
+    ranks = np.empty(len(order), np.int64)
+    ranks[order] = np.arange(len(order))
+    return ranks[to_numpy(encoded.indices, np.int32)]  # type: ignore[no-any-return]

@@ -1,0 +1,85 @@
+"""What labels mean: when two spellings are one class, and which class is positive."""
+
+import re
+from collections.abc import Collection, Mapping
+from decimal import Decimal
+from functools import lru_cache
+from typing import NamedTuple
+
+from rocpr_cli.inputs.numbers import MISSING, unwrap
+from rocpr_cli.spec.errors import listing
+
+_NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*|,0+|,\d\d?)?|\.\d+)(?:e[+-]?\d{1,3})?", re.ASCII)
+TOTALS = frozenset(
+    ("total", "totals", "sum", "mean", "average", "summe", "合計", "合计", "總計", "总计")
+)
+
+
+class Family(NamedTuple):
+    positive: frozenset[str]
+    negative: frozenset[str]
+
+
+# Kept apart, so that a third word such as the `n` among `t` and `f` is never taken for a synonym.
+FAMILIES = [
+    Family(*(frozenset(side.split(",")) for side in pair.split("/")))
+    for pair in (
+        "1/0 1/-1 true,t/false,f yes,y/no,n positive,pos,+/negative,neg,- case,cases/control,controls"
+        " target,tgt/nontarget,non-target,non_target present/absent"
+        " 是/否 陽性,阳性,陽,阳/陰性,阴性,陰,阴 真/假,偽 正/負,负 有/無,无 はい/いいえ"
+        " wahr/falsch vrai/faux verdadero,verdadeiro,vero/falso waar/onwaar sant,sann,sand/falskt,usann,falsk"
+        " tosi/epätosi prawda/fałsz pravda/nepravda igaz/hamis doğru,dogru/yanliş,yanlış истина/ложь"
+        " ja/nein,nee,nej oui/non sí,si,sì/no sim/não да/нет positiv/negativ positivo/negativo"
+    ).split()
+]
+
+
+class Found(NamedTuple):
+    """A class as the file first spells it, and its number of rows."""
+
+    spelling: str
+    rows: int
+
+
+Census = dict[str, Found]
+
+
+@lru_cache(maxsize=1 << 14)
+def class_key(cell: str) -> str:
+    """One text for all spellings of a class: `1.0` and `tensor(1)` are `1`, and `YES` is `yes`."""
+    text = " ".join(unwrap(cell).casefold().split())
+    if len(text) < 100 and _NUMBER.fullmatch(text):
+        number = Decimal(text.replace(",", "."))
+        return str(int(number)) if number == int(number) else f"{number:f}".rstrip("0")
+    return text
+
+
+def is_no_class(key: str, told: Collection[str] = ()) -> bool:
+    """Whether a label is missing. `None` is a class if the user names it as one."""
+    return key in MISSING and key not in told
+
+
+def shown(key: str, census: Census) -> str:
+    return unwrap(census[key].spelling) if key in census and not _NUMBER.fullmatch(key) else key
+
+
+def family_of(keys: Collection[str]) -> Family | None:
+    fits = (family for family in FAMILIES if set(keys) <= family.positive | family.negative)
+    return next(fits, None) if keys else None
+
+
+@lru_cache(maxsize=1024)
+def polarity(key: str) -> bool | None:
+    family = family_of([key])
+    return None if family is None else key in family.positive
+
+
+def add_census(total: Census, more: Mapping[str, Found]) -> None:
+    for key, found in more.items():
+        earlier = total.get(key, Found(found.spelling, 0))
+        total[key] = Found(min(earlier.spelling, found.spelling), earlier.rows + found.rows)
+
+
+def describe(census: Census) -> str:
+    by_size = sorted(census, key=lambda key: (-census[key].rows, key))
+    return listing(f"{shown(key, census)[:40]} ({census[key].rows:,})" for key in by_size)

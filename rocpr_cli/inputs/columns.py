@@ -1,0 +1,257 @@
+"""Which column is the label and which are scores: by name, and then by content."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
+from itertools import pairwise
+from typing import NamedTuple
+
+from rocpr_cli.inputs import numbers, vocabulary
+from rocpr_cli.inputs.classes import Census, Found, add_census, class_key, family_of, is_no_class
+from rocpr_cli.inputs.table import Table
+from rocpr_cli.spec.errors import InputError, hint, listing, quote
+
+DATA, TRUTH, BASELINE = "data", "truth", "baseline"
+
+
+class NoSuchColumn(InputError):
+    pass
+
+
+class Ref(NamedTuple):
+    """A column of one of the files, or one item of the lists that it holds."""
+
+    column: str
+    element: int | None = None
+    origin: str = DATA
+
+    def __str__(self) -> str:
+        return self.column if self.element is None else f"{self.column}[{self.element}]"
+
+
+class Sample:
+    """What the sampled cells say about each column, worked out only when asked."""
+
+    def __init__(self, table: Table, origin: str = DATA) -> None:
+        self.table, self.origin = table, origin
+        self._classes: dict[str, Census] = {}
+        self._values: dict[Ref, list[float]] = {}
+
+    def fail(self, cause: str) -> InputError:
+        return InputError(self.table.title, cause)
+
+    def classes(self, column: str) -> Census:
+        if column not in self._classes:
+            census: Census = {}
+            for cell, rows in Counter(self.table.sample[column]).items():
+                if not is_no_class(key := class_key(cell)):
+                    add_census(census, {key: Found(cell, rows)})
+            self._classes[column] = census
+        return self._classes[column]
+
+    def values(self, ref: Ref) -> list[float]:
+        """Every sampled row's number, or NaN."""
+        if ref not in self._values:
+            style, cells = self.table.style(ref.column), self.table.sample[ref.column]
+            self._values[ref] = [numbers.parse(cell, style, ref.element) for cell in cells]
+        return self._values[ref]
+
+    def is_numeric(self, column: str) -> bool:
+        """Mostly numbers. A column that is blank so far may yet be."""
+        cells = [cell for cell in self.table.sample[column][:30] if not numbers.is_missing(cell)]
+        return 2 * sum(map(numbers.looks_numeric, cells)) >= len(cells)
+
+    def is_blank(self, column: str) -> bool:
+        return all(map(numbers.is_missing, self.table.sample[column]))
+
+    def is_classlike(self, column: str) -> bool:
+        keys = self.classes(column)
+        fractions = sum("." in key and numbers.looks_numeric(key) for key in keys)
+        return fractions < 2 and 0 < len(keys) <= max(12, len(self.table.sample[column]) // 2)
+
+    def is_counter(self, column: str) -> bool:
+        """Whole numbers that only rise, as row numbers do."""
+        cells = [cell.strip() for cell in self.table.sample[column][:50]]
+        if len(cells) < 3 or not all(cell.isdecimal() and len(cell) < 30 for cell in cells):
+            return False
+        return all(int(a) < int(b) for a, b in pairwise(cells))
+
+    def refs(self, column: str) -> list[Ref]:
+        width = self.table.style(column).width
+        return [
+            Ref(column, element, self.origin) for element in (range(width) if width else [None])
+        ]
+
+    def add_up_evenly(self, refs: Sequence[Ref], total: float | None = None) -> bool:
+        """Whether the columns have one sum in every row, as the probabilities of all classes do."""
+        sums = [
+            value
+            for row in zip(*map(self.values, refs), strict=True)
+            if (value := sum(row)) == value
+        ]
+        if not sums or len(refs) < 2:
+            return False
+        expected = sums[0] if total is None else total
+        slack = 0.0051 * len(refs) * max(1, abs(expected))  # for values rounded to two places
+        return all(abs(value - expected) <= slack for value in sums)
+
+
+def match_column(table: Table, told: str) -> str | None:
+    """The column of that name; failing that, of the same words; failing that, at that position."""
+    if told in table.columns:
+        return told
+    wanted = sorted(vocabulary.words(told))
+    for is_same in (
+        lambda name: name.casefold() == told.strip().casefold(),
+        lambda name: bool(wanted) and sorted(vocabulary.words(name)) == wanted,
+    ):
+        if len(matches := list(filter(is_same, table.columns))) == 1:
+            return matches[0]
+    if told.isdecimal() and len(told) < 9 and 0 < int(told) <= len(table.columns):
+        return table.columns[int(told) - 1]
+    return None
+
+
+def find_column(table: Table, told: str, flag: str) -> str:
+    if (column := match_column(table, told)) is not None:
+        return column
+    if told in table.repeated:
+        raise InputError(
+            table.title, f"several columns are named {quote(told)}; give {flag} a position"
+        )
+    raise NoSuchColumn(
+        table.title,
+        f"no column {quote(told)} for {flag}.{hint(told, table.columns)}"
+        f" The columns are {listing(table.columns, 12)}",
+    )
+
+
+def is_pattern(table: Table, told: str) -> bool:
+    return "*" in told and told not in table.columns
+
+
+def told_scores(sample: Sample, told: str, flag: str, taken: Collection[str] = ()) -> list[Ref]:
+    """The columns that one `--score` stands for."""
+    table = sample.table
+    if is_pattern(table, told):
+        pattern = re.sub(r"[?\[]", r"[\g<0>]", told.casefold())
+        matches = [name for name in table.columns if fnmatchcase(name.casefold(), pattern)]
+        matches = [name for name in matches if name not in taken and sample.is_numeric(name)]
+        if not matches:
+            raise sample.fail(
+                f"{flag} {quote(told)} matches no column of numbers among {listing(table.columns, 12)}"
+            )
+        return [ref for name in matches for ref in sample.refs(name)]
+    item = re.fullmatch(r"(.+)\[(\d{1,6})\]", told)
+    if item and told not in table.columns and (column := match_column(table, item[1])):
+        refs = [ref for ref in sample.refs(column) if ref.element == int(item[2])]
+        if not refs:
+            raise sample.fail(f"column {quote(column)} holds no list with an item {item[2]}")
+        return refs
+    return sample.refs(find_column(table, told, flag))
+
+
+def named_label(sample: Sample, taken: Collection[str]) -> str | None:
+    ranks = {
+        name: vocabulary.label_rank(name) for name in sample.table.columns if name not in taken
+    }
+    for name in ranks:
+        if name.rpartition(" (column ")[0] in sample.table.repeated:
+            ranks[name] = vocabulary.label_rank(name.rpartition(" (column ")[0])
+    named = [name for name, rank in ranks.items() if rank]
+    usable = [name for name in named if sample.is_classlike(name) or sample.is_blank(name)]
+    usable = usable or [name for name in named if ranks[name] > 1]
+    best = [name for name in usable if ranks[name] == max(map(ranks.__getitem__, usable))]
+    if len(best) > 1:
+        raise sample.fail(f"the label could be {listing(best)}; choose with --label")
+    return best[0] if best else None
+
+
+def find_label(sample: Sample, taken: Collection[str], positive: str | None) -> str:
+    if (label := named_label(sample, taken)) is not None:
+        return label
+    columns = sample.table.columns
+    candidates = [
+        name
+        for name in columns
+        if name not in taken
+        and not (vocabulary.is_known(name) or vocabulary.is_bookkeeping(name))
+        and sample.is_classlike(name)
+        and (len(sample.classes(name)) > 1 or family_of(sample.classes(name)))
+    ]
+    stems = [set(vocabulary.words(name)) for name in columns if vocabulary.is_known(name)]
+    narrowings = (
+        lambda name: positive is not None and class_key(positive) in sample.classes(name),
+        lambda name: any(set(vocabulary.words(name)) < stem for stem in stems),  # BSEP, BSEP_prob
+        lambda name: (
+            len(keys := sample.classes(name)) > 1
+            and all(any(set(vocabulary.words(key)) <= stem for stem in stems) for key in keys)
+        ),
+        lambda name: len(sample.classes(name)) <= 2,
+    )
+    for holds in narrowings:
+        candidates = list(filter(holds, candidates)) or candidates
+    if len(candidates) == 1:
+        return candidates[0]
+    if candidates:
+        raise sample.fail(f"the label could be {listing(candidates)}; choose with --label")
+    raise sample.fail(
+        f"no label column among {listing(columns, 12)}; name it with --label, or give --truth and --id"
+    )
+
+
+def is_hard(sample: Sample, column: str, classes: Collection[str]) -> bool:
+    """Whether a column holds predicted classes."""
+    cells = sample.table.sample[column]
+    keys = {class_key(cell) for cell in cells[:4]}
+    if any("." in key for key in keys) and not keys & set(classes):
+        return False
+    keys = set(sample.classes(column))
+    return bool(keys) and (keys <= set(classes) or family_of(keys) is not None)
+
+
+def find_scores(sample: Sample, taken: Collection[str], classes: Collection[str]) -> list[Ref]:
+    """Every column that is named like a score; failing that, the one column that could be."""
+    free = [name for name in sample.table.columns if name not in taken]
+    if just := [name for name in free if vocabulary.is_just_score(name)]:
+        return [ref for name in just for ref in sample.refs(name)]
+    if twice := [name for name in sample.table.repeated if vocabulary.is_just_score(name)]:
+        raise sample.fail(f"several columns are named {quote(twice[0])}; give --score a position")
+    named = [
+        name
+        for name in free
+        if vocabulary.names_a_score(name)
+        or vocabulary.names_a_prediction(name)
+        or class_key(name) in classes
+    ]
+    numeric = [name for name in named if sample.is_numeric(name)]
+    soft = [name for name in numeric if not is_hard(sample, name, classes)]
+    if soft:
+        # The top of a sorted file may show a true score as all ones; its name keeps it in.
+        kept = [
+            n for n in numeric if n in soft or (vocabulary.names_a_score(n) and _is_flat(sample, n))
+        ]
+        return [ref for name in kept for ref in sample.refs(name)]
+    others = [
+        name
+        for name in free
+        if name not in named and not vocabulary.is_bookkeeping(name) and not vocabulary.label_rank(name) > 2
+        and sample.is_numeric(name) and not sample.is_blank(name)
+    ]  # fmt: skip
+    for is_unlikely in (sample.is_counter, lambda name: is_hard(sample, name, classes)):
+        others = [name for name in others if not is_unlikely(name)] or ([] if named else others)
+    strong = [name for name in named if vocabulary.names_a_score(name)]
+    candidates = strong or [*others, *numeric] or named
+    if len(candidates) == 1 or strong:
+        return [ref for name in candidates for ref in sample.refs(name)]
+    if candidates:
+        raise sample.fail(f"the score could be {listing(candidates)}; choose with --score")
+    raise sample.fail(
+        f"no column of scores among {listing(sample.table.columns, 12)}; name it with --score"
+        + (", or set --delimiter" if len(sample.table.columns) == 1 else "")
+    )
+
+
+def _is_flat(sample: Sample, column: str) -> bool:
+    return len(sample.classes(column)) == 1 or not vocabulary.names_a_prediction(column)

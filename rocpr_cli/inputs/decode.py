@@ -1,0 +1,248 @@
+"""From cells to validated rows. Every format and every join comes through here."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from rocpr_cli.inputs import limits
+from rocpr_cli.inputs.arrays import Array, Arrow, from_numpy, to_numpy
+from rocpr_cli.inputs.classes import Census, Found, add_census, class_key, is_no_class
+from rocpr_cli.inputs.columns import Ref
+from rocpr_cli.inputs.confidence import predicted_key
+from rocpr_cli.inputs.convert import WHOLE_DOUBLES
+from rocpr_cli.inputs.numbers import looks_numeric
+from rocpr_cli.inputs.reading import Reading, told_classes
+from rocpr_cli.inputs.series import Series, side_of
+from rocpr_cli.inputs.view import ABSENT, View
+from rocpr_cli.inputs.where import matching
+from rocpr_cli.spec.errors import quote
+from rocpr_cli.spec.settings import Settings
+
+Group = tuple[str, ...]
+_NEGATIVE, _POSITIVE, _MISSING, _OTHER = range(4)
+
+
+@dataclass
+class Seen:
+    """What reading has learnt about the data set as a whole."""
+
+    classes: dict[Ref, Census] = field(default_factory=dict)
+    conditions: set[tuple[str, str]] = field(default_factory=set)
+    predicted: set[str] = field(default_factory=set)
+    filtered: int = 0
+    weightless: int = 0
+    rounded: str | None = None
+
+    def add(self, other: "Seen") -> None:
+        for label, census in other.classes.items():
+            add_census(self.classes.setdefault(label, {}), census)
+        self.conditions |= other.conditions
+        self.predicted |= other.predicted
+        self.filtered += other.filtered
+        self.weightless += other.weightless
+        self.rounded = self.rounded or other.rounded
+
+
+class Observed(NamedTuple):
+    """The usable rows of one series, and the count of those dropped in each of the batch's groups."""
+
+    positive: Array
+    scores: Array
+    baseline: Array | None
+    weights: Array | None
+    counts: Array | None
+    groups: Array | None
+    clusters: Arrow | None
+    dropped: Array | None
+
+
+class Batch(NamedTuple):
+    series: list[Observed]
+    groups: list[Group]
+    seen: Seen
+
+
+def _both(mask: Array, other: Array | None) -> Array:
+    return mask if other is None else mask & other
+
+
+class Decoder:
+    def __init__(self, view: View, reading: Reading, settings: Settings) -> None:
+        self.view, self.reading, self.settings = view, reading, settings
+        self.seen = Seen()
+        self.kept = (
+            None if view.is_filtered else matching(view, reading.where, self.seen.conditions)
+        )
+        if self.kept is not None:
+            self.seen.filtered = view.rows - int(np.count_nonzero(self.kept))
+        self.weights, self.counts = self._amounts(reading.weight), self._amounts(reading.counts)
+        for amounts in (self.weights, self.counts):
+            if amounts is not None and not amounts.all():
+                self.seen.weightless += int(np.count_nonzero(_both(amounts == 0, self.kept)))
+                self.kept = _both(amounts != 0, self.kept)
+        self.labels = {label: self._classes(label) for label in reading.labels}
+
+    def _refuse(self, ref: Ref, wrong: Array, cause: str) -> None:
+        """Stop at the first wrong row; `{}` in the cause stands for its cell."""
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise self.view.error(ref, row, cause.replace("{}", quote(self.view.cell(ref, row)), 1))
+
+    def _amounts(self, ref: Ref | None) -> Array | None:
+        if ref is None:
+            return None
+        values, index = self.view.numbers(ref).values, self.view.sources[ref.origin].index
+        if index is not None:
+            values = np.where(index < 0, 1.0, values)  # such a row is about to be dropped
+        is_valid, rule = (values >= 0) & (values < np.inf), "a weight: a finite number, 0 or more"
+        if ref == self.reading.counts:
+            is_valid &= (values == np.floor(values)) & (values < WHOLE_DOUBLES)
+            rule = "a count: a whole number, 0 or more (for fractions, use --weight)"
+        self._refuse(
+            ref, _both(~is_valid, self.kept), f"{{}} in column {quote(ref.column)} is not {rule}"
+        )
+        return values
+
+    def _classes(self, label: Ref) -> tuple[list[str | None], Array, Array]:
+        """Each distinct label's class (None if missing), each row's label, and how many of each."""
+        values, codes = self.view.coded(label)
+        counted = codes if self.kept is None else codes[self.kept]
+        if len(values) == 2:
+            seconds = np.count_nonzero(counted)
+            sizes = np.array([len(counted) - seconds, seconds])
+        else:
+            sizes = np.bincount(counted, minlength=len(values))
+        if np.count_nonzero(sizes) > limits.CLASSES:
+            cause = f"column {quote(label.column)} has over {limits.CLASSES:,} classes; is --label right?"
+            raise self.view.error(label, 0, cause)
+        told = told_classes(self.settings)
+        keys = [
+            None
+            if value == ABSENT or not size or is_no_class(key := class_key(value), told)
+            else key
+            for value, size in zip(values, sizes, strict=True)
+        ]
+        census = self.seen.classes[label] = {}
+        for key, value, size in zip(keys, values, sizes, strict=True):  # noqa: B020
+            if key is not None:
+                add_census(census, {key: Found(value, int(size))})
+        return keys, codes, sizes
+
+    def batch(self) -> Batch:
+        groups, codes = self._groups()
+        clusters = self.view.text(self.reading.cluster) if self.reading.cluster else None
+        series = [self._observe(one, len(groups), codes, clusters) for one in self.reading.series]
+        return Batch(series, groups, self.seen)
+
+    def _groups(self) -> tuple[list[Group], Array | None]:
+        if not self.reading.by:
+            return [()], None
+        groups: list[Group] = [()]
+        codes = np.zeros(self.view.rows, np.int64)
+        for ref in self.reading.by:
+            values, more = self.view.coded(ref)
+            if len(groups) == 1:
+                groups, codes = [(*groups[0], value) for value in values], more
+            else:
+                pairs, codes = np.unique(
+                    codes.astype(np.int64) * len(values) + more, return_inverse=True
+                )
+                groups = [
+                    (*groups[p // len(values)], values[p % len(values)]) for p in pairs.tolist()
+                ]
+        return groups, codes
+
+    def _observe(
+        self, series: Series, group_count: int, groups: Array | None, clusters: Arrow
+    ) -> Observed:
+        keys, codes, sizes = self.labels[series.label]
+        sides = np.array([_side(key, series) for key in keys], np.int8)
+        positive = _lookup(sides == _POSITIVE, codes)
+        usable = self.kept
+        if sizes[sides >= _MISSING].any():
+            if not self.settings.drop_missing:
+                self._refuse_missing(series.label, _both(sides[codes] == _MISSING, usable), "label")
+            usable = _both(sides[codes] < _MISSING, usable)
+        scores, usable = self._scores(series.score, series, usable)
+        baseline = None
+        if series.baseline is not None:
+            baseline, usable = self._scores(series.baseline, series, usable)
+        if self.reading.cluster is not None:
+            import pyarrow.compute as pc
+
+            is_blank = _both(to_numpy(pc.binary_length(clusters), np.int64) == 0, usable)
+            self._refuse(self.reading.cluster, is_blank, "no value in the --cluster column")
+        columns = (positive, scores, baseline, self.weights, self.counts, groups)
+        if usable is None:
+            return Observed(*columns, clusters, None)
+        lost = _both(~usable, self.kept).nonzero()[0]
+        dropped = np.bincount(
+            np.zeros_like(lost) if groups is None else groups[lost],
+            None if self.counts is None else self.counts[lost],
+            group_count,
+        )
+        index = usable.nonzero()[0]
+        taken = None if clusters is None else clusters.take(from_numpy(index))
+        return Observed._make((*(None if c is None else c[index] for c in columns), taken, dropped))
+
+    def _refuse_missing(self, ref: Ref, is_missing: Array, what: str) -> None:
+        cause = (
+            f"no {what} in column {quote(ref.column)}; add --drop-missing to leave such rows out"
+        )
+        self._refuse(ref, is_missing, cause)
+
+    def _scores(self, ref: Ref, series: Series, usable: Array | None) -> tuple[Array, Array | None]:
+        values, unreadable, rounded = self.view.numbers(ref)
+        self.seen.rounded = self.seen.rounded or rounded
+        if unreadable is not None and (wrong := _both(unreadable, usable)).any():
+            cause = f"{{}} in column {quote(ref.column)} is not a number"
+            if looks_numeric(self.view.cell(ref, int(wrong.argmax()))):
+                cause += (
+                    " written like those above it; a column must keep to one style (see --decimal)"
+                )
+            self._refuse(ref, wrong, cause)
+        if self.reading.predicted is not None:
+            values = self._for_positive_class(values, ref, series, usable)
+        is_missing = np.isnan(values)
+        if is_missing.any():
+            if not self.settings.drop_missing:
+                self._refuse_missing(ref, _both(is_missing, usable), "score")
+            usable = _both(~is_missing, usable)
+        return values, usable
+
+    def _for_positive_class(
+        self, values: Array, ref: Ref, series: Series, usable: Array | None
+    ) -> Array:
+        assert self.reading.predicted is not None
+        predicted = self.reading.predicted._replace(origin=ref.origin)
+        cause = f"the confidence {{}} in column {quote(ref.column)} is not between 0 and 1"
+        self._refuse(ref, _both((values < 0) | (values > 1), usable), cause)
+        names, codes = self.view.coded(predicted)
+        keys = [predicted_key(name) for name in names]
+        is_blank = np.array([key == ABSENT or is_no_class(key, series.positive) for key in keys])[
+            codes
+        ]
+        if not self.settings.drop_missing:
+            self._refuse_missing(predicted, _both(is_blank, usable), "predicted class")
+        for code in np.unique(codes[_both(~is_blank, usable)]):
+            if side_of(keys[code], series) is None:
+                self.seen.predicted.add(keys[code])
+        # 1 - 0.55 is 0.44999999999999996; a confidence typed with few digits keeps them few.
+        is_short = np.round(values, 15) == values
+        complement = np.where(is_short, np.round(1 - values, 15), 1 - values)
+        is_positive = np.array([bool(side_of(key, series)) for key in keys])[codes]
+        return np.where(is_blank, np.nan, np.where(is_positive, values, complement))
+
+
+def _side(key: str | None, series: Series) -> int:
+    if key is None:
+        return _MISSING
+    if key in series.positive:
+        return _POSITIVE
+    return _NEGATIVE if series.negative is None or key in series.negative else _OTHER
+
+
+def _lookup(flags: Array, codes: Array) -> Array:
+    chosen = flags.nonzero()[0]
+    return codes == int(chosen[0]) if len(chosen) == 1 else flags[codes]  # type: ignore[no-any-return]

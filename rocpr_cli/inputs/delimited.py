@@ -1,0 +1,240 @@
+"""CSV and its relatives.
+
+Each chunk takes the quickest of three routes that reads it rightly: Arrow converting the numbers,
+Arrow leaving them as text, or Python's parser for chunks with odd lines in them.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from rocpr_cli.inputs import arrays, dialect, quoting
+from rocpr_cli.inputs.arrays import Arrow
+from rocpr_cli.inputs.convert import WHOLE_DOUBLES
+from rocpr_cli.inputs.layout import Record, find_layout, is_remark
+from rocpr_cli.inputs.lined import LinedTable
+from rocpr_cli.inputs.numbers import is_missing, looks_numeric
+from rocpr_cli.inputs.table import SAMPLE_ROWS, Block, Surprise, Want
+from rocpr_cli.inputs.text import Text, last_line_end
+from rocpr_cli.spec.errors import InputError
+from rocpr_cli.spec.settings import Settings
+
+_EXCEL_HINT = re.compile(r'\ufeff?"?sep=(.)"?[,;\t ]*[\r\n]', re.IGNORECASE)
+_NULLS = ["", "NA", "N/A", "n/a", "null", "NULL", "None", "?", "#N/A"]
+_RARELY_QUOTED = "\t|"
+_CODED = pa.dictionary(pa.int32(), pa.string())
+
+
+def _lines_of(data: bytes) -> list[str]:
+    return dialect.split_lines(data.decode(errors="surrogateescape"))
+
+
+class DelimitedTable(LinedTable):
+    def __init__(self, text: Text, settings: Settings, one_column: bool = False) -> None:
+        super().__init__(text, settings.decimal)
+        head, is_whole = text.head()
+        text.refuse_binary(head, 0)
+        lines = _lines_of(head)
+        shown = [*lines]
+        if lines:
+            shown[0] = lines[0].removeprefix("\ufeff")
+        hinted = _EXCEL_HINT.match(lines[0]) if lines else None
+        if hinted:
+            shown[0] = "\n"
+        for index, line in enumerate(shown):
+            if line.strip() and not is_remark(line):
+                break
+            if line.count('"') % 2:
+                shown[index] = line.replace('"', "")  # a comment's quote opens no field
+        delimiter = settings.delimiter or (hinted and hinted[1].isascii() and hinted[1])
+        if delimiter:
+            self.dialect = dialect.dialect_for(delimiter, "".join(shown[:SAMPLE_ROWS]))
+        else:
+            self.dialect = dialect.ONE_COLUMN if one_column else dialect.detect(shown)
+        self.doubts_dots = self.dialect.delimiter == ";"
+        self._settle_quotes("".join(shown).encode(errors="surrogateescape"), is_whole)
+        self._survey(lines, shown, is_whole, settings.header)
+
+    def _settle_quotes(self, head: bytes, is_whole: bool) -> None:
+        quotes = quoting.scan(head, self.dialect.delimiter, self.dialect.padded, is_whole)
+        self.is_divisible = not quotes.spans_lines
+        if quotes.runaway is not None:
+            if self.dialect.delimiter not in _RARELY_QUOTED:
+                raise self._runaway_quote(f"line {len(_lines_of(head[: quotes.runaway] + b'.'))}")
+            self.dialect = self.dialect._replace(quoted=False)
+
+    def _runaway_quote(self, place: str) -> InputError:
+        cause = 'a quote opens here and is not properly closed; write a quote inside a cell as ""'
+        return InputError(self.title, cause, place)
+
+    def _survey(
+        self, lines: list[str], shown: list[str], is_whole: bool, header: bool | None
+    ) -> None:
+        remarks = next(
+            (i for i, line in enumerate(shown) if line.strip() and not is_remark(line)), 0
+        )
+        records = list(islice(self.dialect.records(shown), remarks + SAMPLE_ROWS + 1))
+        self.complete = is_whole and len(records) <= remarks + SAMPLE_ROWS
+        if not self.complete and len(records) > 2:
+            records.pop()  # it may be cut short
+        self.layout = find_layout(records, header, self.title, commas=self.dialect.delimiter == ",")
+        self.has_header = self.layout.has_header
+        self.name_columns(self.layout.names)
+        self.notes = self.dialect.notes + self.layout.notes
+        body = records[self.layout.first_row :]
+        above = lines[: body[0].line] if body else lines
+        self.start = len("".join(above).encode(errors="surrogateescape"))
+        self.complete &= bool(body) or is_whole
+        rows = [cells for _, cells in self._rows(iter(body), 0)]
+        columns = zip(*rows, strict=True) if rows else [()] * len(self.columns)
+        self.sample = dict(zip(self.columns, map(list, columns), strict=True))
+
+    def _rows(self, records: Iterator[Record], offset: int) -> Iterator[Record]:
+        """The records that are data. Their lines count from `offset`."""
+        width = len(self.columns)
+        firsts = {cells[0] for cells in self.layout.skipped} | {""}
+        for line, cells in records:
+            if len(cells) == width and cells[0].strip(" \t\ufeff-=:+") not in firsts:
+                if cells[0].strip() not in firsts:
+                    yield Record(line, cells)
+                    continue
+            try:
+                row = self.layout.row(cells)
+            except ValueError as misfit:
+                place = f"line {self.text.line_at(offset) + line}"
+                raise InputError(self.title, str(misfit), place) from None
+            if row is not None:
+                yield Record(line, row)
+
+    def end_of_records(self, data: bytes, offset: int, is_last: bool) -> int:
+        if not self.dialect.quoted:
+            return last_line_end(data)
+        quotes = quoting.scan(data, self.dialect.delimiter, self.dialect.padded, is_last)
+        if self.stop is not None and (quotes.spans_lines or quotes.runaway is not None):
+            raise Surprise(self.title, "indivisible")
+        if quotes.runaway is None:
+            return quotes.end
+        if self.dialect.delimiter in _RARELY_QUOTED:
+            raise Surprise(self.title, "quotes")
+        raise self._runaway_quote(self.text.place(offset + quotes.runaway))
+
+    def adapt(self, surprise: Surprise) -> bool:
+        if surprise.title == self.title and surprise.kind == "quotes":
+            self.dialect = self.dialect._replace(quoted=False)
+        return super().adapt(surprise)
+
+    def parse(self, data: bytes, offset: int, want: Want) -> Block:
+        self.text.refuse_binary(data, offset)
+        tidy = self.dialect.tidy(data)
+        converted = [name for name in want.only_numbers if self._arrow_converts(name)]
+        cells = self._by_arrow(tidy, want, converted)
+        if converted and (cells is None or _may_have_rounded(tidy, [cells[n] for n in converted])):
+            converted = []
+            cells = self._by_arrow(tidy, want, converted)
+        if cells is None or self._may_hold_odd_lines(tidy, cells, converted):
+            cells = self._by_python(data, offset, want)
+        rows = len(next(iter(cells.values())))
+        return Block(self, rows, cells, partial(self._place, offset, len(data)))
+
+    def _arrow_converts(self, column: str) -> bool:
+        style = self.style(column)
+        return style.bare and not style.percent and (style.mark is not None or not self.doubts_dots)
+
+    def _by_arrow(self, data: bytes, want: Want, converted: list[str]) -> dict[str, Arrow] | None:
+        marks = {self.style(name).mark or "." for name in converted}
+        if len(marks) > 1 or len(data) >= 1 << 30:
+            return None
+        types = dict.fromkeys(want.columns, pa.string()) | dict.fromkeys(converted, pa.float64())
+        for name in want.coded:
+            is_one_letter = all(len(cell) == 1 for cell in self.sample[name][:20])
+            if name not in want.text and name not in want.numbers and not is_one_letter:
+                types[name] = _CODED
+        try:
+            table = csv.read_csv(
+                pa.py_buffer(data),
+                csv.ReadOptions(
+                    use_threads=False, block_size=len(data) + 1, column_names=self.columns
+                ),
+                csv.ParseOptions(
+                    delimiter=self.dialect.delimiter,
+                    quote_char='"' if self.dialect.quoted else False,
+                    newlines_in_values=b'"' in data,
+                ),
+                csv.ConvertOptions(
+                    include_columns=list(types),
+                    column_types=types,
+                    null_values=_NULLS,
+                    decimal_point=marks.pop() if marks else ".",
+                    check_utf8=not data.isascii(),
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        return {name: arrays.one_array(table[name]) for name in types}
+
+    def _may_hold_odd_lines(
+        self, data: bytes, cells: dict[str, Arrow], converted: list[str]
+    ) -> bool:
+        """Whether an empty row or a repeated header may have passed for a row of data."""
+        positions = {name: self.columns.index(name) for name in cells}
+        for name in converted:
+            above = [
+                row[positions[name]] for row in self.layout.skipped if len(row) > positions[name]
+            ]
+            if not cells[name].null_count and not any(map(looks_numeric, above)):
+                return False  # every row has a number there, and no odd line does
+        if any(max(row, key=len).encode(errors="replace") in data for row in self.layout.skipped):
+            return True
+        blank = rb'[ \t"\x1a%b]' % re.escape(self.dialect.delimiter).encode()
+        return bool(re.search(rb"[\r\n]%b++[\r\n]|---|===" % blank, b"\n" + data + b"\n"))
+
+    def _by_python(self, data: bytes, offset: int, want: Want) -> dict[str, Arrow]:
+        rows = [cells for _, cells in self._rows(self.dialect.records(_lines_of(data)), offset)]
+        cells = {}
+        for name in want.columns:
+            position = self.columns.index(name)
+            texts = [row[position] for row in rows]
+            try:
+                "".join(texts).encode()
+            except UnicodeError:
+                raise self.text.undecodable(data, offset) from None
+            cells[name] = arrays.from_texts(texts)
+        return cells
+
+    def _place(self, offset: int, size: int, row: int) -> str:
+        records = self.dialect.records(_lines_of(self.text.read(offset, size)))
+        line = next(islice(self._rows(records, offset), row, None)).line
+        return f"line {self.text.line_at(offset) + line}"
+
+
+def _may_have_rounded(data: bytes, columns: list[Arrow]) -> bool:
+    """Whether some cell may be a number that no double holds, which only its text can show."""
+    for column in columns:
+        values = arrays.to_numpy(column, np.float64, 1.0)
+        if not len(values):
+            continue
+        lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
+        if max(-lowest, highest) >= WHOLE_DOUBLES:
+            return True
+        if lowest <= 0 <= highest and b"-" in data and not values.all():
+            letters = np.frombuffer(data + b"   ", np.uint8)
+            minus = (letters == ord("-")).nonzero()[0]
+            exponents = minus[letters[minus - 1] | 32 == ord("e")]
+            if ((letters[exponents[:, None] + (1, 2, 3)] - ord("0")) < 10).all(1).any():
+                return True
+    return False
+
+
+def is_one_list(text: Text, decimal: str | None) -> bool:
+    """Whether a file is a bare list of numbers, whose commas then separate nothing."""
+    cells = [line.strip() for line in _lines_of(text.head()[0])[1:SAMPLE_ROWS]]
+    cells = [cell for cell in cells if not is_missing(cell) and not is_remark(cell)]
+    if not all(looks_numeric(cell) and " " not in cell for cell in cells):
+        return False
+    wholes = [cell.partition(",")[0] for cell in cells if "," in cell]
+    return decimal == "," or not wholes or len(set(wholes)) < len(wholes)

@@ -1,0 +1,252 @@
+"""Where a table starts among titles and comments, and what its columns are called."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rocpr_cli.inputs import vocabulary
+from rocpr_cli.inputs.numbers import is_missing, looks_numeric
+from rocpr_cli.spec.errors import InputError, plural
+
+_BODY_RECORDS = 24
+_LEAD_RECORDS = 200
+
+
+class Record(NamedTuple):
+    line: int  # counted from 0
+    cells: list[str]
+
+
+class Layout(NamedTuple):
+    names: list[str]
+    has_header: bool
+    first_row: int  # the index of the first record that is data
+    skipped: frozenset[tuple[str, ...]]  # the header and all above it, which `cat` may repeat
+    notes: list[str]
+
+    def row(self, cells: list[str]) -> list[str] | None:
+        """The record's cells, one a column; None if it is not data. ValueError if it cannot fit."""
+        filled, width = essence(cells), len(self.names)
+        if not filled or filled in self.skipped or _is_ruler(filled):
+            return None
+        if len(filled) <= width <= len(cells):
+            return cells[:width]
+        if is_remark(filled[0]):
+            return None
+        if len(cells) < width and not any(self.names[len(cells) :]) and self.has_header:
+            return cells + [""] * (width - len(cells))
+        raise ValueError(_misfit(cells, width, self.has_header))
+
+
+def essence(cells: Sequence[str]) -> tuple[str, ...]:
+    """The cells without padding, and without the empty ones at the end."""
+    trimmed = [cell.strip(" \t\ufeff\x1a") for cell in cells]
+    while trimmed and not trimmed[-1]:
+        trimmed.pop()
+    return tuple(trimmed)
+
+
+def is_remark(text: str) -> bool:
+    return text.lstrip("\ufeff ").startswith(("#", "```", "//")) and not text.startswith("#N/A")
+
+
+def _is_ruler(filled: Sequence[str]) -> bool:
+    return filled[-1].startswith(("---", ":--", "===")) and not "".join(filled).strip("-=:+ ")
+
+
+def _misfit(cells: Sequence[str], width: int, has_header: bool) -> str:
+    found = f"{plural(len(cells), 'field')} where {'the header has' if has_header else 'others have'} {width}"
+    if len(cells) > width:
+        return f"{found}; quote any cell that holds the separator (a decimal comma?), or set --delimiter"
+    return f"{found}; mend or remove the line (a footer, or a file cut short?)"
+
+
+class _Survey:
+    """What the rows well below the top say about each column."""
+
+    def __init__(self, rows: list[list[str]]) -> None:
+        late = rows[min(len(rows) // 2, _LEAD_RECORDS) :][:_BODY_RECORDS]
+        body = [cells for cells in late if any(map(looks_numeric, cells))] or late
+        self.width = Counter(map(len, body)).most_common(1)[0][0]
+        body = [cells for cells in body if len(cells) == self.width]
+        self.rows = rows
+        self.numeric = [
+            index for index, cells in enumerate(zip(*body, strict=True)) if _mostly_numbers(cells)
+        ]
+
+    def recurs(self, cells: list[str], index: int) -> bool:
+        """Whether a cell's text is also a value of its column in some other kind of row."""
+        text = cells[index].strip().casefold()
+        return any(
+            len(other) == self.width and other[index].strip().casefold() == text
+            and any(looks_numeric(other[position]) for position in self.numeric)
+            for other in self.rows[:_LEAD_RECORDS]
+            if other != cells
+        )  # fmt: skip
+
+    def is_data(self, cells: list[str]) -> bool:
+        if len(cells) != self.width or self.known_names(cells):
+            return False
+        return all(looks_numeric(cells[i]) or is_missing(cells[i]) for i in self.numeric) and any(
+            looks_numeric(cells[i]) for i in self.numeric
+        )
+
+    def known_names(self, cells: list[str]) -> int:
+        """How many cells name a label or a score, and are not just values such as `target`."""
+        fits = len(cells) == self.width
+        if fits and any("." in cells[i] and looks_numeric(cells[i]) for i in self.numeric):
+            return 0
+        return sum(
+            len(cell) < 60 and vocabulary.is_known(cell)
+            and not (fits and (self._is_value(cells, index) or self.recurs(cells, index)))
+            for index, cell in enumerate(cells)
+        )  # fmt: skip
+
+    def _is_value(self, cells: list[str], index: int) -> bool:
+        numbers = [cells[i] for i in self.numeric if looks_numeric(cells[i])]
+        is_plain_name = vocabulary.label_rank(cells[index]) > 1 and cells[index].lower() not in (
+            "true", "y", "real",
+        )  # fmt: skip
+        return len(numbers) == len(self.numeric) > 0 and not is_plain_name
+
+    def is_header(self, cells: list[str]) -> bool:
+        if len(cells) != self.width:
+            return len(essence(cells)) > 1 and self._is_all_text(cells)
+        if self.known_names(cells):
+            return True
+        named = [
+            i for i in self.numeric if not looks_numeric(cells[i]) and not is_missing(cells[i])
+        ]
+        numbers = [i for i in self.numeric if looks_numeric(cells[i])]
+        others = (i for i in range(self.width) if i not in named and cells[i].strip())
+        return len(named) > len(numbers) // 2 and not any(self.recurs(cells, i) for i in others)
+
+    @staticmethod
+    def _is_all_text(cells: list[str]) -> bool:
+        return not any(map(looks_numeric, cells))
+
+
+def _mostly_numbers(cells: Sequence[str]) -> bool:
+    numbers = sum(map(looks_numeric, cells))
+    return numbers == len(cells) or 0 < 2 * numbers >= sum(not is_missing(cell) for cell in cells)
+
+
+def find_layout(
+    records: Sequence[Record],
+    header: bool | None,
+    title: str,
+    noun: str = "line",
+    commas: bool = False,
+) -> Layout:
+    """`commas` says that cells are separated by commas, and so may be halves of one number."""
+    filled = [i for i, (_, cells) in enumerate(records) if "".join(cells).strip(" \t\ufeff\x1a")]
+    lead = 0
+    while lead < len(filled) - 1 and is_remark(records[filled[lead]].cells[0]):
+        lead += 1
+    if not filled:
+        raise InputError(title, "the file is empty")
+    survey = _Survey([records[i].cells for i in filled[lead:]])
+    # A `#` may also start a header or an id, so only the content of a line makes it a comment.
+    remarks = [i for i in filled[:lead] if not _is_id_row(records[i].cells, survey)]
+    rest = [i for i in filled if i not in set(remarks)] if remarks else filled
+    rest = [i for i in rest if not _is_ruler(essence(records[i].cells))] or rest
+
+    def fail(index: int, cause: str) -> InputError:
+        return InputError(title, cause, f"{noun} {records[index].line + 1}")
+
+    at = None if header is False else _find_header(records, remarks, rest, survey, header)
+    if at is None:
+        first = next((i for i in rest if len(records[i].cells) == survey.width), rest[0])
+        first = next((i for i in rest if i < first and looks_numeric(records[i].cells[0])), first)
+        if header is None and _counts_from_zero(records[first].cells, survey):
+            raise fail(
+                first, "this may be a row or pandas' column numbers; add --header or --no-header"
+            )
+        names, above = [""] * survey.width, [i for i in filled if i < first]
+        notes = ["no header"]
+    else:
+        names, first, above = list(records[at].cells), at + 1, [i for i in filled if i < at]
+        names[0] = names[0].lstrip("#\ufeff ")
+        notes = []
+        below = [records[i].cells for i in rest if i > at]
+        if len(names) == survey.width - 1 and _has_row_names(below, commas):
+            names.insert(0, "row name")
+            notes.append("row names")
+        elif not names[0].strip() and len(names) > 2:
+            names[0] = "index"
+    if above:
+        notes.append(f"{plural(len(above), noun)} above the table skipped")
+    skipped = {essence(records[i].cells) for i in (*above, *([] if at is None else [at]))}
+    if at is not None and survey.is_data(records[at].cells):
+        skipped.discard(essence(records[at].cells))  # a row of data may look just like it
+    return Layout(names, at is not None, first, frozenset(skipped), notes)
+
+
+def _is_id_row(cells: list[str], survey: _Survey) -> bool:
+    return survey.is_data(cells) and " " not in cells[0] and len(cells) > 2
+
+
+def _find_header(
+    records: Sequence[Record],
+    remarks: list[int],
+    rest: list[int],
+    survey: _Survey,
+    told: bool | None,
+) -> int | None:
+    lead = rest[:_LEAD_RECORDS]
+    if not survey.numeric:
+        known = (i for i in lead if survey.known_names(records[i].cells) > 1)
+        return next(known, rest[0])
+    candidates = []
+    for index in lead:
+        cells = records[index].cells
+        if survey.is_data(cells) and (candidates or not _is_detail(cells, survey)):
+            break
+        if survey.is_header(cells):
+            candidates.append(index)
+
+    def merit(index: int) -> tuple[bool, int, bool, int, int]:
+        cells = records[index].cells
+        known, fits = survey.known_names(cells), len(cells) == survey.width
+        return known > 1, known * fits, fits, sum(bool(cell.strip()) for cell in cells), index
+
+    if candidates:
+        best = max(candidates, key=merit)
+        known, width = survey.known_names(records[best].cells), len(records[best].cells)
+        if known or width in (survey.width, survey.width - 1):
+            return best
+    for index in remarks[-1:]:  # numpy.savetxt writes its header as a comment
+        cells = records[index].cells
+        if cells[0].strip() == "#" and len(cells) == survey.width + 1:
+            del cells[0]
+        if len(cells) == survey.width and survey.known_names(cells):
+            return index
+    first = next((i for i in rest if len(records[i].cells) == survey.width), rest[0])
+    cells = records[first].cells
+    is_numbered = not cells[0].strip() and cells[1:] == [str(i) for i in range(len(cells) - 1)]
+    return first if told or (is_numbered and len(cells) > 2) else None
+
+
+def _is_detail(cells: list[str], survey: _Survey) -> bool:
+    """A line such as `seed,3` above the header of a table whose first column is words."""
+    if looks_numeric(cells[0]) or len(essence(cells)) != 2 or survey.recurs(cells, 0):
+        return False
+    return any(survey.known_names(other) > 1 for other in survey.rows[:20])
+
+
+def _counts_from_zero(cells: list[str], survey: _Survey) -> bool:
+    if len(cells) < 2 or cells != [str(index) for index in range(len(cells))]:
+        return False
+    others = [row for row in survey.rows[:_BODY_RECORDS] if row is not cells]
+    return any(not cell.strip().lstrip("-").isdigit() for row in others for cell in row)
+
+
+def _has_row_names(rows: list[list[str]], commas: bool) -> bool:
+    """R leaves its row names out of the header. Unquoted decimal commas add a field too."""
+    if not rows or not any(cells[-1].strip() for cells in rows):
+        return False
+    firsts = [cells[0] for cells in rows]
+    if len(set(firsts)) < len(firsts):
+        return False
+    has_point = any("." in cell and looks_numeric(cell) for cells in rows for cell in cells)
+    return not commas or has_point

@@ -1,0 +1,269 @@
+"""The plan for reading a data set: which columns play which part."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from rocpr_cli.inputs import vocabulary
+from rocpr_cli.inputs.classes import Census, Found, class_key, is_no_class
+from rocpr_cli.inputs.columns import (
+    BASELINE,
+    DATA,
+    TRUTH,
+    Ref,
+    Sample,
+    find_column,
+    find_label,
+    find_scores,
+    is_pattern,
+    match_column,
+    told_scores,
+)
+from rocpr_cli.inputs.confidence import suspect_confidence
+from rocpr_cli.inputs.series import Remark, Series, Sides
+from rocpr_cli.inputs.table import Table, Want
+from rocpr_cli.spec.errors import InputError, listing, quote
+from rocpr_cli.spec.settings import Settings
+
+
+class Reading(NamedTuple):
+    series: tuple[Series, ...]
+    labels: tuple[Ref, ...]
+    where: tuple[tuple[Ref, tuple[str, ...]], ...] = ()
+    by: tuple[Ref, ...] = ()
+    weight: Ref | None = None
+    counts: Ref | None = None
+    cluster: Ref | None = None
+    predicted: Ref | None = None
+    notes: tuple[str, ...] = ()
+    warnings: tuple[Remark, ...] = ()
+    is_doubtful: bool = False  # a wider sample might change it
+
+    def want(self, origin: str = DATA) -> Want:
+        scores = (ref for series in self.series for ref in (series.score, series.baseline))
+        coded = (*self.labels, *self.by, *(ref for ref, _ in self.where), self.predicted)
+        numbers, classes, texts = (
+            tuple(dict.fromkeys(ref.column for ref in refs if ref and ref.origin == origin))
+            for refs in ((*scores, self.weight, self.counts), coded, (self.cluster,))
+        )
+        return Want(numbers, classes, texts)
+
+
+def told_classes(settings: Settings) -> frozenset[str]:
+    return frozenset(
+        class_key(told) for told in (settings.positive, settings.negative) if told is not None
+    )
+
+
+class Planner:
+    def __init__(self, tables: Mapping[str, Table], settings: Settings) -> None:
+        self.settings, self.tables = settings, tables
+        self.samples = {origin: Sample(table, origin) for origin, table in tables.items()}
+        self.data = self.samples[DATA]
+        self.labelled = self.samples.get(TRUTH, self.data)
+        for table in tables.values():
+            if not table.columns or (table.complete and not table.sample[table.columns[0]]):
+                raise InputError(table.title, "no rows of data")
+
+    def _find(self, told: str, flag: str) -> Ref:
+        for origin in (DATA, TRUTH):
+            if origin in self.tables and (column := match_column(self.tables[origin], told)):
+                return Ref(column, None, origin)
+        return Ref(find_column(self.tables[DATA], told, flag))
+
+    def outline(self) -> Reading:
+        """Everything but the series, which depend on the classes."""
+        settings = self.settings
+        where: dict[Ref, tuple[str, ...]] = {}
+        for column, value in settings.where:
+            ref = self._find(column, "--where")
+            where[ref] = (*where.get(ref, ()), value)
+        weight, counts, cluster, predicted = (
+            None if told is None else self._find(told, flag)
+            for told, flag in (
+                (settings.weight, "--weight"),
+                (settings.count, "--count"),
+                (settings.cluster, "--cluster"),
+                (settings.predicted, "--predicted"),
+            )
+        )
+        by = tuple(dict.fromkeys(self._find(column, "--by") for column in settings.by))
+        reading = Reading((), (), tuple(where.items()), by, weight, counts, cluster, predicted)
+        return reading._replace(labels=self._labels(reading))
+
+    def _taken(self, reading: Reading, origin: str) -> set[str]:
+        """Columns that have a part already."""
+        roles = (
+            *reading.labels,
+            reading.weight,
+            reading.counts,
+            reading.cluster,
+            reading.predicted,
+        )
+        ids = (match_column(self.tables[origin], told) for told in self.settings.id)
+        return {ref.column for ref in roles if ref and ref.origin == origin} | set(
+            filter(None, ids)
+        )
+
+    def _labels(self, reading: Reading) -> tuple[Ref, ...]:
+        settings, sample = self.settings, self.labelled
+        if settings.label is not None:
+            return (Ref(find_column(sample.table, settings.label, "--label"), None, sample.origin),)
+        taken = self._taken(reading, sample.origin)
+        if sample.origin == TRUTH:
+            shared = self._shared_labels(reading, taken)
+            if len(shared) > 1 or (shared and settings.score):
+                return tuple(Ref(column, None, TRUTH) for column in shared)
+        else:
+            scores = (*settings.score, settings.baseline_score)
+            taken |= {
+                name for told in scores if told and (name := match_column(sample.table, told))
+            }
+        sliced = {ref.column for ref in (*reading.by, *(ref for ref, _ in reading.where))}
+        taken |= {column for column in sliced if vocabulary.label_rank(column) < 2}
+        return (Ref(find_label(sample, taken, settings.positive), None, sample.origin),)
+
+    def _shared_labels(self, reading: Reading, taken: set[str]) -> list[str]:
+        """The truth file's label columns for which the predictions have scores of the same name."""
+        truth, data = self.labelled, self.data
+        asked = self._told_scores(reading)[0]
+        sliced = {ref.column for ref in (*reading.by, *(ref for ref, _ in reading.where))}
+        return [
+            column
+            for column in dict.fromkeys([ref.column for ref in asked] or data.table.columns)
+            if column in truth.table.columns and column not in taken | sliced
+            and not vocabulary.is_bookkeeping(column)
+            and len(truth.classes(column)) <= 3 and truth.is_classlike(column)
+            and data.is_numeric(column) and (asked or not data.is_classlike(column))
+        ]  # fmt: skip
+
+    def _told_scores(self, reading: Reading) -> tuple[list[Ref], set[Ref]]:
+        refs: list[Ref] = []
+        literal: set[Ref] = set()
+        for told in self.settings.score:
+            found = told_scores(self.data, told, "--score", self._taken(reading, DATA))
+            refs += found
+            if len(found) == 1 and not is_pattern(self.data.table, told):
+                literal.update(found)
+        return list(dict.fromkeys(refs)), literal
+
+    def sampled_classes(self, label: Ref) -> Census:
+        census = dict(self.labelled.classes(label.column))
+        for key in told_classes(self.settings):
+            if is_no_class(key):
+                census[key] = Found(key, 0)
+        return census
+
+    def complete(self, outline: Reading, censuses: Mapping[Ref, Census]) -> Reading:
+        notes: list[str] = []
+        warnings: list[Remark] = []
+        series: list[Series] = []
+        is_doubtful = False
+        for label in outline.labels:
+            census = censuses[label]
+            sides = Sides(self.data, self.labelled.table.title, label, census, self.settings)
+            if len(outline.labels) > 1:
+                ref = Ref(label.column)
+                found = [one._replace(model="*") for one in sides.series([ref], {ref})]
+            else:
+                refs, literal = self._candidates(outline, census)
+                found = sides.series(refs, literal)
+                is_doubtful |= self._check_confidence(outline, found, literal, census, warnings)
+            series += self._with_baselines(outline, found, census)
+            notes += sides.notes
+            warnings += sides.warnings
+            is_guessed = self.settings.label is None and not vocabulary.label_rank(label.column)
+            is_doubtful |= is_guessed and len(census) < 2
+        is_doubtful |= not self.settings.score and any(
+            not vocabulary.names_a_score(one.score.column)
+            and len(set(self.data.table.sample[one.score.column])) <= 2
+            for one in series
+        )
+        return outline._replace(
+            series=tuple(series),
+            notes=tuple(notes),
+            warnings=tuple(warnings),
+            is_doubtful=is_doubtful,
+        )
+
+    def _candidates(self, outline: Reading, census: Census) -> tuple[list[Ref], set[Ref]]:
+        settings, taken = self.settings, self._taken(outline, DATA)
+        refs, literal = self._told_scores(outline)
+        if clash := [ref for ref in literal if ref in outline.labels]:
+            raise self.data.fail(f"{quote(clash[0].column)} cannot be both the label and a score")
+        if settings.baseline_score is not None and settings.baseline is None:
+            rivals = told_scores(self.data, settings.baseline_score, "--baseline-score", taken)
+            taken |= {ref.column for ref in rivals}
+            refs = [ref for ref in refs if ref in literal or ref not in rivals]
+        if not refs:
+            taken |= {ref.column for ref in (*outline.by, *(ref for ref, _ in outline.where))}
+            refs = find_scores(self.data, taken, census.keys())
+        return refs, literal
+
+    def _check_confidence(
+        self,
+        outline: Reading,
+        found: list[Series],
+        literal: set[Ref],
+        census: Census,
+        warnings: list[Remark],
+    ) -> bool:
+        """Refuse or flag a confidence in the predicted class. True if more rows might tell."""
+        if outline.predicted:
+            if len(census) > 2:
+                raise self.data.fail(
+                    f"--predicted needs two classes, and there are {len(census)}: the confidence in"
+                    " one says nothing of how the others share the rest"
+                )
+            return False
+        is_doubtful = False
+        for series in found:
+            taken = self._taken(outline, DATA) | {series.score.column}
+            words = set(vocabulary.words(str(series.score)))
+            if series.model or any(set(vocabulary.words(key)) < words for key in series.positive):
+                continue
+            suspicion = suspect_confidence(
+                self.data, series.score, taken, series.positive, len(census)
+            )
+            if suspicion is None:
+                continue
+            cause = (
+                f"{quote(str(series.score))} looks like the confidence in the predicted class, not a score"
+                f" for the positive one; if so, add --predicted {suspicion.predicted or 'COL'}"
+            )
+            if suspicion.is_sure and series.score not in literal:
+                raise self.data.fail(f"{cause}; if not, name it with --score")
+            warnings.append(Remark("confidence_score", cause))
+            is_doubtful = True
+        return is_doubtful
+
+    def _with_baselines(
+        self, outline: Reading, found: list[Series], census: Census
+    ) -> list[Series]:
+        if not self.settings.compares:
+            return found
+        return [one._replace(baseline=self._baseline_of(outline, one, census)) for one in found]
+
+    def _baseline_of(self, outline: Reading, series: Series, census: Census) -> Ref:
+        sample, told = self.samples.get(BASELINE, self.data), self.settings.baseline_score
+        taken = self._taken(outline, sample.origin)
+        if series.label.origin == DATA:
+            taken.add(series.label.column)
+        if told is not None:
+            refs = told_scores(sample, told, "--baseline-score", taken)
+        elif series.score.column in sample.table.columns and sample.table.has_header:
+            return series.score._replace(origin=BASELINE)
+        else:
+            refs = find_scores(sample, taken, census.keys())
+        if len(refs) > 1 or (told is None and len(outline.labels) == 1):
+            sides = Sides(sample, sample.table.title, series.label, census, self.settings)
+            refs = [
+                one.score for one in sides.series(refs, set()) if one.positive == series.positive
+            ]
+        elif series.model:
+            refs = []
+        if len(refs) != 1:
+            among = f" among {listing(map(str, refs))}" if refs else ""
+            raise sample.fail(
+                f"no one baseline for {quote(str(series.score))}{among}; choose with --baseline-score"
+            )
+        return refs[0]

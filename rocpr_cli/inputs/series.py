@@ -1,0 +1,205 @@
+"""From a label column and candidate scores to the curves to draw: who is positive, by which score."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rocpr_cli.inputs import vocabulary
+from rocpr_cli.inputs.class_columns import Naming, group_by_stem, model_name, name_classes
+from rocpr_cli.inputs.classes import TOTALS, Census, class_key, describe, family_of, polarity, shown
+from rocpr_cli.inputs.columns import Ref, Sample
+from rocpr_cli.spec.errors import InputError, hint, listing, quote
+from rocpr_cli.spec.settings import Settings
+
+
+class Series(NamedTuple):
+    """One score column against one class."""
+
+    score: Ref
+    label: Ref
+    positive: frozenset[str]
+    negative: frozenset[str] | None = None  # None: every other class
+    model: str | None = None  # series of one model are averaged
+    baseline: Ref | None = None
+
+
+class Remark(NamedTuple):
+    code: str
+    message: str
+
+
+class ClassError(InputError):
+    """The classes seen do not settle the matter; all of them, with their counts, may."""
+
+
+class Sides:
+    """Settles the positive class of one label column."""
+
+    def __init__(
+        self, sample: Sample, title: str, label: Ref, census: Census, settings: Settings
+    ) -> None:
+        self.sample, self.title, self.label = sample, title, label
+        self.census, self.settings = census, settings
+        self.notes: list[str] = []
+        self.warnings: list[Remark] = []
+
+    def fail(self, cause: str) -> ClassError:
+        return ClassError(self.title, cause)
+
+    @property
+    def _has(self) -> str:
+        count = len(self.census)
+        classes = (
+            "the one class" if count == 1 else f"{count:,} classes:" if count > 2 else "the classes"
+        )
+        return f"column {quote(self.label.column)} has {classes} {describe(self.census)}"
+
+    def series(self, refs: Sequence[Ref], literal: set[Ref]) -> list[Series]:
+        """`literal` holds the columns that the user named one by one, which are never set aside."""
+        if not self.census:
+            raise self.fail(f"column {quote(self.label.column)} holds no labels")
+        for key in TOTALS & self.census.keys():
+            if self.census[key].rows == 1 and len(self.census) > 2:
+                raise self.fail(f"{self._has}; remove the {quote(shown(key, self.census))} row")
+        namings = name_classes(self.sample, refs, self.census)
+        is_told = self.settings.positive is not None or self.settings.negative is not None
+        if not is_told and (each := self._one_for_each_class(namings, refs, literal)):
+            return each
+        positive, negative = self._sides(namings)
+        followed = self._follow(refs, literal, namings, positive)
+        return [Series(ref, self.label, positive, negative) for ref in followed]
+
+    def _one_for_each_class(
+        self, namings: dict[Ref, Naming], refs: Sequence[Ref], literal: set[Ref]
+    ) -> list[Series]:
+        models = [
+            group
+            for group in group_by_stem(namings)
+            if len(keys := {namings[ref].key for ref in group}) == len(group) > 2
+            and keys >= self.census.keys()
+        ]
+        if not models or not literal <= {ref for group in models for ref in group}:
+            return []
+        return [
+            Series(ref, self.label, frozenset([namings[ref].key]), None, model_name(group))
+            for group in models
+            for ref in group
+        ]
+
+    def _told(self, flag: str, value: str) -> frozenset[str]:
+        key, family = class_key(value), family_of(self.census)
+        for side in family or ():
+            if key in side:
+                return side
+        if key not in self.census:
+            names = [shown(name, self.census) for name in self.census]
+            raise self.fail(
+                f"{flag} {quote(value)} is not a class.{hint(value, names)} The {self._has}"
+            )
+        return frozenset([key])
+
+    def _sides(self, namings: dict[Ref, Naming]) -> tuple[frozenset[str], frozenset[str] | None]:
+        settings, negative = self.settings, None
+        if settings.negative is not None:
+            negative = self._told("--negative", settings.negative)
+        if settings.positive is not None:
+            positive = self._told("--positive", settings.positive)
+            if positive == negative:
+                raise InputError(self.title, "--positive and --negative name the same class")
+            return positive, negative
+        family = family_of(self.census)
+        if negative is not None:
+            others = frozenset(self.census) - negative
+            if family and negative in family:
+                return family[negative == family.positive], negative
+            if len(others) != 1:
+                raise self.fail(f"{self._has}; name the positive one with --positive")
+            return others, negative
+        if family:
+            return family.positive, None
+        named = {
+            naming.key: ref
+            for ref, naming in namings.items()
+            if not naming.is_terse
+            or vocabulary.only_says(naming.before + naming.after, vocabulary.PROBABILITY)
+        }
+        if len(named) == 1 and len(self.census) == 2:
+            key, ref = named.popitem()
+            self.notes.append(f"positive class from the name {quote(str(ref))}")
+            return frozenset([key]), None
+        if len(self.census) == 1:
+            raise self.fail(f"{self._has}; both positive and negative rows are needed")
+        if len(self.census) == 2:
+            raise self.fail(f"{self._has}; say which is positive with --positive")
+        raise self.fail(
+            f"{self._has}; name one with --positive, to set it against the rest,"
+            " or two with --positive and --negative"
+        )
+
+    def _follow(
+        self,
+        refs: Sequence[Ref],
+        literal: set[Ref],
+        namings: dict[Ref, Naming],
+        positive: frozenset[str],
+    ) -> list[Ref]:
+        """Of the columns that name classes, keep the positive class's."""
+        unwanted: set[Ref] = set()
+        for group in group_by_stem(namings):
+            others = [ref for ref in group if namings[ref].key not in positive]
+            is_pair = len(group) == 2 and len(self.census) <= 2
+            if len(others) < len(group) and not literal.issuperset(others):
+                if is_pair and not self.sample.add_up_evenly(group):
+                    unwanted.update(self._uneven_pair(group, others, namings[group[0]]))
+                else:
+                    unwanted.update(others)
+            elif others and not self.settings.lower_is_positive:
+                self._warn_of_other_class(others[0], namings[others[0]], others[0] in literal)
+        kept = [ref for ref in refs if ref in literal or ref not in unwanted]
+        self._refuse_nameless_classes(
+            [ref for ref in kept if ref not in namings and ref not in literal]
+        )
+        return kept
+
+    def _uneven_pair(self, group: list[Ref], others: list[Ref], naming: Naming) -> list[Ref]:
+        """With two logits, say, the score is their difference, and either alone ranks otherwise."""
+        names = " and ".join(quote(str(ref)) for ref in group)
+        if group[0].element is not None or "logit" in vocabulary.meanings(
+            naming.before + naming.after
+        ):
+            raise self.sample.fail(
+                f"{names} do not add up as two probabilities do. If they are logits, the score is"
+                " their difference; to use one as it is, name it with --score"
+            )
+        taken = "two models" if naming.is_terse else "scores, and only the positive class's is used"
+        self.warnings.append(
+            Remark(
+                "uneven_pair", f"{names} do not add up to a constant, so they are taken as {taken}"
+            )
+        )
+        return [] if naming.is_terse else others
+
+    def _warn_of_other_class(self, ref: Ref, naming: Naming, is_literal: bool) -> None:
+        other = shown(naming.key, self.census)
+        cause = (
+            f"{quote(str(ref))} looks like the score of class {quote(other)}, which is not the positive"
+            " one; add --lower-is-positive, or change --positive"
+        )
+        if not is_literal and not naming.is_terse:
+            raise self.sample.fail(f"{cause}, or insist with --score")
+        self.warnings.append(Remark("other_class_score", cause))
+
+    def _refuse_nameless_classes(self, refs: list[Ref]) -> None:
+        items = [ref for ref in refs if ref.element is not None]
+        if items or (2 <= len(refs) <= 50 and self.sample.add_up_evenly(refs, 1)):
+            raise self.fail(
+                f"{listing(str(ref) for ref in items or refs)} look like the scores of different"
+                " classes; name the positive class's with --score"
+            )
+
+
+def side_of(key: str, series: Series) -> bool | None:
+    """Whether a predicted class is the positive one; None if nothing says."""
+    if key in series.positive:
+        return True
+    ours, theirs = polarity(min(series.positive)), polarity(key)
+    return None if ours is None or theirs is None else ours == theirs

@@ -1,0 +1,206 @@
+"""Files and pipes as bytes that can be read again, with any compression taken off."""
+
+import io
+import os
+import stat
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import IO, Any
+
+from rocpr_cli.spec.errors import InputError, RocprError, hint, listing
+
+STDIN = "-"
+_KEPT_IN_MEMORY = 1 << 20
+_WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+
+
+def disk_error(error: OSError) -> RocprError:
+    from tempfile import gettempdir
+
+    return RocprError(
+        f"cannot write to the temporary folder {gettempdir()}: {error.strerror or error}."
+        " Free some space there, or set TMPDIR to a larger disk"
+    )
+
+
+class Scratch:
+    """A private temporary file with no name, so that nothing is left however the process ends."""
+
+    def __init__(self) -> None:
+        from tempfile import TemporaryFile
+        from weakref import finalize
+
+        try:
+            self._file = TemporaryFile(prefix="rocpr-", buffering=0)  # noqa: SIM115
+        except OSError as error:
+            raise disk_error(error) from None
+        finalize(self, self._file.close)
+        self._lock = threading.Lock()
+        self.size = 0
+
+    def append(self, data: Any) -> int:
+        """Write a buffer at the end, and return where it starts."""
+        left = memoryview(data).cast("B")
+        with self._lock:
+            start = self._file.seek(self.size)
+            self.size += len(left)
+            try:
+                while left:
+                    left = left[self._file.write(left) :]
+            except OSError as error:
+                raise disk_error(error) from None
+        return start
+
+    def read_into(self, buffer: Any, start: int) -> int:
+        with self._lock:
+            self._file.seek(start)
+            return self._file.readinto(buffer) or 0
+
+
+class _ScratchReader(io.RawIOBase):
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch, self._position = scratch, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0, /) -> int:
+        self._position = offset + (0, self._position, self._scratch.size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any, /) -> int:
+        count = self._scratch.read_into(buffer, self._position)
+        self._position += count
+        return count
+
+
+class Source:
+    """A pipe is copied aside first: detection, late surprises and line numbers all read twice."""
+
+    def __init__(self, path: str, name: str | None = None) -> None:
+        self.name = name or path
+        self.title = "stdin" if self.name == STDIN else self.name
+        self.path: str | None = None
+        self._copy: bytes | Scratch = b""
+        with self.guard():
+            if path == STDIN:
+                if sys.stdin is None:
+                    raise InputError(self.title, "it is closed")
+                self._keep(sys.stdin.buffer)
+            elif stat.S_ISREG((status := os.stat(path)).st_mode):
+                self.path, self.size = os.path.abspath(path), status.st_size
+            else:
+                with open(path, "rb") as pipe:
+                    self._keep(pipe)
+            with self._raw() as raw:
+                self.codec = _codec_of(raw)
+
+    def _keep(self, stream: IO[bytes]) -> None:
+        piece = stream.read(_KEPT_IN_MEMORY)
+        if len(piece) < _KEPT_IN_MEMORY:
+            self._copy, self.size = piece, len(piece)
+        else:
+            scratch = Scratch()
+            while piece:
+                scratch.append(piece)
+                piece = stream.read(_KEPT_IN_MEMORY)
+            self._copy, self.size = scratch, scratch.size
+        self.path = None
+
+    @property
+    def can_travel(self) -> bool:
+        """Whether another process could read it."""
+        return isinstance(self._copy, bytes)
+
+    def _raw(self) -> IO[bytes]:
+        if self.path is not None:
+            return open(self.path, "rb")
+        if isinstance(self._copy, bytes):
+            return io.BytesIO(self._copy)
+        return io.BufferedReader(_ScratchReader(self._copy))
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with self.guard(), ExitStack() as stack:
+            raw = stack.enter_context(self._raw())
+            yield stack.enter_context(self._unpack(raw)) if self.codec else raw
+
+    def make_seekable(self) -> None:
+        if self.codec:
+            with self.open() as stream:
+                self._keep(stream)
+            self.codec = ""
+
+    def _unpack(self, raw: IO[bytes]) -> Any:
+        if self.codec == "zstd":
+            import pyarrow as pa
+
+            return pa.CompressedInputStream(raw, "zstd")
+        if self.codec == "zip":
+            from zipfile import ZipFile
+
+            archive = ZipFile(raw)
+            names = [
+                name
+                for name in archive.namelist()
+                if not name.endswith("/") and not os.path.basename(name).startswith(".")
+            ]
+            if len(names) != 1:
+                held = f"{len(names)} files ({listing(names, 4)})" if names else "no file"
+                raise InputError(self.title, f"the archive holds {held}; unpack the one to read")
+            return archive.open(names[0])
+        from importlib import import_module
+
+        return import_module({"xz": "lzma"}.get(self.codec, self.codec)).open(raw)
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """Word the failures of the file system and of decompressors."""
+        try:
+            yield
+        except FileNotFoundError as error:
+            raise InputError(self.title, f"no such file.{_similar_file(error.filename)}") from None
+        except (OSError, EOFError) as error:
+            if isinstance(error, OSError) and error.strerror:
+                raise InputError(self.title, error.strerror.lower()) from None
+            raise self.damaged(error) from None
+        except Exception as error:
+            is_zip_refusal = isinstance(error, RuntimeError) and getattr(self, "codec", "") == "zip"
+            if is_zip_refusal or type(error).__module__ in ("zlib", "_lzma", "zipfile"):
+                raise self.damaged(error) from None
+            raise
+
+    def damaged(self, error: BaseException) -> InputError:
+        detail = " ".join(str(error).split())[:160]
+        return InputError(self.title, f"the file is cut off or damaged ({detail})")
+
+
+def _similar_file(path: str) -> str:
+    folder, name = os.path.split(path)
+    try:
+        neighbours = os.listdir(folder or ".")[:2000]
+    except OSError:
+        return ""
+    return hint(name, (other for other in neighbours if other[:2].lower() == name[:2].lower()))
+
+
+def _codec_of(raw: IO[bytes]) -> str:
+    start = raw.read(10)
+    if start.startswith(b"\x1f\x8b"):
+        return "gzip"
+    if start.startswith(b"BZh") and start[4:] in (b"1AY&SY", b"\x17rE8P\x90"):
+        return "bz2"
+    if start.startswith(b"\xfd7zXZ\0"):
+        return "xz"
+    if start.startswith((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")):
+        return "zstd"
+    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        from zipfile import ZipFile
+
+        return "" if _WORKBOOK_PARTS & set(ZipFile(raw).namelist()) else "zip"
+    return ""

@@ -1,0 +1,233 @@
+"""What every format becomes: named columns, a sample of their text, and blocks of rows."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from rocpr_cli.inputs import arrays, limits, numbers
+from rocpr_cli.inputs.arrays import Arrow, Coded
+from rocpr_cli.inputs.convert import Numbers, to_numbers
+from rocpr_cli.inputs.numbers import Style
+from rocpr_cli.spec.errors import InputError, quote
+
+SAMPLE_ROWS = 200
+BLOCK_ROWS = 1 << 16
+_WIDE_SAMPLE_ROWS = 2000
+
+
+class Want(NamedTuple):
+    """The columns to read. One wanted as text comes as text, whatever else it is wanted for."""
+
+    numbers: tuple[str, ...] = ()
+    coded: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.numbers, *self.coded, *self.text)))
+
+    @property
+    def only_numbers(self) -> list[str]:
+        return [name for name in self.numbers if name not in self.coded and name not in self.text]
+
+
+class Surprise(Exception):
+    """What the top of a file suggested does not hold further down: adapt, and read again."""
+
+    def __init__(self, title: str, kind: str, detail: str = "") -> None:
+        super().__init__(title, kind, detail)
+        self.title, self.kind, self.detail = title, kind, detail
+
+
+class Block:
+    """Some rows of a table. `place` finds a row's line in the file, for an error."""
+
+    def __init__(
+        self, table: "Table", rows: int, cells: Mapping[str, Arrow], place: Callable[[int], str]
+    ) -> None:
+        self.table, self.rows, self.cells, self.place = table, rows, cells, place
+
+    def coded(self, column: str) -> Coded:
+        return arrays.coded(self.cells[column])
+
+    def numbers(self, column: str, element: int | None = None) -> Numbers:
+        array, style = self.cells[column], self.table.style(column)
+        if style.mark is None and arrays.is_text(array.type):
+            marks = (b",", b".") if self.table.doubts_dots else (b",",)
+            data = array.buffers()[2]
+            if data and any(mark in data.to_pybytes() for mark in marks):
+                raise Surprise(self.table.title, "numbers", column)
+        return to_numbers(array, style, element)
+
+    def text(self, column: str) -> Arrow:
+        import pyarrow.compute as pc
+
+        array = self.cells[column]
+        if not array.null_count and (arrays.is_text(array.type) or pa.types.is_integer(array.type)):
+            return pc.utf8_trim_whitespace(array.cast(pa.large_string()))
+        values, codes = self.coded(column)
+        return arrays.from_texts(values).take(arrays.from_numpy(codes))
+
+    def cell(self, column: str, row: int) -> str:
+        return arrays.text_of(self.cells[column][row].as_py()).strip()
+
+    def error(self, row: int, cause: str) -> InputError:
+        return InputError(self.table.title, cause, self.place(row))
+
+
+class Chunk(NamedTuple):
+    """Bytes that have been read and await parsing, perhaps on another thread."""
+
+    load: Callable[[], Block]
+    size: int
+
+
+class Table:
+    name: str  # as given, for reports
+    title: str  # for messages
+    columns: list[str]
+    sample: dict[str, list[str]]
+    complete: bool  # the sample is the whole table
+    size: int | None = None  # the sum of the chunks' sizes, where known
+    has_header = True
+    doubts_dots = False  # 1.234 may be a thousand and more
+    can_travel = True  # another process can read it
+    is_on_disk = False  # so can another machine
+
+    def __init__(self, name: str, title: str, decimal: str | None) -> None:
+        self.name, self.title, self.decimal = name, title, decimal
+        self.notes: list[str] = []
+        self.repeated: set[str] = set()
+        self._styles: dict[str, Style] = {}
+        self.is_widened = False
+
+    def chunks(self, want: Want) -> Iterator[Chunk]:
+        raise NotImplementedError
+
+    def parts(self, size: int) -> Sequence["Table"]:
+        """Tables of about `size` bytes that make up this one and can be read apart."""
+        return [self]
+
+    def name_columns(self, names: Sequence[str]) -> None:
+        """Take the names, made distinct; a blank one is named by its position."""
+        if len(names) > limits.COLUMNS:
+            raise InputError(self.title, f"{len(names):,} columns; the limit is {limits.COLUMNS:,}")
+        names = [" ".join(name.split()) for name in names]
+        self.repeated = {name for name, times in Counter(names).items() if name and times > 1}
+        self.columns = [
+            f"{name} (column {index})" if name in self.repeated else name or f"column {index}"
+            for index, name in enumerate(names, 1)
+        ]
+        if len(set(self.columns)) < len(self.columns):
+            self.columns = [f"{name} ({index})" for index, name in enumerate(self.columns, 1)]
+
+    def rename(self, names: list[str]) -> None:
+        self.sample = dict(zip(names, self.sample.values(), strict=True))
+        self.columns = names
+
+    def check(self, want: Want) -> None:
+        """Refuse columns that only some of the table has."""
+
+    def style(self, column: str) -> Style:
+        if column not in self._styles:
+            self._styles[column] = numbers.style_of(self.sample[column], self.decimal)
+        return self._styles[column]
+
+    def remarks(self, columns: Sequence[str]) -> list[str]:
+        """What was inferred in reading these numeric columns."""
+        styles = [self.style(column) for column in columns]
+        return [
+            *self.notes,
+            *(["decimal commas"] if any(style.mark == "," for style in styles) else []),
+            *(["percentages as fractions"] if any(style.percent for style in styles) else []),
+        ]
+
+    def adapt(self, surprise: Surprise) -> bool:
+        """Learn from a surprise; False if it was another table's."""
+        if surprise.title != self.title:
+            return False
+        column = surprise.detail
+        self._styles[column] = self.style(column)._replace(mark=self._find_mark(column))
+        return True
+
+    def _find_mark(self, column: str) -> str:
+        """Search the whole column for a cell that reads only one way."""
+        doubt: InputError | None = None
+        has_commas = has_whole_numbers = False
+        for chunk in self.chunks(Want(text=(column,))):
+            block = chunk.load()
+            for row, cell in enumerate(arrays.texts_of(block.cells[column])):
+                if mark := numbers.mark_of(cell):
+                    return mark
+                is_comma = numbers.is_two_faced(cell, ",")
+                has_whole_numbers |= cell.strip().lstrip("-").isdigit()
+                if (is_comma and not has_commas) or (not doubt and numbers.is_two_faced(cell, ".")):
+                    has_commas |= is_comma
+                    doubt = block.error(
+                        row,
+                        f"{quote(cell.strip())} in column {quote(column)} may have a decimal mark or"
+                        " digit grouping; say which is the decimal mark with --decimal . or --decimal ,",
+                    )
+        if doubt and (has_commas or has_whole_numbers):
+            raise doubt
+        return "."
+
+    def widen(self) -> bool:
+        """Add rows from all through the table to the sample; False if there is no more to see."""
+        if self.complete or self.is_widened:
+            return False
+        spread: list[tuple[str, ...]] = []
+        stride, skip = 1, 0
+        for chunk in self.chunks(Want(text=tuple(self.columns))):
+            block = chunk.load()
+            while len(spread) + block.rows // stride > _WIDE_SAMPLE_ROWS:
+                spread, stride = spread[::2], stride * 2 + 1  # odd, so as not to lock on to a cycle
+            taken = np.arange(skip, block.rows, stride)
+            skip = (skip - block.rows) % stride
+            index = arrays.from_numpy(np.append(taken, np.arange(block.rows)[-1:]))
+            cells = (arrays.texts_of(block.cells[name].take(index)) for name in self.columns)
+            spread += zip(*cells, strict=True)
+        for position, name in enumerate(self.columns):
+            self.sample[name] = self.sample[name] + [row[position] for row in spread]
+        self.is_widened = True
+        return True
+
+
+class Numbering(NamedTuple):
+    """Names rows by counting them, or by a list where some were skipped."""
+
+    noun: str
+    start: int = 0
+    listed: Sequence[int] | None = None
+
+    def __call__(self, row: int) -> str:
+        row += self.start
+        return f"{self.noun} {row + 1 if self.listed is None else self.listed[row]}"
+
+
+class HeldTable(Table):
+    """A table that is already in memory."""
+
+    def hold(self, names: Sequence[str], columns: Sequence[Arrow], numbering: Numbering) -> None:
+        self.name_columns(names)
+        self._cells = [arrays.one_array(column) for column in columns]
+        self._numbering = numbering
+        self.size = len(columns[0]) if columns else 0
+        self.complete = self.size <= SAMPLE_ROWS
+        self.sample = {
+            name: arrays.texts_of(array[:SAMPLE_ROWS])
+            for name, array in zip(self.columns, self._cells, strict=True)
+        }
+
+    def chunks(self, want: Want) -> Iterator[Chunk]:
+        held = dict(zip(self.columns, self._cells, strict=True))
+        for start in range(0, self.size or 0, BLOCK_ROWS):
+            rows = min(BLOCK_ROWS, (self.size or 0) - start)
+            cells = {name: held[name].slice(start, rows) for name in want.columns}
+            yield Chunk(
+                partial(Block, self, rows, cells, self._numbering._replace(start=start)), rows
+            )

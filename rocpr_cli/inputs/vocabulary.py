@@ -1,0 +1,107 @@
+"""What column names say about their columns."""
+
+import re
+from functools import lru_cache
+
+Words = tuple[str, ...]
+
+# fmt: off
+_SYNONYMS = {
+    "label": "labels lbl etiqueta etikett étiquette 標籤 标签 標簽 標記 标记 標註 标注 ラベル",
+    "class": "classes klasse clase classe 類別 类别 分類 分类 クラス",
+    "target": "targets ziel 目標 目标",
+    "outcome": "response diagnosis 結果 结果 診斷 诊断",
+    "true": "truth actual actuals gold gt observed obs real reference expected groundtruth ytrue"
+            " 真實 真实 實際 实际 真值 正解 答案",
+    "score": "scores yscore punktzahl puntuación 分數 分数 得分 評分 评分 分值 スコア",
+    "prob": "probs proba probas probability probabilities pr yprob yproba phat posterior"
+            " wahrscheinlichkeit probabilité probabilidad probabilidade"
+            " 機率 概率 几率 机率 確率",
+    "confidence": "conf 置信度 信心 信賴度",
+    "risk": "風險 风险",
+    "logit": "logits logodds",
+    "pred": "preds predict predicted prediction predictions ypred yhat hat assigned estimate"
+            " output outputs oof vorhersage predicción prédiction 預測 预测 予測",
+    "id": "ids idx index uid uuid guid key rowid userid instance row rowname rownames unnamed"
+          " 編號 编号 序號 序号 索引 番号",
+    "weight": "weights wt 權重 权重",
+    "value": "值",
+}
+# fmt: on
+_MEANING = {word: plain for plain, words in _SYNONYMS.items() for word in words.split()}
+_UNSPACED = re.compile("|".join(word for word in _MEANING if word[0] > "\u3000"))
+_WORD = re.compile(r"[A-Z]+(?![^\W\d_A-Z])|[A-Z]?[^\W\d_A-Z]+|\d+")
+
+PROBABILITY = frozenset(("p", "prob", "confidence", "pred"))
+_SCORE = frozenset(
+    "score prob confidence risk logit likelihood margin decision similarity propensity".split()
+)
+_FILLER = frozenset(("y", "class", "label", "value", "of", "is", "ground", "test", "val"))
+_LABEL = frozenset(("label", "target", "class", "outcome", "y"))
+_BOOKKEEPING = frozenset(
+    "id fold split repeat seed epoch cycle weight w count n freq frequency threshold cutoff loss"
+    " std sd se var error time timestamp date ms rank version name".split()
+)
+
+
+@lru_cache(maxsize=4096)
+def words(name: str) -> Words:
+    """Lower-case words, split at punctuation, capitals and digits."""
+    spaced = name if name.isascii() else _UNSPACED.sub(r" \g<0> ", name)
+    return tuple(word.casefold() for word in _WORD.findall(spaced))
+
+
+def meanings(parts: Words) -> Words:
+    return tuple(_MEANING.get(word, word) for word in parts)
+
+
+@lru_cache(maxsize=4096)
+def _sense(name: str) -> Words:
+    return tuple(word for word in meanings(words(name)) if not word.isdigit())
+
+
+def is_id(name: str) -> bool:
+    sense = _sense(name)
+    return "id" in sense[-1:] or (sense[:1] == ("id",) and not _SCORE.intersection(sense))
+
+
+def is_bookkeeping(name: str) -> bool:
+    """An id, fold, weight or the like. The last word decides: `fold_score` is a score."""
+    return is_id(name) or not _BOOKKEEPING.isdisjoint(_sense(name)[-1:])
+
+
+def is_just_score(name: str) -> bool:
+    return meanings(words(name)) == ("score",)
+
+
+def names_a_score(name: str) -> bool:
+    sense = _sense(name)
+    is_p = "p" in sense[:1] and "value" not in sense and "val" not in sense
+    return (is_p or not _SCORE.isdisjoint(sense)) and not is_bookkeeping(name)
+
+
+def names_a_prediction(name: str) -> bool:
+    """Such a column may hold scores or predicted classes; only its content tells."""
+    return "pred" in _sense(name) and not is_bookkeeping(name)
+
+
+def only_says(parts: Words, wanted: frozenset[str] = PROBABILITY | _SCORE) -> bool:
+    """Whether the words say "probability", say, and nothing else."""
+    sense = set(meanings(parts))
+    return bool(sense & wanted) and sense <= wanted | _FILLER
+
+
+@lru_cache(maxsize=4096)
+def label_rank(name: str) -> int:
+    """How plainly a name says "true class": 3 for `y_true`, 2 for `label`, 1 for `churn_label`."""
+    sense = set(_sense(name))
+    if not sense or names_a_score(name) or names_a_prediction(name) or is_bookkeeping(name):
+        return 0
+    if sense <= _LABEL | _FILLER | {"true"}:
+        return 3 if "true" in sense else 2 if sense & _LABEL else 0
+    return int(not sense.isdisjoint(("label", "target", "outcome", "true")))
+
+
+def is_known(name: str) -> bool:
+    """Whether a cell reads like the name of a column that matters."""
+    return bool(label_rank(name) or names_a_score(name) or names_a_prediction(name))

@@ -1,0 +1,123 @@
+"""`--curve`: every threshold as CSV or Parquet, or a thinned curve for DVC."""
+
+import json
+from collections.abc import Iterator
+from itertools import chain
+from math import inf, isfinite, nan
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from rocpr_cli.analysis import shapes
+from rocpr_cli.analysis.outcome import Outcome
+from rocpr_cli.analysis.result import Result
+from rocpr_cli.inputs.arrays import Arrow, from_numpy, from_texts
+from rocpr_cli.render.rows import inert
+from rocpr_cli.spec.measures import IDENTITY, MEASURES
+from rocpr_cli.spec.threads import ordered_map
+from rocpr_cli.stats.band import Array
+from rocpr_cli.stats.trace import Trace
+
+COLUMNS = ("threshold", "tp", "fp", "fn", "tn", "recall", "fpr", "precision", "f1", "j")
+DVC_POINTS = 1000
+
+
+def _varying(results: list[Result]) -> list[int]:
+    return [
+        index for index in range(len(IDENTITY)) if len({r.identity[index] for r in results}) > 1
+    ]
+
+
+def _with_nothing_flagged(traces: Iterator[Trace]) -> Iterator[Trace]:
+    first = next(traces, None)
+    if first is not None:
+        start = (nan if first.keys[0] == -inf else -inf, 0.0, 0.0)
+        yield Trace(*(np.append(value, column) for value, column in zip(start, first, strict=True)))
+        yield from traces
+
+
+def _to_arrow(values: Array, is_whole: bool) -> Arrow:
+    if is_whole:
+        return from_numpy(values.astype(np.int64))
+    validity = pa.py_buffer(np.packbits(~np.isnan(values), bitorder="little"))
+    return pa.Array.from_buffers(pa.float64(), len(values), [validity, pa.py_buffer(values)])
+
+
+def tables(outcome: Outcome, for_spreadsheets: bool = False) -> Iterator[Any]:
+    """The threshold table, a band at a time."""
+    results = [result for result in outcome.results if result.thresholds]
+    varying, is_weighted = _varying(results), outcome.settings.reweighted
+    for result in results:
+        assert result.thresholds is not None
+        names = [inert(text) if for_spreadsheets else text for text in result.identity]
+        for trace in _with_nothing_flagged(result.thresholds()):
+            repeated = from_numpy(np.zeros(len(trace.keys), np.int32))
+            columns = [from_texts([names[index]]).take(repeated) for index in varying]
+            columns += [
+                _to_arrow(
+                    shapes.measure_along(result, trace, name),
+                    MEASURES[name].is_count and not is_weighted,
+                )
+                for name in COLUMNS
+            ]
+            yield pa.Table.from_arrays(columns, [*(IDENTITY[index] for index in varying), *COLUMNS])
+
+
+def write_csv(outcome: Outcome, file: BinaryIO) -> None:
+    from pyarrow import csv
+
+    def as_csv(table: Any) -> tuple[list[str], Any]:
+        sink = pa.BufferOutputStream()
+        csv.write_csv(table, sink, csv.WriteOptions(include_header=False))
+        return table.column_names, sink.getvalue()
+
+    threads = min(outcome.settings.jobs or 2, 4)
+    for index, (names, lines) in enumerate(
+        ordered_map(as_csv, tables(outcome, True), threads, threads)
+    ):
+        if not index:
+            file.write(",".join(names).encode() + b"\n")
+        file.write(lines)
+
+
+def write_parquet(outcome: Outcome, file: BinaryIO) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    parts = tables(outcome)
+    first = next(parts)
+    texts = [name for name in first.column_names if name in IDENTITY]
+    with ParquetWriter(file, first.schema, use_dictionary=texts) as writer:
+        waiting: list[Any] = []
+        for table in chain([first], parts, [None]):
+            waiting += [] if table is None else [table]
+            if waiting and (
+                table is None or len(waiting) >= 500 or sum(map(len, waiting)) >= 1 << 17
+            ):
+                writer.write_table(pa.concat_tables(waiting))
+                waiting.clear()
+
+
+def write_dvc(outcome: Outcome, file: BinaryIO) -> None:
+    """DVC's viewers cannot read Infinity, so a threshold that is not finite is null."""
+    results = [result for result in outcome.results if result.curves]
+    plots: dict[str, list[dict[str, Any]]] = {"roc": [], "precision_recall": []}
+    varying = _varying(results)
+    for result in results:
+        identity = {IDENTITY[index]: result.identity[index] for index in varying}
+        trace = shapes.thinned(shapes.trace_of(result), DVC_POINTS)
+        plots["roc"].append({**identity, "fpr": 0.0, "tpr": 0.0, "threshold": None})
+        columns = (
+            shapes.measure_along(result, trace, m).tolist()
+            for m in ("threshold", "fpr", "recall", "precision")
+        )
+        for score, fpr, recall, precision in zip(*columns, strict=True):
+            threshold = score if isfinite(score) else None
+            plots["roc"].append({**identity, "fpr": fpr, "tpr": recall, "threshold": threshold})
+            plots["precision_recall"].append(
+                {**identity, "precision": precision, "recall": recall, "threshold": threshold}
+            )
+    file.write(json.dumps(plots, allow_nan=False).encode() + b"\n")
+
+
+WRITERS = {".csv": write_csv, ".parquet": write_parquet, ".json": write_dvc}

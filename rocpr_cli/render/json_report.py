@@ -1,0 +1,132 @@
+"""The JSON report. `data/report.schema.json` describes it."""
+
+import json
+from collections.abc import Sequence
+from math import isfinite, isnan
+from typing import Any
+
+from rocpr_cli.analysis.needs import AT_EACH_POINT, CELLS
+from rocpr_cli.analysis.outcome import Outcome
+from rocpr_cli.analysis.result import Operating, Result
+from rocpr_cli.render.sections import result_titles
+from rocpr_cli.spec.measures import IDENTITY
+from rocpr_cli.spec.names import Name
+from rocpr_cli.spec.settings import Settings
+from rocpr_cli.spec.version import VERSION
+
+SCHEMA = 1
+_NO_EFFECT_ON_VALUES = ("jobs", "memory", "scheduler")
+
+
+def strict(value: Any) -> Any:
+    if isinstance(value, float) and not isfinite(value):
+        return None if isnan(value) else str(value)
+    return value
+
+
+def _settings(settings: Settings) -> dict[str, Any]:
+    described = {
+        name: value for name, value in vars(settings).items() if name not in _NO_EFFECT_ON_VALUES
+    }
+    described["where"] = tuple("=".join(condition) for condition in settings.where)
+    return {
+        name.replace("_", "-"): list(map(str, value)) if isinstance(value, tuple) else value
+        for name, value in described.items()
+    }
+
+
+def _point(operating: Operating, settings: Settings) -> dict[str, Any]:
+    described: dict[str, Any] = {}
+    choice, totals = operating.choice, operating.totals
+    if settings.reweighted and choice.pos and choice.neg:
+        rows = (
+            choice.pos.rows,
+            choice.neg.rows,
+            totals.pos.rows - choice.pos.rows,
+            totals.neg.rows - choice.neg.rows,
+        )
+        described["rows"] = dict(zip(CELLS, map(int, rows), strict=True))
+    if settings.tune_on and operating.tuned:
+        measures = (*AT_EACH_POINT[1:], "fpr", *CELLS)
+        described["tuning"] = {
+            measure: strict(operating.tuned.value(measure)) for measure in measures
+        }
+    return described
+
+
+def _result(
+    result: Result, columns: Sequence[tuple[str, Name]], settings: Settings
+) -> dict[str, Any]:
+    described = {key: strict(result.value(name)) for key, name in columns}
+    origin = result.origin
+    if not result.is_slice:
+        described["input"] = {
+            "label": origin.label,
+            "positive": origin.positive,
+            "negative": list(origin.negative),
+            "baseline": origin.baseline,
+            "notes": list(origin.notes),
+        }
+    if settings.reweighted or settings.tune_on:
+        points = (point for point in result.points if point.kind != "ks")
+        described["points"] = {
+            str(point): _point(result.points[point], settings) for point in points
+        }
+    return described
+
+
+def _metrics(outcome: Outcome) -> dict[str, Any]:
+    """The overall results again, keyed by name, because DVC's metrics skip arrays."""
+    titles = result_titles(outcome)
+    names = [
+        name
+        for name in outcome.names
+        if not name.field and name.about.better and not name.about.is_count
+    ]
+    return {
+        titles[id(result)]: {str(name): strict(result.values[name]) for name in names}
+        for result in outcome.results
+        if not result.is_slice
+    }
+
+
+def as_object(outcome: Outcome) -> dict[str, Any]:
+    columns = [(str(name), name) for name in outcome.names]
+    return {
+        "schema": SCHEMA,
+        "version": VERSION,
+        "passed": outcome.passed,
+        "settings": _settings(outcome.settings),
+        "results": [_result(result, columns, outcome.settings) for result in outcome.results],
+        "metrics": _metrics(outcome),
+        "checks": [
+            {
+                "check": check.gate,
+                "kind": "require" if check.requirement else "no-regression",
+                "name": str(check.name),
+                **dict(zip(IDENTITY, check.result.identity, strict=True)),
+                "value": strict(check.value),
+                "bound": strict(check.bound),
+                **(
+                    {}
+                    if check.requirement
+                    else {"p_holm": strict(check.result.values[check.name.with_field("p_holm")])}
+                ),
+                "passed": check.passed,
+            }
+            for check in outcome.checks
+        ],
+        "warnings": [
+            {
+                "code": code,
+                "message": message,
+                **dict(zip(IDENTITY, about or (file, None, None, None), strict=True)),
+            }
+            for code, message, file, about in outcome.warnings
+        ],
+        "errors": [{"file": error.file, "message": str(error)} for error in outcome.errors],
+    }
+
+
+def render(outcome: Outcome, digits: int) -> str:
+    return json.dumps(as_object(outcome), indent=2, allow_nan=False, ensure_ascii=False) + "\n"

@@ -1,0 +1,147 @@
+"""The whole report for people, as a list of sections."""
+
+from collections.abc import Sequence
+from math import isnan
+
+from rocpr_cli.analysis import gates
+from rocpr_cli.analysis.needs import compared
+from rocpr_cli.analysis.outcome import Outcome
+from rocpr_cli.analysis.result import Result
+from rocpr_cli.render import summary, words
+from rocpr_cli.render.document import Cell, Grid, Section, Tone
+from rocpr_cli.render.rankings import ALL_LISTED, Lister
+from rocpr_cli.spec.errors import listing, plural
+from rocpr_cli.spec.names import Name
+
+_TONES: dict[str, Tone] = {gates.BETTER: "good", gates.WORSE: "bad", gates.UNDEFINED: "bad"}
+_SLICED_MODELS = 8
+
+
+def result_sections(outcome: Outcome, digits: int, most: int) -> list[Section]:
+    """`most` limits the rows of any one grid."""
+    models = [result for result in outcome.results if not result.is_slice]
+    if not models:
+        return []
+    lister = Lister(outcome, digits, most)
+    sections = [
+        summary.single(models[0], outcome, digits)
+        if len(models) == 1
+        else lister.leaderboard(models)
+    ]
+    sliced: list[tuple[Result, list[Result]]] = []
+    for result in outcome.results:
+        if result.is_slice:
+            sliced[-1][1].append(result)
+        else:
+            sliced.append((result, []))
+    sliced = [(model, slices) for model, slices in sliced if slices]
+    shown = sorted(sliced, key=lambda pair: pair[0].totals is not None)[: min(_SLICED_MODELS, most)]
+    sections += [lister.slices(model, slices, len(models) == 1) for model, slices in shown]
+    if len(shown) < len(sliced):
+        sections.append(
+            Section(
+                "",
+                [f"The slices of {len(sliced) - len(shown):,} more are not shown; {ALL_LISTED}."],
+                [],
+            )
+        )
+    if outcome.settings.compares:
+        sections.append(_comparison(outcome, digits, most))
+    return [section.safe() for section in sections]
+
+
+def result_titles(outcome: Outcome) -> dict[int, str]:
+    titles, is_only_model = (
+        words.Titles(outcome.results),
+        sum(not r.is_slice for r in outcome.results) == 1,
+    )
+    return {id(result): titles.full(result.identity, is_only_model) for result in outcome.results}
+
+
+def _comparison(outcome: Outcome, digits: int, most: int) -> Section:
+    settings, results = outcome.settings, outcome.results
+    is_tested, is_single = settings.interval != "none", len(results) == 1
+    header = ["Baseline", "Change", *[summary.interval_title(settings), "p", ""] * is_tested]
+    worded = frozenset([len(header)] * is_tested)
+
+    def row(title: str, result: Result, name: Name) -> list[Cell]:
+        cells = [
+            Cell(title),
+            *(Cell(words.value(result, name.with_field(f), digits)) for f in ("baseline", "delta")),
+        ]
+        if is_tested:
+            verdict = gates.verdict(result, name, settings)
+            cells.append(Cell(words.span(result, name, digits, ("delta_low", "delta_high")), "dim"))
+            cells += [
+                Cell(words.value(result, name.with_field("p_holm"), digits)),
+                Cell(verdict, _TONES.get(verdict, "")),
+            ]
+        return cells
+
+    title = f"Against the baseline: {listing(dict.fromkeys(r.origin.baseline or '' for r in results if r.totals), 2)}"
+    if is_single:
+        rows = [row(summary.name_title(name), results[0], name) for name in compared(settings)]
+        return Section(title, [], [Grid(["", *header], rows, 1, worded)])
+    titles, grids = result_titles(outcome), []
+    for name in compared(settings):
+        shown = results if len(results) <= most else _most_telling(results, name, outcome)[:most]
+        rows = [row(titles[id(result)], result, name) for result in shown]
+        grids.append(Grid([summary.name_title(name), *header], rows, 1, worded))
+    footer = (
+        "p is Holm-adjusted over each measure's comparisons; the intervals are not." * is_tested
+    )
+    if len(results) > most:
+        footer += f" The {most} worst of {len(results):,} are shown; {ALL_LISTED}."
+    return Section(title, [], grids, footer.strip())
+
+
+def _most_telling(results: Sequence[Result], name: Name, outcome: Outcome) -> list[Result]:
+    def key(result: Result) -> tuple[bool, bool, bool, float]:
+        gain = result.values[name.with_field("delta")] * (name.about.better or 1)
+        is_worse = (
+            outcome.settings.interval != "none"
+            and gates.verdict(result, name, outcome.settings) == gates.WORSE
+        )
+        return not is_worse, result.is_slice, isnan(gain), 0 if isnan(gain) else gain
+
+    return sorted(results, key=key)
+
+
+def check_section(outcome: Outcome, digits: int, most: int) -> list[Section]:
+    if not outcome.checks:
+        return []
+    checks, titles = sorted(outcome.checks, key=lambda check: check.passed), result_titles(outcome)
+    failed, has_subjects = sum(not check.passed for check in checks), len(outcome.results) > 1
+    rows = [
+        [
+            Cell("pass", "good") if check.passed else Cell("FAIL", "bad"),
+            Cell(check.gate),
+            *[Cell(titles[id(check.result)])] * has_subjects,
+            Cell(words.check_value(check, digits), "" if check.passed else "bad"),
+        ]
+        for check in checks[:most]
+    ]
+    title = (
+        f"{failed:,} of {plural(len(checks), 'check')} failed"
+        if failed
+        else f"{plural(len(checks), 'check')} passed"
+    )
+    footer = (
+        f"{len(checks) - most:,} more are not shown; -f json and -f junit list all."
+        if len(checks) > most
+        else ""
+    )
+    grid = Grid(["", "Check", *["Result"] * has_subjects, "Value"], rows, 2 + has_subjects)
+    return [Section(title, [], [grid], footer).safe()]
+
+
+def error_section(outcome: Outcome, most: int) -> list[Section]:
+    if not outcome.errors:
+        return []
+    footer = (
+        f"{len(outcome.errors) - most:,} more; -f json lists all."
+        if len(outcome.errors) > most
+        else ""
+    )
+    title = f"{plural(len(outcome.errors), 'file')} could not be scored"
+    return [Section(title, [str(error) for error in outcome.errors[:most]], [], footer).safe()]
