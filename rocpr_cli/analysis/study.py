@@ -1,7 +1,7 @@
 """From one data set to its results."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from itertools import groupby, repeat
 from math import isnan

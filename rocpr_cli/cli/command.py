@@ -121,11 +121,11 @@ def _tell(outcome: Outcome, outputs: Outputs) -> None:
     # A table on the same screen has shown the failures already.
     failed = [check for check in outcome.checks if not check.passed]
     if failed and not (outputs.format == "table" and sys.stdout.isatty()):
-        from rocpr_cli.render.sections import result_titles
-
-        titles = result_titles(outcome)
+        titles = words.Titles(outcome.results)
         for check in failed[:_MOST_FAILURES]:
-            subject = f" on {titles[id(check.result)]}" if len(outcome.results) > 1 else ""
+            subject = (
+                f" on {titles.full(check.result.identity)}" if len(outcome.results) > 1 else ""
+            )
             say("failed", f"{check.gate}{subject}: {words.check_value(check, outputs.digits)}")
         if len(failed) > _MOST_FAILURES:
             say("failed", f"{len(failed) - _MOST_FAILURES:,} more checks")

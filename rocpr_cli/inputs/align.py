@@ -203,7 +203,7 @@ def _class_numbers(view: View, label: Ref, numbers: dict[object, int]) -> Array:
     values, codes = view.coded(label)
     keys = [class_key(value) for value in values]
     meanings = [
-        key if polarity(key) is None or key == "-1" and "0" in keys else polarity(key)
+        key if polarity(key) is None or (key == "-1" and "0" in keys) else polarity(key)
         for key in keys
     ]
     return np.array(  # type: ignore[no-any-return]

@@ -124,7 +124,7 @@ class Decoder:
             for value, size in zip(values, sizes, strict=True)
         ]
         census = self.seen.classes[label] = {}
-        for key, value, size in zip(keys, values, sizes, strict=True):  # noqa: B020
+        for key, value, size in zip(keys, values, sizes, strict=True):
             if key is not None:
                 add_census(census, {key: Found(value, int(size))})
         return keys, codes, sizes

@@ -8,7 +8,7 @@ from typing import Any
 from rocpr_cli.analysis.needs import AT_EACH_POINT, CELLS
 from rocpr_cli.analysis.outcome import Outcome
 from rocpr_cli.analysis.result import Operating, Result
-from rocpr_cli.render.sections import result_titles
+from rocpr_cli.render import words
 from rocpr_cli.spec.measures import IDENTITY
 from rocpr_cli.spec.names import Name
 from rocpr_cli.spec.settings import Settings
@@ -77,29 +77,24 @@ def _result(
 
 def _metrics(outcome: Outcome) -> dict[str, Any]:
     """The overall results again, keyed by name, because DVC's metrics skip arrays."""
-    titles = result_titles(outcome)
+    titles = words.Titles(outcome.results)
     names = [
         name
         for name in outcome.names
         if not name.field and name.about.better and not name.about.is_count
     ]
     return {
-        titles[id(result)]: {str(name): strict(result.values[name]) for name in names}
+        titles.full(result.identity): {str(name): strict(result.values[name]) for name in names}
         for result in outcome.results
         if not result.is_slice
     }
 
 
-def as_object(outcome: Outcome) -> dict[str, Any]:
-    columns = [(str(name), name) for name in outcome.names]
-    return {
-        "schema": SCHEMA,
-        "version": VERSION,
-        "passed": outcome.passed,
-        "settings": _settings(outcome.settings),
-        "results": [_result(result, columns, outcome.settings) for result in outcome.results],
-        "metrics": _metrics(outcome),
-        "checks": [
+def checks(outcome: Outcome) -> list[dict[str, Any]]:
+    described = []
+    for check in outcome.checks:
+        p_holm = check.name.with_field("p_holm")
+        described.append(
             {
                 "check": check.gate,
                 "kind": "require" if check.requirement else "no-regression",
@@ -107,26 +102,39 @@ def as_object(outcome: Outcome) -> dict[str, Any]:
                 **dict(zip(IDENTITY, check.result.identity, strict=True)),
                 "value": strict(check.value),
                 "bound": strict(check.bound),
-                **(
-                    {}
-                    if check.requirement
-                    else {"p_holm": strict(check.result.values[check.name.with_field("p_holm")])}
-                ),
+                **({} if check.requirement else {"p_holm": strict(check.result.values[p_holm])}),
                 "passed": check.passed,
             }
-            for check in outcome.checks
-        ],
-        "warnings": [
-            {
-                "code": code,
-                "message": message,
-                **dict(zip(IDENTITY, about or (file, None, None, None), strict=True)),
-            }
-            for code, message, file, about in outcome.warnings
-        ],
-        "errors": [{"file": error.file, "message": str(error)} for error in outcome.errors],
-    }
+        )
+    return described
+
+
+def warnings(outcome: Outcome) -> list[dict[str, Any]]:
+    return [
+        {
+            "code": code,
+            "message": message,
+            **dict(zip(IDENTITY, about or (file, None, None, None), strict=True)),
+        }
+        for code, message, file, about in outcome.warnings
+    ]
+
+
+def errors(outcome: Outcome) -> list[dict[str, Any]]:
+    return [{"file": error.file, "message": str(error)} for error in outcome.errors]
 
 
 def render(outcome: Outcome, digits: int) -> str:
-    return json.dumps(as_object(outcome), indent=2, allow_nan=False, ensure_ascii=False) + "\n"
+    columns = [(str(name), name) for name in outcome.names]
+    report = {
+        "schema": SCHEMA,
+        "version": VERSION,
+        "passed": outcome.passed,
+        "settings": _settings(outcome.settings),
+        "results": [_result(result, columns, outcome.settings) for result in outcome.results],
+        "metrics": _metrics(outcome),
+        "checks": checks(outcome),
+        "warnings": warnings(outcome),
+        "errors": errors(outcome),
+    }
+    return json.dumps(report, indent=2, allow_nan=False, ensure_ascii=False) + "\n"

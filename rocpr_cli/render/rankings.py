@@ -165,7 +165,7 @@ class Lister:
         )
         return Section(f"{heading}, ranked by AUC", lines, grids, footer)
 
-    def slices(self, model: Result, slices: Sequence[Result], is_only_model: bool) -> Section:
+    def slices(self, model: Result, slices: Sequence[Result]) -> Section:
         ranked = by_auc(slices, best_first=False)
         defined = [result for result in ranked if not isnan(result.values[AUC])]
         undefined = ranked[len(defined) :]
@@ -203,7 +203,7 @@ class Lister:
         )
         if unshown := len(slices) - sum(result is not None for result in shown):
             notes.append(f"{unshown:,} slices are not shown; {ALL_LISTED}.")
-        subject = "" if is_only_model else f"{self.titles.model(model.identity)}: "
+        subject = "" if self.titles.is_only_model else f"{self.titles.model(model.identity)}: "
         return Section(
             f"{subject}{plural(len(slices), 'slice')} by {by}, lowest AUC first",
             [],

@@ -36,7 +36,7 @@ def result_sections(outcome: Outcome, digits: int, most: int) -> list[Section]:
             sliced.append((result, []))
     sliced = [(model, slices) for model, slices in sliced if slices]
     shown = sorted(sliced, key=lambda pair: pair[0].totals is not None)[: min(_SLICED_MODELS, most)]
-    sections += [lister.slices(model, slices, len(models) == 1) for model, slices in shown]
+    sections += [lister.slices(model, slices) for model, slices in shown]
     if len(shown) < len(sliced):
         sections.append(
             Section(
@@ -48,14 +48,6 @@ def result_sections(outcome: Outcome, digits: int, most: int) -> list[Section]:
     if outcome.settings.compares:
         sections.append(_comparison(outcome, digits, most))
     return [section.safe() for section in sections]
-
-
-def result_titles(outcome: Outcome) -> dict[int, str]:
-    titles, is_only_model = (
-        words.Titles(outcome.results),
-        sum(not r.is_slice for r in outcome.results) == 1,
-    )
-    return {id(result): titles.full(result.identity, is_only_model) for result in outcome.results}
 
 
 def _comparison(outcome: Outcome, digits: int, most: int) -> Section:
@@ -82,10 +74,10 @@ def _comparison(outcome: Outcome, digits: int, most: int) -> Section:
     if is_single:
         rows = [row(summary.name_title(name), results[0], name) for name in compared(settings)]
         return Section(title, [], [Grid(["", *header], rows, 1, worded)])
-    titles, grids = result_titles(outcome), []
+    titles, grids = words.Titles(outcome.results), []
     for name in compared(settings):
         shown = results if len(results) <= most else _most_telling(results, name, outcome)[:most]
-        rows = [row(titles[id(result)], result, name) for result in shown]
+        rows = [row(titles.full(result.identity), result, name) for result in shown]
         grids.append(Grid([summary.name_title(name), *header], rows, 1, worded))
     footer = (
         "p is Holm-adjusted over each measure's comparisons; the intervals are not." * is_tested
@@ -110,13 +102,16 @@ def _most_telling(results: Sequence[Result], name: Name, outcome: Outcome) -> li
 def check_section(outcome: Outcome, digits: int, most: int) -> list[Section]:
     if not outcome.checks:
         return []
-    checks, titles = sorted(outcome.checks, key=lambda check: check.passed), result_titles(outcome)
+    checks, titles = (
+        sorted(outcome.checks, key=lambda check: check.passed),
+        words.Titles(outcome.results),
+    )
     failed, has_subjects = sum(not check.passed for check in checks), len(outcome.results) > 1
     rows = [
         [
             Cell("pass", "good") if check.passed else Cell("FAIL", "bad"),
             Cell(check.gate),
-            *[Cell(titles[id(check.result)])] * has_subjects,
+            *[Cell(titles.full(check.result.identity))] * has_subjects,
             Cell(words.check_value(check, digits), "" if check.passed else "bad"),
         ]
         for check in checks[:most]

@@ -156,9 +156,11 @@ class Titles:
         }
         self.names_scores = (
             len(models) > len(files)
-            or not self.files
-            and not any(r.origin.is_one_of_classes for r in results)
+            or (not self.files
+            and not any(r.origin.is_one_of_classes for r in results))
         )
+        self.is_only_model = sum(not result.is_slice for result in results) == 1
+        self.is_sliced = any(result.is_slice for result in results)
         self.by_class = {r.identity.file for r in results if r.origin.is_one_of_classes}
 
     def model(self, identity: Identity) -> str:
@@ -167,10 +169,13 @@ class Titles:
         parts.append(identity.class_name if identity.file in self.by_class else "")
         return ": ".join(filter(None, parts)) or identity.score
 
-    def full(self, identity: Identity, is_only_model: bool) -> str:
-        if is_only_model:
+    def full(self, identity: Identity) -> str:
+        if self.is_only_model:
             return identity.group
         return self.model(identity) + ("" if identity.group == OVERALL else f": {identity.group}")
+
+    def curve(self, identity: Identity) -> str:
+        return self.full(identity) if self.is_sliced else self.model(identity)
 
 
 def _shorten(paths: list[str]) -> list[str]:
@@ -189,12 +194,12 @@ def _shorten(paths: list[str]) -> list[str]:
 
 def notice_lines(notices: Sequence[Notice], results: Sequence[Result], most: int = 3) -> list[str]:
     """One line a warning, naming its subject where there are several, and few of each kind."""
-    titles, is_only_model = Titles(results), sum(not result.is_slice for result in results) == 1
+    titles = Titles(results)
     subjects: dict[tuple[str, str], list[str]] = {}
     for code, message, file, about in notices:
         subject = titles.files.get(file or "", "")
-        if about is not None and not (is_only_model and about.group == OVERALL):
-            subject = titles.full(about, is_only_model)
+        if about is not None and not (titles.is_only_model and about.group == OVERALL):
+            subject = titles.full(about)
         subjects.setdefault((code, message), []).append(subject)
     lines: dict[str, list[str]] = {}
     unshown: dict[str, int] = {}
