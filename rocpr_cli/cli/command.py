@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 from rocpr_cli.analysis.needs import Needs, explorer_names, figure_names
 from rocpr_cli.analysis.outcome import Outcome
 from rocpr_cli.analysis.run import run
-from rocpr_cli.cli.console import Bars, say, stderr_is_terminal, stdout_console
+from rocpr_cli.cli.console import Bars, say, stderr_is_terminal, stdout_console, write_stdout
 from rocpr_cli.cli.outputs import Outputs
 from rocpr_cli.engines.opening import data_sets, input_files
 from rocpr_cli.render import formats, words
@@ -96,7 +96,9 @@ def _print(outcome: Outcome, outputs: Outputs) -> None:
     if outputs.format is None:
         from rocpr_cli.render.rows import printed
 
-        sys.stdout.write(printed(outcome, outputs.printed))
+        write_stdout(
+            printed(outcome, outputs.printed).encode(sys.stdout.encoding, "backslashreplace")
+        )
     elif outputs.format == "table":
         from rocpr_cli.render.terminal import print_report
 
@@ -107,7 +109,7 @@ def _print(outcome: Outcome, outputs: Outputs) -> None:
 
             print_curves(outcome, console, outputs.digits)
     else:
-        _write_report(outcome, outputs.format, outputs.digits, sys.stdout.buffer)
+        write_stdout(formats.encode(formats.render(outcome, outputs.format, outputs.digits)))
 
 
 def _tell(outcome: Outcome, outputs: Outputs) -> None:

@@ -34,6 +34,12 @@ def say(kind: str, message: str) -> None:
         print(line, file=sys.stderr, flush=True)
 
 
+def write_stdout(data: bytes) -> None:
+    left = memoryview(data)
+    while left:  # an unbuffered stdout may take only part
+        left = left[sys.stdout.buffer.write(left) :]
+
+
 def stdout_console() -> Any:
     from rich.console import Console
 

@@ -95,6 +95,9 @@ def run() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()
     gc.set_threshold(50_000)
+    # Once a block this large has been freed, glibc keeps freed memory for reuse, where it would
+    # otherwise hand every band's arrays back to the system and fault them in again.
+    bytes(16 << 20)
     signal.signal(signal.SIGTERM, _terminate)
     if sys.stdout is None:
         sys.exit(PIPE_CLOSED)

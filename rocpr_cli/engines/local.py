@@ -108,7 +108,7 @@ class Engine:
                 advance(size)
         purpose = "matching rows with --truth or --baseline"
         self.budget.reserve(table.title, purpose, held, is_partial=True)
-        return Stack(blocks)
+        return Stack(blocks, self.budget.threads)
 
 
 def _cost(stack: Stack) -> int:

@@ -92,15 +92,22 @@ def coded(array: Arrow) -> Coded:
     return Coded([*values, ""] if array.null_count else values, codes)
 
 
+def text_bytes(array: Arrow) -> tuple[Array, Array]:
+    """Where each text starts and the last one ends, and the bytes that those offsets index."""
+    _, offsets, data = array.buffers()
+    width = np.int64 if pa.types.is_large_string(array.type) else np.int32
+    ends = np.frombuffer(offsets, width, array.offset + len(array) + 1)[array.offset :]
+    return ends, np.frombuffer(data or b"", np.uint8)
+
+
 def _one_byte_codes(array: Arrow) -> Coded | None:
     """Labels such as 0 and 1 are their own codes, which saves hashing every row."""
     if not len(array):
         return None
-    _, offset_buffer, data = array.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int32, array.offset + len(array) + 1)[array.offset :]
+    offsets, data = text_bytes(array)
     if offsets[-1] - offsets[0] != len(array) or (offsets[1:] == offsets[:-1]).any():
         return None
-    letters = np.frombuffer(data, np.uint8, len(array), int(offsets[0]))
+    letters = data[offsets[0] : offsets[-1]]
     lowest, highest = int(letters.min()), int(letters.max())
     if highest > 127:
         return None

@@ -23,7 +23,40 @@ class Family(NamedTuple):
 # Kept apart, so that a third word such as the `n` among `t` and `f` is never taken for a synonym.
 FAMILIES = [
     Family(*(frozenset(side.split(",")) for side in pair.split("/")))
-    for pair in ["1/0", "1/-1", "true,t/false,f", "yes,y/no,n", "positive,pos,+/negative,neg,-", "case,cases/control,controls", "target,tgt/nontarget,non-target,non_target", "present/absent", "是/否", "陽性,阳性,陽,阳/陰性,阴性,陰,阴", "真/假,偽", "正/負,负", "有/無,无", "はい/いいえ", "wahr/falsch", "vrai/faux", "verdadero,verdadeiro,vero/falso", "waar/onwaar", "sant,sann,sand/falskt,usann,falsk", "tosi/epätosi", "prawda/fałsz", "pravda/nepravda", "igaz/hamis", "doğru,dogru/yanliş,yanlış", "истина/ложь", "ja/nein,nee,nej", "oui/non", "sí,si,sì/no", "sim/não", "да/нет", "positiv/negativ", "positivo/negativo"]
+    for pair in [
+        "1/0",
+        "1/-1",
+        "true,t/false,f",
+        "yes,y/no,n",
+        "positive,pos,+/negative,neg,-",
+        "case,cases/control,controls",
+        "target,tgt/nontarget,non-target,non_target",
+        "present/absent",
+        "是/否",
+        "陽性,阳性,陽,阳/陰性,阴性,陰,阴",
+        "真/假,偽",
+        "正/負,负",
+        "有/無,无",
+        "はい/いいえ",
+        "wahr/falsch",
+        "vrai/faux",
+        "verdadero,verdadeiro,vero/falso",
+        "waar/onwaar",
+        "sant,sann,sand/falskt,usann,falsk",
+        "tosi/epätosi",
+        "prawda/fałsz",
+        "pravda/nepravda",
+        "igaz/hamis",
+        "doğru,dogru/yanliş,yanlış",
+        "истина/ложь",
+        "ja/nein,nee,nej",
+        "oui/non",
+        "sí,si,sì/no",
+        "sim/não",
+        "да/нет",
+        "positiv/negativ",
+        "positivo/negativo",
+    ]
 ]
 
 

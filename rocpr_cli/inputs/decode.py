@@ -92,7 +92,7 @@ class Decoder:
     def _amounts(self, ref: Ref | None) -> Array | None:
         if ref is None:
             return None
-        values, index = self.view.numbers(ref).values, self.view.sources[ref.origin].index
+        values, index = self.view.numbers(ref).values, self.view.sources[ref.origin].rows
         if index is not None:
             values = np.where(index < 0, 1.0, values)  # such a row is about to be dropped
         is_valid, rule = (values >= 0) & (values < np.inf), "a weight: a finite number, 0 or more"

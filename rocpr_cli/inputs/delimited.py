@@ -28,6 +28,7 @@ _EXCEL_HINT = re.compile(r'\ufeff?"?sep=(.)"?[,;\t ]*[\r\n]', re.IGNORECASE)
 _NULLS = ["", "NA", "N/A", "n/a", "null", "NULL", "None", "?", "#N/A"]
 _RARELY_QUOTED = "\t|"
 _CODED = pa.dictionary(pa.int32(), pa.string())
+_ENDS_RULER = np.array([chr(code) in "-=:" for code in range(256)])
 
 
 def _lines_of(data: bytes) -> list[str]:
@@ -97,12 +98,12 @@ class DelimitedTable(LinedTable):
     def _rows(self, records: Iterator[Record], offset: int) -> Iterator[Record]:
         """The records that are data. Their lines count from `offset`."""
         width = len(self.columns)
-        firsts = {cells[0] for cells in self.layout.skipped} | {""}
+        odd_starts = {cells[0] for cells in self.layout.skipped}
         for line, cells in records:
-            if len(cells) == width and cells[0].strip(" \t\ufeff-=:+") not in firsts:
-                if cells[0].strip() not in firsts:
-                    yield Record(line, cells)
-                    continue
+            first = cells[0].strip(" \t\ufeff\x1a") if len(cells) == width else ""
+            if first.strip("-=:+") and first not in odd_starts:
+                yield Record(line, cells)
+                continue
             try:
                 row = self.layout.row(cells)
             except ValueError as misfit:
@@ -181,12 +182,13 @@ class DelimitedTable(LinedTable):
         self, data: bytes, cells: dict[str, Arrow], converted: list[str]
     ) -> bool:
         """Whether an empty row or a repeated header may have passed for a row of data."""
-        positions = {name: self.columns.index(name) for name in cells}
-        for name in converted:
-            above = [
-                row[positions[name]] for row in self.layout.skipped if len(row) > positions[name]
-            ]
-            if not cells[name].null_count and not any(map(looks_numeric, above)):
+        for name, array in cells.items():
+            position = self.columns.index(name)
+            above = [row[position] for row in self.layout.skipped if len(row) > position]
+            if name not in converted:
+                if not _may_hold(array, above):
+                    return False
+            elif not array.null_count and not any(map(looks_numeric, above)):
                 return False  # every row has a number there, and no odd line does
         if any(max(row, key=len).encode(errors="replace") in data for row in self.layout.skipped):
             return True
@@ -210,6 +212,19 @@ class DelimitedTable(LinedTable):
         records = self.dialect.records(_lines_of(self.text.read(offset, size)))
         line = next(islice(self._rows(records, offset), row, None)).line
         return f"line {self.text.line_at(offset) + line}"
+
+
+def _may_hold(array: Arrow, texts: list[str]) -> bool:
+    """Whether a cell may be blank, padded, a ruler or one of the texts, going by its ends."""
+    offsets, letters = arrays.text_bytes(array.dictionary if array.type == _CODED else array)
+    lengths = np.diff(offsets)
+    if not len(lengths) or not lengths.all():
+        return True
+    firsts, lasts = letters[offsets[:-1]], letters[offsets[1:] - 1]
+    is_odd = (firsts <= ord(" ")) | (firsts == 0xEF) | (lasts <= ord(" ")) | _ENDS_RULER[lasts]
+    for text in filter(None, (text.encode(errors="replace") for text in texts)):
+        is_odd |= (lengths == len(text)) & (firsts == text[0]) & (lasts == text[-1])
+    return bool(is_odd.any())
 
 
 def _may_have_rounded(data: bytes, columns: list[Arrow]) -> bool:

@@ -4,7 +4,8 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from io import StringIO
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from rocpr_cli.inputs import limits
@@ -13,7 +14,6 @@ from rocpr_cli.inputs.numbers import looks_numeric
 
 _CANDIDATES = ("\t", ";", "|", ",", " ")  # a comma or a space is the likeliest to be in a cell
 _TITLES = {"\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _QUOTED = rb'("(?:[^"]++|"")*+")'
 _TRIAL_RECORDS = 40
 
@@ -68,7 +68,7 @@ ONE_COLUMN = Dialect("\x1f")
 
 def split_lines(text: str) -> list[str]:
     """At CR, LF or both, and not at the other characters that `str.splitlines` takes for ends."""
-    return _LINE.findall(text)
+    return StringIO(text, newline="").readlines()
 
 
 def dialect_for(delimiter: str, text: str) -> Dialect:
@@ -78,8 +78,8 @@ def dialect_for(delimiter: str, text: str) -> Dialect:
 
 def detect(lines: list[str]) -> Dialect:
     """The delimiter that gives the most rows of one width, and then the most numbers."""
-    body = [line for line in lines[: 50 * _TRIAL_RECORDS] if not is_remark(line)] or lines
-    text = "".join(body[: 4 * _TRIAL_RECORDS])
+    body = list(islice(filterfalse(is_remark, lines), 4 * _TRIAL_RECORDS)) or lines
+    text = "".join(body)
     dialects = [dialect_for(delimiter, text) for delimiter in _CANDIDATES if delimiter in text]
     if len(dialects) == 1 and dialects[0].delimiter != " ":
         return dialects[0]

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rocpr_cli.inputs.arrays import Array, Arrow, from_numpy, from_texts, texts_of, to_numpy
+from rocpr_cli.inputs.id_numbers import number_ids
 from rocpr_cli.inputs.view import Stack
 from rocpr_cli.spec.errors import InputError, listing, plural, quote
 
@@ -43,34 +44,11 @@ def keyed(title: str, stack: Stack, columns: Sequence[str], kept: Array | None) 
     return Keyed(title, stack, ids, kept)
 
 
-def _as_small_numbers(ids: Arrow, most: int) -> Array | None:
-    """Ids that are plain whole numbers below `most`, and so can index a table without hashing."""
-    if not len(ids) or not pc.all(pc.ascii_is_decimal(ids)).as_py():
-        return None
-    offsets = np.frombuffer(ids.buffers()[1], np.int64, len(ids) + 1, ids.offset * 8)
-    lengths, firsts = np.diff(offsets), np.frombuffer(ids.buffers()[2], np.uint8)[offsets[:-1]]
-    if lengths.max() > 18 or ((firsts == ord("0")) & (lengths > 1)).any():
-        return None
-    numbers = to_numpy(ids.cast(pa.int64()), np.int64)
-    return numbers if numbers.max() < most else None
-
-
-def _numbered(ours: Arrow, theirs: Arrow) -> tuple[Array, Array, int]:
-    """A small number for each id, the same in both files, and a bound on those numbers."""
-    most = 2 * (len(ours) + len(theirs))
-    if (left := _as_small_numbers(ours, most)) is not None:
-        if (right := _as_small_numbers(theirs, most)) is not None:
-            return left, right, int(max(left.max(), right.max())) + 1
-    encoded = pa.concat_arrays([ours, theirs]).dictionary_encode()
-    codes = to_numpy(encoded.indices, np.int32)
-    return codes[: len(ours)], codes[len(ours) :], len(encoded.dictionary)
-
-
 def _positions(side: Keyed, codes: Array, size: int) -> Array:
     """The kept row that has each id, or -1. Repeated ids are refused."""
     rows = side.kept.nonzero()[0]
     positions = np.full(size, -1, np.int64)
-    positions[codes[rows]] = rows
+    positions[codes if len(rows) == len(codes) else codes[rows]] = rows
     if np.count_nonzero(positions >= 0) < len(rows):
         _, firsts, times = np.unique(codes[rows], return_index=True, return_counts=True)
         repeated = np.sort(rows[firsts[times > 1]])
@@ -90,7 +68,7 @@ class Match(NamedTuple):
 
 
 def match(ours: Keyed, theirs: Keyed, drop_missing: bool) -> Match:
-    our_codes, their_codes, size = _numbered(ours.ids, theirs.ids)
+    our_codes, their_codes, size = number_ids(ours.ids, theirs.ids, ours.stack.threads)
     our_rows, their_rows = _positions(ours, our_codes, size), _positions(theirs, their_codes, size)
     partner = their_rows[our_codes]
     kept, is_answered = ours.kept, our_rows >= 0

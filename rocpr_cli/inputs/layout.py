@@ -69,20 +69,28 @@ class _Survey:
         body = [cells for cells in late if any(map(looks_numeric, cells))] or late
         self.width = Counter(map(len, body)).most_common(1)[0][0]
         body = [cells for cells in body if len(cells) == self.width]
-        self.rows = rows
+        self.rows = rows[:_LEAD_RECORDS]
+        self._columns: dict[int, list[str | None]] = {}
         self.numeric = [
             index for index, cells in enumerate(zip(*body, strict=True)) if _mostly_numbers(cells)
         ]
 
     def recurs(self, cells: list[str], index: int) -> bool:
         """Whether a cell's text is also a value of its column in some other kind of row."""
-        text = cells[index].strip().casefold()
-        return any(
-            len(other) == self.width and other[index].strip().casefold() == text
-            and any(looks_numeric(other[position]) for position in self.numeric)
-            for other in self.rows[:_LEAD_RECORDS]
-            if other != cells
-        )  # fmt: skip
+        if index not in self._columns:
+            self._columns[index] = [
+                row[index].strip().casefold() if len(row) == self.width else None
+                for row in self.rows
+            ]
+        text, column = cells[index].strip().casefold(), self._columns[index]
+        if column.count(text) < 2:
+            return False
+        alike = (
+            row
+            for row, other in zip(self.rows, column, strict=True)
+            if other == text and row != cells
+        )
+        return any(looks_numeric(row[position]) for row in alike for position in self.numeric)
 
     def is_data(self, cells: list[str]) -> bool:
         if len(cells) != self.width or self.known_names(cells):
@@ -195,9 +203,8 @@ def _find_header(
 ) -> int | None:
     lead = rest[:_LEAD_RECORDS]
     if not survey.numeric:
-        known = (i for i in lead if survey.known_names(records[i].cells) > 1)
-        return next(known, rest[0])
-    candidates = []
+        return next((i for i in lead if survey.known_names(records[i].cells) > 1), rest[0])
+    candidates: list[int] = []
     for index in lead:
         cells = records[index].cells
         if survey.is_data(cells) and (candidates or not _is_detail(cells, survey)):

@@ -7,7 +7,39 @@ from rocpr_cli.spec.errors import InputError
 
 # A list of what to leave out, since a shard with an odd name must not be lost in silence.
 _NOT_DATA = frozenset(
-    [".crc", ".md", ".rst", ".png", ".jpg", ".jpeg", ".svg", ".pdf", ".html", ".xml", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".log", ".lock", ".dvc", ".py", ".pyc", ".r", ".sh", ".ipynb", ".pkl", ".pickle", ".joblib", ".pt", ".pth", ".onnx", ".h5", ".safetensors"]
+    [
+        ".crc",
+        ".md",
+        ".rst",
+        ".png",
+        ".jpg",
+        ".jpeg",
+        ".svg",
+        ".pdf",
+        ".html",
+        ".xml",
+        ".yaml",
+        ".yml",
+        ".toml",
+        ".ini",
+        ".cfg",
+        ".log",
+        ".lock",
+        ".dvc",
+        ".py",
+        ".pyc",
+        ".r",
+        ".sh",
+        ".ipynb",
+        ".pkl",
+        ".pickle",
+        ".joblib",
+        ".pt",
+        ".pth",
+        ".onnx",
+        ".h5",
+        ".safetensors",
+    ]
 )
 
 

@@ -13,6 +13,7 @@ from rocpr_cli.inputs.columns import DATA, Ref
 from rocpr_cli.inputs.convert import Numbers
 from rocpr_cli.inputs.table import Block
 from rocpr_cli.spec.errors import InputError
+from rocpr_cli.spec.threads import ordered_map
 
 ABSENT = "\0"  # the text of a cell whose row has no match in that file
 
@@ -20,8 +21,8 @@ ABSENT = "\0"  # the text of a cell whose row has no match in that file
 class Stack:
     """All the blocks of a table, read as one. Conversions are kept, since a batch repeats them."""
 
-    def __init__(self, blocks: Sequence[Block]) -> None:
-        self.blocks = blocks
+    def __init__(self, blocks: Sequence[Block], threads: int = 1) -> None:
+        self.blocks, self.threads = blocks, threads
         self._starts = [0, *accumulate(block.rows for block in blocks)]
         self.rows = self._starts[-1]
         self._coded: dict[str, Coded] = {}
@@ -55,7 +56,8 @@ class Stack:
         return self._numbers[column, element]
 
     def text(self, column: str) -> Arrow:
-        return pa.concat_arrays([from_texts([]), *(block.text(column) for block in self.blocks)])
+        parts = ordered_map(lambda block: block.text(column), self.blocks, self.threads)
+        return pa.concat_arrays([from_texts([]), *parts])
 
     def _find(self, row: int) -> tuple[Block, int]:
         index = bisect_right(self._starts, row) - 1
@@ -72,7 +74,7 @@ class Stack:
 
 class Aligned(NamedTuple):
     cells: Block | Stack
-    index: Array | None = None  # each row's position in `cells`; -1 where it has none
+    rows: Array | None = None  # each row's position in `cells`; -1 where it has none
 
 
 class View:

@@ -34,12 +34,52 @@ _WORD = re.compile(r"[A-Z]+(?![^\W\d_A-Z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 
 PROBABILITY = frozenset(("p", "prob", "confidence", "pred"))
 _SCORE = frozenset(
-    ["score", "prob", "confidence", "risk", "logit", "likelihood", "margin", "decision", "similarity", "propensity"]
+    [
+        "score",
+        "prob",
+        "confidence",
+        "risk",
+        "logit",
+        "likelihood",
+        "margin",
+        "decision",
+        "similarity",
+        "propensity",
+    ]
 )
 _FILLER = frozenset(("y", "class", "label", "value", "of", "is", "ground", "test", "val"))
 _LABEL = frozenset(("label", "target", "class", "outcome", "y"))
 _BOOKKEEPING = frozenset(
-    ["id", "fold", "split", "repeat", "seed", "epoch", "cycle", "weight", "w", "count", "n", "freq", "frequency", "threshold", "cutoff", "loss", "std", "sd", "se", "var", "error", "time", "timestamp", "date", "ms", "rank", "version", "name"]
+    [
+        "id",
+        "fold",
+        "split",
+        "repeat",
+        "seed",
+        "epoch",
+        "cycle",
+        "weight",
+        "w",
+        "count",
+        "n",
+        "freq",
+        "frequency",
+        "threshold",
+        "cutoff",
+        "loss",
+        "std",
+        "sd",
+        "se",
+        "var",
+        "error",
+        "time",
+        "timestamp",
+        "date",
+        "ms",
+        "rank",
+        "version",
+        "name",
+    ]
 )
 
 

@@ -154,10 +154,8 @@ class Titles:
             for r in results
             if not r.origin.is_one_of_classes or not r.totals
         }
-        self.names_scores = (
-            len(models) > len(files)
-            or (not self.files
-            and not any(r.origin.is_one_of_classes for r in results))
+        self.names_scores = len(models) > len(files) or (
+            not self.files and not any(r.origin.is_one_of_classes for r in results)
         )
         self.is_only_model = sum(not result.is_slice for result in results) == 1
         self.is_sliced = any(result.is_slice for result in results)

@@ -45,7 +45,7 @@ class Totals(NamedTuple):
     @property
     def factor(self) -> Number:
         """The scale, ready for floating-point work."""
-        return float(self.scale) if isinstance(self.scale, Fraction) else self.scale
+        return float(self.scale) if type(self.scale) is Fraction else self.scale
 
     @property
     def has_both_classes(self) -> bool:
@@ -53,7 +53,7 @@ class Totals(NamedTuple):
 
 
 def add_up(values: Array) -> Number:
-    return values.sum(-1, keepdims=values.ndim > 1)
+    return np.add.reduce(values, -1, keepdims=values.ndim > 1)
 
 
 def increments(cumulative: Array, start: Number) -> Array:
@@ -140,7 +140,7 @@ class Band:
         rows, start = self.sides[side], self.above[side][which]
         column = rows.column(which)
         if column is None:
-            return end + start
+            return end + start if type(end) is int else end.astype(np.float64) + start
         running = self._running.get(id(column))
         if running is None:
             running = self._running[id(column)] = _running_sum(column)

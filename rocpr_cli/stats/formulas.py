@@ -28,12 +28,6 @@ class Confusion(NamedTuple):
         return self.fp + self.tn
 
 
-def confusion(tp: Number, fp: Number, totals: Totals) -> Confusion:
-    """The matrix on the reported scale, from the flagged mass of each class."""
-    factor = totals.factor
-    return Confusion(tp, fp * factor, totals.pos.mass - tp, (totals.neg.mass - fp) * factor)
-
-
 def ratio(top: Number, bottom: Number) -> Number:
     if isinstance(bottom, np.ndarray) or isinstance(top, np.ndarray):
         with np.errstate(all="ignore"):
@@ -76,9 +70,11 @@ _SCALE_FREE = frozenset(
 
 
 def at_point(measure: str, tp: Number, fp: Number, totals: Totals) -> Number:
-    if totals.rescaled and measure in _SCALE_FREE:
-        totals = totals._replace(scale=1)
-    return AT_POINT[measure](confusion(tp, fp, totals))
+    """A measure on the reported scale, from the flagged mass of each class."""
+    fn, tn = totals.pos.mass - tp, totals.neg.mass - fp
+    if totals.rescaled and measure not in _SCALE_FREE:
+        fp, tn = fp * totals.factor, tn * totals.factor
+    return AT_POINT[measure](Confusion(tp, fp, fn, tn))
 
 
 _OVER_CURVE: dict[str, Callable[[], Reducer[Any, Number]]] = {

@@ -41,13 +41,18 @@ class Placement(NamedTuple):
     scale: float
 
 
+def _dot(a: Array, b: Array) -> float:
+    # BLAS starts sooner, but splits long sums among its threads, so their last digits would vary.
+    return float(a.dot(b) if len(a) < 4096 else np.einsum("i,i", a, b))
+
+
 def _moments(values: Array, weights: Array) -> Moments:
-    weight = float(weights.sum())
+    weight = float(np.add.reduce(weights))
     if not weight:
         return Moments(0.0, 0.0, 0.0)
-    mean = float(np.einsum("i,i", values, weights)) / weight
+    mean = _dot(values, weights) / weight
     deviations = values - mean
-    return Moments(weight, mean, float(np.einsum("i,i", deviations * weights, deviations)))
+    return Moments(weight, mean, _dot(deviations * weights, deviations))
 
 
 class Influence(Reducer[BandSpread, float]):

@@ -1,0 +1,86 @@
+"""Seeded benchmark files. Run as `python datasets.py FOLDER NAME`, so the timer stays small."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+MILLION = 1_000_000
+
+
+def predictions(rows, prevalence=0.1, seed=0, first_id=0):
+    generator = np.random.default_rng(seed)
+    label = (generator.random(rows) < prevalence).astype(np.int8)
+    score = 1 / (1 + np.exp(1.5 - 1.5 * label - generator.normal(size=rows)))
+    return pl.DataFrame({"id": np.arange(rows) + first_id, "label": label, "score": score})
+
+
+def with_column(frame, name, draw):
+    return frame.with_columns(pl.Series(name, draw(np.random.default_rng(1), len(frame))))
+
+
+def titled(path):
+    with open(path, "wb") as file:
+        file.write(b"Predictions of the spring model\n\n")
+        predictions(10 * MILLION).write_csv(file)
+
+
+def huge(path):
+    with open(path, "wb") as file:
+        for part in range(10):
+            frame = predictions(10 * MILLION, seed=part, first_id=part * 10 * MILLION)
+            frame.write_csv(file, include_header=part == 0)
+
+
+def many_files(path):
+    path.mkdir()
+    for index in range(1000):
+        predictions(1000, seed=index).write_csv(path / f"run{index:04}.csv")
+
+
+def paired(path):
+    frame = with_column(predictions(MILLION), "noise", lambda draw, n: draw.normal(0, 0.05, n))
+    frame.with_columns(old=pl.col("score") + pl.col("noise")).drop("noise").write_csv(path)
+
+
+def submission(path, id_text=pl.col("id")):  # noqa: B008
+    frame = predictions(10 * MILLION).select(id_text.alias("id"), "score")
+    frame.sample(fraction=1, shuffle=True, seed=0).write_csv(path)
+
+
+def truth(path, id_text=pl.col("id")):  # noqa: B008
+    predictions(10 * MILLION).select(id_text.alias("id"), "label").write_csv(path)
+
+
+TEXT_ID = pl.format("user_{}", pl.col("id"))
+WORDS = pl.col("label").replace_strict({0: "negative", 1: "positive"})
+MAKERS = {
+    "1k.csv": lambda path: predictions(1000).write_csv(path),
+    "100k.csv": lambda path: predictions(100_000).write_csv(path),
+    "10m.csv": lambda path: predictions(10 * MILLION).write_csv(path),
+    "10m-balanced.csv": lambda path: predictions(10 * MILLION, 0.5).write_csv(path),
+    "10m-words.csv": lambda path: predictions(10 * MILLION).with_columns(WORDS).write_csv(path),
+    "10m-commas.csv": lambda path: predictions(10 * MILLION).write_csv(
+        path, separator=";", decimal_comma=True
+    ),
+    "10m-title.csv": titled,
+    "10m-submission.csv": submission,
+    "10m-truth.csv": truth,
+    "10m-submission-text.csv": lambda path: submission(path, TEXT_ID),
+    "10m-truth-text.csv": lambda path: truth(path, TEXT_ID),
+    "10m-weights.csv": lambda path: with_column(
+        predictions(10 * MILLION), "weight", lambda draw, n: draw.uniform(0.5, 2, n).round(4)
+    ).write_csv(path),
+    "1m-slices.csv": lambda path: with_column(
+        predictions(MILLION, 0.3), "site", lambda draw, n: draw.integers(10_000, size=n)
+    ).write_csv(path),
+    "1m-paired.csv": paired,
+    "100m.csv": huge,
+    "files": many_files,
+}
+
+if __name__ == "__main__":
+    target = Path(sys.argv[1], sys.argv[2])
+    MAKERS[sys.argv[2]](draft := target.with_suffix(".draft"))
+    draft.rename(target)
