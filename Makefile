@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+
+.PHONY: demo test lint bench coverage clean
+
+demo: .venv/.runtime
+	$(BIN)/rocpr examples/predictions.csv --plot out -o out/report.html
+
+test: .venv/.dev
+	$(BIN)/python -m pytest -n auto --dist loadfile
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# TOPICS picks some of: core input decide compare batch cluster report
+bench: .venv/.bench
+	$(BIN)/python -m compileall -q rocpr_cli
+	$(BIN)/python tests/benchmarks/speed.py $(TOPICS)
+
+coverage: .venv/.dev
+	$(BIN)/python tests/benchmarks/interval_coverage.py
+
+clean:
+	rm -rf .bench out
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+.venv/.dev: pyproject.toml | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install -q -e '.[dev]'
+	touch $@ .venv/.runtime
+
+.venv/.bench: .venv/.dev
+	$(BIN)/python -m pip install -q -e '.[dev,bench]'
+	touch $@

@@ -1,0 +1,71 @@
+"""More than two classes, and more than one label."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import write
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from rocpr_cli import evaluate
+
+NAMES = ["van", "bus", "saab"]
+
+
+def three_classes(rows=150):
+    generator = np.random.default_rng(0)
+    labels = generator.choice(3, rows, p=[0.5, 0.3, 0.2])
+    odds = np.exp(generator.normal(size=(rows, 3)) + 1.5 * np.eye(3)[labels])
+    return labels, odds / odds.sum(1, keepdims=True)
+
+
+def frame_of(labels, scores):
+    return pd.DataFrame({"truth": np.array(NAMES)[labels], **{f"prob_{n}": scores[:, i] for i, n in enumerate(NAMES)}})
+
+
+def expected(indicators, scores):
+    return [
+        np.hstack([metric(indicators, scores, average=kind) for kind in (None, "macro", "weighted")])
+        for metric in (roc_auc_score, average_precision_score)
+    ]
+
+
+def test_each_class_against_the_rest():
+    labels, scores = three_classes()
+    table = evaluate(frame_of(labels, scores)).to_frame()
+    assert list(table["class"]) == [*NAMES, "macro", "weighted"] and table.score[3] == "prob_*"
+    np.testing.assert_allclose([table.auc, table.ap], expected(np.eye(3)[labels], scores), rtol=1e-12)
+    assert list(evaluate(labels, scores).to_frame().auc) == list(table.auc)
+
+
+def test_positive_picks_one_class_and_its_column():
+    labels, scores = three_classes()
+    report = evaluate(frame_of(labels, scores), positive="bus")
+    assert (report["score"], report["auc"]) == ("prob_bus", pytest.approx(roc_auc_score(labels == 1, scores[:, 1])))
+
+
+def test_a_class_with_no_rows_makes_the_averages_undefined(rocpr):
+    labels, scores = three_classes()
+    ran = rocpr(write(frame_of(labels, scores)[labels != 2]), "--print class,auc --require auc>0")
+    assert [auc is None for _, auc in ran.rows] == [False, False, True, True, True]
+    assert ran.status == 1 and "saab" in ran.err
+
+
+def test_several_labels_in_a_truth_file(rocpr):
+    labels, scores = three_classes()
+    indicators = np.eye(3, dtype=int)[labels] | (scores > 0.8)
+    write(pd.DataFrame(indicators, columns=NAMES).rename_axis("id").reset_index()[::-1], "truth.csv")
+    path = write(pd.DataFrame(scores, columns=NAMES).rename_axis("id").reset_index())
+    rows = rocpr(path, "--truth truth.csv --id id --print class,auc,ap").rows
+    assert [row[0] for row in rows] == [*NAMES, "macro", "weighted"]
+    np.testing.assert_allclose(np.array([row[1:] for row in rows]).T, expected(indicators, scores), rtol=1e-12)
+
+
+def test_slices_gates_and_plots_work_on_classes(rocpr):
+    labels, scores = three_classes(600)
+    new = write(frame_of(labels, scores[::-1]).assign(site=np.arange(600) % 2))
+    old = write(frame_of(labels, scores), "old.csv")
+    ran = rocpr(new, "--by site --no-regression auc --plot out -o r.html -f json --baseline", old)
+    order = [(result["class"], result["group"]) for result in ran.json["results"]]
+    assert order == [(c, g) for c in (*NAMES, "macro", "weighted") for g in ("all", "site=0", "site=1")]
+    assert ran.status == 1 and all(check["p_holm"] < 0.05 for check in ran.json["checks"])
+    assert rocpr(old, "--no-regression auc --baseline", old).status == 0

@@ -1,0 +1,127 @@
+"""Gates, pairing and config files."""
+
+import pytest
+from conftest import EXAMPLES, write
+from reference import sample
+
+NEW, OLD = EXAMPLES / "predictions.csv", EXAMPLES / "baseline.csv"
+
+
+@pytest.mark.parametrize(
+    ("gate", "status"),
+    [("auc>=0.7", 0), ("auc>0.7", 1), ("auc <= 70%", 0), ("recall@fpr=0.2>0.5", 0), ("precision@2>=0", 1), ("precision@2<=1", 1)],
+)
+def test_require(rocpr, clean, gate, status):
+    assert rocpr(clean, ["--require", gate]).status == status
+
+
+def test_a_check_shows_enough_digits_to_see_why_it_failed(rocpr):
+    auc = rocpr(NEW, "--print auc").rows[0][0]
+    ran = rocpr(NEW, f"--require auc>={auc + 2e-7:.7f}")
+    shown = next(line for line in ran.out.splitlines() if line.startswith("FAIL")).split()[-1]
+    assert ran.status == 1 and float(shown) < round(auc + 2e-7, 7) and shown in ran.err
+
+
+def test_no_regression_fails_only_on_a_clear_drop(rocpr):
+    worse, better = rocpr(OLD, "--no-regression auc --baseline", NEW), rocpr(NEW, "--no-regression auc --baseline", OLD)
+    assert (worse.status, better.status) == (1, 0) and "worse" in worse.out and "better" in better.out
+    frame = sample(0, 200).assign(old=lambda f: f.score)
+    frame.loc[0, "score"] = 0
+    within_noise = rocpr(write(frame), "--baseline-score old --no-regression auc")
+    assert within_noise.status == 0 and "no clear difference" in within_noise.out
+
+
+def test_lower_is_better_for_losses(rocpr):
+    assert rocpr(NEW, "--no-regression brier --resamples 200 --baseline", OLD).status == 0
+    assert rocpr(OLD, "--no-regression brier --resamples 200 --baseline", NEW).status == 1
+
+
+def test_an_undefined_comparison_fails(rocpr):
+    path = write("label,score,old,g\n1,.9,.8,a\n0,.1,.2,a\n1,.8,.9,a\n0,.2,.1,a\n0,.6,.5,b\n")
+    checks = rocpr(path, "--baseline-score old --by g --no-regression auc -f json").json["checks"]
+    assert [check["passed"] for check in checks] == [True, True, False]
+
+
+def test_holm_spans_files_and_slices(rocpr):
+    rows = rocpr(NEW, NEW, "--by fold --print auc.p,auc.p_holm --baseline", OLD).rows
+    assert len(rows) == 12 and min(rows)[1] == pytest.approx(12 * min(rows)[0])
+
+
+def test_a_bootstrap_too_short_to_reject_is_said(rocpr):
+    assert "--resamples 241" in rocpr(NEW, "--by fold --no-regression f1 --resamples 100 --baseline", OLD).err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("--require acu>0.5", ["acu", "'auc'"]),
+        ("--require auc", ["quotes"]),
+        ("--require auc.lwo>1", ["'low'"]),
+        ("--require file>1", ["text"]),
+        ("--require auc.delta>0", ["--baseline"]),
+        ("--print auc@0.5", ["threshold"]),
+        ("--print pauc", ["pauc@fpr=0.1"]),
+        ("--print j.oob@0.5", ["chosen"]),
+        ("--print auc.low --interval none", ["--interval none"]),
+        ("--at yuoden", ["'youden'"]),
+        ("--at precision=90", ["between 0 and 1"]),
+        ("--at top=0.01", ["top=1%"]),
+        ("--no-regression auc", ["--baseline"]),
+        ("--no-regression threshold --baseline-score b", ["direction"]),
+        ("--print auc -f json", ["--print", "--format"]),
+        ("--shared-threshold", ["--by"]),
+        ("--truth t.csv", ["--id"]),
+        ("--confidence 95", ["between 0 and 1"]),
+        ("--memory 512", ["512M"]),
+        ("--plot-kind all", ["--plot"]),
+        ("-o report.docx", [".json"]),
+        ("--lable x", ["--label"]),
+    ],
+)
+def test_bad_usage_is_refused_before_any_file_is_read(rocpr, arguments, words):
+    assert rocpr("nowhere.csv", arguments).refused(*words)
+
+
+def test_rows_pair_by_id_in_any_order(rocpr):
+    frame = sample(0).assign(id=lambda f: f.index)
+    new, old = write(frame), write(frame.sample(frac=1, random_state=0), "old.csv")
+    assert rocpr(new, "--id id --print auc.delta,auc.p --baseline", old).rows == [[0, 1]]
+    assert rocpr(new, "--baseline", old).refused("line 2", "--id")
+    assert rocpr(new, "--baseline", write(frame[1:], "old.csv")).refused("59", "--id")
+    assert rocpr(new, "--id id --baseline", old).refused("'0'", "--drop-missing")
+    assert rocpr(new, "--id id --drop-missing --print rows,dropped --baseline", old).rows == [[59, 1]]
+    assert rocpr(new, "--id id --baseline", write(frame.assign(label=1 - frame.label), "old.csv")).refused("label")
+
+
+def test_pairing_sorted_labels_by_position_is_warned_of(rocpr):
+    frame = sample(0)
+    assert "sorted" in rocpr(write(frame.sort_values("label")), "--baseline data.csv").err
+    assert "sorted" not in rocpr(write(frame), "--baseline data.csv").err
+
+
+def test_config_paths_are_relative_and_gates_add_up(rocpr):
+    write(OLD.read_text(), "ci/old.csv")
+    config = write('[tool.rocpr]\nbaseline = "old.csv"\nrequire = ["auc>=0.99"]\nat = [0.2, 0.3]\nseed = 4\n', "ci/pyproject.toml")
+    report = rocpr(NEW, "--require ap>0 --at 0.5 -f json --config", config).json
+    assert [(check["check"], check["passed"]) for check in report["checks"]] == [("auc>=0.99", False), ("ap>0", True)]
+    assert (report["settings"]["at"], report["settings"]["seed"]) == (["0.5"], 4)
+    assert report["results"][0]["auc.delta"] > 0
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('requre = ["auc>0"]', ["requre", "'require'"]),
+        ("pool = 1", ["true or false"]),
+        ("seed = [1]", ["--seed"]),
+        ("seed =", ["TOML"]),
+        ("[tool.black]", ["[tool.rocpr]"]),
+    ],
+)
+def test_a_bad_config_is_refused(rocpr, clean, text, words):
+    assert rocpr(clean, "--config", write(text, "c.toml")).refused("c.toml", *words)
+
+
+def test_a_config_is_never_read_unasked(rocpr, clean):
+    write('[tool.rocpr]\nrequire = ["auc>=0.99"]\n', "pyproject.toml")
+    assert rocpr(clean).status == 0

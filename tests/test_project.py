@@ -1,0 +1,114 @@
+"""The layering, the packaging, and the truth of the docs."""
+
+import ast
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+import yaml
+from conftest import EXAMPLES, ROOT
+
+from rocpr_cli.spec.measures import MEASURES
+from rocpr_cli.spec.options import OPTIONS
+
+PACKAGE = ROOT / "rocpr_cli"
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+LEVELS = {"spec": 0, "stats": 1, "inputs": 1, "engines": 2, "analysis": 3, "render": 4, "api": 5, "cli": 5}
+needs_bash = pytest.mark.skipif(os.name != "posix", reason="the examples are written for bash")
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", LEVELS)
+def test_imports_run_one_way(layer):
+    paths = [*(PACKAGE / layer).rglob("*.py"), *PACKAGE.glob(f"{layer}.py")]
+    assert paths
+    for path in paths:
+        for top, *rest in imports_of(path):
+            if top == "rocpr_cli":
+                assert rest[0] == layer or LEVELS[rest[0]] < LEVELS[layer], f"{path} imports {rest[0]}"
+            elif top not in sys.stdlib_module_names:
+                assert layer != "spec" and (layer != "stats" or top == "numpy"), f"{path} imports {top}"
+                assert top != "typer" or layer == "cli"
+
+
+def shell(script):
+    path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
+    environment = os.environ | {"PATH": path, "GITHUB_STEP_SUMMARY": "summary.md", "PYTHONIOENCODING": "utf-8"}
+    return subprocess.run(["bash", "-o", "pipefail", "-c", script], env=environment, capture_output=True, encoding="utf-8", stdin=subprocess.DEVNULL)
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@needs_bash
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")], ids=lambda page: page.name)
+def test_the_commands_in_the_docs_print_what_is_shown(page):
+    """A `console` block is commands after `$ `, each with its stdout and stderr if any is shown."""
+    shutil.copytree(EXAMPLES, "examples")
+    for block in blocks(page, "console"):
+        for command, shown in re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
+            done = shell(command)
+            assert done.returncode == ("# exits 1" in command), (command, done.stderr)
+            assert not shown or (done.stdout + done.stderr).split() == shown.split(), command
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_the_python_in_the_docs_runs(page):
+    shutil.copytree(EXAMPLES, "examples")
+    done = subprocess.run([sys.executable, "-c", "\n".join(blocks(page, "python"))], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def strings_in(node):
+    if isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from strings_in(child)
+    elif isinstance(node, str):
+        yield node
+
+
+@needs_bash
+@pytest.mark.parametrize(
+    ("job", "product"), [("github-actions.yml", "summary.md"), ("gitlab-ci.yml", "rocpr.xml"), ("dvc.yaml", "curves.json")]
+)
+def test_the_example_jobs_run(job, product):
+    shutil.copytree(EXAMPLES, ".", dirs_exist_ok=True)
+    (command,) = [text for text in strings_in(yaml.safe_load(Path(job).read_text())) if text.startswith("rocpr ")]
+    assert shell(command).returncode == 0 and Path(product).stat().st_size
+
+
+def test_the_docs_name_every_option_measure_and_warning_and_their_links_resolve():
+    manual = "".join(page.read_text("utf-8") for page in PAGES)
+    source = "".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py"))
+    codes = re.findall(r'(?:(?:Remark|Notice)\(|return \(?)\s*"([a-z]+_[a-z_]+)",', source)
+    assert len(set(codes)) > 20
+    assert [name for name in (*MEASURES, *codes) if f"`{name}" not in manual] == []
+    assert [option.flag for option in OPTIONS.values() if option.flag not in manual] == []
+    for page in PAGES:
+        for target in re.findall(r"\]\(([^)#:]+)[^):]*\)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), (page, target)
+
+
+def test_a_wheel_runs_outside_the_checkout():
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", os.getcwd()]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    (wheel,) = Path().glob("*.whl")
+    shutil.unpack_archive(wheel, ".", "zip")
+    script = "import rocpr_cli as r; print(r.__file__, len(r.evaluate(demo=True).render('html')))"
+    location, size = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.rsplit(maxsplit=1)
+    assert Path(location).resolve().is_relative_to(Path.cwd().resolve()) and int(size) > 10_000
+    assert Path("rocpr_cli/data/report.schema.json").exists() and Path("rocpr_cli/py.typed").exists()
