@@ -182,19 +182,9 @@ def _columns_of(labels: Any, scores: Any) -> tuple[dict[str, Any], dict[str, Any
     columns = {str(name): scores[name] for name in scores.keys()} if by_model else {"score": scores}  # noqa: SIM118
     if "label" in columns:
         raise UsageError("a score cannot be named 'label'")
-    for values in columns.values():
-        if (
-            hasattr(labels, "iloc")
-            and hasattr(values, "iloc")
-            and not labels.index.equals(values.index)
-        ):
-            raise UsageError(
-                "labels and scores have different indexes; align them, or pass .to_numpy()"
-            )
-    return {"label": labels, **columns}, {
-        "label": "label",
-        "score": ("*",) if by_model else ("score",),
-    }
+    # A pattern lets a column for each class be read as such; a lone column is taken as it is.
+    names = tuple(f"{name}*" for name in columns) if len(columns) > 1 else tuple(columns)
+    return {"label": labels, **columns}, {"label": "label", "score": names}
 
 
 def _data_sets(data: Any, settings: Settings) -> list[Given]:

@@ -60,7 +60,13 @@ def rocpr(capsys):
     def run(*parts):
         arguments = []
         for part in parts:
-            arguments += part.split() if isinstance(part, str) else part if isinstance(part, list) else [str(part)]
+            arguments += (
+                part.split()
+                if isinstance(part, str)
+                else part
+                if isinstance(part, list)
+                else [str(part)]
+            )
         status = main(arguments)
         return Ran(status, *capsys.readouterr())
 
@@ -82,5 +88,7 @@ def write(content, name="data.csv"):
 
 
 def process(*arguments, **options):
-    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, timeout=120, **options)
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, timeout=120, **options
+    )
     return Ran(done.returncode, done.stdout.decode(), done.stderr.decode())

@@ -12,13 +12,19 @@ def sample(seed, rows=60, levels=None, prevalence=0.4, shift=1.0):
     label = (generator.random(rows) < prevalence).astype(int)
     label[:4] = 1, 0, 1, 0
     score = 1 / (1 + np.exp(-generator.normal(size=rows) - shift * (label - 0.5)))
-    return pd.DataFrame({"label": label, "score": np.round(score * levels) / levels if levels else score})
+    return pd.DataFrame(
+        {"label": label, "score": np.round(score * levels) / levels if levels else score}
+    )
 
 
 class Reference:
     def __init__(self, labels, scores, weights=None, prevalence=None):
         weights = [1] * len(labels) if weights is None else weights
-        rows = [(bool(y), float(s), Fraction(str(w))) for y, s, w in zip(labels, scores, weights, strict=True) if w]
+        rows = [
+            (bool(y), float(s), Fraction(str(w)))
+            for y, s, w in zip(labels, scores, weights, strict=True)
+            if w
+        ]
         self.pos = sum(w for y, _, w in rows if y)
         neg = sum(w for y, _, w in rows if not y)
         self.neg = neg if prevalence is None else self.pos * (1 / Fraction(str(prevalence)) - 1)
@@ -28,16 +34,21 @@ class Reference:
 
     def counts(self, threshold):
         if threshold not in self._counts:
-            tp, fp = (sum((w for y, s, w in self.rows if y == side and s >= threshold), Fraction()) for side in (1, 0))
+            tp, fp = (
+                sum((w for y, s, w in self.rows if y == side and s >= threshold), Fraction())
+                for side in (1, 0)
+            )
             self._counts[threshold] = tp, fp, self.pos - tp, self.neg - fp
         return self._counts[threshold]
 
     def auc(self):
         wins = sum(
             w * v * (1 if s > t else Fraction(1, 2) * (s == t))
-            for y, s, w in self.rows if y
-            for z, t, v in self.rows if not z
-        )  # fmt: skip
+            for y, s, w in self.rows
+            if y
+            for z, t, v in self.rows
+            if not z
+        )
         return wins / (self.pos * self.neg)
 
     def ap(self):
@@ -65,21 +76,31 @@ class Reference:
         pos, neg = self.pos, self.neg
         try:
             return {
-                "tp": lambda: tp, "fp": lambda: fp, "fn": lambda: fn, "tn": lambda: tn,
+                "tp": lambda: tp,
+                "fp": lambda: fp,
+                "fn": lambda: fn,
+                "tn": lambda: tn,
                 "flagged": lambda: tp + fp,
-                "precision": lambda: tp / (tp + fp), "npv": lambda: tn / (tn + fn),
-                "recall": lambda: tp / pos, "fnr": lambda: fn / pos,
-                "specificity": lambda: tn / neg, "fpr": lambda: fp / neg,
-                "f1": lambda: 2 * tp / (2 * tp + fp + fn), "f2": lambda: 5 * tp / (5 * tp + fp + 4 * fn),
+                "precision": lambda: tp / (tp + fp),
+                "npv": lambda: tn / (tn + fn),
+                "recall": lambda: tp / pos,
+                "fnr": lambda: fn / pos,
+                "specificity": lambda: tn / neg,
+                "fpr": lambda: fp / neg,
+                "f1": lambda: 2 * tp / (2 * tp + fp + fn),
+                "f2": lambda: 5 * tp / (5 * tp + fp + 4 * fn),
                 "accuracy": lambda: (tp + tn) / (pos + neg),
                 "balanced_accuracy": lambda: (tp / pos + tn / neg) / 2,
                 "mcc": lambda: float(tp * tn - fp * fn) / sqrt((tp + fp) * (tn + fn) * pos * neg),
-                "mcc2": lambda: (tp * tn - fp * fn) * abs(tp * tn - fp * fn) / ((tp + fp) * (tn + fn)),
+                "mcc2": lambda: (
+                    (tp * tn - fp * fn) * abs(tp * tn - fp * fn) / ((tp + fp) * (tn + fn))
+                ),
                 "j": lambda: tp / pos - fp / neg,
                 "closeness": lambda: -((fn / pos) ** 2) - (fp / neg) ** 2,
                 "lift": lambda: tp / (tp + fp) / (pos / (pos + neg)),
-                "lr_pos": lambda: (tp / pos) / (fp / neg), "lr_neg": lambda: (fn / pos) / (tn / neg),
-            }[measure]()  # fmt: skip
+                "lr_pos": lambda: (tp / pos) / (fp / neg),
+                "lr_neg": lambda: (fn / pos) / (tn / neg),
+            }[measure]()
         except ZeroDivisionError:
             return None
 
@@ -92,10 +113,16 @@ class Reference:
             return min([inf, *candidates], key=lambda t: a * at("fp", t) + b * at("fn", t))
         if not text:
             measure = {"youden": "j", "topleft": "closeness", "max_mcc": "mcc2"}.get(kind, kind[4:])
-            candidates = [inf] * (kind == "max_accuracy") + [t for t in candidates if at(measure, t) is not None]
+            candidates = [inf] * (kind == "max_accuracy") + [
+                t for t in candidates if at(measure, t) is not None
+            ]
             return max(candidates, key=lambda t: at(measure, t), default=None)
         bound = Fraction(text[:-1]) / 100 * (self.pos + self.neg) if "%" in text else Fraction(text)
         if kind == "top":
             return min((t for t in candidates if at("flagged", t) <= bound), default=None)
-        met = [t for t in candidates if (at(kind, t) <= bound if kind == "fpr" else at(kind, t) >= bound)]
+        met = [
+            t
+            for t in candidates
+            if (at(kind, t) <= bound if kind == "fpr" else at(kind, t) >= bound)
+        ]
         return met[0] if kind == "recall" else max(met, key=lambda t: at("tp", t), default=None)

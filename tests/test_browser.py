@@ -12,14 +12,23 @@ from reference import sample
 
 NEW = EXAMPLES / "predictions.csv"
 CELLS = ("tp", "fp", "fn", "tn")
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
 
 
 @pytest.fixture(scope="module")
 def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    path = next(
+        filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
+    )
     if path is None:
-        (pytest.fail if os.environ.get("ROCPR_REQUIRE_BROWSER") else pytest.skip)("no Chromium is installed")
+        (pytest.fail if os.environ.get("ROCPR_REQUIRE_BROWSER") else pytest.skip)(
+            "no Chromium is installed"
+        )
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=QUIET)
 
@@ -34,7 +43,9 @@ def report(browser, rocpr):
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
         page.on("console", lambda message: faults.append(message.text))
-        page.on("request", lambda request: request.url.endswith("r.html") or faults.append(request.url))
+        page.on(
+            "request", lambda request: request.url.endswith("r.html") or faults.append(request.url)
+        )
         page.goto(Path("r.html").resolve().as_uri())
         return page
 
@@ -66,7 +77,12 @@ def test_every_slider_position_agrees_with_print(report, rocpr, flags):
 
 def test_buttons_keys_and_dragging(report, rocpr):
     page = report(NEW, "--at recall=0.99 --at 0.8")
-    for title, point in (("Youden", "youden"), ("Best F1", "max_f1"), ("recall=0.99", "recall=0.99"), ("At 0.8", "0.8")):
+    for title, point in (
+        ("Youden", "youden"),
+        ("Best F1", "max_f1"),
+        ("recall=0.99", "recall=0.99"),
+        ("At 0.8", "0.8"),
+    ):
         page.get_by_role("button", name=title).click()
         assert [counts(page)] == rocpr(NEW, "--print tp,fp,fn,tn --at", point).rows
     tp = int(counts(page)[0])
@@ -87,7 +103,9 @@ def test_buttons_keys_and_dragging(report, rocpr):
 
 def test_slices_with_hostile_names_on_a_phone_in_the_dark(report, rocpr):
     name = "</script><img src=x onerror=alert(1)>" + "w" * 80
-    path = write(sample(0, 200).assign(site=[name, "b"] * 100, id=[f"patient-{i}" for i in range(200)]))
+    path = write(
+        sample(0, 200).assign(site=[name, "b"] * 100, id=[f"patient-{i}" for i in range(200)])
+    )
     page = report(path, "--by site --require auc>0.99 --baseline data.csv")
     assert all(text in page.inner_text("main") for text in ("Failed", name, "baseline"))
     assert "patient-" not in page.content()
@@ -103,7 +121,9 @@ def test_slices_with_hostile_names_on_a_phone_in_the_dark(report, rocpr):
 
 def test_the_page_stays_under_a_megabyte(rocpr):
     generator = np.random.default_rng(0)
-    frame = sample(0, 120_000).assign(w=generator.random(120_000), g=np.minimum(generator.integers(4000, size=120_000) - 400, 0))
+    frame = sample(0, 120_000).assign(
+        w=generator.random(120_000), g=np.minimum(generator.integers(4000, size=120_000) - 400, 0)
+    )
     frame["score"] *= -1e-100
     assert rocpr(write(frame), "--weight w --by g --require auc>0.5 -o r.html").status == 1
     assert Path("r.html").stat().st_size < 1_000_000

@@ -19,12 +19,19 @@ def three_classes(rows=150):
 
 
 def frame_of(labels, scores):
-    return pd.DataFrame({"truth": np.array(NAMES)[labels], **{f"prob_{n}": scores[:, i] for i, n in enumerate(NAMES)}})
+    return pd.DataFrame(
+        {
+            "truth": np.array(NAMES)[labels],
+            **{f"prob_{n}": scores[:, i] for i, n in enumerate(NAMES)},
+        }
+    )
 
 
 def expected(indicators, scores):
     return [
-        np.hstack([metric(indicators, scores, average=kind) for kind in (None, "macro", "weighted")])
+        np.hstack(
+            [metric(indicators, scores, average=kind) for kind in (None, "macro", "weighted")]
+        )
         for metric in (roc_auc_score, average_precision_score)
     ]
 
@@ -33,14 +40,19 @@ def test_each_class_against_the_rest():
     labels, scores = three_classes()
     table = evaluate(frame_of(labels, scores)).to_frame()
     assert list(table["class"]) == [*NAMES, "macro", "weighted"] and table.score[3] == "prob_*"
-    np.testing.assert_allclose([table.auc, table.ap], expected(np.eye(3)[labels], scores), rtol=1e-12)
+    np.testing.assert_allclose(
+        [table.auc, table.ap], expected(np.eye(3)[labels], scores), rtol=1e-12
+    )
     assert list(evaluate(labels, scores).to_frame().auc) == list(table.auc)
 
 
 def test_positive_picks_one_class_and_its_column():
     labels, scores = three_classes()
     report = evaluate(frame_of(labels, scores), positive="bus")
-    assert (report["score"], report["auc"]) == ("prob_bus", pytest.approx(roc_auc_score(labels == 1, scores[:, 1])))
+    assert (report["score"], report["auc"]) == (
+        "prob_bus",
+        pytest.approx(roc_auc_score(labels == 1, scores[:, 1])),
+    )
 
 
 def test_a_class_with_no_rows_makes_the_averages_undefined(rocpr):
@@ -53,11 +65,25 @@ def test_a_class_with_no_rows_makes_the_averages_undefined(rocpr):
 def test_several_labels_in_a_truth_file(rocpr):
     labels, scores = three_classes()
     indicators = np.eye(3, dtype=int)[labels] | (scores > 0.8)
-    write(pd.DataFrame(indicators, columns=NAMES).rename_axis("id").reset_index()[::-1], "truth.csv")
+    write(
+        pd.DataFrame(indicators, columns=NAMES).rename_axis("id").reset_index()[::-1], "truth.csv"
+    )
     path = write(pd.DataFrame(scores, columns=NAMES).rename_axis("id").reset_index())
     rows = rocpr(path, "--truth truth.csv --id id --print class,auc,ap").rows
     assert [row[0] for row in rows] == [*NAMES, "macro", "weighted"]
-    np.testing.assert_allclose(np.array([row[1:] for row in rows]).T, expected(indicators, scores), rtol=1e-12)
+    np.testing.assert_allclose(
+        np.array([row[1:] for row in rows]).T, expected(indicators, scores), rtol=1e-12
+    )
+
+
+@pytest.mark.parametrize("kind", ["macro", "weighted"])
+def test_the_averages_standard_errors_agree_with_resampling_rows(kind):
+    labels, scores = three_classes(400)
+    generator = np.random.default_rng(1)
+    draws = generator.integers(400, size=(250, 400))
+    spread = np.std([roc_auc_score(np.eye(3)[labels[d]], scores[d], average=kind) for d in draws])
+    table = evaluate(labels, scores, measure="auc.se").to_frame().set_index("class")
+    assert table["auc.se"][kind] == pytest.approx(spread, rel=0.12)
 
 
 def test_slices_gates_and_plots_work_on_classes(rocpr):
@@ -66,6 +92,8 @@ def test_slices_gates_and_plots_work_on_classes(rocpr):
     old = write(frame_of(labels, scores), "old.csv")
     ran = rocpr(new, "--by site --no-regression auc --plot out -o r.html -f json --baseline", old)
     order = [(result["class"], result["group"]) for result in ran.json["results"]]
-    assert order == [(c, g) for c in (*NAMES, "macro", "weighted") for g in ("all", "site=0", "site=1")]
+    assert order == [
+        (c, g) for c in (*NAMES, "macro", "weighted") for g in ("all", "site=0", "site=1")
+    ]
     assert ran.status == 1 and all(check["p_holm"] < 0.05 for check in ran.json["checks"])
     assert rocpr(old, "--no-regression auc --baseline", old).status == 0

@@ -16,10 +16,14 @@ VALIDATION, TEST = EXAMPLES / "validation.csv", EXAMPLES / "test.csv"
 
 def sliced(rows=300):
     generator = np.random.default_rng(1)
-    return sample(1, rows, 40).assign(site=generator.choice(["s10", "s9", ""], rows), w=generator.uniform(0.5, 2, rows))
+    return sample(1, rows, 40).assign(
+        site=generator.choice(["s10", "s9", ""], rows), w=generator.uniform(0.5, 2, rows)
+    )
 
 
-@pytest.mark.parametrize("options", [{}, {"weight": "w"}, {"interval": "bootstrap", "resamples": 60}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"weight": "w"}, {"interval": "bootstrap", "resamples": 60}], ids=str
+)
 def test_a_slice_equals_its_own_file(options):
     frame = sliced()
     options = {"at": ["youden", "top=10", 0.5], "measure": "brier,eer", **options}
@@ -27,7 +31,9 @@ def test_a_slice_equals_its_own_file(options):
     assert list(table.group) == ["all", "site=s9", "site=s10", "site="]
     for row, site in enumerate(["s9", "s10", ""], 1):
         alone = evaluate(frame[frame.site == site], **options).to_frame().select_dtypes("number")
-        np.testing.assert_allclose(table.select_dtypes("number").iloc[row], alone.iloc[0], rtol=1e-12)
+        np.testing.assert_allclose(
+            table.select_dtypes("number").iloc[row], alone.iloc[0], rtol=1e-12
+        )
 
 
 def test_one_prevalence_factor_serves_every_slice():
@@ -38,7 +44,9 @@ def test_one_prevalence_factor_serves_every_slice():
 
 
 def test_shared_threshold_and_min_rows(rocpr):
-    path = write(pd.concat([sliced(), pd.DataFrame({"label": [1], "score": [1], "site": ["tiny"], "w": 1})]))
+    path = write(
+        pd.concat([sliced(), pd.DataFrame({"label": [1], "score": [1], "site": ["tiny"], "w": 1})])
+    )
     ran = rocpr(path, "--by site --shared-threshold --min-rows 2 --print threshold,tp")
     assert len({threshold for threshold, _ in ran.rows}) == 1
     assert ran.rows[0][1] == 1 + sum(tp for _, tp in ran.rows[1:])
@@ -46,7 +54,9 @@ def test_shared_threshold_and_min_rows(rocpr):
 
 
 def test_a_slice_with_one_class_is_undefined_with_a_reason(rocpr):
-    ran = rocpr(write("label,score,g\n1,.9,a\n0,.1,a\n0,.6,b\n"), "--by g --print auc,fp@0.5,threshold")
+    ran = rocpr(
+        write("label,score,g\n1,.9,a\n0,.1,a\n0,.6,b\n"), "--by g --print auc,fp@0.5,threshold"
+    )
     assert ran.rows[2] == [None, 1, None] and "g=b: there are no positive rows" in ran.err
 
 
@@ -80,10 +90,14 @@ def test_a_slice_tunes_on_the_same_slice(rocpr):
 @pytest.mark.parametrize("direction", ["", "--lower-is-positive"])
 def test_every_printed_threshold_flags_the_same_rows(rocpr, seed, direction):
     frame = sample(seed, 400)
-    frame["score"] = (frame.score, 1 - frame.score * 1e-9, frame.score * 1e-20, -1e7 * frame.score)[seed % 4]
+    frame["score"] = (frame.score, 1 - frame.score * 1e-9, frame.score * 1e-20, -1e7 * frame.score)[
+        seed % 4
+    ]
     path = write(frame)
     for point in ("youden", "top=5%", "recall=1"):
-        (shown,) = re.findall(r"Threshold .* this +(\S+)", rocpr(path, direction, "--at", point).out)
+        (shown,) = re.findall(
+            r"Threshold .* this +(\S+)", rocpr(path, direction, "--at", point).out
+        )
         want = rocpr(path, direction, "--print tp,fp --at", point).rows
         assert rocpr(path, direction, "--print tp,fp --at", shown).rows == want
 
@@ -100,7 +114,9 @@ def test_a_bad_weight_is_refused_with_its_line(rocpr, weight):
 
 
 def test_a_fractional_count_is_refused(rocpr):
-    assert rocpr(write("label,score,n\n1,.9,1.5\n0,.2,1\n"), "--count n").refused("line 2", "--weight")
+    assert rocpr(write("label,score,n\n1,.9,1.5\n0,.2,1\n"), "--count n").refused(
+        "line 2", "--weight"
+    )
 
 
 def test_a_bound_out_of_reach_says_what_is_within_reach(rocpr):
@@ -119,12 +135,26 @@ def test_the_threshold_table(rocpr, name, read):
     frame = sliced(80)
     assert rocpr(write(frame), "--by site --curve", name).status == 0
     table = read(name)
-    assert list(table) == "group threshold tp fp fn tn recall fpr precision f1 j".split()
+    assert list(table) == [
+        "group",
+        "threshold",
+        "tp",
+        "fp",
+        "fn",
+        "tn",
+        "recall",
+        "fpr",
+        "precision",
+        "f1",
+        "j",
+    ]
     exact, overall = Reference(frame.label, frame.score), table[table.group == "all"]
     assert list(overall.threshold) == pytest.approx([np.inf, *exact.thresholds])
     for measure in table.columns[2:]:
         wanted = [exact.at(measure, threshold) for threshold in (np.inf, *exact.thresholds)]
-        np.testing.assert_allclose(overall[measure], [np.nan if v is None else float(v) for v in wanted])
+        np.testing.assert_allclose(
+            overall[measure], [np.nan if v is None else float(v) for v in wanted]
+        )
 
 
 def test_dvc_plots_are_thinned_and_finite(rocpr):
@@ -134,5 +164,9 @@ def test_dvc_plots_are_thinned_and_finite(rocpr):
     with open("c.json") as file:
         plots = json.load(file, parse_constant=pytest.fail)
     roc = pd.DataFrame(plots["roc"])
-    assert 300 < len(roc) <= 1001 and set(plots["precision_recall"][0]) == {"precision", "recall", "threshold"}
+    assert 300 < len(roc) <= 1001 and set(plots["precision_recall"][0]) == {
+        "precision",
+        "recall",
+        "threshold",
+    }
     assert np.trapezoid(roc.tpr, roc.fpr) == pytest.approx(evaluate(frame)["auc"], abs=5e-4)

@@ -21,7 +21,9 @@ NEW = EXAMPLES / "predictions.csv"
 def six_models():
     frame = sample(0, 500)
     names = ["_net $x$", "W" * 90, "c", "d", "e", "f"]
-    return evaluate(frame.label, {name: frame.score + frame.label * i / 9 for i, name in enumerate(names)})
+    return evaluate(
+        frame.label, {name: frame.score + frame.label * i / 9 for i, name in enumerate(names)}
+    )
 
 
 REPORTS = {
@@ -30,7 +32,9 @@ REPORTS = {
     "ties": lambda: evaluate(sample(0, 500, 3)),
     "rare": lambda: evaluate(sample(0, 100_000, prevalence=0.001, shift=2.5)),
     "slices": lambda: evaluate(sample(0, 3000).assign(g=np.arange(3000) % 30), by="g"),
-    "bands": lambda: evaluate(NEW, interval="bootstrap", resamples=50, at=["fpr=0.05", 0.5, "top=10"]),
+    "bands": lambda: evaluate(
+        NEW, interval="bootstrap", resamples=50, at=["fpr=0.05", 0.5, "top=10"]
+    ),
     "infinite": lambda: evaluate([1, 0, 1, 0], [np.inf, 1, 1, -np.inf], lower_is_positive=True),
 }
 
@@ -45,7 +49,9 @@ def visible_texts(figure):
         if min(axis.get_view_interval()) <= at <= max(axis.get_view_interval())
     ]
     inside = [t for axes in figure.axes for t in (*axes.texts, axes.xaxis.label, axes.yaxis.label)]
-    return [t for t in (*figure.texts, *figure.legends[0].get_texts(), *inside, *ticks) if t.get_text()]
+    return [
+        t for t in (*figure.texts, *figure.legends[0].get_texts(), *inside, *ticks) if t.get_text()
+    ]
 
 
 @pytest.mark.parametrize("case", REPORTS)
@@ -54,13 +60,24 @@ def test_no_text_overlaps_or_is_clipped(case):
     for kind in PLOT_KINDS:
         figure = report.figure(kind)
         boxes = [(text.get_text(), Text.get_window_extent(text)) for text in visible_texts(figure)]
-        assert [name for name, box in boxes if not (figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max))] == []
-        assert [(kind, a, b) for (a, one), (b, other) in combinations(boxes, 2) if one.overlaps(other)] == []
+        assert [
+            name
+            for name, box in boxes
+            if not (figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max))
+        ] == []
+        assert [
+            (kind, a, b) for (a, one), (b, other) in combinations(boxes, 2) if one.overlaps(other)
+        ] == []
 
 
 def test_the_legend_shows_names_as_typed_and_says_what_is_left_out():
-    assert any(t.get_text().startswith("_net $x$: AUC") and not t.get_parse_math() for t in visible_texts(six_models().figure()))
-    assert any("23 more left out" in t.get_text() for t in visible_texts(REPORTS["slices"]().figure()))
+    assert any(
+        t.get_text().startswith("_net $x$: AUC") and not t.get_parse_math()
+        for t in visible_texts(six_models().figure())
+    )
+    assert any(
+        "23 more left out" in t.get_text() for t in visible_texts(REPORTS["slices"]().figure())
+    )
 
 
 def longest_line(figure):
@@ -87,7 +104,9 @@ def test_thinning_moves_no_line_by_two_pixels(prevalence):
         assert near.min() - 0.002 < precision[at] < near.max() + 0.002
 
 
-@pytest.mark.parametrize(("extension", "start"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")])
+@pytest.mark.parametrize(
+    ("extension", "start"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")]
+)
 def test_every_kind_in_every_format_repeats_to_the_byte(rocpr, extension, start):
     assert rocpr(NEW, "--plot a --plot-kind all --plot-format", extension).status == 0
     assert sorted(os.listdir("a")) == sorted(f"{kind}.{extension}" for kind in PLOT_KINDS)
@@ -106,5 +125,7 @@ def test_a_missing_font_gets_a_single_warning(rocpr, monkeypatch):
 def test_show_draws_both_curves_in_any_encoding(encoding):
     ran = process(NEW, "--show", env=os.environ | {"PYTHONIOENCODING": encoding})
     lines = ran.out.splitlines()
-    assert any("ROC" in line and "Precision" in line for line in lines) and max(map(len, lines)) <= 80
+    assert (
+        any("ROC" in line and "Precision" in line for line in lines) and max(map(len, lines)) <= 80
+    )
     assert ran.out.isascii() == (encoding != "utf-8") and "\\u" not in ran.out

@@ -23,7 +23,14 @@ EXPECTED = [[0.7, 0.41, 12]]
 def table(header, row, **names):
     """`row` is a format for y, s, its complement c, the row number i, and any words for 0 and 1."""
     lines = (
-        row.format(y=y, s=s, c=round(1 - s, 2), i=i, d=str(s).replace(".", ","), **{k: v[y] for k, v in names.items()})
+        row.format(
+            y=y,
+            s=s,
+            c=round(1 - s, 2),
+            i=i,
+            d=str(s).replace(".", ","),
+            **{k: v[y] for k, v in names.items()},
+        )
         for i, (y, s) in enumerate(zip(LABELS, SCORES, strict=True))
     )
     return "".join(f"{line}\n" for line in (*filter(None, [header]), *lines))
@@ -52,7 +59,12 @@ def workbook(**sheets):
     return buffer.getvalue()
 
 
-SHEET = [["Review"], [], [None, "label", "score"], *([None, bool(y), s] for y, s in zip(LABELS, SCORES, strict=True))]
+SHEET = [
+    ["Review"],
+    [],
+    [None, "label", "score"],
+    *([None, bool(y), s] for y, s in zip(LABELS, SCORES, strict=True)),
+]
 PACKED = {
     "gzip": gzip.compress(CLEAN.encode()),
     "bz2": bz2.compress(CLEAN.encode()),
@@ -66,7 +78,10 @@ PACKED = {
 }
 ORDINARY = {
     **PACKED,
-    **{f"json {o}": FRAME.to_json(orient=o) for o in ("records", "columns", "index", "split", "table", "values")},
+    **{
+        f"json {o}": FRAME.to_json(orient=o)
+        for o in ("records", "columns", "index", "split", "table", "values")
+    },
     "json lists": json.dumps(FRAME.to_dict("list"), indent=1),
     "json lines": FRAME.to_json(orient="records", lines=True),
     "nested json lines": table("", '{{"label": {y}, "out": {{"prob": "{s}"}}}}'),
@@ -103,7 +118,7 @@ ORDINARY = {
     "pandas without names": table(",0,1", "{i},{y},{s}"),
     "trailing separators": table("label,score", "{y},{s},,"),
     "percent": table("label,score", "{y},{s:.0%}"),
-    "wrapped": table("label,score", 'tensor({y}),"tensor({s}, device=\'cuda:0\')"'),
+    "wrapped": table("label,score", "tensor({y}),\"tensor({s}, device='cuda:0')\""),
     "numpy": table("label,score", "{w},np.float32({s})", w=("np.False_", "np.True_")),
     "lists": table("label,score", "[{y}],[{s}]"),
     "vectors": table("label,probability", '{y},"[{c}, {s}]"'),
@@ -115,7 +130,16 @@ ORDINARY = {
     "the longer class name": table("label,prob_not_spam", "{w},{s}", w=("spam", "not spam")),
     "score wins": table("Label,Score,Probability", "{y},{s},{c}"),
     "true label beats label": table("True Label,label,score", "{y},1,{s}"),
-    "bookkeeping": table("row_id,fold,sample_weight,Outcome,pred", "{i},1,{c},{w},{s}", w=("Control", "CASE")),
+    "bookkeeping": table(
+        "row_id,fold,sample_weight,Outcome,pred", "{i},1,{c},{w},{s}", w=("Control", "CASE")
+    ),
+    "a probability of loss": table("label,p_loss,age", "{y},{s},{i}.5"),
+    "signed classes": table("label,prob_-1,prob_1", "{w},{c},{s}", w=("-1", "1")),
+    "a symbolic class": table("label,prob_>50K", "{w},{s}", w=("<=50K", ">50K")),
+    "caret": table("obs,pred,N,Y", "{w},N,{c},{s}", w="NY"),
+    "sas": table("BAD,P_BAD1,P_BAD0", "{y},{s},{c}"),
+    "the label names the class": table("is_fraud,prob_legit,prob_fraud", "{y},{c},{s}"),
+    "azure": table("income,Scored Labels,Scored Probabilities", "{y},1,{s}"),
     "by content": table("patient,sick,marker", "p{i},{w},{s}", w="NY"),
 }
 
@@ -142,7 +166,10 @@ REFUSED = {
     "labels 1 and 2": ("label,score\n1,.1\n2,.2\n2,.3\n", ["2 (2), 1 (1)", "--positive"]),
     "three classes": ("label,score\n1,.1\n0,.2\n-1,.3\n", ["3 classes", "--negative"]),
     "missing label": ("label,score\n1,.1\nNA,.2\n0,.3\n", ["line 3", "--drop-missing"]),
-    "line numbers count blank and broken lines": ('t,label,score\n"a\nb",1,.1\n\nc,0,x\n', ["line 5", "'x'"]),
+    "line numbers count blank and broken lines": (
+        't,label,score\n"a\nb",1,.1\n\nc,0,x\n',
+        ["line 5", "'x'"],
+    ),
     "bad first row": ("label,score\nyes,oops\nno,.2\nyes,.3\nno,.1\n", ["line 2", "oops"]),
     "bad first row, no header": ("1,oops\n0,.2\n1,.3\n0,.1\n", ["line 1", "oops"]),
     "short row": (CLEAN + "1\n", ["line 14", "1 field"]),
@@ -161,14 +188,31 @@ REFUSED = {
     "score twice": (table("label,score,score", "{y},{s},{c}"), ["position"]),
     "nameless complements": (table("label,prob_a,prob_b", "{y},{c},{s}"), ["--score"]),
     "columns counted from zero": (table("label,p0,p1", "{w},{c},{s}", w="12"), ["--positive"]),
-    "the other class's score": (table("label,prob_no", "{w},{c}", w=("no", "yes")), ["--lower-is-positive"]),
+    "the other class's score": (
+        table("label,prob_no", "{w},{c}", w=("no", "yes")),
+        ["--lower-is-positive"],
+    ),
     "two logits": (table("label,logits", '{y},"[{i}, {s}]"'), ["difference"]),
     "confidence": ("label,pred,score\n1,1,.9\n0,0,.95\n1,0,.6\n0,1,.7\n", ["--predicted pred"]),
+    "a prediction called label": (
+        "default,Label,Score\n" + "1,1,.9\n0,1,.8\n1,0,.3\n0,0,.1\n" * 6,
+        ["'default'", "--label"],
+    ),
+    "a botched row with a hash": ("id,label,score\na,1,.9\n#go, team,0,.95\nb,0,.1\n", ["line 3"]),
+    "a row commented out": ("id,label,score\na,1,.9\n# c,0,.95\nb,0,.1\n", ["line 3", "comment"]),
+    "totals under the ids": (
+        table("id,label,score", "{i},{y},{s}") + "Total,1,5.6\n",
+        ["line 14", "totals"],
+    ),
+    "a header one name short": ("id,label,score\n1,1,1,.9\n2,0,1,.8\n3,1,0,.3\n", ["line 2"]),
     "two files in a zip": (zipped("a.csv", "b.csv"), ["a.csv, b.csv"]),
     "two sheets": (workbook(A=SHEET, B=SHEET), ["A, B", "--sheet"]),
     "a bad cell in a sheet": (workbook(A=[*SHEET, [None, True, "x"]]), ["row 16", "'x'"]),
     "bad json": ('[{"label": 1,\n "score": }]', ["line 2", "JSON"]),
-    "bad json line": ('{"label": 1, "score": 1}\n{"label": 0, "score": 0}\n{"label": 0\n', ["line 3"]),
+    "bad json line": (
+        '{"label": 1, "score": 1}\n{"label": 0, "score": 0}\n{"label": 0\n',
+        ["line 3"],
+    ),
     "uneven json": ('{"label": [1, 0], "score": [1]}', ["differ in length"]),
     "deep json": ('{"a":' * 100 + "1" + "}" * 100, ["64 levels"]),
     "very deep json": ("[" * 100_000, ["64 levels"]),
@@ -198,7 +242,14 @@ def test_a_bad_or_ambiguous_file_is_refused_with_the_cause(rocpr, kind):
         (table("label,score,k", "{y},{s},{y}.0") + "1,0,2\n", "--where k=0 --where k=1"),
         (CLEAN + "1,NA\n?,0.3\n0,#N/A\n0,\n1,null\n", "--drop-missing"),
         (table("label,prob", '{y},"[{i}, {s}]"'), "-s prob[1]"),
-        ("label,pred,conf\n" + "".join(f"{y},{int(s > 0.5)},{max(s, 1 - s):.2f}\n" for y, s in zip(LABELS, SCORES, strict=True)), "--predicted pred"),
+        (
+            "label,pred,conf\n"
+            + "".join(
+                f"{y},{int(s > 0.5)},{max(s, 1 - s):.2f}\n"
+                for y, s in zip(LABELS, SCORES, strict=True)
+            ),
+            "--predicted pred",
+        ),
     ],
 )
 def test_flags_settle_it(rocpr, content, flags):
@@ -208,13 +259,22 @@ def test_flags_settle_it(rocpr, content, flags):
 @pytest.mark.parametrize(
     ("cell", "other", "value"),
     [
-        ("1,234.5", "-1.5", 1234.5), ("1.234,5", "-1,5", 1234.5), ("1 234,5", "-1", 1234.5),
-        ("1,234", "-0.5", 1234), ("1,234", "-0,5", 1.234), ("1'234.5", "0", 1234.5),
-        ("−1e−3", "-1", -0.001), ("０．５", "0", 0.5), ("57%", "1%", 0.57), ("4,1 %", "0", 0.041),
+        ("1,234.5", "-1.5", 1234.5),
+        ("1.234,5", "-1,5", 1234.5),
+        ("1 234,5", "-1", 1234.5),
+        ("1,234", "-0.5", 1234),
+        ("1,234", "-0,5", 1.234),
+        ("1'234.5", "0", 1234.5),
+        ("−1e−3", "-1", -0.001),
+        ("０．５", "0", 0.5),
+        ("57%", "1%", 0.57),
+        ("4,1 %", "0", 0.041),
     ],
-)  # fmt: skip
+)
 def test_number_spellings(rocpr, cell, other, value):
-    assert rocpr(write(f"label\tscore\n1\t{cell}\n0\t{other}\n"), "--print threshold").rows == [[value]]
+    assert rocpr(write(f"label\tscore\n1\t{cell}\n0\t{other}\n"), "--print threshold").rows == [
+        [value]
+    ]
 
 
 @pytest.mark.parametrize("cell", ["1e-400", "1e400", "9007199254740993"])
@@ -222,19 +282,36 @@ def test_a_number_that_no_double_holds_is_warned_of(rocpr, cell):
     assert "does not fit" in rocpr(write(f"label,score\n1,{cell}\n0,0\n")).err
 
 
+@pytest.mark.parametrize(("delimiter", "rows"), [(",", 3), ("\t", 5)])
+def test_quotes_around_what_look_like_rows_are_warned_of(rocpr, delimiter, rows):
+    text = 'w,label,score\na,1,.9\n",0,.95\nb,1,.1\n",0,.2\nc,0,.3\n'
+    ran = rocpr(write(text.replace(",", delimiter)), "--print rows")
+    assert ran.rows == [[rows]] and "line 3: quotes enclose" in ran.err
+
+
 def test_what_was_inferred_is_stated(rocpr):
     shown = " ".join(rocpr(write(ORDINARY["cp1252"])).out.split())
-    assert all(words in shown for words in ("Windows-1252", "semicolons", "decimal commas", "positive: WAHR"))
+    assert all(
+        words in shown
+        for words in ("Windows-1252", "semicolons", "decimal commas", "positive: WAHR")
+    )
 
 
 def test_every_column_named_like_a_score_is_evaluated(rocpr):
-    path = write(table("id,label,xgb_pred,xgb_prob,lr score,age", "{i},{y},{y},{s},{c},{i}.5"))
+    path = write(table("id,label,xgb_pred,xgb_prob,lr score,age", "{i},{y},{y},{s},{s}7,{i}.5"))
     assert rocpr(path, "--print score").rows == [["xgb_prob"], ["lr score"]]
 
 
 def test_one_list_of_scores_for_each_class(rocpr):
     for name, side in (("pos", 1), ("neg", 0)):
-        write("".join(f"{s}\n".replace(".", ".,"[side]) for y, s in zip(LABELS, SCORES, strict=True) if y == side), name)
+        write(
+            "".join(
+                f"{s}\n".replace(".", ".,"[side])
+                for y, s in zip(LABELS, SCORES, strict=True)
+                if y == side
+            ),
+            name,
+        )
     assert rocpr("--positive-scores pos --negative-scores neg", PRINT).rows == EXPECTED
 
 

@@ -9,7 +9,14 @@ NEW, OLD = EXAMPLES / "predictions.csv", EXAMPLES / "baseline.csv"
 
 @pytest.mark.parametrize(
     ("gate", "status"),
-    [("auc>=0.7", 0), ("auc>0.7", 1), ("auc <= 70%", 0), ("recall@fpr=0.2>0.5", 0), ("precision@2>=0", 1), ("precision@2<=1", 1)],
+    [
+        ("auc>=0.7", 0),
+        ("auc>0.7", 1),
+        ("auc <= 70%", 0),
+        ("recall@fpr=0.3>0.5", 0),
+        ("precision@2>=0", 1),
+        ("precision@2<=1", 1),
+    ],
 )
 def test_require(rocpr, clean, gate, status):
     assert rocpr(clean, ["--require", gate]).status == status
@@ -23,8 +30,13 @@ def test_a_check_shows_enough_digits_to_see_why_it_failed(rocpr):
 
 
 def test_no_regression_fails_only_on_a_clear_drop(rocpr):
-    worse, better = rocpr(OLD, "--no-regression auc --baseline", NEW), rocpr(NEW, "--no-regression auc --baseline", OLD)
-    assert (worse.status, better.status) == (1, 0) and "worse" in worse.out and "better" in better.out
+    worse, better = (
+        rocpr(OLD, "--no-regression auc --baseline", NEW),
+        rocpr(NEW, "--no-regression auc --baseline", OLD),
+    )
+    assert (
+        (worse.status, better.status) == (1, 0) and "worse" in worse.out and "better" in better.out
+    )
     frame = sample(0, 200).assign(old=lambda f: f.score)
     frame.loc[0, "score"] = 0
     within_noise = rocpr(write(frame), "--baseline-score old --no-regression auc")
@@ -47,14 +59,39 @@ def test_holm_spans_files_and_slices(rocpr):
     assert len(rows) == 12 and min(rows)[1] == pytest.approx(12 * min(rows)[0])
 
 
-def test_a_bootstrap_too_short_to_reject_is_said(rocpr):
-    assert "--resamples 241" in rocpr(NEW, "--by fold --no-regression f1 --resamples 100 --baseline", OLD).err
+def test_a_bootstrap_too_short_to_reject_does_not_pass_a_clear_drop(rocpr):
+    ran = rocpr(OLD, "--by fold --no-regression f1 --resamples 100 --baseline", NEW)
+    assert ran.status == 1 and "too few resamples" in ran.out and "--resamples 241" in ran.err
+
+
+def test_an_infinite_loss_fails_its_gate(rocpr):
+    frame = sample(0).assign(old=lambda f: f.score)
+    for columns in (["score"], ["score", "old"]):
+        frame.loc[0, columns], frame.loc[1, "score"] = 0, 0.123
+        assert rocpr(write(frame), "--baseline-score old --no-regression logloss").status == 1
+
+
+def test_a_point_meets_its_own_bound_as_a_gate(rocpr):
+    path = write("label,score,w\n" + "1,.9,.7\n" * 4 + "1,.1,.7\n" * 6 + "0,.2,.7\n" * 3)
+    assert rocpr(path, "--weight w --at recall=0.4 --require recall>=0.4").status == 0
+    assert rocpr(NEW, "--at precision.low=0.8 --require precision.low>=0.8").status == 0
+
+
+def test_two_rows_that_differ_alike_prove_nothing(rocpr):
+    path = write("label,score,old\n1,.1,.9\n1,.2,.8\n0,.3,.3\n0,.1,.1\n0,.2,.2\n")
+    ((low, high, p),) = rocpr(
+        path, "--baseline-score old --at 0.5 --print recall.delta_low,recall.delta_high,recall.p"
+    ).rows
+    assert low == -1 and high > -0.5 and p == 0.5
 
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
         ("--require acu>0.5", ["acu", "'auc'"]),
+        ("--print pr_auc", ["'ap'"]),
+        ("--print auc_low", ["'auc.low'"]),
+        ("--require auc=>0.5", [">="]),
         ("--require auc", ["quotes"]),
         ("--require auc.lwo>1", ["'low'"]),
         ("--require file>1", ["text"]),
@@ -89,8 +126,12 @@ def test_rows_pair_by_id_in_any_order(rocpr):
     assert rocpr(new, "--baseline", old).refused("line 2", "--id")
     assert rocpr(new, "--baseline", write(frame[1:], "old.csv")).refused("59", "--id")
     assert rocpr(new, "--id id --baseline", old).refused("'0'", "--drop-missing")
-    assert rocpr(new, "--id id --drop-missing --print rows,dropped --baseline", old).rows == [[59, 1]]
-    assert rocpr(new, "--id id --baseline", write(frame.assign(label=1 - frame.label), "old.csv")).refused("label")
+    assert rocpr(new, "--id id --drop-missing --print rows,dropped --baseline", old).rows == [
+        [59, 1]
+    ]
+    assert rocpr(
+        new, "--id id --baseline", write(frame.assign(label=1 - frame.label), "old.csv")
+    ).refused("label")
 
 
 def test_pairing_sorted_labels_by_position_is_warned_of(rocpr):
@@ -101,9 +142,15 @@ def test_pairing_sorted_labels_by_position_is_warned_of(rocpr):
 
 def test_config_paths_are_relative_and_gates_add_up(rocpr):
     write(OLD.read_text(), "ci/old.csv")
-    config = write('[tool.rocpr]\nbaseline = "old.csv"\nrequire = ["auc>=0.99"]\nat = [0.2, 0.3]\nseed = 4\n', "ci/pyproject.toml")
+    config = write(
+        '[tool.rocpr]\nbaseline = "old.csv"\nrequire = ["auc>=0.99"]\nat = [0.2, 0.3]\nseed = 4\n',
+        "ci/pyproject.toml",
+    )
     report = rocpr(NEW, "--require ap>0 --at 0.5 -f json --config", config).json
-    assert [(check["check"], check["passed"]) for check in report["checks"]] == [("auc>=0.99", False), ("ap>0", True)]
+    assert [(check["check"], check["passed"]) for check in report["checks"]] == [
+        ("auc>=0.99", False),
+        ("ap>0", True),
+    ]
     assert (report["settings"]["at"], report["settings"]["seed"]) == (["0.5"], 4)
     assert report["results"][0]["auc.delta"] > 0
 

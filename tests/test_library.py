@@ -18,21 +18,38 @@ FRAME = pd.DataFrame({"label": LABELS, "score": SCORES})
 
 
 def test_the_public_surface():
-    assert rocpr_cli.__all__ == ["InputError", "Report", "Result", "RocprError", "UsageError", "evaluate"]
+    assert rocpr_cli.__all__ == [
+        "InputError",
+        "Report",
+        "Result",
+        "RocprError",
+        "UsageError",
+        "evaluate",
+    ]
     assert all(hasattr(rocpr_cli, name) for name in rocpr_cli.__all__)
-    assert set(Options.__annotations__) == set(OPTIONS) - {option.name for option in PANELS["Output"]}
+    assert set(Options.__annotations__) == set(OPTIONS) - {
+        option.name for option in PANELS["Output"]
+    }
 
 
 @pytest.mark.parametrize(
     "arguments",
     [
-        (FRAME,), (FRAME.convert_dtypes(),), (FRAME.astype(str),), (FRAME.astype({"label": "category"}),),
-        (pa.table(FRAME),), (FRAME.to_dict("list"),), (Path("clean.csv"),), (["clean.csv"],),
-        (LABELS, SCORES), (FRAME.label.astype(bool), FRAME.score),
+        (FRAME,),
+        (FRAME.convert_dtypes(),),
+        (FRAME.astype(str),),
+        (FRAME.astype({"label": "category"}),),
+        (pa.table(FRAME),),
+        (FRAME.to_dict("list"),),
+        (Path("clean.csv"),),
+        (["clean.csv"],),
+        (LABELS, SCORES),
+        (FRAME.label.astype(bool), FRAME.score),
         (np.array(LABELS), np.array(SCORES, np.float32)[:, None]),
-        (LABELS, np.column_stack((1 - FRAME.score, SCORES))), (LABELS, {"model": SCORES}),
+        (LABELS, np.column_stack((1 - FRAME.score, SCORES))),
+        (LABELS, {"model": SCORES}),
     ],
-)  # fmt: skip
+)
 def test_every_kind_of_input(arguments, clean, capsys):
     assert evaluate(*arguments)["auc"] == 0.7
     assert capsys.readouterr() == ("", "")
@@ -40,12 +57,19 @@ def test_every_kind_of_input(arguments, clean, capsys):
 
 def test_the_report_has_the_names_and_formats_of_the_command(rocpr):
     path = EXAMPLES / "predictions.csv"
-    report, flags = evaluate(path, by="fold", measure="brier", require="auc>0.95"), "--by fold -m brier --require auc>0.95"
+    report, flags = (
+        evaluate(path, by="fold", measure="brier", require="auc>0.95"),
+        "--by fold -m brier --require auc>0.95",
+    )
     for name in ("json", "csv", "markdown", "junit", "html"):
         assert report.render(name) == rocpr(path, flags, "-f", name).out
     written = pd.read_csv(io.StringIO(report.render("csv")), dtype={"class": str})
     pd.testing.assert_frame_equal(report.to_frame(), written, check_dtype=False)
-    assert not report.passed and len(report.checks) == len(report.results) == 6 and "Youden" in str(report)
+    assert (
+        not report.passed
+        and len(report.checks) == len(report.results) == 6
+        and "Youden" in str(report)
+    )
     assert report.results[1]["sensitivity"] == report.results[1]["recall@youden"]
 
 
@@ -64,7 +88,15 @@ def test_what_was_not_computed_says_how_to_ask():
         ((LABELS, SCORES[1:]), {}, InputError, "differ in length"),
         ((LABELS, [None, *SCORES[1:]]), {}, InputError, "row 1"),
         ((LABELS, np.ma.masked_greater(SCORES, 0.9)), {}, InputError, "row 1"),
-        ((FRAME.label, FRAME.score[::-1]), {}, UsageError, "different indexes"),
+        ((FRAME.label, FRAME.score[::-1]), {}, InputError, "different indexes"),
+        (
+            ({"label": FRAME.label, "score": FRAME.score[::-1]},),
+            {},
+            InputError,
+            "different indexes",
+        ),
+        ((LABELS, {"a": SCORES, "bad": ["x"] * 12}), {}, InputError, "bad"),
+        ((np.array(1), np.array(0.5)), {}, InputError, "dimensions"),
         ((FRAME,), {"wieght": "w"}, UsageError, "'weight'"),
         ((LABELS,), {}, UsageError, "labels and scores"),
         ((), {}, UsageError, "nothing"),

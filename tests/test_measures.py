@@ -11,11 +11,30 @@ from rocpr_cli import evaluate
 from rocpr_cli.spec.measures import MEASURES
 from rocpr_cli.stats import band, sorting
 
-POINTS = (
-    "youden max_f1 max_f2 max_mcc max_accuracy topleft precision=0.7 precision=0.5 precision=1"
-    " recall=0.8 recall=1 recall=0 fpr=0.1 fpr=0 specificity=0.75 top=10 top=25% cost=1:3 cost=2.5:1"
-).split()
-AT_POINT = [name for name, about in MEASURES.items() if about.kind == "point" and name != "threshold"]
+POINTS = [
+    "youden",
+    "max_f1",
+    "max_f2",
+    "max_mcc",
+    "max_accuracy",
+    "topleft",
+    "precision=0.7",
+    "precision=0.5",
+    "precision=1",
+    "recall=0.8",
+    "recall=1",
+    "recall=0",
+    "fpr=0.1",
+    "fpr=0",
+    "specificity=0.75",
+    "top=10",
+    "top=25%",
+    "cost=1:3",
+    "cost=2.5:1",
+]
+AT_POINT = [
+    name for name, about in MEASURES.items() if about.kind == "point" and name != "threshold"
+]
 CURVE = "gini,ks,eer,ece,brier,logloss,pauc@fpr=0.3,pauc_raw@fpr=1"
 
 
@@ -29,17 +48,28 @@ def same(got, want):
 
 
 def varied(seed):
-    frame = sample(seed, 20 + 7 * (seed % 9), (None, 4, 12)[seed % 3], shift=(1.5, 0, -1, 1)[seed % 4])
+    frame = sample(
+        seed, 20 + 7 * (seed % 9), (None, 4, 12)[seed % 3], shift=(1.5, 0, -1, 1)[seed % 4]
+    )
     frame["w"] = np.random.default_rng(seed).choice([0.1, 0.3, 1, 2.5, 7], len(frame))
     frame.loc[10, "w"] = 0
     return frame
 
 
 @pytest.mark.parametrize("seed", range(12))
-@pytest.mark.parametrize("options", [{}, {"weight": "w"}, {"prevalence": 0.05}, {"weight": "w", "prevalence": 0.6}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"weight": "w"}, {"prevalence": 0.05}, {"weight": "w", "prevalence": 0.6}],
+    ids=str,
+)
 def test_points_and_measures_match_the_exact_reference(seed, options):
     frame = varied(seed)
-    exact = Reference(frame.label, frame.score, frame.w if "weight" in options else None, options.get("prevalence"))
+    exact = Reference(
+        frame.label,
+        frame.score,
+        frame.w if "weight" in options else None,
+        options.get("prevalence"),
+    )
     report = evaluate(frame, at=[*POINTS, 0.5], measure=CURVE, interval="none", **options)
     for name in ("auc", "ap", "eer", "ece"):
         assert same(report[name], getattr(exact, name)()), name
@@ -85,7 +115,10 @@ def test_row_order_changes_nothing(seed):
 def test_a_monotone_transform_changes_only_thresholds(seed):
     frame = varied(seed)
     before = evaluate(frame, at=POINTS).to_frame()
-    for scores, options in ((np.exp(9 * frame.score), {}), (-frame.score, {"lower_is_positive": True})):
+    for scores, options in (
+        (np.exp(9 * frame.score), {}),
+        (-frame.score, {"lower_is_positive": True}),
+    ):
         after = evaluate(frame.assign(score=scores), at=POINTS, **options).to_frame()
         assert after.filter(regex="^(?!threshold)").equals(before.filter(regex="^(?!threshold)"))
 
@@ -104,7 +137,11 @@ def test_counts_equal_repeated_rows(seed):
     frame = varied(seed).assign(n=lambda f: np.ceil(f.w).astype(int))
     options = {"at": POINTS, "measure": [CURVE, "auc.se,ap.se,j.low,j.oob"], "resamples": 50}
     counted = evaluate(frame, count="n", **options).to_frame().select_dtypes("number")
-    repeated = evaluate(frame.loc[frame.index.repeat(frame.n)], **options).to_frame().select_dtypes("number")
+    repeated = (
+        evaluate(frame.loc[frame.index.repeat(frame.n)], **options)
+        .to_frame()
+        .select_dtypes("number")
+    )
     np.testing.assert_allclose(counted, repeated, rtol=1e-12)
 
 
@@ -130,11 +167,15 @@ def test_special_scores():
     assert evaluate([0, 1], [0.3, 0.30000000000000004])["auc"] == 1
     nothing = evaluate([0, 1, 0], [inf, 1, 0], at="cost=9:1")
     assert nothing["flagged"] == 0 and isnan(nothing["threshold"])
-    assert evaluate([0, 1, 0], [0, 1, 2], at="cost=9:1", lower_is_positive=True)["threshold"] == -inf
+    assert (
+        evaluate([0, 1, 0], [0, 1, 2], at="cost=9:1", lower_is_positive=True)["threshold"] == -inf
+    )
 
 
 def test_the_packed_index_sort_is_a_stable_argsort():
     generator = np.random.default_rng(0)
     close = 1 + generator.integers(50, size=5000) * 2.0**-52
-    keys = generator.permutation(np.concatenate((close, -close, generator.normal(size=5000), [np.inf, -np.inf, 0])))
+    keys = generator.permutation(
+        np.concatenate((close, -close, generator.normal(size=5000), [np.inf, -np.inf, 0]))
+    )
     assert np.array_equal(sorting.order_of(keys), keys.argsort(kind="stable"))

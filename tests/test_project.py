@@ -18,7 +18,16 @@ from rocpr_cli.spec.options import OPTIONS
 
 PACKAGE = ROOT / "rocpr_cli"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-LEVELS = {"spec": 0, "stats": 1, "inputs": 1, "engines": 2, "analysis": 3, "render": 4, "api": 5, "cli": 5}
+LEVELS = {
+    "spec": 0,
+    "stats": 1,
+    "inputs": 1,
+    "engines": 2,
+    "analysis": 3,
+    "render": 4,
+    "api": 5,
+    "cli": 5,
+}
 needs_bash = pytest.mark.skipif(os.name != "posix", reason="the examples are written for bash")
 
 
@@ -38,38 +47,62 @@ def test_imports_run_one_way(layer):
     for path in paths:
         for top, *rest in imports_of(path):
             if top == "rocpr_cli":
-                assert rest[0] == layer or LEVELS[rest[0]] < LEVELS[layer], f"{path} imports {rest[0]}"
+                assert rest[0] == layer or LEVELS[rest[0]] < LEVELS[layer], (
+                    f"{path} imports {rest[0]}"
+                )
             elif top not in sys.stdlib_module_names:
-                assert layer != "spec" and (layer != "stats" or top == "numpy"), f"{path} imports {top}"
+                assert layer != "spec" and (layer != "stats" or top == "numpy"), (
+                    f"{path} imports {top}"
+                )
                 assert top != "typer" or layer == "cli"
 
 
 def shell(script):
     path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
-    environment = os.environ | {"PATH": path, "GITHUB_STEP_SUMMARY": "summary.md", "PYTHONIOENCODING": "utf-8"}
-    return subprocess.run(["bash", "-o", "pipefail", "-c", script], env=environment, capture_output=True, encoding="utf-8", stdin=subprocess.DEVNULL)
+    environment = os.environ | {
+        "PATH": path,
+        "GITHUB_STEP_SUMMARY": "summary.md",
+        "PYTHONIOENCODING": "utf-8",
+    }
+    return subprocess.run(
+        ["bash", "-o", "pipefail", "-c", script],
+        env=environment,
+        capture_output=True,
+        encoding="utf-8",
+        stdin=subprocess.DEVNULL,
+    )
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
 
 
 @needs_bash
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "console")], ids=lambda page: page.name
+)
 def test_the_commands_in_the_docs_print_what_is_shown(page):
     """A `console` block is commands after `$ `, each with its stdout and stderr if any is shown."""
     shutil.copytree(EXAMPLES, "examples")
     for block in blocks(page, "console"):
-        for command, shown in re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
+        for command, shown in re.findall(
+            r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE
+        ):
             done = shell(command)
             assert done.returncode == ("# exits 1" in command), (command, done.stderr)
             assert not shown or (done.stdout + done.stderr).split() == shown.split(), command
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
 def test_the_python_in_the_docs_runs(page):
     shutil.copytree(EXAMPLES, "examples")
-    done = subprocess.run([sys.executable, "-c", "\n".join(blocks(page, "python"))], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", "\n".join(blocks(page, "python"))], capture_output=True, text=True
+    )
     assert (done.returncode, done.stderr) == (0, "")
 
 
@@ -83,11 +116,20 @@ def strings_in(node):
 
 @needs_bash
 @pytest.mark.parametrize(
-    ("job", "product"), [("github-actions.yml", "summary.md"), ("gitlab-ci.yml", "rocpr.xml"), ("dvc.yaml", "curves.json")]
+    ("job", "product"),
+    [
+        ("github-actions.yml", "summary.md"),
+        ("gitlab-ci.yml", "rocpr.xml"),
+        ("dvc.yaml", "curves.json"),
+    ],
 )
 def test_the_example_jobs_run(job, product):
     shutil.copytree(EXAMPLES, ".", dirs_exist_ok=True)
-    (command,) = [text for text in strings_in(yaml.safe_load(Path(job).read_text())) if text.startswith("rocpr ")]
+    (command,) = [
+        text
+        for text in strings_in(yaml.safe_load(Path(job).read_text()))
+        if text.startswith("rocpr ")
+    ]
     assert shell(command).returncode == 0 and Path(product).stat().st_size
 
 
@@ -109,6 +151,10 @@ def test_a_wheel_runs_outside_the_checkout():
     (wheel,) = Path().glob("*.whl")
     shutil.unpack_archive(wheel, ".", "zip")
     script = "import rocpr_cli as r; print(r.__file__, len(r.evaluate(demo=True).render('html')))"
-    location, size = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.rsplit(maxsplit=1)
+    location, size = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True
+    ).stdout.rsplit(maxsplit=1)
     assert Path(location).resolve().is_relative_to(Path.cwd().resolve()) and int(size) > 10_000
-    assert Path("rocpr_cli/data/report.schema.json").exists() and Path("rocpr_cli/py.typed").exists()
+    assert (
+        Path("rocpr_cli/data/report.schema.json").exists() and Path("rocpr_cli/py.typed").exists()
+    )

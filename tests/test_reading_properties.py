@@ -15,8 +15,27 @@ from test_formats import ORDINARY
 from rocpr_cli import RocprError, evaluate
 from rocpr_cli.inputs import arrays, convert, numbers, text
 
-PAIRS = [("0", "1"), ("-1", "+1"), ("0.0", "1.0"), ("FALSE", "TRUE"), ("n", "y"), ("control", "case"), ("否", "是")]
-NOTES = ["plain", "a, b", 'say "hi"', "two\nlines", "x;y|z", "#1", "", "é", "1,0.5\r\n0,0.2", "label"]
+PAIRS = [
+    ("0", "1"),
+    ("-1", "+1"),
+    ("0.0", "1.0"),
+    ("FALSE", "TRUE"),
+    ("n", "y"),
+    ("control", "case"),
+    ("否", "是"),
+]
+NOTES = [
+    "plain",
+    "a, b",
+    'say "hi"',
+    "two\nlines",
+    "x;y|z",
+    "#1",
+    "",
+    "é",
+    "1,0.5\r\n0,0.2",
+    "label",
+]
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +57,13 @@ def test_round_trip(seed):
     page = io.StringIO(newline="")
     ending = choose(["\n", "\r\n", "\r"])
     page.write(choose(["", "# run 7" + ending, "Results" + ending * 2]))
-    writer = csv.DictWriter(page, columns, delimiter=delimiter, lineterminator=ending, quoting=choose([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]))
+    writer = csv.DictWriter(
+        page,
+        columns,
+        delimiter=delimiter,
+        lineterminator=ending,
+        quoting=csv.QUOTE_ALL if ending == "\r" else choose([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    )
     writer.writeheader()
     for index, (label, score) in enumerate(frame.itertuples(index=False)):
         cell = shape.format(score).replace(".", mark)
@@ -51,7 +76,9 @@ def test_round_trip(seed):
     assert [got[name] for name in names] == [want[name] for name in names]
 
 
-@pytest.mark.parametrize("kind", [kind for kind in ORDINARY if kind not in ("parquet", "feather", "gzipped parquet")])
+@pytest.mark.parametrize(
+    "kind", [kind for kind in ORDINARY if kind not in ("parquet", "feather", "gzipped parquet")]
+)
 def test_damaged_files_give_a_report_or_a_clear_error(kind):
     original = ORDINARY[kind] if isinstance(ORDINARY[kind], bytes) else ORDINARY[kind].encode()
     generator = random.Random(kind)
@@ -59,7 +86,9 @@ def test_damaged_files_give_a_report_or_a_clear_error(kind):
         data = bytearray(original)
         for _ in range(generator.randint(1, 4)):
             at = generator.randrange(len(data) + 1)
-            junk = generator.choice([b"", b'"', b",", b";", b"\n", b"\r", b" ", b"#", b"\xff", b"[", b"{", b"%", b"-"])
+            junk = generator.choice(
+                [b"", b'"', b",", b";", b"\n", b"\r", b" ", b"#", b"\xff", b"[", b"{", b"%", b"-"]
+            )
             data[at : at + generator.choice([0, 1, 1, 9, 400])] = junk
         try:
             results = evaluate(write(bytes(data))).results
@@ -72,16 +101,40 @@ def test_damaged_files_give_a_report_or_a_clear_error(kind):
 @pytest.mark.parametrize("seed", range(20))
 def test_the_column_converter_agrees_with_the_cell_parser(seed):
     generator = random.Random(seed)
-    pieces = ["", "0", "1", "25", "234", ".", ",", "-", "+", "e", "e-3", "%", " ", "[", "]", "tensor(", ")", "NA", "inf"]
+    pieces = [
+        "",
+        "0",
+        "1",
+        "25",
+        "234",
+        ".",
+        ",",
+        "-",
+        "+",
+        "e",
+        "e-3",
+        "%",
+        " ",
+        "[",
+        "]",
+        "tensor(",
+        ")",
+        "NA",
+        "inf",
+    ]
     cells = ["".join(generator.choices(pieces, k=generator.randint(1, 4))) for _ in range(2000)]
-    style = numbers.Style(generator.choice(".,"), generator.random() < 0.3, 0, generator.random() < 0.5)
+    style = numbers.Style(
+        generator.choice(".,"), generator.random() < 0.3, 0, generator.random() < 0.5
+    )
     got = convert.to_numbers(arrays.from_texts(cells), style, None)
     np.testing.assert_array_equal(got.values, [numbers.parse(cell, style) for cell in cells])
     assert list(got.unreadable) == [numbers.literal(cell, style) is None for cell in cells]
 
 
 def long_file(row, last, header="label,score", rows=1500):
-    return write(b"\n".join([header.encode(), *(row(index).encode() for index in range(rows)), last, b""]))
+    return write(
+        b"\n".join([header.encode(), *(row(index).encode() for index in range(rows)), last, b""])
+    )
 
 
 def test_late_decimal_commas_are_read():
@@ -92,6 +145,19 @@ def test_late_decimal_commas_are_read():
 def test_a_late_cell_settles_digit_grouping():
     path = long_file(lambda i: f"0\t{i % 9 + 1},000", b"1\t8,500.5", "label\tscore")
     assert evaluate(path)["threshold"] == 8500.5
+
+
+def test_late_percentages_are_read():
+    path = long_file(lambda i: f"{i % 2},", b"1,50%\n0,20%")
+    assert evaluate(path, drop_missing=True)["threshold"] == 0.5
+
+
+def test_a_score_that_is_flat_at_the_top_is_not_passed_over():
+    path = long_file(
+        lambda i: f"{i % 2},{1 if i < 400 else 1 / i},{i % 70}.5", b"", "label,xgb,age"
+    )
+    with pytest.raises(RocprError, match="xgb, age"):
+        evaluate(path)
 
 
 def test_a_late_class_is_read():
@@ -105,12 +171,16 @@ def test_a_late_legacy_encoding_is_read():
 
 
 def test_a_late_unclosed_quote_in_tabs_swallows_nothing():
-    path = long_file(lambda i: f"t\t{i % 2}\t{i}", b'"a\t1\t5\nb\t0\t1\nthe "c"\t1\t2', "text\tlabel\tscore")
+    path = long_file(
+        lambda i: f"t\t{i % 2}\t{i}", b'"a\t1\t5\nb\t0\t1\nthe "c"\t1\t2', "text\tlabel\tscore"
+    )
     assert evaluate(path)["rows"] == 1503
 
 
 def test_a_late_change_of_json_type_is_read():
-    path = long_file(lambda i: f'{{"label": 0, "score": {i % 10}}}', b'{"score": "8.5", "label": 1.0}', "")
+    path = long_file(
+        lambda i: f'{{"label": 0, "score": {i % 10}}}', b'{"score": "8.5", "label": 1.0}', ""
+    )
     assert evaluate(path)["auc"] == 0.9
 
 
@@ -123,12 +193,21 @@ def test_a_sorted_confidence_column_is_still_recognised():
 def test_a_column_that_is_constant_at_the_top_is_not_mistaken():
     path = long_file(lambda i: f"{i % 2},{1 if i < 400 else 1 / i}", b"", "label,pred")
     rows = np.arange(1500)
-    assert evaluate(path)["auc"] == pytest.approx(roc_auc_score(rows % 2, np.where(rows < 400, 1, 1 / (rows + 1))))
+    assert evaluate(path)["auc"] == pytest.approx(
+        roc_auc_score(rows % 2, np.where(rows < 400, 1, 1 / (rows + 1)))
+    )
 
 
 @pytest.mark.parametrize(
     ("last", "words"),
-    [(b"1,oops", "oops"), (b"1", "1 field"), (b"1,50%", "style"), (b"1,\0", "binary"), (b"2,0.5", "3 classes"), (b"1,\xe9\x81", "")],
+    [
+        (b"1,oops", "oops"),
+        (b"1", "1 field"),
+        (b"1,50%", "style"),
+        (b"1,\0", "binary"),
+        (b"2,0.5", "3 classes"),
+        (b"1,\xe9\x81", ""),
+    ],
 )
 def test_a_late_fault_has_its_line(last, words):
     with pytest.raises(RocprError, match=f"line 1502: .*{words}"):

@@ -31,7 +31,9 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and rl
 
 def shaped(shape, rows=30_000):
     generator = np.random.default_rng(0)
-    frame = sample(1, rows).assign(w=generator.uniform(0.1, 3, rows).round(3), site=generator.integers(4, size=rows))
+    frame = sample(1, rows).assign(
+        w=generator.uniform(0.1, 3, rows).round(3), site=generator.integers(4, size=rows)
+    )
     if shape == "one score":
         frame.loc[generator.random(rows) < 0.9, "score"] = 0.5
     if shape == "skewed":
@@ -43,7 +45,9 @@ def assert_same(got, want):
     assert list(got.columns) == list(want.columns)
     for name in want.columns.drop("file", errors="ignore"):
         if want[name].dtype.kind == "f" and not name.startswith("threshold"):
-            np.testing.assert_allclose(got[name], want[name], rtol=1e-12, atol=1e-12 * want[name].abs().max(), err_msg=name)
+            np.testing.assert_allclose(
+                got[name], want[name], rtol=1e-12, atol=1e-12 * want[name].abs().max(), err_msg=name
+            )
         else:
             assert got[name].equals(want[name]), name
 
@@ -55,12 +59,16 @@ def spills(monkeypatch):
     monkeypatch.setattr(runs, "STRIDE", 64)
     monkeypatch.setattr(store, "STRETCH_ROWS", 4096 * 40)
     spilled, spill = [], runs.Run.spill
-    monkeypatch.setattr(runs.Run, "spill", lambda run, scratch: spilled.append(1) or spill(run, scratch))
+    monkeypatch.setattr(
+        runs.Run, "spill", lambda run, scratch: spilled.append(1) or spill(run, scratch)
+    )
     return spilled
 
 
 @pytest.mark.parametrize("shape", ["shuffled", "sorted", "by class", "skewed", "one score"])
-@pytest.mark.parametrize("options", [{}, {"weight": "w", "by": "site"}, {"prevalence": 0.01, "count": "site"}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"weight": "w", "by": "site"}, {"prevalence": 0.01, "count": "site"}], ids=str
+)
 def test_a_spilled_run_equals_the_run_in_memory(spills, shape, options):
     path = write(shaped(shape))
     held = evaluate(path, curve=True, **EVERYTHING, **options)
@@ -76,7 +84,14 @@ def test_a_spilled_run_equals_the_run_in_memory(spills, shape, options):
 def test_a_large_pipe_spills_and_leaves_nothing(tmp_path):
     path = write(shaped("sorted", 100_000))
     (folder := tmp_path / "tmp").mkdir()
-    piped = process("--memory", "1M", "--print", "auc,tp", input=path.read_bytes(), env=os.environ | {"TMPDIR": str(folder)})
+    piped = process(
+        "--memory",
+        "1M",
+        "--print",
+        "auc,tp",
+        input=path.read_bytes(),
+        env=os.environ | {"TMPDIR": str(folder)},
+    )
     report = evaluate(path)
     assert piped.rows == [[report["auc"], report["tp"]]] and not list(folder.iterdir())
 
@@ -86,9 +101,12 @@ def test_a_large_pipe_spills_and_leaves_nothing(tmp_path):
 def test_a_signal_ends_the_run_silently_and_leaves_nothing(tmp_path, number, status):
     (folder := tmp_path / "tmp").mkdir()
     run = subprocess.Popen(
-        [*COMMAND, "-", "-o", "r.json"], stdin=subprocess.PIPE, stderr=subprocess.PIPE,
-        env=os.environ | {"TMPDIR": str(folder)}, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )  # fmt: skip
+        [*COMMAND, "-", "-o", "r.json"],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=os.environ | {"TMPDIR": str(folder)},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     run.stdin.write(CLEAN.encode() * 40_000)  # returns once rocpr has been copying it aside
     run.send_signal(number)
     assert (run.communicate(timeout=60)[1], run.returncode) == (b"", status)
@@ -104,10 +122,14 @@ def test_a_full_disk_gets_a_clear_error(rocpr, spills, monkeypatch):
     assert rocpr(write(shaped("sorted")), "--memory 256K").refused("No space left", "TMPDIR")
 
 
-@pytest.mark.parametrize("flags", ["--interval bootstrap", "--baseline-score w", "--cluster site", "--baseline data.csv"])
+@pytest.mark.parametrize(
+    "flags", ["--interval bootstrap", "--baseline-score w", "--cluster site", "--baseline data.csv"]
+)
 def test_what_cannot_spill_says_what_it_needs(rocpr, monkeypatch, flags):
     monkeypatch.setattr(budget, "SMALLEST", budget.PROCESS + budget.MB)
-    assert rocpr(write(shaped("sorted")), "--memory 1M", flags).refused("needs", "M of memory", "--memory")
+    assert rocpr(write(shaped("sorted")), "--memory 1M", flags).refused(
+        "needs", "M of memory", "--memory"
+    )
 
 
 def test_a_container_limit_lowers_the_default_budget(monkeypatch):
@@ -149,7 +171,9 @@ def test_shared_files_are_read_once(rocpr, monkeypatch):
     write(frame[["id", "label"]], "truth.csv")
     write(frame, "tune.csv")
     opened, reopen = [], sources.Source.open
-    monkeypatch.setattr(sources.Source, "open", lambda source: opened.append(source.name) or reopen(source))
+    monkeypatch.setattr(
+        sources.Source, "open", lambda source: opened.append(source.name) or reopen(source)
+    )
     flags = "--truth truth.csv --id id --baseline old.csv --tune-on tune.csv"
     assert rocpr("a.csv", flags).status == 0
     once = [name for name in opened if name != "a.csv"]
@@ -165,7 +189,10 @@ def spark_folder(frame):
     write(frame[:0], "out/part-1.csv")
     write(frame[frame.label == 0][frame.columns[::-1]], "out/part-2.csv")
     positives = frame[frame.label == 1]
-    write(gzip.compress(positives[:9].to_csv(sep=";", decimal=",", index=False).encode()), "out/part-3.csv.gz")
+    write(
+        gzip.compress(positives[:9].to_csv(sep=";", decimal=",", index=False).encode()),
+        "out/part-3.csv.gz",
+    )
     positives[9:].to_parquet("out/part-4.parquet", row_group_size=500)
     return "out"
 
@@ -176,6 +203,8 @@ def test_shards_pool_into_one_data_set(rocpr):
     assert_same(pooled.to_frame(), evaluate(frame, by="site", **EVERYTHING).to_frame())
     write("label,other\n1,0.5\n", "out/part-5.csv")
     assert rocpr("out --pool").refused("part-5.csv", "'score'")
+    write("label,score\n1,50%\n", "out/part-5.csv")
+    assert rocpr("out --pool").refused("part-5.csv", "percentages")
     assert rocpr("out/part-2.csv out/part-2.csv --pool").refused("twice")
 
 
@@ -183,9 +212,14 @@ def test_shards_pool_into_one_data_set(rocpr):
 def dask():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False}, **options) as workers,
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+            **options,
+        ) as workers,
         Client(workers, set_as_default=False) as client,
-    ):  # fmt: skip
+    ):
         yield client
 
 
@@ -197,7 +231,12 @@ def address(dask, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("shape", "options"), [("sorted", {}), ("one score", {"by": "site"}), ("skewed", {"weight": "w", "by": "site", "shared_threshold": True})]
+    ("shape", "options"),
+    [
+        ("sorted", {}),
+        ("one score", {"by": "site"}),
+        ("skewed", {"weight": "w", "by": "site", "shared_threshold": True}),
+    ],
 )
 def test_a_cluster_equals_the_local_run(address, shape, options, monkeypatch):
     path = write(shaped(shape))

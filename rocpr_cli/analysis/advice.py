@@ -41,13 +41,15 @@ def _reason(
     operating = result.points[point] if point else None
     if old and name.field in COMPARISON_FIELDS and isnan(old.estimates[name.estimate]):
         return "undefined_baseline", "the baseline has no such value"
+    if name.field and name.measure == "logloss" and isinf(result.values[name.estimate]):
+        return "infinite_logloss", "the loss is infinite"
     if name.field:
         if (
             operating
             and operating.is_fixed
             and (name.field == "oob" or name.measure == "threshold")
         ):
-            return "fixed_threshold", "the threshold was not chosen on these rows"
+            return "fixed_threshold", "the threshold was given, tuned or shared, not chosen here"
         if 1 in (totals.pos.rows, totals.neg.rows):
             return "no_variance", "a class with one row shows no variance"
         unit = "a class lies in one cluster, or " if settings.cluster else ""
@@ -124,7 +126,10 @@ def cautions(
             message = f"the {kind}s are worth only {plural(min(sizes), 'equal cluster')}"
             yield Remark("few_clusters", f"{message}, so intervals and p-values may be too hopeful")
         elif min(sizes) < FEW_ROWS:
-            message = f"only {plural(min(sizes), kind)}{' in effect, given the weights' * totals.weighted}"
+            message = (
+                "only"
+                f" {plural(min(sizes), kind)}{' in effect, given the weights' * totals.weighted}"
+            )
             yield Remark("few_rows", f"{message}, so intervals and p-values are rough")
 
 
@@ -144,20 +149,23 @@ def _about_the_model(result: Result, measured: Measured, settings: Settings) -> 
     elif len(keys) == 2 and {abs(key) for key in keys} <= {0, 1}:
         yield Remark(
             "hard_predictions",
-            "the scores are hard predictions with two values, so each curve has one point and AUC is"
+            "the scores are hard predictions with two values, so each curve has one point and"
+            " AUC is"
             " just balanced accuracy; pass probabilities or margins with --score",
         )
     if prevalence < RARE:
         yield Remark(
             "rare_positives",
-            f"only {100 * prevalence:.2g}% of rows are positive, where ROC and AUC flatter; read AP and precision",
+            f"positives are rare ({100 * prevalence:.2g}%), where ROC and AUC flatter;"
+            " read AP and precision",
         )
     for point, operating in result.points.items():
         choice = (operating.tuned or operating).choice
         if choice.ties > 1 and (point.kind in OPTIMA or point.kind == "cost"):
             yield Remark(
                 "tied_optimum",
-                f"{choice.ties:,} thresholds tie for {point}; the one that flags fewest rows is shown"
+                f"{choice.ties:,} thresholds tie for {point}; the one that flags fewest rows"
+                " is shown"
                 " (--curve lists all)",
             )
     if isinf(result.values.get(Name("logloss"), 0)):
@@ -187,5 +195,6 @@ def _thin_bound(point: Point, operating: Operating) -> Iterator[Remark]:
         )
         yield Remark(
             "thin_bound",
-            f"{point} rests on {plural(int(rows + 1e-9), what)} in the data, and may not hold on new rows; {remedy}",
+            f"{point} rests on {plural(int(rows + 1e-9), what)} in the data, and may not hold"
+            f" on new rows; {remedy}",
         )

@@ -1,51 +1,105 @@
-"""The `macro` and `weighted` averages over the classes or labels of one model."""
+"""The `macro` and `weighted` averages over the classes or labels of one model, in one slice."""
 
-from collections.abc import Sequence
-from math import fsum, isnan, nan
+from math import fsum, isnan, nan, sqrt
 
+import numpy as np
+
+from rocpr_cli.analysis.needs import AUC, interval_method
 from rocpr_cli.analysis.result import Notice, Result
+from rocpr_cli.analysis.uncertainty import Uncertainty
 from rocpr_cli.spec.errors import listing
-from rocpr_cli.spec.names import Name
-from rocpr_cli.stats.intervals import normal_difference
+from rocpr_cli.spec.names import INTERVAL_FIELDS, PAIRED_FIELDS, Name
+from rocpr_cli.spec.settings import Settings
+from rocpr_cli.stats.band import Array, Number
+from rocpr_cli.stats.intervals import area_interval, normal_difference
+from rocpr_cli.stats.rows import Rows, pooled_variance
 from rocpr_cli.stats.wilson import normal_quantile
 
 AVERAGES = ("macro", "weighted")
 
 
-def average(kind: str, model: str, classes: Sequence[Result], confidence: float) -> Result:
-    """The classes share their rows, so their errors may move together.
+class Averager:
+    """The classes share their rows, so their errors are not independent.
 
-    Averaging their bounds is right if they move wholly together, and errs on the wide side if not.
+    For AUC and AP, each row's effects on all classes are added before they are squared. Otherwise
+    the classes' bounds are averaged, as if their errors moved wholly together, which errs wide.
     """
-    weights = [1.0 if kind == "macro" or not one.totals else one.totals.pos.mass for one in classes]
-    values = {}
-    for name in classes[0].values:
-        parts = [one.values[name] for one in classes]
-        if all(part == parts[0] for part in parts):
-            values[name] = parts[0]
-        elif name.measure == "threshold" or any(map(isnan, parts)) or not any(weights):
-            values[name] = nan
-        else:
-            values[name] = fsum(
-                w * part for w, part in zip(weights, parts, strict=True) if w
-            ) / fsum(weights)
-    for name in [name for name in values if name.field == "p"]:
-        low, high = values[name.with_field("delta_low")], values[name.with_field("delta_high")]
-        se = (high - low) / (2 * normal_quantile(confidence))
-        p = normal_difference((low + high) / 2, se, confidence).p
-        values[name] = values[name.with_field("p_holm")] = p if isnan(p) else max(p, 1e-300)
-    identity = classes[0].identity._replace(score=model, class_name=kind)
-    labels = listing(dict.fromkeys(one.origin.label for one in classes))
-    return Result(
-        identity, classes[0].origin._replace(label=labels, positive=kind, negative=()), values
-    )
+
+    def __init__(self, model: str, settings: Settings, has_rows: bool) -> None:
+        self.model, self.settings, self.has_rows = model, settings, has_rows
+        self.classes: list[Result] = []
+        self._rows: Rows | None = None
+        self._effects: dict[Name, Array] = {}  # of an estimate or a delta, by kind of average
+        self._memberships: Number = 0
+
+    def add(self, result: Result, uncertainty: Uncertainty) -> None:
+        self.classes.append(result)
+        totals, fields = uncertainty.totals, uncertainty.fields
+        self.has_rows &= min(totals.pos.rows, totals.neg.rows) > 1
+        for name in (*fields.intervals, *(name.with_field("delta") for name in fields.paired)):
+            if self.has_rows and interval_method(name, False, self.settings) == "influence":
+                effects, self._rows = uncertainty.effects(name), uncertainty.rows
+                # A row also moves the weighted average by adding to its class's weight.
+                weighted = totals.pos.mass * effects + result.values[name] * self._rows.positive
+                self._effects[name] = self._effects.get(name, 0) + np.stack((effects, weighted))
+        if self._rows is not None and self.has_rows:
+            self._memberships = self._memberships + self._rows.positive
+
+    def average(self, kind: str) -> Result:
+        first = self.classes[0]
+        weights = [
+            one.totals.pos.mass if one.totals and kind == "weighted" else 1.0
+            for one in self.classes
+        ]
+        values = {
+            name: _mean(name, [one.values[name] for one in self.classes], weights)
+            for name in first.values
+        }
+        confidence = self.settings.confidence
+        for name in [name for name in values if name.field == "p"]:
+            low, high = (values[name.with_field(field)] for field in PAIRED_FIELDS[:2])
+            se = (high - low) / (2 * normal_quantile(confidence))
+            p = normal_difference((low + high) / 2, se, confidence).p
+            values[name] = values[name.with_field("p_holm")] = max(p, 1e-300)
+        for name, (macro, weighted) in self._effects.items() if self.has_rows else ():
+            assert self._rows is not None
+            effects = macro if kind == "macro" else weighted - values[name] * self._memberships
+            variance = pooled_variance(effects / fsum(weights), self._rows)
+            if variance > 1e-24:  # a separated sample keeps its classes' bounds
+                values.update(self._fields(name, values[name], variance))
+        labels = listing(dict.fromkeys(one.origin.label for one in self.classes))
+        origin = first.origin._replace(label=labels, positive=kind, negative=())
+        return Result(first.identity._replace(score=self.model, class_name=kind), origin, values)
+
+    def _fields(self, name: Name, value: float, variance: float) -> dict[Name, float]:
+        confidence = self.settings.confidence
+        if name.field == "delta":
+            _, low, high, p = normal_difference(value, sqrt(variance), confidence)
+            return dict(zip(map(name.with_field, PAIRED_FIELDS), (low, high, p, p), strict=True))
+        on_logit = self.settings.interval == "logit"
+        interval = area_interval(value, variance, confidence, on_logit, name.about.limits)
+        return dict(zip(map(name.with_field, INTERVAL_FIELDS), interval, strict=True))
+
+    def warnings(self, macro: Result) -> list[Notice]:
+        about = macro.identity.file, macro.identity
+        if empty := [one.identity.class_name for one in self.classes if isnan(one.values[AUC])]:
+            message = f"the averages over classes are undefined, as these are: {listing(empty)}"
+            return [Notice("undefined_average", message, *about)]
+        exact = {name.estimate for name in self._effects if self.has_rows}
+        wide = dict.fromkeys(
+            str(name.estimate)
+            for name in macro.values
+            if name.field in ("low", "p") and name.estimate not in exact
+        )
+        if not wide or macro.is_slice:
+            return []
+        message = f"the averages' intervals and p for {listing(wide, 3)} are only cautious bounds"
+        return [Notice("wide_average", f"{message}, worked out from those of the classes", *about)]
 
 
-def why_undefined(result: Result, classes: Sequence[Result]) -> list[Notice]:
-    empty = [one.identity.class_name for one in classes if isnan(one.values[Name("auc")])]
-    if not empty:
-        return []
-    message = (
-        f"the averages over classes are undefined, because these classes are: {listing(empty)}"
-    )
-    return [Notice("undefined_average", message, result.identity.file, result.identity)]
+def _mean(name: Name, parts: list[float], weights: list[float]) -> float:
+    if all(part == parts[0] for part in parts):
+        return parts[0]
+    if name.measure == "threshold" or any(map(isnan, parts)) or not any(weights):
+        return nan
+    return sum(w * part for w, part in zip(weights, parts, strict=True) if w) / fsum(weights)

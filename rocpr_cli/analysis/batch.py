@@ -58,7 +58,7 @@ def locally(
     budget = engine.budget
     processes = min(budget.cores, len(givens), budget.memory // SMALLEST - 1)
     if processes > 1 and may_spawn and job.can_travel and log is None:
-        work = sum(map(_weight, givens)) // _FILE_COST * (20 if job.keeping else 1)
+        work = sum(map(_weight, givens)) // _FILE_COST * (20 if job.keeps_rows else 1)
         processes = min(processes, work // FILES_PER_PROCESS)
         if processes > 1 and all(given.is_plain_file for given in givens):
             yield from _in_processes(job, givens, engine, processes)
@@ -114,7 +114,7 @@ def on_cluster(
         raise UsageError(
             "--scheduler cannot be used with a pipe or data in memory: the workers read files"
         )
-    needs_one_machine = bool(job.keeping or job.companions)
+    needs_one_machine = job.keeps_rows or bool(job.companions)
     if log is not None and needs_one_machine:
         raise UsageError(
             "--scheduler cannot be used with --curve when rows are joined, paired or resampled"
@@ -125,7 +125,7 @@ def on_cluster(
             for given in givens:
                 yield job.evaluate(given, spread, log)
             return
-        from dask import delayed
+        from dask.delayed import delayed
 
         shared: Any = delayed(job, traverse=False)  # a task, so that a lost worker does not lose it
         size = max(1, min(16, len(givens) // (4 * spread.workers)))

@@ -1,16 +1,19 @@
 """Checks, and the adjustment for many comparisons that they rely on."""
 
 from collections.abc import Iterator, Sequence
-from math import isnan
+from math import isclose, isnan
 from typing import NamedTuple
 
 from rocpr_cli.analysis.needs import interval_method
 from rocpr_cli.analysis.result import Notice, Result
+from rocpr_cli.spec.errors import plural
 from rocpr_cli.spec.names import Name, Requirement
 from rocpr_cli.spec.settings import Settings
+from rocpr_cli.stats.choice import ROUNDING
 from rocpr_cli.stats.intervals import holm
 
 BETTER, WORSE, UNCLEAR, UNDEFINED = "better", "worse", "no clear difference", "undefined"
+UNRESOLVED = "too few resamples"  # worse in every resample, yet p cannot get low enough
 
 
 class Check(NamedTuple):
@@ -42,7 +45,13 @@ def verdict(result: Result, name: Name, settings: Settings) -> str:
     if isnan(delta) or isnan(p):
         return UNDEFINED
     if p >= significance(settings) or not delta:
-        return UNCLEAR
+        is_at_floor = result.values[name.with_field("p")] <= 2 / (settings.resamples + 1)
+        is_resampled = interval_method(name, False, settings, True) == "bootstrap"
+        return (
+            UNRESOLVED
+            if is_resampled and is_at_floor and delta * name.about.better < 0
+            else UNCLEAR
+        )
     if not name.about.better:
         return "higher" if delta > 0 else "lower"
     return BETTER if delta * name.about.better > 0 else WORSE
@@ -53,12 +62,14 @@ def run_checks(results: Sequence[Result], settings: Settings) -> list[Check]:
     for gate in settings.require:
         for result in results:
             value = result.values[gate.name]
+            if settings.reweighted and isclose(value, gate.bound, rel_tol=ROUNDING):
+                value = gate.bound  # as when a point meets its bound
             checks.append(
                 Check(str(gate), gate.holds(value), value, gate.bound, result, gate.name, gate)
             )
     for name in settings.no_regression:
         for result in results:
-            passed = verdict(result, name, settings) not in (WORSE, UNDEFINED)
+            passed = verdict(result, name, settings) not in (WORSE, UNDEFINED, UNRESOLVED)
             delta = result.values[name.with_field("delta")]
             checks.append(
                 Check(
@@ -80,6 +91,18 @@ def powerless_tests(
         if is_resampled and settings.resamples < needed:
             yield Notice(
                 "too_few_resamples",
-                f"with {settings.resamples:,} resamples and {len(results):,} comparisons, no difference"
-                f" in {name.estimate} can be significant; use --resamples {needed} or more",
+                f"with {settings.resamples:,} resamples and {plural(len(results), 'comparison')},"
+                f" no difference in {name.estimate} can be significant, and a gate fails wherever"
+                f" every resample is worse; use --resamples {needed} or more",
+            )
+
+
+def idle_gates(settings: Settings) -> Iterator[Notice]:
+    for gate in settings.require:
+        low, high = gate.name.about.limits
+        if gate.name.field in ("", "low", "high") and not low <= gate.bound <= high:
+            yield Notice(
+                "bound_out_of_range",
+                f"{gate}: {gate.name.measure} lies between {low:g} and {high:g}; for a"
+                " percentage, add %",
             )

@@ -42,6 +42,10 @@ class Job:
     def can_travel(self) -> bool:
         return all(companion.table.can_travel for companion in self.companions.values())
 
+    @property
+    def keeps_rows(self) -> bool:
+        return self.keeping is not None and not self.keeping.is_optional
+
     def _tune(self, path: str, engine: Engine) -> list[Tuned]:
         settings, table = self.settings, side_file(path, self.settings, engine.budget)
         companions = {}

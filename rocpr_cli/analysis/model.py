@@ -100,7 +100,7 @@ class Model:
     def measure(
         self, groups: Sequence[int], given: Callable[[int], Points | None]
     ) -> Iterator[Measured]:
-        """`given` has, for a group, the thresholds chosen elsewhere; None lets it choose its own."""
+        """`given` has a group's thresholds from elsewhere; None lets it choose its own."""
         ours, theirs = tee(self._task(group, given(group)) for group in groups)
         swept = self.store.sweep(task for task, _, _ in theirs)
         for (task, rules, elsewhere), results in zip(ours, swept, strict=True):

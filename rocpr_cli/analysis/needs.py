@@ -34,6 +34,12 @@ def interval_method(
 ) -> Method:
     if name.measure in ("auc", "ap", "gini") and settings.interval != "bootstrap":
         return "influence"
+    # The precision.low= point promises that very bound.
+    is_fixed |= (
+        name.measure == "precision"
+        and name.point is not None
+        and name.point.kind == "precision.low"
+    )
     return "wilson" if name.measure in RATES and is_fixed and not is_paired else "bootstrap"
 
 
@@ -50,7 +56,7 @@ def compared(settings: Settings) -> list[Name]:
     others = (
         name.estimate
         for name in asked
-        if name.about.better and name.field in ("", *COMPARISON_FIELDS)
+        if name.field in COMPARISON_FIELDS or (name.about.better and not name.field)
     )
     return list(dict.fromkeys((AUC, AP, *others, *(name.estimate for name in gated))))
 
@@ -130,4 +136,6 @@ def rows_needed(needs: Needs, settings: Settings) -> Keeping | None:
     if any(name.field in PAIRED_FIELDS for name in fielded):
         return Keeping("a paired test", 220)
     has_floor = any(name.point and name.point.kind == "precision.low" for name in needs.names)
-    return Keeping("--cluster", 180) if settings.cluster and (fielded or has_floor) else None
+    if settings.cluster and (fielded or has_floor):
+        return Keeping("--cluster", 180)
+    return Keeping("averaging classes", 80, is_optional=True) if fielded else None

@@ -6,6 +6,7 @@ from rocpr_cli.analysis import batch, gates
 from rocpr_cli.analysis.job import Job
 from rocpr_cli.analysis.needs import Needs, report_names, with_dependencies
 from rocpr_cli.analysis.outcome import Outcome
+from rocpr_cli.analysis.result import Notice
 from rocpr_cli.engines.budget import Budget
 from rocpr_cli.engines.local import Engine
 from rocpr_cli.engines.opening import Given
@@ -54,4 +55,12 @@ def run(
     gates.adjust_p_values(outcome.results, needs.names)
     outcome.checks.extend(gates.run_checks(outcome.results, settings))
     outcome.warnings.extend(gates.powerless_tests(outcome.results, needs.names, settings))
+    outcome.warnings.extend(gates.idle_gates(settings))
+    asked = (*(gate.name for gate in settings.require), *(() if is_full else extra.names))
+    if any(name.measure == "threshold" for name in asked) and not all(
+        r.totals for r in outcome.results
+    ):
+        outcome.warnings.append(
+            Notice("undefined_average", "each class has its own threshold; an average has none")
+        )
     return outcome

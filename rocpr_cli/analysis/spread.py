@@ -12,7 +12,7 @@ def mean_and_deviation(results: Sequence[Result], name: Name) -> tuple[float, fl
     values = [value for result in results if isfinite(value := result.values.get(name, nan))]
     if not values:
         return nan, nan
-    mean = fsum(value / len(values) for value in values)
+    mean = values[0] if len(set(values)) == 1 else fsum(value / len(values) for value in values)
     if len(values) == 1:
         return mean, nan
     return mean, sqrt(sum((value - mean) * (value - mean) for value in values) / (len(values) - 1))

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rocpr_cli.analysis import advice, averages
+from rocpr_cli.analysis import advice
+from rocpr_cli.analysis.averages import AVERAGES, Averager
 from rocpr_cli.analysis.model import KEY_RANGE, Measured, Model, Plan, Points, are_probabilities
 from rocpr_cli.analysis.needs import AUC, SIZES, Needs
 from rocpr_cli.analysis.result import OVERALL, Curves, Identity, Notice, Origin, Result
@@ -141,7 +142,9 @@ class SeriesStudy:
         else:
             yield from model.measure(codes, lambda _: None)
 
-    def run(self, tuned: Tuned | None, log: "CurveLog | None") -> Findings:
+    def run(
+        self, tuned: Tuned | None, log: "CurveLog | None", averagers: dict[int, Averager]
+    ) -> Findings:
         settings, slices = self.settings, self.slices()
         codes = [ALL, *(code for code in slices if self.size(code) >= settings.min_rows)]
         origin, fields = self._origin(), Fields.of(self.needs.names)
@@ -151,13 +154,28 @@ class SeriesStudy:
         overall = Identity(self.dataset.name, str(self.series.score), OVERALL, class_name)
         findings = Findings([], [])
         if left_out := len(slices) + 1 - len(codes):
-            message = f"{plural(left_out, 'slice')} with fewer than {plural(settings.min_rows, 'row')} left out"
+            message = (
+                f"{plural(left_out, 'slice')} with fewer than"
+                f" {plural(settings.min_rows, 'row')} left out"
+            )
             findings.warnings.append(Notice("small_slices", message, overall.file, overall))
+        if tuned is not None and tuned.score != overall.score:
+            message = (
+                f"thresholds for {quote(overall.score)} were chosen on the column"
+                f" {quote(tuned.score)}"
+            )
+            findings.warnings.append(
+                Notice("tuned_on_other_column", message, overall.file, overall)
+            )
+        chooser = None
         news = self._measure(0, codes, tuned)
         olds = self._measure(1, codes, tuned) if fields.deltas else repeat(None)
         with self.engine.progress.task("Measuring", len(codes) if slices else None) as advance:
             for code, new, old in zip(codes, news, olds, strict=False):
                 uncertainty = Uncertainty(new, old, fields, partial(self.rows, code), self.engine)
+                if code == ALL and settings.shared_threshold and tuned is None:
+                    chooser = uncertainty
+                uncertainty.chooser = chooser if code != ALL else None
                 values = self._sizes(code, new) | new.estimates | uncertainty.values()
                 identity = (
                     overall if code == ALL else overall._replace(group=self._group_name(code))
@@ -168,6 +186,10 @@ class SeriesStudy:
                         self.models[0].store.thresholds(code, new.totals)
                     )
                 findings.results.append(result)
+                if self.series.model is not None:
+                    if code not in averagers:
+                        averagers[code] = Averager(self.series.model, settings, self._shares_rows)
+                    averagers[code].add(result, uncertainty)
                 for remark in (
                     *advice.why_undefined(result, old, self.needs.names, settings),
                     *advice.cautions(result, new, uncertainty, settings),
@@ -178,6 +200,11 @@ class SeriesStudy:
             self._add_curves(dict(zip(codes, findings.results, strict=True)))
         return findings
 
+    @property
+    def _shares_rows(self) -> bool:
+        collected = self.dataset.collected
+        return collected.rows is not None and len(set(collected.row_sets)) == 1
+
     def _origin(self) -> Origin:
         series, settings = self.series, self.settings
         baseline = None
@@ -186,9 +213,14 @@ class SeriesStudy:
                 f" in {settings.baseline}" if settings.baseline else ""
             )
         return Origin(
-            series.label.column, *self.dataset.classes(series), baseline, self.dataset.notes,
-            settings.lower_is_positive, settings.at[0], series.model is not None,
-        )  # fmt: skip
+            series.label.column,
+            *self.dataset.classes(series),
+            baseline,
+            self.dataset.notes,
+            settings.lower_is_positive,
+            settings.at[0],
+            series.model is not None,
+        )
 
     def _group_name(self, code: int) -> str:
         pairs = zip(self.dataset.reading.by, self.dataset.collected.groups[code], strict=True)
@@ -246,29 +278,22 @@ def study(
     log: "CurveLog | None",
 ) -> Findings:
     findings = Findings([], [Notice(*remark, dataset.name) for remark in dataset.warnings])
-    indexed = enumerate(dataset.reading.series)
-    for model, members in groupby(indexed, lambda pair: pair[1].model):
-        by_group: dict[str, list[Result]] = {}
-        count = 0
-        for index, _ in members:
+    series, tune_file = dataset.reading.series, engine.settings.tune_on or ""
+    for _, members in groupby(range(len(series)), lambda index: series[index].model):
+        averagers: dict[int, Averager] = {}
+        indexes = list(members)
+        for index in indexes:
             one = SeriesStudy(dataset, index, needs, engine)
-            tuned = (
-                None
-                if tunings is None
-                else _tuning_for(one, tunings, engine.settings.tune_on or "")
-            )
-            results, warnings = one.run(tuned, log)
+            tuned = None if tunings is None else _tuning_for(one, tunings, tune_file)
+            results, warnings = one.run(tuned, log, averagers)
             findings.results.extend(results)
             findings.warnings.extend(warnings)
-            count += 1
-            for result in results:
-                by_group.setdefault(result.identity.group, []).append(result)
-        for kind in averages.AVERAGES if model else ():
-            # --min-rows may have left a slice out for one class only.
-            for classes in (results for results in by_group.values() if len(results) == count):
-                findings.results.append(
-                    averages.average(kind, model or "", classes, engine.settings.confidence)
-                )
-                if kind == averages.AVERAGES[0]:
-                    findings.warnings.extend(averages.why_undefined(findings.results[-1], classes))
+        # --min-rows may have left a slice out for one class only.
+        whole = [
+            averager for averager in averagers.values() if len(averager.classes) == len(indexes)
+        ]
+        for kind in AVERAGES:
+            for averager in whole:
+                findings.results.append(result := averager.average(kind))
+                findings.warnings.extend(averager.warnings(result) if kind == "macro" else ())
     return findings

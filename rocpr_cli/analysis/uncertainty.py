@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from math import isnan, nan, sqrt
+from math import isinf, isnan, nan, sqrt
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from rocpr_cli.stats.rows import (
     Ranked,
     Rows,
     cluster_masses,
+    count_clusters,
     design_effects,
     influence_by_row,
     rank,
@@ -68,6 +69,9 @@ class Uncertainty:
         self.new, self.old, self.fields, self._rows, self.engine = new, old, fields, rows, engine
         self.settings, self.totals = engine.settings, new.totals
         self.confidence = self.settings.confidence
+        self.chooser: Uncertainty | None = (
+            None  # the overall result, whose threshold a slice shares
+        )
         self._ranked: dict[bool, Ranked] = {}
         self._effects: dict[tuple[str, bool], Array] = {}
 
@@ -118,7 +122,7 @@ class Uncertainty:
             return False
         if self.settings.cluster is None:
             return 1 not in (self.totals.pos.rows, self.totals.neg.rows)
-        return 1 not in map(np.count_nonzero, cluster_masses(self.rows))
+        return 1 not in count_clusters(self.rows)
 
     def _is_resampled(self, name: Name, is_paired: bool = False) -> bool:
         method = interval_method(name, self._is_fixed(name), self.settings, is_paired)
@@ -154,11 +158,24 @@ class Uncertainty:
         if method == "wilson":
             return self._by_wilson(name, rate_interval)
         if method == "influence":
-            interval = self._by_influence(name)
+            on_logit, limits = self.settings.interval == "logit", name.about.limits
+            interval = intervals.area_interval(
+                estimate, self._variance(name), self.confidence, on_logit, limits
+            )
         elif self._can_resample(name):
             from rocpr_cli.stats.percentiles import bootstrap_interval
 
             interval = bootstrap_interval(name, estimate, self.replicates[0][name], self.confidence)
+            if self.chooser and self._is_fixed(name) and not name.about.is_count:
+                # The slice helped to choose the shared threshold, and has its part in the flattery.
+                shifted = np.clip(
+                    np.subtract(interval[1:], self.chooser._optimism(name)), *name.about.limits
+                )
+                interval = Interval(
+                    interval.se,
+                    np.fmin(interval.low, shifted[0]),
+                    np.fmax(interval.high, shifted[1]),
+                )
         else:
             return Interval()
         return interval if isnan(interval.low) else self._widen_if_certain(name, interval)
@@ -187,20 +204,29 @@ class Uncertainty:
             self._effects[measure, of_baseline] = effects
         return self._effects[measure, of_baseline]
 
-    def _by_influence(self, name: Name) -> Interval:
+    def effects(self, name: Name) -> Array:
+        """Each row's influence on AUC, Gini or AP, or on its delta."""
         measure = influence_name(name)
-        if self.settings.cluster is None:
-            variance = self.new.found[INFLUENCES[measure]]
-        else:
-            variance = variance_of(
-                self._by_row(measure, False), self.rows, INFLUENCES[measure], self.totals
-            )
-        on_logit, estimate = self.settings.interval == "logit", self.new.estimates[Name(measure)]
-        se, low, high = intervals.area_interval(estimate, variance, self.confidence, on_logit)
+        effects = self._by_row(measure, False)
+        if name.field == "delta":
+            effects = effects - self._by_row(measure, True)
+        return 2 * effects if name.measure == "gini" else effects
+
+    def _variance(self, name: Name) -> float:
+        influence = INFLUENCES[influence_name(name)]
+        if self.settings.cluster is None and not name.field:
+            return float(self.new.found[influence]) * (4 if name.measure == "gini" else 1)
+        return variance_of(self.effects(name), self.rows, influence, self.totals)
+
+    def _optimism(self, name: Name) -> float:
+        """How much choosing the threshold on these rows flatters a measure."""
+        from rocpr_cli.stats.percentiles import finite_mean
+
+        found = self.replicates[0].get(name)
         return (
-            Interval(2 * se, 2 * low - 1, 2 * high - 1)
-            if name.measure == "gini"
-            else Interval(se, low, high)
+            finite_mean(found.inside - found.original)
+            if found and found.original is not None
+            else nan
         )
 
     def _widen_if_certain(self, name: Name, interval: Interval) -> Interval:
@@ -228,34 +254,47 @@ class Uncertainty:
             return float(area.from_mean_recall(recall))
         return intervals.separated_ap(self.sizes, self.totals, self.confidence)
 
+    @cached_property
+    def _is_identical(self) -> bool:
+        return self.rows.baseline is not None and np.array_equal(self.rows.keys, self.rows.baseline)
+
     def delta(self, name: Name) -> float:
         new, old = self.new.estimates[name], self._old.estimates[name]
-        return 0.0 if new == old else new - old
+        # Two infinite losses say nothing of which is the larger.
+        is_same = new == old and (
+            name.measure == "threshold" or (name in self.fields.paired and self._is_identical)
+        )
+        return 0.0 if is_same else new - old
 
     def difference(self, name: Name) -> Difference:
         delta = self.delta(name)
-        if isnan(delta):
+        if isnan(delta) or (isinf(delta) and delta * name.about.better < 0):
             return Difference()
-        if not delta and np.array_equal(self.rows.keys, self.rows.baseline):  # type: ignore[arg-type]
+        if self._is_identical and not delta:
             return intervals.NO_DIFFERENCE
         if interval_method(name, self._is_fixed(name), self.settings, True) == "influence":
-            return intervals.normal_difference(delta, self._paired_se(name, delta), self.confidence)
-        if not self._can_resample(name):
+            se = sqrt(self._variance(name.with_field("delta")))
+            found = intervals.normal_difference(delta, se, self.confidence)
+        elif self._can_resample(name):
+            from rocpr_cli.stats.percentiles import bootstrap_difference
+
+            new, old = self.replicates
+            found = bootstrap_difference(delta, new[name], old[name], self.confidence)
+        else:
             return Difference()
-        from rocpr_cli.stats.percentiles import bootstrap_difference
-
-        new, old = self.replicates
-        return bootstrap_difference(delta, new[name], old[name], self.confidence)
-
-    def _paired_se(self, name: Name, delta: float) -> float:
-        measure = influence_name(name)
-        effects = self._by_row(measure, False) - self._by_row(measure, True)
-        se = sqrt(variance_of(effects, self.rows, INFLUENCES[measure], self.totals))
-        if delta and se < 1e-9 * abs(delta):  # both models are perfect, reversed or constant
-            se = (1 - intervals.separated_auc(self.sizes, self.confidence)) / normal_quantile(
-                self.confidence
-            )
-        return 2 * se if name.measure == "gini" else se
+        width = name.about.limits[1] - name.about.limits[0]
+        if isnan(found.p):
+            return found
+        if (
+            delta
+            and found.se < 1e-9 * abs(delta)
+            and self.totals.has_both_classes
+            and not isinf(width)
+        ):
+            found = intervals.unvaried_difference(delta, self.sizes, width, self.confidence)
+        return found._replace(
+            low=max(min(found.low, delta), -width), high=min(max(found.high, delta), width)
+        )
 
     def out_of_bag(self, name: Name) -> float:
         if self._is_fixed(name) or not self._can_resample(name):

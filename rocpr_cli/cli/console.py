@@ -70,7 +70,7 @@ class Bars(Progress):
 
     @contextmanager
     def task(self, description: str, total: float | None) -> Iterator[Advance]:
-        task = [description, total, 0.0]
+        task: list[Any] = [description, total, 0.0]
 
         def advance(amount: float) -> None:
             task[2] += amount
@@ -99,9 +99,12 @@ class Bars(Progress):
             return table
 
         with Live(
-            console=Console(stderr=True), auto_refresh=False, transient=True,
-            redirect_stdout=False, redirect_stderr=False,
-        ) as live:  # fmt: skip
+            console=Console(stderr=True),
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        ) as live:
             while not self._done.is_set():
                 live.update(frame(), refresh=True)
                 self._done.wait(0.1)

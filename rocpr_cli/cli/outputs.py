@@ -54,9 +54,15 @@ def plan_outputs(options: Mapping[str, Any], settings: Settings) -> Outputs:
             f"--curve {curve}: the name must end in one of {' '.join(CURVE_EXTENSIONS)}"
         )
     return Outputs(
-        None if printed else told or "table", printed, reports, _figures(options), curve,
-        options.get("show", False), options.get("digits", 3), options.get("quiet", False),
-    )  # fmt: skip
+        None if printed else told or "table",
+        printed,
+        reports,
+        _figures(options),
+        curve,
+        options.get("show", False),
+        options.get("digits", 3),
+        options.get("quiet", False),
+    )
 
 
 def _figures(options: Mapping[str, Any]) -> dict[str, str]:
@@ -73,7 +79,8 @@ def _figures(options: Mapping[str, Any]) -> dict[str, str]:
     for kind in kinds:
         if kind not in (*PLOT_KINDS, "all"):
             raise UsageError(
-                f"--plot-kind {quote(kind)}: choose from {', '.join(PLOT_KINDS)}, all.{hint(kind, PLOT_KINDS)}"
+                f"--plot-kind {quote(kind)}: choose from {', '.join(PLOT_KINDS)},"
+                f" all.{hint(kind, PLOT_KINDS)}"
             )
     extension = options.get("plot_format", "png")
     return {

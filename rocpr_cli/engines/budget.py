@@ -79,8 +79,10 @@ class Budget(NamedTuple):
             needed = f"{ceil((size + PROCESS) / (64 * MB)) * 64}M"
             raise OverBudget(
                 title,
-                f"{purpose} cannot spill to disk, and needs {'more than' if is_partial else 'about'}"
-                f" {needed} of memory where the budget is {max(self.memory // MB, 1)}M; raise --memory",
+                f"{purpose} cannot spill to disk, and needs"
+                f" {'more than' if is_partial else 'about'}"
+                f" {needed} of memory where the budget is {max(self.memory // MB, 1)}M; raise"
+                " --memory",
             )
 
 

@@ -1,4 +1,4 @@
-"""Running on Dask: workers read the parts, Dask shuffles them by band, and workers sweep the bands."""
+"""On Dask: workers read the parts, Dask shuffles them by band, and workers sweep the bands."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -42,7 +42,8 @@ def connect(address: str) -> Iterator[Any]:
         from distributed.client import FutureCancelledError
     except ImportError:
         raise UsageError(
-            "--scheduler needs Dask: install rocpr with its cluster extra, as in pip install '.[cluster]'"
+            "--scheduler needs Dask: install rocpr with its cluster extra, as in pip install"
+            " '.[cluster]'"
         ) from None
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -211,7 +212,7 @@ class ClusterEngine(Engine):
         reading: Reading,
         keeping: Keeping | None,
     ) -> Gathered:
-        assert not companions and not keeping, (
+        assert not companions and (not keeping or keeping.is_optional), (
             "what needs all rows at once goes whole to one worker"
         )
         table.check(reading.want())
@@ -251,25 +252,28 @@ class ClusterEngine(Engine):
         return Gathered(Collected(seen, list(known), by_series, dropped))
 
     def _shuffle(
-        self, parts: list[Any], summaries: Sequence[_Summary], codes: list[Array], model: int,
-        types: dict[str, str], groups: int,
-    ) -> Store:  # fmt: skip
-        import dask
+        self,
+        parts: list[Any],
+        summaries: Sequence[_Summary],
+        codes: list[Array],
+        model: int,
+        types: dict[str, str],
+        groups: int,
+    ) -> Store:
         import dask.dataframe as dd
         import pandas as pd
+        from dask.delayed import delayed
 
         marks = np.sort(np.concatenate([summary.marks[model] for summary in summaries]))
         count = min(max(2 * self.workers, len(marks) * STRIDE // BAND_ROWS), 30_000)
         step = max(-(-len(marks) // count), 1)
         edges = np.unique(marks[step::step])
         frames = [
-            dask.delayed(_frame)(
-                part, model, edges, renumbered if "group" in types else None, types
-            )
+            delayed(_frame)(part, model, edges, renumbered if "group" in types else None, types)
             for part, renumbered in zip(parts, codes, strict=True)
         ]
         meta = pd.DataFrame({name: pd.Series(dtype=kind) for name, kind in types.items()})
         rows = dd.from_delayed(frames, meta=meta, verify_meta=False)
         banded = rows.set_index("band", divisions=list(range(len(edges) + 2)), shuffle_method="p2p")
-        bands = [dask.delayed(_sort_band)(band, groups) for band in banded.to_delayed()]
+        bands = [delayed(_sort_band)(band, groups) for band in banded.to_delayed()]
         return ClusterStore(self.client, self.client.compute(bands), groups)

@@ -28,6 +28,7 @@ class Collected(NamedTuple):
     stores: list[list[Store]]  # by series: the model's, then any baseline's
     dropped: list[Array]  # by series, then group
     rows: list[Rows] | None = None
+    row_sets: Sequence[int] = ()  # by series; equal where two series kept the same rows
 
 
 class Keeping(NamedTuple):
@@ -35,6 +36,7 @@ class Keeping(NamedTuple):
 
     purpose: str
     row_bytes: int
+    is_optional: bool = False  # wanted only for several classes, and only if there is room
 
 
 class Prepared(NamedTuple):
@@ -87,7 +89,9 @@ class Collector:
         keeping: Keeping | None,
     ) -> None:
         self.title, self.reading, self.settings = title, reading, settings
-        self.budget, self.keeping = budget, keeping
+        is_idle = keeping and keeping.is_optional and not any(one.model for one in reading.series)
+        self.budget, self.keeping = budget, None if is_idle else keeping
+        self.row_sets = [0] * len(reading.series)
         self.seen = Seen()
         self.codes: dict[Group, int] = {}
         self.models = 2 if settings.compares else 1
@@ -146,6 +150,8 @@ class Collector:
 
     def _keep(self, index: int, rows: Rows, observed: Observed, codes: Array) -> None:
         assert self.keeping is not None
+        taken = None if observed.taken is None else observed.taken.tobytes()
+        self.row_sets[index] = hash((self.row_sets[index], taken))
         self.row_count += len(rows.keys)
         size = self.row_count * self.keeping.row_bytes
         if not self.budget.allows(size):
@@ -171,7 +177,7 @@ class Collector:
         self.buffered = 0
 
     def finish(self) -> Collected:
-        if self.keeping:
+        if self.keeping and not self.keeping.is_optional:
             self.budget.reserve(
                 self.title, self.keeping.purpose, self.row_count * self.keeping.row_bytes
             )
@@ -187,7 +193,7 @@ class Collector:
                 for parts, names in zip(self.kept, self.clusters, strict=True)
             ]
         dropped = [_padded(counts, len(self.codes)) for counts in self.dropped]
-        return Collected(self.seen, list(self.codes), by_series, dropped, rows)
+        return Collected(self.seen, list(self.codes), by_series, dropped, rows, self.row_sets)
 
     def _store(self, lanes: Sequence[list[tuple[Run, Run | None]]]) -> Store:
         pos, neg = lanes
@@ -209,4 +215,4 @@ def _rank_names(parts: list[Arrow]) -> Array:
     order = to_numpy(pc.sort_indices(encoded.dictionary), np.uint64)
     ranks = np.empty(len(order), np.int64)
     ranks[order] = np.arange(len(order))
-    return ranks[to_numpy(encoded.indices, np.int32)]  # type: ignore[no-any-return]
+    return ranks[to_numpy(encoded.indices, np.int32)]

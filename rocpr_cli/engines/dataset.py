@@ -3,15 +3,17 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from rocpr_cli.engines.collect import Collected, Keeping
 from rocpr_cli.engines.local import Companion, Engine, Gathered
 from rocpr_cli.engines.store import ALL
-from rocpr_cli.inputs.classes import Census, describe, family_of, shown
+from rocpr_cli.inputs.classes import Census, class_key, describe, family_of, shown
 from rocpr_cli.inputs.columns import DATA, NoSuchColumn, Ref
 from rocpr_cli.inputs.decode import Seen
 from rocpr_cli.inputs.reading import Planner, Reading
 from rocpr_cli.inputs.series import ClassError, Remark, Series
-from rocpr_cli.inputs.table import Surprise, Table
+from rocpr_cli.inputs.table import Surprise, Table, Want
 from rocpr_cli.spec.errors import InputError, hint, listing, plural, quote
 
 
@@ -63,7 +65,7 @@ class Loader:
         gathered = self._gather(reading, self.keeping)
         found = self._classes(gathered.collected.seen, outline)
         if any(found[label].keys() != assumed[label].keys() for label in outline.labels):
-            first, reading = reading, planner.complete(outline, found)
+            first, reading = reading, self._complete(planner, outline, found)
             if reading.series != first.series:
                 del gathered
                 gathered = self._gather(reading, self.keeping)
@@ -88,13 +90,29 @@ class Loader:
                     if self._widen_if_flat():
                         continue
                     classes = self._classes(self._gather(outline, None).collected.seen, outline)
-                    reading = planner.complete(outline, classes)
+                    reading = self._complete(planner, outline, classes)
             except InputError as error:
                 if isinstance(error, NoSuchColumn) or error.place or not self._widen_if_flat():
                     raise
                 continue
             if not reading.is_doubtful or not self._widen_if_flat():
                 return planner, outline, classes, reading
+
+    def _complete(self, planner: Planner, outline: Reading, classes: dict[Ref, Census]) -> Reading:
+        """A third class of one row is likely a slip or a footer, so the error gives its line."""
+        try:
+            return planner.complete(outline, classes)
+        except ClassError as error:
+            label, census = next(iter(classes.items()))
+            odd = [key for key, found in census.items() if found.rows == 1]
+            if len(census) != 3 or len(odd) != 1 or self.engine.settings.scheduler:
+                raise
+            for chunk in self.tables[label.origin].chunks(Want(coded=(label.column,))):
+                values, codes = (block := chunk.load()).coded(label.column)
+                is_odd = np.array([class_key(value) == odd[0] for value in values], bool)[codes]
+                if is_odd.any():
+                    raise block.error(int(is_odd.argmax()), error.cause) from None
+            raise
 
     def _widen_if_flat(self) -> bool:
         """A column with one value at the top, as in a sorted file, may have more further down."""
@@ -139,6 +157,10 @@ def _warnings(reading: Reading, seen: Seen) -> list[Remark]:
         for value in values
         if (ref.column, value) not in seen.conditions
     ]
+    warnings += [Remark("quoted_rows", doubt) for doubt in sorted(seen.doubts)]
+    if seen.unpaired:
+        message = f"{plural(seen.unpaired, 'row')} with no baseline score left out of every value"
+        warnings.append(Remark("unpaired_rows", f"{message}, those of the new model too"))
     if seen.rounded:
         warnings.append(
             Remark(
@@ -166,8 +188,12 @@ def _check_usable(dataset: Dataset) -> None:
     reading, seen = dataset.reading, dataset.collected.seen
     for series, stores in zip(reading.series, dataset.collected.stores, strict=True):
         census, tallies = seen.classes[series.label], stores[0].tallies(ALL)
-        if strangers := sorted(seen.predicted - census.keys()):
-            cause = f"--predicted names {listing(map(quote, strangers))}, but the classes are {describe(census)}"
+        strangers = sorted(seen.predicted - census.keys())
+        if strangers and not (family_of(census) and family_of(seen.predicted)):
+            cause = (
+                f"--predicted names {listing(map(quote, strangers))}, but the classes are"
+                f" {describe(census)}"
+            )
             raise InputError(dataset.title, cause)
         for tally, kind in zip(tallies, ("positive", "negative"), strict=True):
             if tally.rows >= 2**53 or (tally.rows and not 1e-60 < tally.mass < 1e60):
@@ -179,5 +205,8 @@ def _check_usable(dataset: Dataset) -> None:
             if len(census) > 1:
                 cause = f"no {kind} rows have a score in column {quote(str(series.score))}"
             else:
-                cause = f"no {kind} rows: column {quote(series.label.column)} holds only {describe(census)}"
+                cause = (
+                    f"no {kind} rows: column {quote(series.label.column)} holds only"
+                    f" {describe(census)}"
+                )
             raise InputError(dataset.title, f"{cause}; both positive and negative rows are needed")

@@ -60,6 +60,7 @@ class Engine:
             ):
                 collector.add(prepared)
                 advance(size)
+            collector.seen.doubts.update(table.doubts())
             return Gathered(collector.finish())
 
     def _gather_joined(
@@ -82,6 +83,7 @@ class Engine:
                 collector.prepare(Decoder(aligner.view(stacks), reading, self.settings).batch())
             )
             collector.seen.add(aligner.seen)
+            collector.seen.doubts.update(*(one.doubts() for one in aligner.tables.values()))
             return Gathered(collector.finish(), tuple(aligner.notes), tuple(aligner.warnings))
 
     def load(self, companion: Companion) -> Stack:

@@ -42,16 +42,24 @@ def companion_want(table: Table, settings: Settings, is_baseline: bool) -> Want:
     """Every column of a truth or baseline file that some prediction file could call for."""
     sample = Sample(table)
     told = (
-        *settings.id, *settings.by, *(column for column, _ in settings.where), settings.label,
-        settings.weight, settings.count, settings.cluster, settings.predicted,
-    )  # fmt: skip
+        *settings.id,
+        *settings.by,
+        *(column for column, _ in settings.where),
+        settings.label,
+        settings.weight,
+        settings.count,
+        settings.cluster,
+        settings.predicted,
+    )
     named = {match_column(table, name) for name in told if name is not None}
     text = [
         column
         for column in table.columns
-        if column in named or vocabulary.label_rank(column) or sample.is_classlike(column)
+        if column in named
+        or vocabulary.label_rank(column)
+        or sample.is_classlike(column)
         or (is_baseline and is_id_like(table, column))
-    ]  # fmt: skip
+    ]
     scores = (*settings.score, settings.baseline_score)
     named = {match_column(table, name) for name in scores if name is not None}
     numbers = [
@@ -74,9 +82,12 @@ class Aligner:
         self.witnesses = [
             column
             for column in data.columns
-            if baseline and not self.ids and column in baseline.columns
-            and is_id_like(data, column) and is_id_like(baseline, column)
-        ]  # fmt: skip
+            if baseline
+            and not self.ids
+            and column in baseline.columns
+            and is_id_like(data, column)
+            and is_id_like(baseline, column)
+        ]
 
     @property
     def want(self) -> Want:
@@ -183,7 +194,10 @@ class Aligner:
         is_sorted = np.count_nonzero(np.diff(labelled)) < len(np.unique(labelled))
         if column_there is None or is_sorted:
             reason = "the labels are sorted" if column_there else "the baseline has no labels"
-            message = f"rows are paired by position and {reason}, so a reordering would go unseen; {_USE_ID}"
+            message = (
+                f"rows are paired by position and {reason}, so a reordering would go unseen;"
+                f" {_USE_ID}"
+            )
             self.warnings.append(Remark("unchecked_pairing", message))
 
     def _refuse(self, view: View, ours: Ref, theirs: Ref, differs: Array, remedy: str) -> None:
@@ -206,7 +220,7 @@ def _class_numbers(view: View, label: Ref, numbers: dict[object, int]) -> Array:
         key if polarity(key) is None or (key == "-1" and "0" in keys) else polarity(key)
         for key in keys
     ]
-    return np.array(  # type: ignore[no-any-return]
+    return np.array(
         [
             -1 if key == ABSENT or is_no_class(key) else numbers.setdefault(meaning, len(numbers))
             for key, meaning in zip(keys, meanings, strict=True)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from rocpr_cli.inputs import vocabulary
@@ -27,16 +28,27 @@ class Naming(NamedTuple):
         return self.before, self.after
 
 
+def _is_symbolic(key: str) -> bool:
+    """Whether a class such as `-1` or `>50k` would lose its meaning if read as words."""
+    return not (key[0].isalnum() and key[-1].isalnum())
+
+
 def _spellings(census: Census) -> dict[Words, str]:
-    found = {
-        words(spelling): key for key, (spelling, _) in census.items() if not key.startswith("-")
-    }
-    found |= {words(key): key for key in census if not key.startswith("-")}
+    plain = [key for key in census if not _is_symbolic(key)]
+    found = {words(text): key for key in plain for text in (census[key].spelling, key)}
     found.pop((), None)
     return found
 
 
-def _aliases(census: Census) -> dict[Words, str]:
+def _symbolic_naming(ref: Ref, keys: Sequence[str]) -> Naming | None:
+    for key in keys if ref.element is None else ():
+        before, found, after = ref.column.casefold().rpartition(key)
+        if found and not before[-1:].isalnum() and not after[:1].isalnum():
+            return Naming(key, words(before), words(after))
+    return None
+
+
+def _aliases(census: Census, subject: Words) -> dict[Words, str]:
     """With labels 0 and 1, `True_probability` names class 1; with yes and no, so does `p1`."""
     family = family_of(census)
     if family is None:
@@ -50,10 +62,12 @@ def _aliases(census: Census) -> dict[Words, str]:
         for side, names in _SIDES.items()
         for word in names
         if is_sorted or not word.isdigit()
-    }
+    } | ({subject: keys[True]} if subject else {})
 
 
-def _naming(ref: Ref, spellings: dict[Words, str], aliases: dict[Words, str]) -> Naming | None:
+def _naming(
+    ref: Ref, spellings: dict[Words, str], aliases: dict[Words, str], subject: Words
+) -> Naming | None:
     if ref.element is not None:
         key = (spellings | aliases).get((str(ref.element),))
         return None if key is None else Naming(key, (ref.column,), ("[]",))
@@ -72,22 +86,26 @@ def _naming(ref: Ref, spellings: dict[Words, str], aliases: dict[Words, str]) ->
                     size == 1 and (name[0].isdigit() or len(name[0]) == 1)
                 )
                 is_terse &= name[0].isascii()
-                is_whole_name = not before + after and not vocabulary.is_known(ref.column)
+                rest = tuple(word for word in before + after if word not in subject)
+                is_whole_name = not before + after and not vocabulary.names_a_score(ref.column)
                 is_equation = f"={name[0]}" in ref.column.casefold().replace(" ", "")
-                if (
-                    not is_terse
-                    or is_whole_name
-                    or is_equation
-                    or vocabulary.only_says(before + after)
-                ):
+                if not is_terse or is_whole_name or is_equation or vocabulary.only_says(rest):
                     return Naming(known[name], before, after, is_terse and not is_equation)
     return None
 
 
-def name_classes(sample: Sample, refs: Sequence[Ref], census: Census) -> dict[Ref, Naming]:
+def name_classes(
+    sample: Sample, refs: Sequence[Ref], census: Census, label: str
+) -> dict[Ref, Naming]:
     """The class that each column names, with the siblings that name classes the labels lack."""
-    spellings, aliases = _spellings(census), _aliases(census)
-    namings = {ref: naming for ref in refs if (naming := _naming(ref, spellings, aliases))}
+    subject = vocabulary.subject_of(label)
+    spellings, aliases = _spellings(census), _aliases(census, subject)
+    symbolic = sorted(filter(_is_symbolic, census), key=len, reverse=True)
+    namings = {
+        ref: naming
+        for ref in refs
+        if (naming := _symbolic_naming(ref, symbolic) or _naming(ref, spellings, aliases, subject))
+    }
     for group in group_by_stem(namings):
         first = namings[group[0]]
         siblings = {
@@ -99,7 +117,7 @@ def name_classes(sample: Sample, refs: Sequence[Ref], census: Census) -> dict[Re
         if {namings[ref].key for ref in group} >= census.keys():
             if len(everyone) > 2 and (len(group) > 2 or sample.add_up_evenly(everyone, 1)):
                 namings |= {ref: first._replace(key=key) for ref, key in siblings.items()}
-        elif first.is_terse or group[0].element is not None:
+        elif group[0].element is not None or (first.is_terse and min(siblings.values()).isdigit()):
             # With labels 1 and 2, p0 and p1 count from zero: p1 is not class 1's probability.
             for ref in group:
                 del namings[ref]
@@ -129,9 +147,11 @@ def group_by_stem(namings: dict[Ref, Naming]) -> list[list[Ref]]:
 
 def model_name(refs: Sequence[Ref]) -> str:
     """The pattern that covers a model's columns, such as `confidence.*`."""
-    from os.path import commonprefix
-
     names = [str(ref) for ref in refs]
-    start = commonprefix(names)
-    end = commonprefix([name[len(start) :][::-1] for name in names])[::-1]
-    return f"{start}*{end}"
+    start = _shared_start(names)
+    return f"{start}*{_shared_start([name[len(start) :][::-1] for name in names])[::-1]}"
+
+
+def _shared_start(texts: Sequence[str]) -> str:
+    alike = takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
+    return "".join(letters[0] for letters in alike)

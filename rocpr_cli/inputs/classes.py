@@ -10,9 +10,6 @@ from rocpr_cli.inputs.numbers import MISSING, unwrap
 from rocpr_cli.spec.errors import listing
 
 _NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*|,0+|,\d\d?)?|\.\d+)(?:e[+-]?\d{1,3})?", re.ASCII)
-TOTALS = frozenset(
-    ("total", "totals", "sum", "mean", "average", "summe", "合計", "合计", "總計", "总计")
-)
 
 
 class Family(NamedTuple):
@@ -21,42 +18,17 @@ class Family(NamedTuple):
 
 
 # Kept apart, so that a third word such as the `n` among `t` and `f` is never taken for a synonym.
+_PAIRS = """
+    1/0 1/-1 +/- true,t/false,f yes,y/no,n positive,pos/negative,neg case,cases/control,controls
+    target,tgt/nontarget,non-target,non_target present/absent
+    是/否 陽性,阳性,陽,阳/陰性,阴性,陰,阴 真/假,偽 正/負,负 有/無,无 はい/いいえ
+    wahr/falsch vrai/faux verdadero,verdadeiro,vero/falso waar/onwaar tosi/epätosi
+    sant,sann,sand/falskt,usann,falsk prawda/fałsz pravda/nepravda igaz/hamis
+    doğru,dogru/yanliş,yanlış истина/ложь ja/nein,nee,nej oui/non sí,si,sì/no sim/não да/нет
+    positiv/negativ positivo/negativo
+"""
 FAMILIES = [
-    Family(*(frozenset(side.split(",")) for side in pair.split("/")))
-    for pair in [
-        "1/0",
-        "1/-1",
-        "true,t/false,f",
-        "yes,y/no,n",
-        "positive,pos,+/negative,neg,-",
-        "case,cases/control,controls",
-        "target,tgt/nontarget,non-target,non_target",
-        "present/absent",
-        "是/否",
-        "陽性,阳性,陽,阳/陰性,阴性,陰,阴",
-        "真/假,偽",
-        "正/負,负",
-        "有/無,无",
-        "はい/いいえ",
-        "wahr/falsch",
-        "vrai/faux",
-        "verdadero,verdadeiro,vero/falso",
-        "waar/onwaar",
-        "sant,sann,sand/falskt,usann,falsk",
-        "tosi/epätosi",
-        "prawda/fałsz",
-        "pravda/nepravda",
-        "igaz/hamis",
-        "doğru,dogru/yanliş,yanlış",
-        "истина/ложь",
-        "ja/nein,nee,nej",
-        "oui/non",
-        "sí,si,sì/no",
-        "sim/não",
-        "да/нет",
-        "positiv/negativ",
-        "positivo/negativo",
-    ]
+    Family(*(frozenset(side.split(",")) for side in pair.split("/"))) for pair in _PAIRS.split()
 ]
 
 

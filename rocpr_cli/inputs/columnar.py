@@ -27,7 +27,7 @@ _SPARK_VECTOR = ["type", "size", "indices", "values"]
 
 
 def _unpacked(array: Arrow) -> Arrow:
-    """Spark keeps a vector of probabilities in a struct; when it is dense, `values` is all of it."""
+    """Spark keeps a vector of probabilities in a struct; if it is dense, `values` is all of it."""
     if pa.types.is_struct(array.type) and [field.name for field in array.type] == _SPARK_VECTOR:
         return array.flatten()[-1]
     if pa.types.is_string_view(array.type):
@@ -84,7 +84,7 @@ class ArrowFileTable(Table):
                     array.validate(full=True)
                 cells = dict(zip(want.columns, map(_unpacked, batch), strict=True))
                 rows = len(batch[0])
-                yield Chunk(partial(Block, self, rows, cells, Numbering("row", start)), rows)
+                yield Chunk(partial(Block, self, rows, cells, Numbering("row", start).place), rows)
                 start += rows
 
 
@@ -102,7 +102,7 @@ class ParquetTable(ArrowFileTable):
         metadata = reader.metadata
         self.size = metadata.num_rows
         self._group_rows = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
-        self._fields: list[str] = reader.schema_arrow.names
+        self._fields = [str(name) for name in reader.schema_arrow.names]
         if len(set(self._fields)) < len(self._fields):
             raise InputError(self.title, f"column names repeat: {listing(self._fields)}")
         return self._fields
@@ -148,6 +148,9 @@ class FeatherTable(ArrowFileTable):
 
 def table_of(name: str, columns: Mapping[Any, Any], decimal: str | None) -> HeldTable:
     """A table from sequences, arrays or Series. Rows are taken by position."""
+    indexes = [values.index for values in columns.values() if hasattr(values, "iloc")]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        raise InputError(name, "the columns have different indexes; align them, or pass arrays")
     names, held = [], []
     for column, values in columns.items():
         names.append(str(column))
@@ -169,10 +172,12 @@ def _to_arrow(name: str, column: str, values: Any) -> Arrow:
         return _unpacked(arrays.one_array(values))
     if isinstance(values, str | bytes | set | Mapping) or not hasattr(values, "__len__"):
         raise InputError(name, f"{column} must be a sequence, not {type(values).__name__}")
+    if getattr(values, "ndim", 1) not in (1, 2):
+        raise InputError(name, f"{column} must have one or two dimensions")
     if hasattr(values, "__array__") and not hasattr(values, "iloc"):
         values = np.asanyarray(values)
     if getattr(values, "ndim", 1) == 2:
-        matrix = np.ascontiguousarray(values)
+        matrix = values if isinstance(values, np.ma.MaskedArray) else np.asarray(values)
         flat = _to_arrow(name, column, matrix.ravel())
         return (
             flat

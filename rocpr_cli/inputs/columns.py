@@ -140,7 +140,8 @@ def told_scores(sample: Sample, told: str, flag: str, taken: Collection[str] = (
         matches = [name for name in matches if name not in taken and sample.is_numeric(name)]
         if not matches:
             raise sample.fail(
-                f"{flag} {quote(told)} matches no column of numbers among {listing(table.columns, 12)}"
+                f"{flag} {quote(told)} matches no column of numbers among"
+                f" {listing(table.columns, 12)}"
             )
         return [ref for name in matches for ref in sample.refs(name)]
     item = re.fullmatch(r"(.+)\[(\d{1,6})\]", told)
@@ -161,7 +162,7 @@ def named_label(sample: Sample, taken: Collection[str]) -> str | None:
             ranks[name] = vocabulary.label_rank(name.rpartition(" (column ")[0])
     named = [name for name, rank in ranks.items() if rank]
     usable = [name for name in named if sample.is_classlike(name) or sample.is_blank(name)]
-    usable = usable or [name for name in named if ranks[name] > 1]
+    usable = usable or [name for name in named if ranks[name] > 1 and name.lower() != "true"]
     best = [name for name in usable if ranks[name] == max(map(ranks.__getitem__, usable))]
     if len(best) > 1:
         raise sample.fail(f"the label could be {listing(best)}; choose with --label")
@@ -197,7 +198,8 @@ def find_label(sample: Sample, taken: Collection[str], positive: str | None) -> 
     if candidates:
         raise sample.fail(f"the label could be {listing(candidates)}; choose with --label")
     raise sample.fail(
-        f"no label column among {listing(columns, 12)}; name it with --label, or give --truth and --id"
+        f"no label column among {listing(columns, 12)}; name it with --label, or give --truth"
+        " and --id"
     )
 
 
@@ -236,12 +238,19 @@ def find_scores(sample: Sample, taken: Collection[str], classes: Collection[str]
     others = [
         name
         for name in free
-        if name not in named and not vocabulary.is_bookkeeping(name) and not vocabulary.label_rank(name) > 2
-        and sample.is_numeric(name) and not sample.is_blank(name)
-    ]  # fmt: skip
+        if name not in named
+        and not vocabulary.is_bookkeeping(name)
+        and not vocabulary.label_rank(name) > 2
+        and sample.is_numeric(name)
+        and not sample.is_blank(name)
+    ]
     for is_unlikely in (sample.is_counter, lambda name: is_hard(sample, name, classes)):
         others = [name for name in others if not is_unlikely(name)] or ([] if named else others)
-    strong = [name for name in named if vocabulary.names_a_score(name)]
+    strong = [
+        name
+        for name in named
+        if vocabulary.names_a_score(name) and not (others and is_hard(sample, name, classes))
+    ]
     candidates = strong or [*others, *numeric] or named
     if len(candidates) == 1 or strong:
         return [ref for name in candidates for ref in sample.refs(name)]

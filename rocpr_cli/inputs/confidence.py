@@ -1,16 +1,19 @@
-"""Recognising a confidence in the predicted class, which is no score for the positive one."""
+"""Recognising a model's own output where a score or a label was expected."""
 
 from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
 from rocpr_cli.inputs import numbers, vocabulary
-from rocpr_cli.inputs.classes import class_key, is_no_class, polarity
+from rocpr_cli.inputs.classes import Census, class_key, family_of, is_no_class, polarity
 from rocpr_cli.inputs.columns import Ref, Sample
+from rocpr_cli.inputs.series import Series
+
+_TELLING_ROWS = 20
 
 
 class Suspicion(NamedTuple):
-    predicted: str | None
+    column: str | None
     is_sure: bool
 
 
@@ -18,36 +21,74 @@ def predicted_key(cell: str) -> str:
     return class_key(class_key(cell).removeprefix("label_"))  # Hugging Face's default names
 
 
-def suspect_confidence(
-    sample: Sample, score: Ref, taken: Collection[str], positive: Collection[str], classes: int
-) -> Suspicion | None:
-    """Such a score never falls below a half, whichever class is predicted."""
+def _stays_high(sample: Sample, score: Ref, classes: int) -> bool:
+    """Whether, but for a few strays, a score is never below one over the number of classes."""
     floor, style = 1 / max(classes, 2) - 0.005, sample.table.style(score.column)
-    cells = sample.table.sample[score.column]
-    if any(numbers.parse(cell, style, score.element) < floor for cell in cells[:6]):
-        return None
-    scores = sample.values(score)
-    known = [value for value in scores if value == value]
-    if not known or not (
-        floor <= min(known) <= max(known) <= 1 or 50 <= min(known) <= max(known) <= 100
-    ):
+    first = sample.table.sample[score.column][:12]
+    if sum(numbers.parse(cell, style, score.element) < floor for cell in first) > 2:
+        return False
+    known = [value for value in sample.values(score) if value == value]
+    whole = 1 if max(known, default=0) <= 1 else 100
+    strays = sum(not floor * whole <= value <= whole for value in known)
+    return bool(known) and strays <= len(known) // 20
+
+
+def _by_side(sample: Sample, column: str, series: Series) -> dict[bool, list[float]]:
+    """The scores of the rows where a column names the positive class, and of the others."""
+    sides = defaultdict(list)
+    for cell, value in zip(sample.table.sample[column], sample.values(series.score), strict=True):
+        if value == value and not is_no_class(key := predicted_key(cell)):
+            is_plain = polarity(min(series.positive)) is not False
+            sides[key in series.positive or polarity(key) is is_plain].append(value)
+    return sides
+
+
+def suspect_confidence(
+    sample: Sample, series: Series, taken: Collection[str], census: Census
+) -> Suspicion | None:
+    """A confidence in the predicted class stays high whichever class is predicted."""
+    if not _stays_high(sample, series.score, len(census)):
         return None
     for name in sample.table.columns:
-        if name in taken or not (
-            vocabulary.names_a_prediction(name) or vocabulary.label_rank(name)
+        if name in taken or vocabulary.is_bookkeeping(name) or not sample.is_classlike(name):
+            continue
+        is_named = vocabulary.names_a_prediction(name) or bool(vocabulary.label_rank(name))
+        if not is_named and not (
+            len(sample.classes(name)) > 1 and sample.classes(name).keys() <= census.keys()
         ):
             continue
-        if not sample.is_classlike(name) or len(sample.classes(name)) > max(classes, 2):
-            continue
-        by_class = defaultdict(list)
-        for cell, value in zip(sample.table.sample[name], scores, strict=True):
-            if value == value and not is_no_class(key := predicted_key(cell)):
-                by_class[key in positive or (polarity(key) is True)].append(value)
-        if True not in by_class:
-            return Suspicion(name, True)
-        if False not in by_class:
+        sides = _by_side(sample, name, series)
+        if False not in sides:
             return None if sample.table.complete else Suspicion(name, False)
-        if max(by_class[False]) > min(by_class[True]):
-            return Suspicion(name, True)
-    is_called_so = "confidence" in vocabulary.meanings(vocabulary.words(score.column))
+        if True not in sides or max(sides[False]) > min(sides[True]):
+            return Suspicion(name, is_named)
+    is_called_so = "confidence" in vocabulary.meanings(vocabulary.words(series.score.column))
     return Suspicion(None, False) if is_called_so else None
+
+
+def suspect_label(
+    sample: Sample, series: Series, taken: Collection[str], census: Census
+) -> Suspicion | None:
+    """Some tools call their prediction `Label`. It then follows from the score, and the true
+    classes are in another column."""
+    label = series.label.column
+    rivals = [
+        name
+        for name in sample.table.columns
+        if name not in taken
+        and not vocabulary.is_bookkeeping(name)
+        and not vocabulary.names_a_prediction(name)
+        and not vocabulary.names_a_score(name)
+        and len(set(sample.table.sample[name][:40])) <= 4
+        and len(keys := sample.classes(name)) == 2
+        and (keys.keys() == census.keys() or family_of(keys))
+        and sample.table.sample[name] != sample.table.sample[label]
+    ]
+    if not rivals or len(sides := _by_side(sample, label, series)) < 2:
+        return None
+    is_telling = len(sides[True]) + len(sides[False]) >= _TELLING_ROWS
+    if max(sides[False]) <= 0.5 <= min(sides[True]) or (
+        is_telling and _stays_high(sample, series.score, 2)
+    ):
+        return Suspicion(rivals[0], is_telling and min(map(len, sides.values())) >= 5)
+    return None

@@ -1,4 +1,4 @@
-"""Whole columns to numbers. Arrow takes the common spellings; `numbers.literal` has the last word."""
+"""Whole columns to numbers. Arrow takes the common spellings, and `numbers.literal` the rest."""
 
 from typing import NamedTuple
 

@@ -30,8 +30,10 @@ class Seen:
     classes: dict[Ref, Census] = field(default_factory=dict)
     conditions: set[tuple[str, str]] = field(default_factory=set)
     predicted: set[str] = field(default_factory=set)
+    doubts: set[str] = field(default_factory=set)
     filtered: int = 0
     weightless: int = 0
+    unpaired: int = 0  # dropped only because the baseline has no score for them
     rounded: str | None = None
 
     def add(self, other: "Seen") -> None:
@@ -39,13 +41,15 @@ class Seen:
             add_census(self.classes.setdefault(label, {}), census)
         self.conditions |= other.conditions
         self.predicted |= other.predicted
+        self.doubts |= other.doubts
         self.filtered += other.filtered
         self.weightless += other.weightless
+        self.unpaired += other.unpaired
         self.rounded = self.rounded or other.rounded
 
 
 class Observed(NamedTuple):
-    """The usable rows of one series, and the count of those dropped in each of the batch's groups."""
+    """The usable rows of one series, and how many were dropped in each of the batch's groups."""
 
     positive: Array
     scores: Array
@@ -55,6 +59,7 @@ class Observed(NamedTuple):
     groups: Array | None
     clusters: Arrow | None
     dropped: Array | None
+    taken: Array | None  # the usable rows' places in the batch, unless that is all of them
 
 
 class Batch(NamedTuple):
@@ -114,7 +119,10 @@ class Decoder:
         else:
             sizes = np.bincount(counted, minlength=len(values))
         if np.count_nonzero(sizes) > limits.CLASSES:
-            cause = f"column {quote(label.column)} has over {limits.CLASSES:,} classes; is --label right?"
+            cause = (
+                f"column {quote(label.column)} has over {limits.CLASSES:,} classes; is --label"
+                " right?"
+            )
             raise self.view.error(label, 0, cause)
         told = told_classes(self.settings)
         keys = [
@@ -124,9 +132,9 @@ class Decoder:
             for value, size in zip(values, sizes, strict=True)
         ]
         census = self.seen.classes[label] = {}
-        for key, value, size in zip(keys, values, sizes, strict=True):
-            if key is not None:
-                add_census(census, {key: Found(value, int(size))})
+        for found, value, size in zip(keys, values, sizes, strict=True):
+            if found is not None:
+                add_census(census, {found: Found(value, int(size))})
         return keys, codes, sizes
 
     def batch(self) -> Batch:
@@ -167,7 +175,10 @@ class Decoder:
         scores, usable = self._scores(series.score, series, usable)
         baseline = None
         if series.baseline is not None:
+            before = self.view.rows if usable is None else np.count_nonzero(usable)
             baseline, usable = self._scores(series.baseline, series, usable)
+            if usable is not None and series is self.reading.series[0]:
+                self.seen.unpaired = int(before - np.count_nonzero(usable))
         if self.reading.cluster is not None:
             import pyarrow.compute as pc
 
@@ -175,7 +186,7 @@ class Decoder:
             self._refuse(self.reading.cluster, is_blank, "no value in the --cluster column")
         columns = (positive, scores, baseline, self.weights, self.counts, groups)
         if usable is None:
-            return Observed(*columns, clusters, None)
+            return Observed(*columns, clusters, None, None)
         lost = _both(~usable, self.kept).nonzero()[0]
         dropped = np.bincount(
             np.zeros_like(lost) if groups is None else groups[lost],
@@ -184,7 +195,9 @@ class Decoder:
         )
         index = usable.nonzero()[0]
         taken = None if clusters is None else clusters.take(from_numpy(index))
-        return Observed._make((*(None if c is None else c[index] for c in columns), taken, dropped))
+        return Observed._make(
+            (*(None if c is None else c[index] for c in columns), taken, dropped, index)
+        )
 
     def _refuse_missing(self, ref: Ref, is_missing: Array, what: str) -> None:
         cause = (
@@ -226,8 +239,7 @@ class Decoder:
         if not self.settings.drop_missing:
             self._refuse_missing(predicted, _both(is_blank, usable), "predicted class")
         for code in np.unique(codes[_both(~is_blank, usable)]):
-            if side_of(keys[code], series) is None:
-                self.seen.predicted.add(keys[code])
+            self.seen.predicted.add(keys[code])
         # 1 - 0.55 is 0.44999999999999996; a confidence typed with few digits keeps them few.
         is_short = np.round(values, 15) == values
         complement = np.where(is_short, np.round(1 - values, 15), 1 - values)
@@ -245,4 +257,4 @@ def _side(key: str | None, series: Series) -> int:
 
 def _lookup(flags: Array, codes: Array) -> Array:
     chosen = flags.nonzero()[0]
-    return codes == int(chosen[0]) if len(chosen) == 1 else flags[codes]  # type: ignore[no-any-return]
+    return codes == int(chosen[0]) if len(chosen) == 1 else flags[codes]

@@ -16,7 +16,7 @@ from pyarrow import csv
 from rocpr_cli.inputs import arrays, dialect, quoting
 from rocpr_cli.inputs.arrays import Arrow
 from rocpr_cli.inputs.convert import WHOLE_DOUBLES
-from rocpr_cli.inputs.layout import Record, find_layout, is_remark
+from rocpr_cli.inputs.layout import TOTALS, Record, find_layout, footer_fault, is_remark
 from rocpr_cli.inputs.lined import LinedTable
 from rocpr_cli.inputs.numbers import is_missing, looks_numeric
 from rocpr_cli.inputs.table import SAMPLE_ROWS, Block, Surprise, Want
@@ -26,6 +26,7 @@ from rocpr_cli.spec.settings import Settings
 
 _EXCEL_HINT = re.compile(r'\ufeff?"?sep=(.)"?[,;\t ]*[\r\n]', re.IGNORECASE)
 _NULLS = ["", "NA", "N/A", "n/a", "null", "NULL", "None", "?", "#N/A"]
+_ENDING_BYTES = 1 << 16
 _RARELY_QUOTED = "\t|"
 _CODED = pa.dictionary(pa.int32(), pa.string())
 _ENDS_RULER = np.array([chr(code) in "-=:" for code in range(256)])
@@ -38,6 +39,7 @@ def _lines_of(data: bytes) -> list[str]:
 class DelimitedTable(LinedTable):
     def __init__(self, text: Text, settings: Settings, one_column: bool = False) -> None:
         super().__init__(text, settings.decimal)
+        self._doubt = ""
         head, is_whole = text.head()
         text.refuse_binary(head, 0)
         lines = _lines_of(head)
@@ -57,13 +59,13 @@ class DelimitedTable(LinedTable):
             self.dialect = dialect.dialect_for(delimiter, "".join(shown[:SAMPLE_ROWS]))
         else:
             self.dialect = dialect.ONE_COLUMN if one_column else dialect.detect(shown)
-        self.doubts_dots = self.dialect.delimiter == ";"
+        self.doubts_dots = self.dialect.delimiter in ";\t|"
         self._settle_quotes("".join(shown).encode(errors="surrogateescape"), is_whole)
         self._survey(lines, shown, is_whole, settings.header)
 
     def _settle_quotes(self, head: bytes, is_whole: bool) -> None:
         quotes = quoting.scan(head, self.dialect.delimiter, self.dialect.padded, is_whole)
-        self.is_divisible = not quotes.spans_lines
+        self.is_divisible = not quotes.inner_breaks
         if quotes.runaway is not None:
             if self.dialect.delimiter not in _RARELY_QUOTED:
                 raise self._runaway_quote(f"line {len(_lines_of(head[: quotes.runaway] + b'.'))}")
@@ -101,7 +103,7 @@ class DelimitedTable(LinedTable):
         odd_starts = {cells[0] for cells in self.layout.skipped}
         for line, cells in records:
             first = cells[0].strip(" \t\ufeff\x1a") if len(cells) == width else ""
-            if first.strip("-=:+") and first not in odd_starts:
+            if first.strip("-=:+") and first not in odd_starts and not first.startswith("# "):
                 yield Record(line, cells)
                 continue
             try:
@@ -116,17 +118,53 @@ class DelimitedTable(LinedTable):
         if not self.dialect.quoted:
             return last_line_end(data)
         quotes = quoting.scan(data, self.dialect.delimiter, self.dialect.padded, is_last)
-        if self.stop is not None and (quotes.spans_lines or quotes.runaway is not None):
+        if self.stop is not None and (quotes.inner_breaks or quotes.runaway is not None):
             raise Surprise(self.title, "indivisible")
-        if quotes.runaway is None:
-            return quotes.end
-        if self.dialect.delimiter in _RARELY_QUOTED:
-            raise Surprise(self.title, "quotes")
-        raise self._runaway_quote(self.text.place(offset + quotes.runaway))
+        is_rare = self.dialect.delimiter in _RARELY_QUOTED
+        if quotes.runaway is not None:
+            if is_rare:
+                raise Surprise(self.title, "quotes")
+            raise self._runaway_quote(self.text.place(offset + quotes.runaway))
+        if not self._doubt and (start := self._swallowing(data, quotes)) is not None:
+            taken = (
+                "plain characters, and the lines as rows" if is_rare else "one cell, as CSV has it"
+            )
+            self._doubt = (
+                f"{self.title}, {self.text.place(offset + start)}: quotes enclose lines that look"
+                f" like rows; they are taken as {taken}. Check the number of rows"
+            )
+            if is_rare:
+                raise Surprise(self.title, "quotes", self._doubt)
+        return quotes.end
+
+    def doubts(self) -> list[str]:
+        return [self._doubt] if self._doubt else []
+
+    def _swallowing(self, data: bytes, quotes: quoting.Quotes) -> int | None:
+        """Where a stray quote, closed by chance by a later one, joins lines that are whole rows."""
+        delimiter, gaps = self.dialect.delimiter, len(self.columns) - 1
+        for start, *lines in quoting.lines_around(data, quotes.inner_breaks):
+            if all(line.count(delimiter.encode()) == gaps for line in lines) and all(
+                self.layout.fits(line.decode(errors="replace").split(delimiter)) for line in lines
+            ):
+                return start
+        return None
+
+    def check_ending(self, data: bytes, offset: int) -> None:
+        start = last_line_end(data, max(len(data) - _ENDING_BYTES, 0))
+        ending = data[-500:].decode(errors="ignore").casefold()
+        if not any(word in ending for word in TOTALS):
+            return
+        rows = [row for row in self.dialect.records(_lines_of(data[start:])) if any(row.cells)]
+        others = [row.cells for row in rows[:-1]]
+        if rows and (fault := footer_fault(rows[-1].cells, others)):
+            raise InputError(
+                self.title, fault, f"line {self.text.line_at(offset + start) + rows[-1].line}"
+            )
 
     def adapt(self, surprise: Surprise) -> bool:
         if surprise.title == self.title and surprise.kind == "quotes":
-            self.dialect = self.dialect._replace(quoted=False)
+            self.dialect, self._doubt = self.dialect._replace(quoted=False), surprise.detail
         return super().adapt(surprise)
 
     def parse(self, data: bytes, offset: int, want: Want) -> Block:
@@ -182,6 +220,8 @@ class DelimitedTable(LinedTable):
         self, data: bytes, cells: dict[str, Arrow], converted: list[str]
     ) -> bool:
         """Whether an empty row or a repeated header may have passed for a row of data."""
+        if b"#" in data and (data.startswith(b"# ") or b"\n# " in data):
+            return True
         for name, array in cells.items():
             position = self.columns.index(name)
             above = [row[position] for row in self.layout.skipped if len(row) > position]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from rocpr_cli.inputs.arrays import Array, Arrow, from_numpy, from_texts, texts_of, to_numpy

@@ -201,6 +201,8 @@ class JsonTable(HeldTable):
         if tables:
             self.notes.append(f"records under {quote(tables[0])}")
             return self._from_rows(lists[tables[0]])
+        if len(lists) > 2:
+            lists.pop("classes", None)  # the names of the classes, as scikit-learn calls them
         if lists:
             if len({len(values) for values in lists.values()}) > 1:
                 lengths = listing(f"{key} has {len(values):,}" for key, values in lists.items())
@@ -224,11 +226,13 @@ class JsonTable(HeldTable):
     def _from_rows(
         self, rows: list[Any], names: list[str] | None = None
     ) -> dict[str, Sequence[Any]]:
-        kind = type(rows[0]) if rows else dict
+        kind: type = type(rows[0]) if rows else dict
         for number, row in enumerate(rows, 1):
-            if kind not in (dict, list) or not isinstance(row, kind) or (
-                kind is list and len(row) != len(names or rows[0])
-            ):  # fmt: skip
+            if (
+                kind not in (dict, list)
+                or not isinstance(row, kind)
+                or (kind is list and len(row) != len(names or rows[0]))
+            ):
                 raise InputError(self.title, "not a record like the others", f"record {number}")
         if kind is list:
             self.has_header = names is not None

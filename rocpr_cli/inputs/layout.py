@@ -6,10 +6,22 @@ from typing import NamedTuple
 
 from rocpr_cli.inputs import vocabulary
 from rocpr_cli.inputs.numbers import is_missing, looks_numeric
-from rocpr_cli.spec.errors import InputError, plural
+from rocpr_cli.spec.errors import InputError, plural, quote
 
 _BODY_RECORDS = 24
 _LEAD_RECORDS = 200
+TOTALS = (
+    "total",
+    "totals",
+    "grand total",
+    "sum",
+    "mean",
+    "average",
+    "summe",
+    "合計",
+    "合计",
+    "总计",
+)
 
 
 class Record(NamedTuple):
@@ -23,6 +35,7 @@ class Layout(NamedTuple):
     first_row: int  # the index of the first record that is data
     skipped: frozenset[tuple[str, ...]]  # the header and all above it, which `cat` may repeat
     notes: list[str]
+    numeric: list[int]  # the columns that hold numbers
 
     def row(self, cells: list[str]) -> list[str] | None:
         """The record's cells, one a column; None if it is not data. ValueError if it cannot fit."""
@@ -30,12 +43,34 @@ class Layout(NamedTuple):
         if not filled or filled in self.skipped or _is_ruler(filled):
             return None
         if len(filled) <= width <= len(cells):
+            if filled[0].startswith("# ") and looks_numeric(filled[-1]):
+                raise ValueError("this may be a row or a comment; remove the line, or its #")
             return cells[:width]
-        if is_remark(filled[0]):
+        if is_remark(filled[0]) and not (len(filled) > width and looks_numeric(filled[-1])):
             return None
         if len(cells) < width and not any(self.names[len(cells) :]) and self.has_header:
             return cells + [""] * (width - len(cells))
         raise ValueError(_misfit(cells, width, self.has_header))
+
+    def fits(self, cells: Sequence[str]) -> bool:
+        """Whether these cells would pass for a row."""
+        return (
+            len(cells) == len(self.names)
+            and bool(self.numeric)
+            and all(
+                looks_numeric(cells[index]) or is_missing(cells[index]) for index in self.numeric
+            )
+        )
+
+
+def footer_fault(last: Sequence[str], others: Sequence[Sequence[str]]) -> str | None:
+    """The complaint, if a table's last row looks like its totals."""
+    for index, cell in enumerate(last):
+        if cell.strip(" :").casefold() in TOTALS and not any(
+            cell in row[index : index + 1] for row in others
+        ):
+            return f"{quote(cell.strip())} marks a row of totals; remove it"
+    return None
 
 
 def essence(cells: Sequence[str]) -> tuple[str, ...]:
@@ -51,14 +86,17 @@ def is_remark(text: str) -> bool:
 
 
 def _is_ruler(filled: Sequence[str]) -> bool:
-    return filled[-1].startswith(("---", ":--", "===")) and not "".join(filled).strip("-=:+ ")
+    return any(rule in filled[-1] for rule in ("--:", "---", ":--", "===")) and not "".join(
+        filled
+    ).strip("-=:+ ")
 
 
 def _misfit(cells: Sequence[str], width: int, has_header: bool) -> str:
-    found = f"{plural(len(cells), 'field')} where {'the header has' if has_header else 'others have'} {width}"
+    expected = f"{'the header has' if has_header else 'others have'} {width}"
+    remedy = "mend or remove the line (a footer, or a file cut short?)"
     if len(cells) > width:
-        return f"{found}; quote any cell that holds the separator (a decimal comma?), or set --delimiter"
-    return f"{found}; mend or remove the line (a footer, or a file cut short?)"
+        remedy = "quote any cell that holds the separator (a decimal comma?), or set --delimiter"
+    return f"{plural(len(cells), 'field')} where {expected}; {remedy}"
 
 
 class _Survey:
@@ -105,16 +143,19 @@ class _Survey:
         if fits and any("." in cells[i] and looks_numeric(cells[i]) for i in self.numeric):
             return 0
         return sum(
-            len(cell) < 60 and vocabulary.is_known(cell)
+            len(cell) < 60
+            and vocabulary.is_known(cell)
             and not (fits and (self._is_value(cells, index) or self.recurs(cells, index)))
             for index, cell in enumerate(cells)
-        )  # fmt: skip
+        )
 
     def _is_value(self, cells: list[str], index: int) -> bool:
         numbers = [cells[i] for i in self.numeric if looks_numeric(cells[i])]
         is_plain_name = vocabulary.label_rank(cells[index]) > 1 and cells[index].lower() not in (
-            "true", "y", "real",
-        )  # fmt: skip
+            "true",
+            "y",
+            "real",
+        )
         return len(numbers) == len(self.numeric) > 0 and not is_plain_name
 
     def is_header(self, cells: list[str]) -> bool:
@@ -165,7 +206,9 @@ def find_layout(
     at = None if header is False else _find_header(records, remarks, rest, survey, header)
     if at is None:
         first = next((i for i in rest if len(records[i].cells) == survey.width), rest[0])
-        first = next((i for i in rest if i < first and looks_numeric(records[i].cells[0])), first)
+        first = next(
+            (i for i in rest if i < first and _is_botched(records[i].cells, survey)), first
+        )
         if header is None and _counts_from_zero(records[first].cells, survey):
             raise fail(
                 first, "this may be a row or pandas' column numbers; add --header or --no-header"
@@ -177,7 +220,7 @@ def find_layout(
         names[0] = names[0].lstrip("#\ufeff ")
         notes = []
         below = [records[i].cells for i in rest if i > at]
-        if len(names) == survey.width - 1 and _has_row_names(below, commas):
+        if len(names) == survey.width - 1 and _has_row_names(names, below, commas):
             names.insert(0, "row name")
             notes.append("row names")
         elif not names[0].strip() and len(names) > 2:
@@ -187,11 +230,16 @@ def find_layout(
     skipped = {essence(records[i].cells) for i in (*above, *([] if at is None else [at]))}
     if at is not None and survey.is_data(records[at].cells):
         skipped.discard(essence(records[at].cells))  # a row of data may look just like it
-    return Layout(names, at is not None, first, frozenset(skipped), notes)
+    return Layout(names, at is not None, first, frozenset(skipped), notes, survey.numeric)
+
+
+def _is_botched(cells: list[str], survey: _Survey) -> bool:
+    """A row of the wrong width, and not a title."""
+    return looks_numeric(cells[0]) or sum(map(looks_numeric, cells)) >= max(len(survey.numeric), 2)
 
 
 def _is_id_row(cells: list[str], survey: _Survey) -> bool:
-    return survey.is_data(cells) and " " not in cells[0] and len(cells) > 2
+    return survey.is_data(cells) and not cells[0].startswith("# ") and len(cells) > 2
 
 
 def _find_header(
@@ -242,18 +290,22 @@ def _is_detail(cells: list[str], survey: _Survey) -> bool:
 
 
 def _counts_from_zero(cells: list[str], survey: _Survey) -> bool:
-    if len(cells) < 2 or cells != [str(index) for index in range(len(cells))]:
+    if cells != [str(index) for index in range(len(cells))]:
         return False
     others = [row for row in survey.rows[:_BODY_RECORDS] if row is not cells]
-    return any(not cell.strip().lstrip("-").isdigit() for row in others for cell in row)
+    is_whole = [cell.strip().lstrip("-").isdigit() for row in others for cell in row]
+    if len(cells) == 1:  # a list of scores may well start with 0, if it is sorted or has more
+        return not any(is_whole) and others != sorted(others)
+    return not all(is_whole)
 
 
-def _has_row_names(rows: list[list[str]], commas: bool) -> bool:
+def _has_row_names(names: list[str], rows: list[list[str]], commas: bool) -> bool:
     """R leaves its row names out of the header. Unquoted decimal commas add a field too."""
     if not rows or not any(cells[-1].strip() for cells in rows):
         return False
-    firsts = [cells[0] for cells in rows]
-    if len(set(firsts)) < len(firsts):
-        return False
+    # Under a first name such as `id`, the shifted column must be as unique as the row names.
+    for index in range(1 + vocabulary.is_id(names[0])):
+        if len({tuple(cells[index : index + 1]) for cells in rows}) < len(rows):
+            return False
     has_point = any("." in cell and looks_numeric(cell) for cells in rows for cell in cells)
     return not commas or has_point

@@ -25,8 +25,14 @@ class LinedTable(Table):
         return last_line_end(data)
 
     def chunks(self, want: Want) -> Iterator[Chunk]:
+        offset, data = 0, b""
         for offset, data in self.text.chunks(self.start, self.stop, self.end_of_records):
             yield Chunk(partial(self.parse, data, offset, want), len(data))
+        if self.stop in (None, self.text.source.size):
+            self.check_ending(data, offset)
+
+    def check_ending(self, data: bytes, offset: int) -> None:
+        """Refuse a footer in the file's last chunk."""
 
     def parts(self, size: int) -> Sequence[Table]:
         if not self.text.is_raw or not self.is_divisible or self.text.source.size < 2 * size:

@@ -33,7 +33,7 @@ _TO_ASCII = {
     0x2019: "'",
     0x221E: "inf",
 }
-CALL = r"(?:tensor|array|Array|Decimal|DenseVector|tf\.Tensor|(?:np\.|numpy\.)?(?:float|int|bool|str)\w*)"
+CALL = r"(?:tensor|[aA]rray|Decimal|DenseVector|tf\.Tensor|(?:\w+\.)?(?:float|int|bool|str)\w*)"
 _WRAPPERS = re.compile(
     rf"{CALL}\((.*?)(?:,\s*\w+=.*)?\)|\[([^,;\s]*)\s*\]|\[\s+([^,;\s]*)\s*\]|\[(\[.*\])\]"
     r"|b?'(.*)'|=?\"(.*)\"|np\.(True|False)_",
@@ -58,10 +58,10 @@ _PLAIN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 
 
 class Style(NamedTuple):
-    """How a column writes its numbers. `mark` is None while no cell has settled it."""
+    """How a column writes its numbers. None is what no cell has settled yet."""
 
     mark: str | None = None
-    percent: bool = False
+    percent: bool | None = False
     width: int = 0  # the length of the list in each cell, if cells hold lists
     bare: bool = True  # nothing but the number, so that the CSV parser can convert it
 
@@ -94,7 +94,7 @@ def looks_numeric(cell: str) -> bool:
         return True
     text = unwrap(cell)
     if items := elements(text):
-        return all(_PLAIN.fullmatch(item) for item in items[:4])
+        return all(_PLAIN.fullmatch(unwrap(item)) for item in items[:4])
     return bool(
         _SPELLINGS["."].fullmatch(text)
         or _SPELLINGS[","].fullmatch(text)
@@ -109,7 +109,7 @@ def literal(cell: str, style: Style, element: int | None = None) -> str | None:
     text = unwrap(cell)
     if element is not None:
         items = elements(text)
-        return literal(items[element], Style(".")) if len(items) == style.width else None
+        return literal(items[element], Style(".")) if element < len(items) == style.width else None
     if _INFINITY.fullmatch(text):
         return text
     parts = _SPELLINGS[style.mark or "."].fullmatch(text)
@@ -117,7 +117,7 @@ def literal(cell: str, style: Style, element: int | None = None) -> str | None:
         return None
     whole = parts["whole"].replace(parts["gap"], "") if parts["gap"] else parts["whole"]
     digits = whole if parts["part"] is None else f"{whole}.{parts['part']}"
-    if bool(parts["percent"]) != style.percent and digits.strip("0."):
+    if bool(parts["percent"]) != bool(style.percent) and digits.strip("0."):
         return None
     # A percentage moves the exponent, since 41 / 100 need not round to the same double as 0.41.
     exponent = int(parts["exponent"] or 0) - (2 if parts["percent"] else 0)
@@ -169,4 +169,4 @@ def style_of(cells: Iterable[str], mark: str | None) -> Style:
             percent = unwrap(cell).endswith("%")
         if mark and percent is not None:
             break
-    return Style(mark, bool(percent), 0, bare)
+    return Style(mark, percent, 0, bare)

@@ -6,41 +6,10 @@ from collections.abc import Iterable, Iterator
 from rocpr_cli.spec.errors import InputError
 
 # A list of what to leave out, since a shard with an odd name must not be lost in silence.
-_NOT_DATA = frozenset(
-    [
-        ".crc",
-        ".md",
-        ".rst",
-        ".png",
-        ".jpg",
-        ".jpeg",
-        ".svg",
-        ".pdf",
-        ".html",
-        ".xml",
-        ".yaml",
-        ".yml",
-        ".toml",
-        ".ini",
-        ".cfg",
-        ".log",
-        ".lock",
-        ".dvc",
-        ".py",
-        ".pyc",
-        ".r",
-        ".sh",
-        ".ipynb",
-        ".pkl",
-        ".pickle",
-        ".joblib",
-        ".pt",
-        ".pth",
-        ".onnx",
-        ".h5",
-        ".safetensors",
-    ]
-)
+_NOT_DATA = """
+    .crc .md .rst .png .jpg .jpeg .svg .pdf .html .xml .yaml .yml .toml .ini .cfg .log .lock .dvc
+    .py .pyc .r .sh .ipynb .pkl .pickle .joblib .pt .pth .onnx .h5 .safetensors
+"""
 
 
 def expand(arguments: Iterable[str]) -> list[str]:
@@ -79,5 +48,5 @@ def _walk(folder: str) -> Iterator[str]:
         if os.path.isdir(path):
             if not os.path.realpath(folder).startswith(os.path.realpath(path)):
                 yield from _walk(path)
-        elif os.path.splitext(name)[1].lower() not in _NOT_DATA:
+        elif os.path.splitext(name)[1].lower() not in _NOT_DATA.split():
             yield path

@@ -24,7 +24,7 @@ class Pool(Table):
         ]
         if not self.shards:
             raise InputError(name, "no rows in any of the files")
-        first = self.shards[0]
+        first = next((shard for shard in self.shards if shard.has_header), self.shards[0])
         self.columns, self.repeated, self.has_header = (
             first.columns,
             first.repeated,
@@ -54,10 +54,27 @@ class Pool(Table):
                 cause = f"no column {quote(absent[0])}, which the first shard has"
                 raise InputError(shard.title, f"{cause}; it has {listing(shard.columns)}")
 
+        for name in want.numbers:
+            styles = {
+                shard.style(name)[1:3]: shard
+                for shard in self.shards
+                if shard.style(name).percent is not None
+            }
+            if len(styles) > 1:
+                one, other, *_ = styles.values()
+                cause = (
+                    f"column {quote(name)} holds percentages or lists here or in {one.title},"
+                    " but not in both"
+                )
+                raise InputError(other.title, cause)
+
     def chunks(self, want: Want) -> Iterator[Chunk]:
         self.check(want)
         for shard in self.shards:
             yield from shard.chunks(want)
+
+    def doubts(self) -> list[str]:
+        return [doubt for shard in self.shards for doubt in shard.doubts()]
 
     def parts(self, size: int) -> Sequence[Table]:
         return [part for shard in self.shards for part in shard.parts(size)]

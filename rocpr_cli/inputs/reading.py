@@ -1,5 +1,6 @@
 """The plan for reading a data set: which columns play which part."""
 
+import shlex
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from rocpr_cli.inputs.columns import (
     match_column,
     told_scores,
 )
-from rocpr_cli.inputs.confidence import suspect_confidence
+from rocpr_cli.inputs.confidence import suspect_confidence, suspect_label
 from rocpr_cli.inputs.series import Remark, Series, Sides
 from rocpr_cli.inputs.table import Table, Want
 from rocpr_cli.spec.errors import InputError, listing, quote
@@ -52,6 +53,10 @@ def told_classes(settings: Settings) -> frozenset[str]:
     return frozenset(
         class_key(told) for told in (settings.positive, settings.negative) if told is not None
     )
+
+
+def _sliced(reading: Reading) -> set[str]:
+    return {ref.column for ref in (*reading.by, *(ref for ref, _ in reading.where))}
 
 
 class Planner:
@@ -88,6 +93,11 @@ class Planner:
         )
         by = tuple(dict.fromkeys(self._find(column, "--by") for column in settings.by))
         reading = Reading((), (), tuple(where.items()), by, weight, counts, cluster, predicted)
+        for role, flag in ((weight, "--weight"), (counts, "--count"), (cluster, "--cluster")):
+            if role and not settings.label and role.column.casefold() == "label":
+                raise self.data.fail(
+                    f"{flag} takes the column {quote(role.column)}; name the label with --label"
+                )
         return reading._replace(labels=self._labels(reading))
 
     def _taken(self, reading: Reading, origin: str) -> set[str]:
@@ -111,30 +121,32 @@ class Planner:
         taken = self._taken(reading, sample.origin)
         if sample.origin == TRUTH:
             shared = self._shared_labels(reading, taken)
-            if len(shared) > 1 or (shared and settings.score):
+            if shared:
                 return tuple(Ref(column, None, TRUTH) for column in shared)
         else:
             scores = (*settings.score, settings.baseline_score)
             taken |= {
                 name for told in scores if told and (name := match_column(sample.table, told))
             }
-        sliced = {ref.column for ref in (*reading.by, *(ref for ref, _ in reading.where))}
-        taken |= {column for column in sliced if vocabulary.label_rank(column) < 2}
+        taken |= {column for column in _sliced(reading) if vocabulary.label_rank(column) < 2}
         return (Ref(find_label(sample, taken, settings.positive), None, sample.origin),)
 
     def _shared_labels(self, reading: Reading, taken: set[str]) -> list[str]:
-        """The truth file's label columns for which the predictions have scores of the same name."""
+        """The truth file's label columns that the predictions have scores of the same name for."""
         truth, data = self.labelled, self.data
         asked = self._told_scores(reading)[0]
-        sliced = {ref.column for ref in (*reading.by, *(ref for ref, _ in reading.where))}
+        sliced = _sliced(reading)
         return [
             column
             for column in dict.fromkeys([ref.column for ref in asked] or data.table.columns)
-            if column in truth.table.columns and column not in taken | sliced
+            if column in truth.table.columns
+            and column not in taken | sliced
             and not vocabulary.is_bookkeeping(column)
-            and len(truth.classes(column)) <= 3 and truth.is_classlike(column)
-            and data.is_numeric(column) and (asked or not data.is_classlike(column))
-        ]  # fmt: skip
+            and len(truth.classes(column)) <= 3
+            and truth.is_classlike(column)
+            and data.is_numeric(column)
+            and (asked or not data.is_classlike(column))
+        ]
 
     def _told_scores(self, reading: Reading) -> tuple[list[Ref], set[Ref]]:
         refs: list[Ref] = []
@@ -167,17 +179,15 @@ class Planner:
             else:
                 refs, literal = self._candidates(outline, census)
                 found = sides.series(refs, literal)
-                is_doubtful |= self._check_confidence(outline, found, literal, census, warnings)
+                self._check_label(outline, found[0], census, warnings)
+                found = self._without_confidences(outline, found, literal, sides, warnings)
             series += self._with_baselines(outline, found, census)
             notes += sides.notes
             warnings += sides.warnings
             is_guessed = self.settings.label is None and not vocabulary.label_rank(label.column)
             is_doubtful |= is_guessed and len(census) < 2
-        is_doubtful |= not self.settings.score and any(
-            not vocabulary.names_a_score(one.score.column)
-            and len(set(self.data.table.sample[one.score.column])) <= 2
-            for one in series
-        )
+        is_doubtful |= any(code == "confidence_score" for code, _ in warnings)
+        is_doubtful |= not self.settings.score and self._may_hide_a_score(outline, series)
         return outline._replace(
             series=tuple(series),
             notes=tuple(notes),
@@ -194,47 +204,78 @@ class Planner:
             rivals = told_scores(self.data, settings.baseline_score, "--baseline-score", taken)
             taken |= {ref.column for ref in rivals}
             refs = [ref for ref in refs if ref in literal or ref not in rivals]
+        if not refs and outline.labels[0].origin == TRUTH:
+            shared = self._shared_labels(outline, set())
+            refs = [Ref(column) for column in shared if column == outline.labels[0].column]
         if not refs:
-            taken |= {ref.column for ref in (*outline.by, *(ref for ref, _ in outline.where))}
+            taken |= _sliced(outline)
             refs = find_scores(self.data, taken, census.keys())
         return refs, literal
 
-    def _check_confidence(
+    def _may_hide_a_score(self, outline: Reading, series: list[Series]) -> bool:
+        """Whether a column that is flat or blank so far could change which scores are taken."""
+        if all(vocabulary.names_a_score(one.score.column) for one in series):
+            return False
+        taken = self._taken(outline, DATA)
+        return any(
+            len(set(cells)) == 1 and self.data.is_numeric(name)
+            for name, cells in self.data.table.sample.items()
+            if name not in taken and not vocabulary.is_bookkeeping(name)
+        )
+
+    def _check_label(
+        self, outline: Reading, series: Series, census: Census, warnings: list[Remark]
+    ) -> None:
+        label = series.label
+        if (
+            self.settings.label is not None
+            or label.origin != DATA
+            or vocabulary.label_rank(label.column) > 2
+        ):
+            return
+        taken = self._taken(outline, DATA) | _sliced(outline) | {series.score.column}
+        if suspicion := suspect_label(self.data, series, taken, census):
+            cause = (
+                f"{quote(label.column)} may be the model's own prediction, with the true classes in"
+                f" {quote(suspicion.column or '')}; name the label with --label"
+            )
+            if suspicion.is_sure:
+                raise self.data.fail(cause)
+            warnings.append(Remark("predicted_label", cause))
+
+    def _without_confidences(
         self,
         outline: Reading,
         found: list[Series],
         literal: set[Ref],
-        census: Census,
+        sides: Sides,
         warnings: list[Remark],
-    ) -> bool:
-        """Refuse or flag a confidence in the predicted class. True if more rows might tell."""
-        if outline.predicted:
-            if len(census) > 2:
-                raise self.data.fail(
-                    f"--predicted needs two classes, and there are {len(census)}: the confidence in"
-                    " one says nothing of how the others share the rest"
-                )
-            return False
-        is_doubtful = False
+    ) -> list[Series]:
+        """A confidence in the predicted class is set aside, refused or warned of."""
+        if outline.predicted and len(sides.census) > 2:
+            raise self.data.fail(
+                f"--predicted needs two classes, and there are {len(sides.census)}: the confidence"
+                " in one says nothing of how the others share the rest"
+            )
+        kept = []
         for series in found:
-            taken = self._taken(outline, DATA) | {series.score.column}
-            words = set(vocabulary.words(str(series.score)))
-            if series.model or any(set(vocabulary.words(key)) < words for key in series.positive):
+            suspicion = None
+            if not (outline.predicted or series.model or series.score in sides.named):
+                taken = self._taken(outline, DATA) | {series.score.column}
+                suspicion = suspect_confidence(self.data, series, taken, sides.census)
+            if suspicion and sides.named and series.score not in literal:
                 continue
-            suspicion = suspect_confidence(
-                self.data, series.score, taken, series.positive, len(census)
-            )
-            if suspicion is None:
-                continue
-            cause = (
-                f"{quote(str(series.score))} looks like the confidence in the predicted class, not a score"
-                f" for the positive one; if so, add --predicted {suspicion.predicted or 'COL'}"
-            )
-            if suspicion.is_sure and series.score not in literal:
-                raise self.data.fail(f"{cause}; if not, name it with --score")
-            warnings.append(Remark("confidence_score", cause))
-            is_doubtful = True
-        return is_doubtful
+            if suspicion:
+                cause = (
+                    f"{quote(str(series.score))} looks like the confidence in the predicted class,"
+                    " not a score for the positive one; if so, add --predicted"
+                    f" {shlex.quote(suspicion.column or 'COL')}"
+                )
+                if suspicion.is_sure and series.score not in literal:
+                    raise self.data.fail(f"{cause}; if not, name it with --score")
+                warnings.append(Remark("confidence_score", cause))
+            kept.append(series)
+        return kept
 
     def _with_baselines(
         self, outline: Reading, found: list[Series], census: Census
@@ -264,6 +305,7 @@ class Planner:
         if len(refs) != 1:
             among = f" among {listing(map(str, refs))}" if refs else ""
             raise sample.fail(
-                f"no one baseline for {quote(str(series.score))}{among}; choose with --baseline-score"
+                f"no one baseline for {quote(str(series.score))}{among}; choose with"
+                " --baseline-score"
             )
         return refs[0]

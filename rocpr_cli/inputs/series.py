@@ -1,11 +1,11 @@
-"""From a label column and candidate scores to the curves to draw: who is positive, by which score."""
+"""From a label column and candidate scores to series: which class is positive, by which score."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from rocpr_cli.inputs import vocabulary
 from rocpr_cli.inputs.class_columns import Naming, group_by_stem, model_name, name_classes
-from rocpr_cli.inputs.classes import TOTALS, Census, class_key, describe, family_of, polarity, shown
+from rocpr_cli.inputs.classes import Census, class_key, describe, family_of, polarity, shown
 from rocpr_cli.inputs.columns import Ref, Sample
 from rocpr_cli.spec.errors import InputError, hint, listing, quote
 from rocpr_cli.spec.settings import Settings
@@ -41,6 +41,7 @@ class Sides:
         self.census, self.settings = census, settings
         self.notes: list[str] = []
         self.warnings: list[Remark] = []
+        self.named: set[Ref] = set()  # scores whose names say that they are the positive class's
 
     def fail(self, cause: str) -> ClassError:
         return ClassError(self.title, cause)
@@ -57,15 +58,13 @@ class Sides:
         """`literal` holds the columns that the user named one by one, which are never set aside."""
         if not self.census:
             raise self.fail(f"column {quote(self.label.column)} holds no labels")
-        for key in TOTALS & self.census.keys():
-            if self.census[key].rows == 1 and len(self.census) > 2:
-                raise self.fail(f"{self._has}; remove the {quote(shown(key, self.census))} row")
-        namings = name_classes(self.sample, refs, self.census)
+        namings = name_classes(self.sample, refs, self.census, self.label.column)
         is_told = self.settings.positive is not None or self.settings.negative is not None
         if not is_told and (each := self._one_for_each_class(namings, refs, literal)):
             return each
         positive, negative = self._sides(namings)
         followed = self._follow(refs, literal, namings, positive)
+        self.named = {ref for ref in followed if ref in namings and namings[ref].key in positive}
         return [Series(ref, self.label, positive, negative) for ref in followed]
 
     def _one_for_each_class(
@@ -90,6 +89,8 @@ class Sides:
         for side in family or ():
             if key in side:
                 return side
+        if family and key in ("true", "false"):
+            return family[key == "false"]
         if key not in self.census:
             names = [shown(name, self.census) for name in self.census]
             raise self.fail(
@@ -128,6 +129,10 @@ class Sides:
             return frozenset([key]), None
         if len(self.census) == 1:
             raise self.fail(f"{self._has}; both positive and negative rows are needed")
+        if len(self.census) > 20 and 2 * len(self.census) > sum(
+            rows for _, rows in self.census.values()
+        ):
+            raise self.fail(f"{self._has}; these look like no labels, so check --label")
         if len(self.census) == 2:
             raise self.fail(f"{self._has}; say which is positive with --positive")
         raise self.fail(
@@ -154,6 +159,13 @@ class Sides:
                     unwanted.update(others)
             elif others and not self.settings.lower_is_positive:
                 self._warn_of_other_class(others[0], namings[others[0]], others[0] in literal)
+        ours = [ref for ref in refs if ref in namings and namings[ref].key in positive]
+        unwanted.update(
+            ref
+            for ref in refs
+            if ref not in namings
+            and any(self.sample.add_up_evenly((ref, own), 1) for own in ours[:20])
+        )
         kept = [ref for ref in refs if ref in literal or ref not in unwanted]
         self._refuse_nameless_classes(
             [ref for ref in kept if ref not in namings and ref not in literal]
@@ -181,7 +193,8 @@ class Sides:
     def _warn_of_other_class(self, ref: Ref, naming: Naming, is_literal: bool) -> None:
         other = shown(naming.key, self.census)
         cause = (
-            f"{quote(str(ref))} looks like the score of class {quote(other)}, which is not the positive"
+            f"{quote(str(ref))} looks like the score of class {quote(other)}, which is not the"
+            " positive"
             " one; add --lower-is-positive, or change --positive"
         )
         if not is_literal and not naming.is_terse:

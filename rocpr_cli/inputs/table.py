@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -56,10 +57,10 @@ class Block:
 
     def numbers(self, column: str, element: int | None = None) -> Numbers:
         array, style = self.cells[column], self.table.style(column)
-        if style.mark is None and arrays.is_text(array.type):
-            marks = (b",", b".") if self.table.doubts_dots else (b",",)
-            data = array.buffers()[2]
-            if data and any(mark in data.to_pybytes() for mark in marks):
+        if None in (style.mark, style.percent) and arrays.is_text(array.type):
+            news = b"%" * (style.percent is None)
+            news += b",."[: 1 + self.table.doubts_dots] * (style.mark is None)
+            if np.isin(arrays.text_bytes(array)[1], list(news)).any():
                 raise Surprise(self.table.title, "numbers", column)
         return to_numbers(array, style, element)
 
@@ -129,6 +130,10 @@ class Table:
         self.sample = dict(zip(names, self.sample.values(), strict=True))
         self.columns = names
 
+    def doubts(self) -> list[str]:
+        """Warnings about quotes, met while reading."""
+        return []
+
     def check(self, want: Want) -> None:
         """Refuse columns that only some of the table has."""
 
@@ -151,28 +156,38 @@ class Table:
         if surprise.title != self.title:
             return False
         column = surprise.detail
-        self._styles[column] = self.style(column)._replace(mark=self._find_mark(column))
+        style = self.style(column)
+        if style.percent is None:
+            telling = (cell for _, _, cell in self._cells_of(column) if cell.strip(" 0.,"))
+            style = numbers.style_of(islice(filter(numbers.looks_numeric, telling), 20), style.mark)
+        self._styles[column] = style._replace(
+            mark=style.mark or self._find_mark(column), percent=bool(style.percent)
+        )
         return True
+
+    def _cells_of(self, column: str) -> Iterator[tuple[Block, int, str]]:
+        for chunk in self.chunks(Want(text=(column,))):
+            block = chunk.load()
+            for row, cell in enumerate(arrays.texts_of(block.cells[column])):
+                yield block, row, cell
 
     def _find_mark(self, column: str) -> str:
         """Search the whole column for a cell that reads only one way."""
         doubt: InputError | None = None
         has_commas = has_whole_numbers = False
-        for chunk in self.chunks(Want(text=(column,))):
-            block = chunk.load()
-            for row, cell in enumerate(arrays.texts_of(block.cells[column])):
-                if mark := numbers.mark_of(cell):
-                    return mark
-                is_comma = numbers.is_two_faced(cell, ",")
-                has_whole_numbers |= cell.strip().lstrip("-").isdigit()
-                if (is_comma and not has_commas) or (not doubt and numbers.is_two_faced(cell, ".")):
-                    has_commas |= is_comma
-                    doubt = block.error(
-                        row,
-                        f"{quote(cell.strip())} in column {quote(column)} may have a decimal mark or"
-                        " digit grouping; say which is the decimal mark with --decimal . or --decimal ,",
-                    )
-        if doubt and (has_commas or has_whole_numbers):
+        for block, row, cell in self._cells_of(column):
+            if mark := numbers.mark_of(cell):
+                return mark
+            is_comma = numbers.is_two_faced(cell, ",")
+            has_whole_numbers |= cell.strip().lstrip("-").isdigit()
+            if (is_comma and not has_commas) or (not doubt and numbers.is_two_faced(cell, ".")):
+                has_commas |= is_comma
+                doubt = block.error(
+                    row,
+                    f"{quote(cell.strip())} in column {quote(column)} may have a decimal mark or"
+                    " digit grouping; name the decimal mark with --decimal . or --decimal ,",
+                )
+        if doubt and (has_commas or (has_whole_numbers and self.doubts_dots)):
             raise doubt
         return "."
 
@@ -204,7 +219,7 @@ class Numbering(NamedTuple):
     start: int = 0
     listed: Sequence[int] | None = None
 
-    def __call__(self, row: int) -> str:
+    def place(self, row: int) -> str:
         row += self.start
         return f"{self.noun} {row + 1 if self.listed is None else self.listed[row]}"
 
@@ -229,5 +244,5 @@ class HeldTable(Table):
             rows = min(BLOCK_ROWS, (self.size or 0) - start)
             cells = {name: held[name].slice(start, rows) for name in want.columns}
             yield Chunk(
-                partial(Block, self, rows, cells, self._numbering._replace(start=start)), rows
+                partial(Block, self, rows, cells, self._numbering._replace(start=start).place), rows
             )

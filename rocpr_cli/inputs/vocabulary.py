@@ -21,11 +21,13 @@ _SYNONYMS = {
     "risk": "風險 风险",
     "logit": "logits logodds",
     "pred": "preds predict predicted prediction predictions ypred yhat hat assigned estimate"
+            " scored"
             " output outputs oof vorhersage predicción prédiction 預測 预测 予測",
     "id": "ids idx index uid uuid guid key rowid userid instance row rowname rownames unnamed"
           " 編號 编号 序號 序号 索引 番号",
     "weight": "weights wt 權重 权重",
     "value": "值",
+    "model": "模型",
 }
 # fmt: on
 _MEANING = {word: plain for plain, words in _SYNONYMS.items() for word in words.split()}
@@ -33,54 +35,21 @@ _UNSPACED = re.compile("|".join(word for word in _MEANING if word[0] > "\u3000")
 _WORD = re.compile(r"[A-Z]+(?![^\W\d_A-Z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 
 PROBABILITY = frozenset(("p", "prob", "confidence", "pred"))
-_SCORE = frozenset(
-    [
-        "score",
-        "prob",
-        "confidence",
-        "risk",
-        "logit",
-        "likelihood",
-        "margin",
-        "decision",
-        "similarity",
-        "propensity",
-    ]
+
+
+def _set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_SCORE = _set("score prob confidence risk logit likelihood margin decision similarity propensity")
+_FILLER = _set("y class label value of is has ground test val")
+_LABEL = _set("label target class outcome y")
+_PLAINLY_TRUE = _set("truth actual actuals gold gt groundtruth ytrue 真實 真实 實際 实际 真值")
+_BOOKKEEPING = _set(
+    "id fold split repeat seed epoch cycle weight count freq frequency threshold cutoff"
+    " std sd se var timestamp date ms rank version name"
 )
-_FILLER = frozenset(("y", "class", "label", "value", "of", "is", "ground", "test", "val"))
-_LABEL = frozenset(("label", "target", "class", "outcome", "y"))
-_BOOKKEEPING = frozenset(
-    [
-        "id",
-        "fold",
-        "split",
-        "repeat",
-        "seed",
-        "epoch",
-        "cycle",
-        "weight",
-        "w",
-        "count",
-        "n",
-        "freq",
-        "frequency",
-        "threshold",
-        "cutoff",
-        "loss",
-        "std",
-        "sd",
-        "se",
-        "var",
-        "error",
-        "time",
-        "timestamp",
-        "date",
-        "ms",
-        "rank",
-        "version",
-        "name",
-    ]
-)
+_BOOKKEEPING_ALONE = _set("w n loss error time")  # but `p_loss` and `prob_W` are scores
 
 
 @lru_cache(maxsize=4096)
@@ -106,22 +75,37 @@ def is_id(name: str) -> bool:
 
 def is_bookkeeping(name: str) -> bool:
     """An id, fold, weight or the like. The last word decides: `fold_score` is a score."""
-    return is_id(name) or not _BOOKKEEPING.isdisjoint(_sense(name)[-1:])
+    last = _sense(name)[-1:]
+    if not _BOOKKEEPING_ALONE.isdisjoint(last):
+        return not _says_score(name)
+    return is_id(name) or not _BOOKKEEPING.isdisjoint(last)
 
 
 def is_just_score(name: str) -> bool:
     return meanings(words(name)) == ("score",)
 
 
-def names_a_score(name: str) -> bool:
+def _says_score(name: str) -> bool:
     sense = _sense(name)
     is_p = "p" in sense[:1] and "value" not in sense and "val" not in sense
-    return (is_p or not _SCORE.isdisjoint(sense)) and not is_bookkeeping(name)
+    return is_p or not _SCORE.isdisjoint(sense)
+
+
+def names_a_score(name: str) -> bool:
+    return _says_score(name) and not is_bookkeeping(name)
 
 
 def names_a_prediction(name: str) -> bool:
     """Such a column may hold scores or predicted classes; only its content tells."""
-    return "pred" in _sense(name) and not is_bookkeeping(name)
+    sense = _sense(name)
+    is_models = "model" in sense and not _LABEL.isdisjoint(sense)
+    return ("pred" in sense or is_models) and not is_bookkeeping(name)
+
+
+def subject_of(label: str) -> Words:
+    """What a label column is about: `fraud` for `is_fraud`, and nothing for `y_true`."""
+    common = _LABEL | _FILLER | {"true"}
+    return tuple(word for word in words(label) if _MEANING.get(word, word) not in common)
 
 
 def only_says(parts: Words, wanted: frozenset[str] = PROBABILITY | _SCORE) -> bool:
@@ -132,12 +116,14 @@ def only_says(parts: Words, wanted: frozenset[str] = PROBABILITY | _SCORE) -> bo
 
 @lru_cache(maxsize=4096)
 def label_rank(name: str) -> int:
-    """How plainly a name says "true class": 3 for `y_true`, 2 for `label`, 1 for `churn_label`."""
+    """How plainly a name says "true class": `y_true` 3, `label` 2, `churn_label` 1."""
     sense = set(_sense(name))
     if not sense or names_a_score(name) or names_a_prediction(name) or is_bookkeeping(name):
         return 0
     if sense <= _LABEL | _FILLER | {"true"}:
-        return 3 if "true" in sense else 2 if sense & _LABEL else 0
+        if "true" in sense and (sense & _LABEL or not _PLAINLY_TRUE.isdisjoint(words(name))):
+            return 3
+        return 2 if sense & (_LABEL | {"true"}) else 0
     return int(not sense.isdisjoint(("label", "target", "outcome", "true")))
 
 

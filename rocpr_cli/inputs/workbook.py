@@ -3,7 +3,7 @@
 from typing import Any
 
 from rocpr_cli.inputs import arrays, vocabulary
-from rocpr_cli.inputs.layout import Layout, Record, find_layout
+from rocpr_cli.inputs.layout import Layout, Record, find_layout, footer_fault
 from rocpr_cli.inputs.numbers import looks_numeric
 from rocpr_cli.inputs.sources import Source
 from rocpr_cli.inputs.table import SAMPLE_ROWS, HeldTable, Numbering
@@ -47,6 +47,8 @@ class WorkbookTable(HeldTable):
             for line, cells in records[layout.first_row :]
             if (row := layout.row(cells)) is not None
         ]
+        if rows and (fault := footer_fault(rows[-1].cells, [cells for _, cells in rows[:-1]])):
+            raise InputError(self.title, fault, f"row {rows[-1].line}")
         columns = [
             arrays.from_texts([cells[index] for _, cells in rows])
             for index in range(len(layout.names))
@@ -79,7 +81,7 @@ class WorkbookTable(HeldTable):
         return best[0]
 
     def _promise(self, sheet: Any, settings: Settings) -> tuple[bool, bool]:
-        """Whether the sheet holds a table of numbers, and whether its names speak of predictions."""
+        """Whether the sheet holds a table of numbers, and whether they may be predictions."""
         records = _records(sheet, (sheet.start[0] if sheet.start else 0) + SAMPLE_ROWS)
         if sum(any(map(looks_numeric, cells)) for _, cells in records) < 2:
             return False, False
@@ -88,4 +90,6 @@ class WorkbookTable(HeldTable):
         except InputError:
             return True, False
         told = {settings.label, *settings.score}
-        return True, any(vocabulary.is_known(name) or name in told for name in names)
+        columns = zip(*(cells for _, cells in records[-20:] if any(cells)), strict=True)
+        has_labels = len(records) > 20 and any(len(set(cells) - {""}) == 2 for cells in columns)
+        return True, has_labels or any(vocabulary.is_known(name) or name in told for name in names)

@@ -1,4 +1,4 @@
-"""A report as headings, lines and grids of plain text, which terminal, Markdown and HTML all draw."""
+"""A report as headings, lines and grids of plain text, for terminal, Markdown and HTML to draw."""
 
 from typing import Literal, NamedTuple
 

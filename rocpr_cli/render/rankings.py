@@ -1,6 +1,7 @@
 """The sections that list results: models ranked by AUC, and slices with the worst first."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import isnan, nan
 from typing import NamedTuple, TypeVar
 
@@ -98,13 +99,11 @@ class Lister:
             columns += self._columns(name, name.about.title, measure in bounded)
         for measure in tuned_measures(point) if is_tuned and point.kind != "number" else ():
             columns.append(
-                Column(
-                    f"Tuning {measure}", lambda r, m=measure: self._tuned(r, point, m), None, "dim"
-                )
-            )  # type: ignore[misc]
+                Column(f"Tuning {measure}", partial(self._tuned, point, measure), None, "dim")
+            )
         return columns
 
-    def _tuned(self, result: Result, point: Point, measure: str) -> str:
+    def _tuned(self, point: Point, measure: str, result: Result) -> str:
         tuned = result.points[point].tuned if point in result.points else None
         return words.decimal(tuned.value(measure) if tuned else nan, self.digits)
 
@@ -175,9 +174,12 @@ class Lister:
         ]
         settings, by = self.settings, ", ".join(self.settings.by)
         has_points = (
-            settings.at != (YOUDEN, MAX_F1) or settings.shared_threshold or settings.tune_on
-            or len(point_measures(settings)) > len(AT_EACH_POINT) or any(n.measure in CELLS for n in settings.measure)
-        )  # fmt: skip
+            settings.at != (YOUDEN, MAX_F1)
+            or settings.shared_threshold
+            or settings.tune_on
+            or len(point_measures(settings)) > len(AT_EACH_POINT)
+            or any(n.measure in CELLS for n in settings.measure)
+        )
         columns = [
             *self._sizes(slices),
             *self._columns(POSITIVES, "Pos."),

@@ -13,7 +13,12 @@ from rocpr_cli.render.rankings import ALL_LISTED, Lister
 from rocpr_cli.spec.errors import listing, plural
 from rocpr_cli.spec.names import Name
 
-_TONES: dict[str, Tone] = {gates.BETTER: "good", gates.WORSE: "bad", gates.UNDEFINED: "bad"}
+_TONES: dict[str, Tone] = {
+    gates.BETTER: "good",
+    gates.WORSE: "bad",
+    gates.UNDEFINED: "bad",
+    gates.UNRESOLVED: "bad",
+}
 _SLICED_MODELS = 8
 
 
@@ -70,7 +75,10 @@ def _comparison(outcome: Outcome, digits: int, most: int) -> Section:
             ]
         return cells
 
-    title = f"Against the baseline: {listing(dict.fromkeys(r.origin.baseline or '' for r in results if r.totals), 2)}"
+    title = (
+        "Against the baseline:"
+        f" {listing(dict.fromkeys(r.origin.baseline or '' for r in results if r.totals), 2)}"
+    )
     if is_single:
         rows = [row(summary.name_title(name), results[0], name) for name in compared(settings)]
         return Section(title, [], [Grid(["", *header], rows, 1, worded)])

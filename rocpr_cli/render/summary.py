@@ -72,8 +72,10 @@ def _sizes(result: Result) -> str:
     lost = f", {words.count(dropped)} dropped" if dropped else ""
     is_weighted = result.totals and (result.totals.weighted or result.totals.rescaled)
     return (
-        f"{plural(rows, 'row')}: {words.count(positives)} positive, {words.count(negatives)} negative{lost}."
-        f" {'Weighted prevalence' if is_weighted else 'Prevalence'} {words.percent(result.values[Name('prevalence')])}."
+        f"{plural(rows, 'row')}: {words.count(positives)} positive, {words.count(negatives)}"
+        f" negative{lost}."
+        f" {'Weighted prevalence' if is_weighted else 'Prevalence'}"
+        f" {words.percent(result.values[Name('prevalence')])}."
     )
 
 
@@ -144,45 +146,33 @@ def _point_grid(result: Result, outcome: Outcome, digits: int) -> Grid:
         if any(cell.text for cell in cells):
             rows.append([Cell(title, "strong"), Cell(meaning, "dim"), *cells])
 
-    for measure in point_measures(settings):
-        flags = f"flag a score {'<=' if settings.lower_is_positive else '>='} this"
-        about, names = MEASURES[measure], {point: Name(measure, "", point) for point in settings.at}
+    def add_measure(title: str, meaning: str, measure: str) -> None:
+        add(title, meaning, lambda point: words.value(result, Name(measure, "", point), digits))
+        add_span(f"  {interval_title(settings)}", measure)
         add(
-            about.title,
-            about.meaning or flags,
-            lambda p, n=names: words.value(result, n[p], digits),
+            "", "  on the tuning file", lambda p: _tuned(result.points[p], measure, p, digits), True
         )
-        add(
-            "",
-            f"  {interval_title(settings)}",
-            lambda p, n=names: _span(result, outcome, n[p], digits),
-            True,
-        )
-        add(
-            "",
-            "  on the tuning file",
-            lambda p, m=measure: _tuned(result.points[p], m, p, digits),
-            True,
-        )
-    for title, meaning, cells in (
-        ("TP / FN", "positives flagged / missed", CELLS[::2]),
-        ("FP / TN", "negatives flagged / passed", CELLS[1::2]),
-    ):
-        add(
-            title,
-            meaning,
-            lambda p, c=cells: " / ".join(words.value(result, Name(m, "", p), digits) for m in c),
-        )
+
+    def add_span(meaning: str, measure: str) -> None:
+        add("", meaning, lambda p: _span(result, outcome, Name(measure, "", p), digits), True)
+
+    def add_counts(meaning: str, cells: tuple[str, ...]) -> None:
+        def pair(point: Point) -> str:
+            return " / ".join(words.value(result, Name(cell, "", point), digits) for cell in cells)
+
+        add(" / ".join(cells).upper(), meaning, pair)
         if settings.reweighted:
-            add("", "  in unweighted rows", lambda p, c=cells: _raw(result.points[p], c[0]), True)
-        for cell in cells:
-            names = {point: Name(cell, "", point) for point in settings.at}
             add(
-                "",
-                f"  {cell.upper()} interval",
-                lambda p, n=names: _span(result, outcome, n[p], digits),
-                True,
+                "", "  in unweighted rows", lambda point: _raw(result.points[point], cells[0]), True
             )
+        for cell in cells:
+            add_span(f"  {cell.upper()} interval", cell)
+
+    flags = f"flag a score {'<=' if settings.lower_is_positive else '>='} this"
+    for measure in point_measures(settings):
+        add_measure(MEASURES[measure].title, MEASURES[measure].meaning or flags, measure)
+    add_counts("positives flagged / missed", CELLS[::2])
+    add_counts("negatives flagged / passed", CELLS[1::2])
     return Grid(["", "", *(point.title for point in settings.at)], rows, 2)
 
 

@@ -64,11 +64,26 @@ def _tables(grid: Grid, width: int, rule: box.Box) -> Iterator[Table]:
     least = sum(
         (widths[key] if is_explained else min(widths[key], _NARROWEST_KEY)) + _GAP for key in keys
     )
-    if is_explained and least + max(widths[column] for column in values) > width:
+    needed = sum(widths[column] + _GAP for column in values) - _GAP
+    if (
+        is_explained
+        and least + needed > width
+        and (
+            least - widths[1] - _GAP + needed <= width
+            or least + max(widths[c] for c in values) > width
+        )
+    ):
         least, keys = least - widths[1] - _GAP, keys[:1]
+    # Share the columns out evenly, so that no table is left with a lone straggler.
+    tables = -(-needed // max(width - least, 1))
+    room = (
+        width
+        if tables < 2
+        else min(width, least + needed // tables + max(widths[c] for c in values))
+    )
     while values:
         taken = [values.pop(0)]
-        while values and least + sum(widths[c] + _GAP for c in (*taken, values[0])) - _GAP <= width:
+        while values and least + sum(widths[c] + _GAP for c in (*taken, values[0])) - _GAP <= room:
             taken.append(values.pop(0))
         fitted = {column: widths[column] for column in (*keys, *taken)}
         while sum(fitted.values()) + _GAP * (len(fitted) - 1) > width:
@@ -79,6 +94,7 @@ def _tables(grid: Grid, width: int, rule: box.Box) -> Iterator[Table]:
                 break
             fitted[widest] = min(fitted[widest] - 1, width)
         yield _table(grid, fitted, taken, rule)
+        room = width
 
 
 def _table(grid: Grid, widths: dict[int, int], values: list[int], rule: box.Box) -> Table:
@@ -93,5 +109,7 @@ def _table(grid: Grid, widths: dict[int, int], values: list[int], rule: box.Box)
         )
     for row in grid.rows:
         if any(row[column].text for column in values) or row[0].text == "...":
+            if 1 not in widths and grid.keys == 2 and not row[0].text:
+                row = [row[1], *row[1:]]  # with no room for explanations, an aside names itself
             table.add_row(*(Text(row[column].text, _STYLES[row[column].tone]) for column in widths))
     return table

@@ -119,6 +119,10 @@ def check_value(check: Check, digits: int) -> str:
         p = check.result.values[check.name.with_field("p_holm")]
         sides = (f"{p:.{places}g}" for places in range(2, 18))
         shown = next(text for text in sides if (float(text) < check.bound) == (p < check.bound))
+        if not check.passed and p >= check.bound:
+            return (
+                f"{number(check.value, check.name.with_field('delta'), digits)}, too few resamples"
+            )
         change = number(check.value, check.name.with_field("delta"), digits)
         return (
             f"{change}, p undefined"

@@ -13,6 +13,11 @@ INTERVAL_FIELDS = ("se", "low", "high")
 PAIRED_FIELDS = ("delta_low", "delta_high", "p", "p_holm")
 COMPARISON_FIELDS = ("baseline", "delta", *PAIRED_FIELDS)
 FIELDS = (*INTERVAL_FIELDS, *COMPARISON_FIELDS, "oob")
+_OTHER_NAMES = {
+    **dict.fromkeys(("prauc", "aucpr", "auprc", "aupr", "averageprecision", "map"), "ap"),
+    **dict.fromkeys(("rocauc", "auroc", "aucroc"), "auc"),
+    "youden": "j",
+}
 OPERATORS: dict[str, Callable[[float, float], bool]] = {
     ">=": operator.ge,
     "<=": operator.le,
@@ -59,7 +64,7 @@ def parse_name(typed: str, default_point: Point) -> Name:
     measure, dot, field = head.strip().partition(".")
     measure = ALIASES.get(measure, measure)
     if measure not in MEASURES:
-        advice = hint(measure, [*MEASURES, *ALIASES]) or " rocpr --help lists the measures."
+        advice = _hint_measure(measure) or " rocpr --help lists the measures."
         raise UsageError(f"unknown measure {quote(measure)}.{advice}")
     if dot and field not in FIELDS:
         advice = hint(field, FIELDS) or f" The fields are {', '.join(FIELDS)}."
@@ -80,6 +85,15 @@ def parse_name(typed: str, default_point: Point) -> Name:
     return Name(measure, field, point)
 
 
+def _hint_measure(typed: str) -> str:
+    plain = re.sub(r"[-_ ]?score$|[-_ ]", "", typed)
+    fielded = (f"{measure}.{field}" for measure in MEASURES for field in FIELDS)
+    meant = (name for name in (*MEASURES, *fielded) if re.sub(r"[._]", "", name) == plain)
+    if found := _OTHER_NAMES.get(plain) or next(meant, None):
+        return f" Did you mean {quote(found)}?"
+    return hint(typed, [*MEASURES, *ALIASES])
+
+
 def _is_number(point: Point | None) -> bool:
     return point is not None and point.kind == "number"
 
@@ -90,7 +104,7 @@ def parse_names(lists: tuple[str, ...], default_point: Point) -> tuple[Name, ...
 
 
 def parse_requirement(typed: str, default_point: Point) -> Requirement:
-    parts = re.fullmatch(r"([^<>]+)(>=|<=|>|<)([^<>]+)", typed)
+    parts = re.fullmatch(r"([^<>]*[^<>=])(>=|<=|>|<)([^<>]+)", typed)
     bound = parse_real(parts[3]) if parts else None
     if parts is None or bound is None:
         raise UsageError(

@@ -65,6 +65,10 @@ def parse_real(text: str) -> float | None:
 
 def parse_point(typed: str) -> Point:
     text = typed.strip().lower()
+    if "," in text:
+        raise UsageError(
+            f"cannot read the point {quote(typed)}; repeat --at for each, and write decimals with ."
+        )
     if text in OPTIMA:
         return Point(text)
     if (number := parse_real(text)) is not None:

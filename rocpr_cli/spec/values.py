@@ -40,7 +40,7 @@ def whole(least: int, most: int | None = None) -> Callable[[str], int]:
 def proportion(text: str) -> float:
     number = parse_real(text)
     if number is None or not 1e-15 <= number <= 1 - 1e-15:
-        raise ValueError("expected a number between 0 and 1, or a percentage such as 5%")
+        raise ValueError("expected a number between 0 and 1, or a percentage with its % sign")
     return number
 
 

@@ -53,7 +53,7 @@ class Totals(NamedTuple):
 
 
 def add_up(values: Array) -> Number:
-    return np.add.reduce(values, -1, keepdims=values.ndim > 1)
+    return values.sum(-1, keepdims=True) if values.ndim > 1 else np.add.reduce(values)
 
 
 def increments(cumulative: Array, start: Number) -> Array:
@@ -167,7 +167,7 @@ class Band:
             self.pos.keys[pos_end : pos_end + 1].tolist()
             + self.neg.keys[neg_end : neg_end + 1].tolist(),
             default=np.nan,
-        )  # type: ignore[no-any-return]
+        )
 
     def cuts_at(self, keys: Array) -> Cuts:
         neg_end = self.neg.keys.searchsorted(keys, "right")

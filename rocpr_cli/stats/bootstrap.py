@@ -16,7 +16,7 @@ RECALL_GRID = np.linspace(0.005, 1, 200)
 
 
 class Replicates(NamedTuple):
-    """A measure in each resample; and at its chosen threshold, on all rows and on those left out."""
+    """A measure in each resample; and at its threshold, on all rows and on those left out."""
 
     inside: Array
     original: Array | None = None

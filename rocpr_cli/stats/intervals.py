@@ -22,9 +22,21 @@ def _logistic(x: float) -> float:
     return 1 / (1 + exp(-x)) if x > -700 else 0.0
 
 
-def area_interval(estimate: float, variance: float, confidence: float, on_logit: bool) -> Interval:
+def area_interval(
+    estimate: float,
+    variance: float,
+    confidence: float,
+    on_logit: bool,
+    limits: tuple[float, float] = (0, 1),
+) -> Interval:
     if isnan(variance):
         return Interval()
+    if limits != (0, 1):
+        least, width = limits[0], limits[1] - limits[0]
+        se, low, high = area_interval(
+            (estimate - least) / width, variance / width**2, confidence, on_logit
+        )
+        return Interval(se * width, least + low * width, least + high * width)
     se = sqrt(variance)
     half = normal_quantile(confidence) * se
     if not on_logit or not 0 < estimate < 1 or not se:
@@ -62,6 +74,14 @@ def normal_difference(delta: float, se: float, confidence: float) -> Difference:
     half = normal_quantile(confidence) * se
     p = erfc(abs(delta) / se / sqrt(2)) if se else float(not delta)
     return Difference(se, delta - half, delta + half, p)
+
+
+def unvaried_difference(
+    delta: float, sizes: tuple[float, float], width: float, confidence: float
+) -> Difference:
+    """A sign test, for models that differ alike on every row, such as perfect and constant."""
+    half = width * unseen_share(min(sizes), confidence)
+    return Difference(0.0, delta - half, delta + half, min(1.0, max(2 ** (1 - min(sizes)), 1e-300)))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

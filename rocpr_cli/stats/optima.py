@@ -61,7 +61,7 @@ class Optimum(Rule):
         merits = self._merits(tp, fp, totals)
         best = np.fmax.reduce(merits)
         slack = self.slack(best, totals)
-        near = (merits >= best - slack).nonzero()[0]
+        near: Array = (merits >= best - slack).nonzero()[0]
         if len(near) < 2 or totals.weighted or not slack:
             return near
         whole = (Fraction(totals.pos.mass), Fraction(totals.neg.mass), totals.scale)

@@ -80,13 +80,18 @@ def bootstrap_difference(
 ) -> Difference:
     with np.errstate(all="ignore"):
         deltas = np.where(new.inside == old.inside, 0, new.inside - old.inside)
+        views = [deltas]
         if new.original is not None and old.original is not None:
+            # One model's threshold may flatter it more than the other's does. That correction is
+            # itself noisy, so a difference must show both with it and without.
             optimism = finite_mean(deltas - (new.original - old.original))
-            deltas = deltas + (delta - optimism - finite_mean(deltas))
-        low, high = _tails(deltas, confidence)
-        if np.isnan(low):
+            views.append(deltas + (delta - optimism - finite_mean(deltas)))
+        tails = np.array([_tails(view, confidence) for view in views])
+        if np.isnan(tails).any():
             return Difference()
+        doubting = min(
+            max(np.count_nonzero(~(sign * view > 0)) for view in views) for sign in (1, -1)
+        )
         # Counting the sample itself among the resamples keeps p above zero.
-        doubting = min(np.count_nonzero(~(deltas > 0)), np.count_nonzero(~(deltas < 0)))
         p = min(1.0, 2 * (doubting + 1) / (len(deltas) + 1))
-        return Difference(_deviation(deltas), low, high, float(p))
+        return Difference(_deviation(deltas), float(tails.min()), float(tails.max()), float(p))

@@ -21,7 +21,7 @@ class KeyRange(Reducer[tuple[float, float], tuple[float, float]]):
 
 
 class MeanLoss(Reducer[Number, Number]):
-    def loss(self, probability: Array, side: int) -> Array:
+    def loss(self, probability: Array, side: int) -> Number:
         raise NotImplementedError
 
     def of(self, band: Band) -> Number:
@@ -36,12 +36,12 @@ class MeanLoss(Reducer[Number, Number]):
 
 
 class Brier(MeanLoss):
-    def loss(self, probability: Array, side: int) -> Array:
+    def loss(self, probability: Array, side: int) -> Number:
         return np.square(1 - probability if side == POSITIVE else probability)
 
 
 class LogLoss(MeanLoss):
-    def loss(self, probability: Array, side: int) -> Array:
+    def loss(self, probability: Array, side: int) -> Number:
         return 0.0 - (np.log(probability) if side == POSITIVE else np.log1p(-probability))
 
 

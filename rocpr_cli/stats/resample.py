@@ -1,6 +1,6 @@
 """Drawing bootstrap resamples, as how often each distinct row is taken."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -100,17 +100,16 @@ class Resampler:
         """How many copies of each row a resample can be expected to have missed."""
         if self.rows.clusters is not None:
             return self.copies * (draw.units == 0)  # type: ignore[no-any-return]
-        return self.copies * (1 - 1 / self.copies) ** draw.units  # type: ignore[no-any-return]
+        return self.copies * (1 - 1 / self.copies) ** draw.units
 
     def band(self, ranked: Ranked, taken: Array, in_order: bool) -> Band:
         """The model's band in every resample. `in_order` says that its rows need no shuffling."""
         weights, original = self.rows.weights, ranked.band
         by_class = (slice(self.positives), slice(self.positives, None))
+        indexes: tuple[Any, Any] = by_class if in_order else ranked.orders
         pos, neg = (
             side_of(side.keys, taken[:, index], None if weights is None else weights[index])
-            for side, index in zip(
-                original.sides, by_class if in_order else ranked.orders, strict=True
-            )
+            for side, index in zip(original.sides, indexes, strict=True)
         )
         totals = self.totals._replace(pos=pos.tally(), neg=neg.tally())
         if totals.rescaled and self.totals.has_both_classes:

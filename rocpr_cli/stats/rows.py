@@ -59,18 +59,26 @@ def influence_by_row(influence: Influence, ranked: Ranked) -> Array:
     return effects
 
 
+def _squares(effects: Array, rows: Rows) -> Array:
+    squares: Array = np.square(effects) * rows.mass()
+    return squares if rows.weights is None else squares * rows.weights
+
+
+def pooled_variance(effects: Array, rows: Rows) -> float:
+    """The variance that these effects imply, with no regard to class."""
+    if rows.clusters is None:
+        return float(_squares(effects, rows).sum())
+    sums = np.bincount(rows.clusters, effects * rows.mass())
+    return float(np.square(sums).sum()) * len(sums) / (len(sums) - 1) if len(sums) > 1 else np.nan
+
+
 def variance_of(effects: Array, rows: Rows, influence: Influence, totals: Totals) -> float:
-    """The variance that these effects imply: one model's, or the differences of two."""
+    """Likewise for one class against another: of one model's effects, or the differences of two."""
     if min(totals.pos.rows, totals.neg.rows) < 2:
         return np.nan
     if rows.clusters is not None:
-        if min(count_clusters(rows)) < 2:
-            return np.nan
-        sums = np.bincount(rows.clusters, effects * rows.mass())
-        return float(np.square(sums).sum()) * len(sums) / (len(sums) - 1)
-    squares = np.square(effects) * rows.mass()
-    if rows.weights is not None:
-        squares *= rows.weights
+        return pooled_variance(effects, rows) if min(count_clusters(rows)) > 1 else np.nan
+    squares = _squares(effects, rows)
     pos, neg = squares[rows.positive].sum(), squares[~rows.positive].sum()
     return float(
         pos * influence.correction(totals.pos.rows) + neg * influence.correction(totals.neg.rows)

@@ -16,7 +16,7 @@ def order_of(keys: Array) -> Array:
     if len(keys) < 4096:
         return keys.argsort(kind="stable")
     low_bits = (1 << len(keys).bit_length()) - 1
-    packed = keys.view(np.int64) >> 63
+    packed: Array = keys.view(np.int64) >> 63
     packed &= np.iinfo(np.int64).max
     packed ^= keys.view(np.int64)
     packed &= ~low_bits

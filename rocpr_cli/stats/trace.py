@@ -39,7 +39,8 @@ def _levels(total: Tally) -> Array:
     tail = total.mass - np.geomspace(first, total.mass / 50, int(span * 20))
     even = np.arange(1, EVEN_STEPS + 1) / EVEN_STEPS * total.mass
     # Off the round numbers, so that rounding in weighted sums cannot move a stop.
-    return np.unique(np.concatenate((head, tail, even))) * (1 - 1e-11)
+    levels: Array = np.unique(np.concatenate((head, tail, even))) * (1 - 1e-11)
+    return levels
 
 
 class Thinning(Reducer[tuple[Trace, Array, bool], Trace]):

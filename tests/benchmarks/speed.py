@@ -68,7 +68,7 @@ TOPICS = {
                 "groupby + scikit-learn", "sklearn_groupby 1m-slices.csv", 15),
         Contest("10M weighted rows", "10m-weights.csv --weight weight",
                 "polars + rapidstats", "rapidstats 10m-weights.csv weight", 1),
-        against_clean("Ten more points", "10m.csv --at " + " --at ".join(MORE_POINTS.split()), 1.25),
+        against_clean("Ten more points", " --at ".join(["10m.csv", *MORE_POINTS.split()]), 1.25),
     ],
     "compare": [
         Contest("2,000 resamples of AUC and AP, 100,000 rows",

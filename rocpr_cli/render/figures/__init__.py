@@ -1,4 +1,4 @@
-"""The figures, drawn without pyplot, so that no display is needed and no global state is touched."""
+"""The figures, drawn without pyplot, so that no display is needed and no state is left."""
 
 import logging
 import warnings
@@ -41,7 +41,8 @@ class Artist:
         if self._missing:
             yield Notice(
                 "missing_font",
-                f"no installed font has {''.join(sorted(self._missing))[:8]}, which the figures show as"
+                f"no installed font has {''.join(sorted(self._missing))[:8]}, which the"
+                " figures show as"
                 " boxes; install one, such as Noto Sans CJK",
             )
         if "calibration" in kinds and any(

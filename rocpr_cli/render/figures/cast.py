@@ -9,7 +9,7 @@ from rocpr_cli.analysis.shapes import most_telling
 from rocpr_cli.render import words
 from rocpr_cli.render.figures.style import COLOURS, DASHES, Entry, clip
 from rocpr_cli.spec.names import Name
-from rocpr_cli.spec.points import Point
+from rocpr_cli.spec.points import YOUDEN, Point
 
 
 class Actor(NamedTuple):
@@ -50,7 +50,12 @@ class Cast:
         if self.is_solo and not isnan(
             actor.result.values.get(name.with_field("low"), float("nan"))
         ):
-            text += f" ({100 * self.settings.confidence:g}% interval {words.span(actor.result, name, self.digits)})"
+            text += (
+                f" ({100 * self.settings.confidence:g}% interval"
+                f" {words.span(actor.result, name, self.digits)})"
+            )
+        if not self.is_solo and name.measure == "auc" and self.settings.at[0] == YOUDEN:
+            text += f", J {words.decimal(actor.result.number(Name('j', '', YOUDEN)), self.digits)}"
         return text
 
     @property

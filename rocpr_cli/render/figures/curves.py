@@ -29,14 +29,20 @@ from rocpr_cli.stats.band import Array
 from rocpr_cli.stats.bootstrap import FPR_GRID, RECALL_GRID
 
 _PREVALENCE = Name("prevalence")
-_DET_TICKS = (1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 0.999)
+_DET_TICKS = (1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95)
 
 
 def _marker(index: int, colour: str) -> dict[str, Any]:
     return {
-        "marker": MARKERS[index], "markersize": 6.5, "markerfacecolor": colour, "markeredgecolor": "white",
-        "markeredgewidth": 0.8, "linestyle": "none", "zorder": 5, "clip_on": False,
-    }  # fmt: skip
+        "marker": MARKERS[index],
+        "markersize": 6.5,
+        "markerfacecolor": colour,
+        "markeredgecolor": "white",
+        "markeredgewidth": 0.8,
+        "linestyle": "none",
+        "zorder": 5,
+        "clip_on": False,
+    }
 
 
 def _points(cast: Cast, default: Sequence[Point]) -> Sequence[Point]:
@@ -124,11 +130,8 @@ def pr(cast: Cast) -> Figure:
         "Precision (share of flagged that are positive)",
     )
     for level, colour in levels.items():
-        axes.plot(
-            (0, 1),
-            (level, level),
-            **CHANCE | ({"color": colour, "linewidth": 0.7} if len(levels) > 1 else {}),
-        )
+        own: dict[str, Any] = {"color": colour, "linewidth": 0.7} if len(levels) > 1 else {}
+        axes.plot((0, 1), (level, level), **CHANCE | own)
     for actor in reversed(cast.actors):
         _shade(axes, actor, RECALL_GRID, slice(len(FPR_GRID), None), cast)
         axes.plot(*shapes.pr_line(actor.result), **actor.line)
@@ -151,7 +154,7 @@ def det(cast: Cast) -> Figure:
     lines = [shapes.roc_line(actor.result) for actor in cast.actors]
     rates = np.concatenate([np.empty(0), *(axis for fpr, tpr in lines for axis in (fpr, 1 - tpr))])
     smallest = rates[rates > 1e-12].min(initial=0.01)
-    ticks = [tick for tick in _DET_TICKS if tick >= min(smallest / 3, 0.01) and tick <= 0.95]
+    ticks = [tick for tick in _DET_TICKS if tick >= min(smallest / 3, 0.01)]
     limits = tuple(_probit([ticks[0] * 0.7, 0.97]))
     axes.plot(limits, (-limits[0], -limits[1]), **CHANCE)
     for actor, (fpr, tpr) in reversed(list(zip(cast.actors, lines, strict=True))):
@@ -173,7 +176,7 @@ def det(cast: Cast) -> Figure:
 
 def gain(cast: Cast) -> Figure:
     point = cast.settings.at[0]
-    perfect = {"color": FAINT, "linewidth": 0.9, "linestyle": ":"}
+    perfect: dict[str, Any] = {"color": FAINT, "linewidth": 0.9, "linestyle": ":"}
     levels = {actor.result.values[_PREVALENCE] for actor in cast.actors}
     legend = [
         *map(cast.entry, cast.actors),

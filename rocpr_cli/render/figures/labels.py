@@ -28,26 +28,30 @@ class Labeller:
         width, height = probe.get_window_extent().size
         probe.remove()
         x, y = axes.transData.transform(at)
-        places = [
-            (distance, Bbox.from_bounds(
-                x + dx * distance + (dx - 1) * width / 2, y + dy * distance + (dy - 1) * height / 2, width, height
-            ))
-            for distance, (dx, dy) in product(_DISTANCES, _DIRECTIONS)
-        ]  # fmt: skip
+        free = axes.bbox.padded(-10)
+        places = []
+        for distance, (dx, dy) in product(_DISTANCES, _DIRECTIONS):
+            left = min(max(x + dx * distance + (dx - 1) * width / 2, free.x0), free.x1 - width)
+            base = min(max(y + dy * distance + (dy - 1) * height / 2, free.y0), free.y1 - height)
+            places.append((distance, Bbox.from_bounds(left, base, width, height)))
         distance, box = min(places, key=lambda place: self._clashes(place[1].padded(7)))
         self.taken.append(box)
         leader = {"arrowstyle": "-", "color": FAINT, "linewidth": 0.6, "shrinkB": 4}
         corner = axes.transAxes.inverted().transform((box.x0, box.y0))
         axes.annotate(
-            text, at, (corner[0], corner[1]), textcoords="axes fraction", fontsize=8.5, color=colour, va="bottom",
+            text,
+            at,
+            (corner[0], corner[1]),
+            textcoords="axes fraction",
+            fontsize=8.5,
+            color=colour,
+            va="bottom",
             arrowprops=leader if distance > _DISTANCES[0] else None,
-        )  # fmt: skip
+        )
 
     def _clashes(self, box: Bbox) -> int:
-        frame = self.axes.bbox
-        is_outside = not (frame.contains(box.x0, box.y0) and frame.contains(box.x1, box.y1))
         crossings = ((self.ink > box.min) & (self.ink < box.max)).all(1).sum()
-        return int(crossings + 10_000 * is_outside + 1000 * box.count_overlaps(self.taken))
+        return int(crossings + 1000 * box.count_overlaps(self.taken))
 
 
 def _dotted(line: Array) -> Array:

@@ -41,7 +41,7 @@ def _panels(
         axes.set_xlim(low - margin, high + margin)
         axes.locator_params("x", nbins=5)
         if cast.is_solo:
-            axes.set_xlabel(f"{noun} ({clip(actor.name, 40)})")
+            axes.set_xlabel(noun if actor.name == "score" else f"{noun} ({clip(actor.name, 40)})")
         else:
             axes.set_xlabel(noun)
             axes.set_title(clip(actor.name, 36), fontsize=9.5)

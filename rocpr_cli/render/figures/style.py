@@ -16,8 +16,15 @@ from rocpr_cli.spec.errors import printable
 # Okabe and Ito's palette, less its yellow. The dashes tell the curves apart in grey as well.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")
 DASHES: tuple[Any, ...] = (
-    "-", (0, (5, 1.2)), (0, (1.2, 1)), (0, (5, 1, 1.2, 1)), "-", (0, (3, 1)), (0, (1, 1.4)), (0, (8, 2)),
-)  # fmt: skip
+    "-",
+    (0, (5, 1.2)),
+    (0, (1.2, 1)),
+    (0, (5, 1, 1.2, 1)),
+    "-",
+    (0, (3, 1)),
+    (0, (1, 1.4)),
+    (0, (8, 2)),
+)
 MARKERS = ("o", "s", "^", "D", "v", "P")
 INK, FAINT = "#222222", "#777777"
 CHANCE: dict[str, Any] = {"color": FAINT, "linewidth": 0.9, "linestyle": (0, (4, 3)), "zorder": 1}
@@ -71,7 +78,12 @@ def clip(text: str, most: int) -> str:
     """Shortened in the middle, since names tend to differ at their ends."""
     text = printable(text)
     width = sum(
-        1.7 if unicodedata.east_asian_width(c) in "WF" else 1.25 if c.isupper() else 1 for c in text
+        1.8
+        if unicodedata.east_asian_width(c) in "WF" or c in "WMmw@%"
+        else 1.25
+        if c.isupper()
+        else 1
+        for c in text
     )
     if width <= most:
         return text
@@ -104,9 +116,14 @@ def page(
     if legend:
         handles = [Line2D([], [], **(style or {"linestyle": "none"})) for _, style in legend]
         drawn = figure.legend(
-            handles, ["x"] * len(legend), loc="upper left", frameon=False, handlelength=2.6, borderaxespad=0,
+            handles,
+            ["x"] * len(legend),
+            loc="upper left",
+            frameon=False,
+            handlelength=2.6,
+            borderaxespad=0,
             bbox_to_anchor=(0.2 / width, (bottom - _BELOW_AXES) / total),
-        )  # fmt: skip
+        )
         for text, entry in zip(drawn.get_texts(), legend, strict=True):
             text.set_text(entry.text)  # set late, as a leading underscore would hide the entry
             text.set_color(INK if entry.style else FAINT)

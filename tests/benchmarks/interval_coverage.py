@@ -1,0 +1,130 @@
+"""A seeded simulation of how often 95% intervals cover, and how often tests raise a false alarm.
+
+`python interval_coverage.py [DRAWS [RESAMPLES]]` prints the tables of docs/uncertainty.md.
+
+Scores are normal with unit variance, shifted for positives, who are a fifth of the rows. The truth
+for a measure at a chosen point is the population's value at the threshold that the sample chose.
+"""
+
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from itertools import product
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from rocpr_cli import evaluate
+
+PREVALENCE = 0.2
+CLUSTER_ROWS = 5
+NAMES = ("auc", "ap", "j@youden", "f1@max_f1")
+OPTIONS = {"plain": {}, "weights": {"weight": "w"}, "clusters": {"cluster": "c"}}
+SETTINGS = [
+    *product(["plain"], (15, 50, 200), (0.7, 0.85, 0.95)),
+    *product(["weights", "clusters"], (15, 50, 200), [0.85]),
+]
+NULL_SETTINGS = [
+    *product(["plain"], (15, 50, 200), [0.85]),
+    ("weights", 50, 0.85),
+    ("clusters", 50, 0.85),
+]
+
+
+def with_field(name, field):
+    measure, at, point = name.partition("@")
+    return f"{measure}.{field}{at}{point}"
+
+
+def shift_for(auc):
+    return np.sqrt(2) * ndtri(auc)
+
+
+def draw(design, positives, auc, seed):
+    """Two equally good models, whose errors correlate at 0.5."""
+    generator = np.random.default_rng([seed, positives, round(100 * auc), len(design)])
+    rows, size = round(positives / PREVALENCE), CLUSTER_ROWS if design == "clusters" else 1
+    while True:  # in a cluster, rows share their class and half of their variance
+        label = np.repeat(generator.random(rows // size) < PREVALENCE, size)
+        if min(label.sum(), (~label).sum()) >= 2 * size:
+            break
+
+    def noise():
+        shared = np.repeat(generator.normal(size=rows // size), size)
+        return (shared + generator.normal(size=rows)) / np.sqrt(2)
+
+    common = noise()
+    new, old = (shift_for(auc) * label + (common + noise()) / np.sqrt(2) for _ in range(2))
+    weights = generator.lognormal(0, 0.6, rows)
+    return {"label": label, "score": new, "old": old, "w": weights, "c": np.arange(rows) // size}
+
+
+def rates(auc, threshold):
+    return ndtr(shift_for(auc) - threshold), ndtr(-threshold)
+
+
+@cache
+def true_ap(auc):
+    tpr, fpr = rates(auc, shift_for(auc) - ndtri((np.arange(200_000) + 0.5) / 200_000))
+    return np.mean(PREVALENCE * tpr / (PREVALENCE * tpr + (1 - PREVALENCE) * fpr))
+
+
+def run(setting, seed, resamples, **options):
+    data = draw(*setting, seed)
+    return evaluate(
+        data,
+        label="label",
+        score="score",
+        resamples=resamples,
+        seed=seed,
+        jobs=1,
+        **OPTIONS[setting[0]],
+        **options,
+    )
+
+
+def covers(task):
+    report, auc = run(*task, measure=[with_field(name, "low") for name in NAMES]), task[0][2]
+    tpr, fpr = rates(auc, report["threshold@youden"])
+    recall, fall_out = rates(auc, report["threshold@max_f1"])
+    f1 = 2 * recall / (1 + recall + fall_out * (1 / PREVALENCE - 1))
+    truths = zip(NAMES, (auc, true_ap(auc), tpr - fpr, f1), strict=True)
+    return [
+        report[with_field(name, "low")] <= truth <= report[with_field(name, "high")]
+        for name, truth in truths
+    ]
+
+
+def alarms(task):
+    report = run(*task, baseline_score="old", measure=[with_field(name, "p") for name in NAMES])
+    return [report[with_field(name, "p")] < 0.05 for name in NAMES]
+
+
+def flatters(task):
+    return [run(*task, measure="j.low")["j.low@youden"] > 0]
+
+
+def table(pool, title, columns, trial, settings, draws, resamples):
+    print(
+        f"\n{title}\n\n| Design | Positives | True AUC | {' | '.join(f'`{c}`' for c in columns)} |"
+    )
+    print("|---|--:|--:|" + "--:|" * len(columns))
+    for setting in settings:
+        tasks = [(setting, seed, resamples) for seed in range(draws)]
+        shares = 100 * np.mean(list(pool.map(trial, tasks, chunksize=25)), axis=0)
+        print(
+            f"| {' | '.join(map(str, setting))} | {' | '.join(f'{s:.1f}' for s in shares)} |",
+            flush=True,
+        )
+
+
+def main(draws=1000, resamples=500):
+    noise = list(product(["plain"], (15, 50, 200), [0.5]))
+    with ProcessPoolExecutor() as pool:
+        table(pool, "Coverage, %", NAMES, covers, SETTINGS, draws, resamples)
+        table(pool, "Equal models with p < 0.05, %", NAMES, alarms, NULL_SETTINGS, draws, resamples)
+        table(pool, "Pure noise, %", ["j.low>0"], flatters, noise, draws, resamples)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
