@@ -11,3 +11,7 @@ plots:
       x: fpr
       y: {curves.json: tpr}
       template: simple
+  - Precision-recall:
+      x: recall
+      y: {curves.json: precision}
+      template: simple

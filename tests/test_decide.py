@@ -164,6 +164,9 @@ def test_dvc_plots_are_thinned_and_finite(rocpr):
     with open("c.json") as file:
         plots = json.load(file, parse_constant=pytest.fail)
     roc = pd.DataFrame(plots["roc"])
+    assert [p["threshold"] for p in plots["roc"]] == [
+        p["threshold"] for p in plots["precision_recall"]
+    ]
     assert 300 < len(roc) <= 1001 and set(plots["precision_recall"][0]) == {
         "precision",
         "recall",

@@ -137,5 +137,5 @@ def rows_needed(needs: Needs, settings: Settings) -> Keeping | None:
         return Keeping("a paired test", 220)
     has_floor = any(name.point and name.point.kind == "precision.low" for name in needs.names)
     if settings.cluster and (fielded or has_floor):
-        return Keeping("--cluster", 180)
+        return Keeping("--cluster", 250)
     return Keeping("averaging classes", 80, is_optional=True) if fielded else None

@@ -54,7 +54,7 @@ def _parameter(panel: str, option: Option) -> Parameter:
     flag = "--header/--no-header" if option.name == "header" else option.flag
     declared = typer.Option(
         *filter(None, (flag, option.short)),
-        metavar=option.metavar or None,
+        metavar=option.metavar or " ",
         help=option.help,
         rich_help_panel=panel,
         show_default=False,
@@ -77,7 +77,7 @@ def parse_with_typer(arguments: Sequence[str]) -> tuple[list[str], dict[str, Any
         )
 
     files = typer.Argument(
-        metavar="[FILE]...",
+        metavar="FILE",
         help="Files, folders, quoted globs, or - for stdin.",
         show_default=False,
     )

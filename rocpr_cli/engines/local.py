@@ -76,7 +76,8 @@ class Engine:
         aligner = Aligner({DATA: table, **tables}, reading, self.settings)
         stacks = {origin: self.load(companion) for origin, companion in companions.items()}
         want = aligner.want if aligner.want.columns else Want(text=(table.columns[0],))
-        stacks[DATA] = self._stack(table, want, sum(map(_cost, stacks.values())))
+        kept_bytes = keeping.row_bytes // 2 if keeping and not keeping.is_optional else 0
+        stacks[DATA] = self._stack(table, want, sum(map(_cost, stacks.values())), kept_bytes)
         with self.progress.task("Matching rows", None):
             collector = Collector(table.title, reading, self.settings, self.budget, keeping)
             collector.add(
@@ -97,14 +98,14 @@ class Engine:
             )
         return companion.stack
 
-    def _stack(self, table: Table, want: Want, held: int) -> Stack:
+    def _stack(self, table: Table, want: Want, held: int, kept_bytes: int = 0) -> Stack:
         blocks: list[Block] = []
         with self.progress.task(f"Reading {table.title}", table.size) as advance:
             loaded = ordered_map(
                 lambda chunk: (chunk.load(), chunk.size), table.chunks(want), self.budget.threads
             )
             for block, size in loaded:
-                held += _cost(Stack([block]))
+                held += _cost(Stack([block])) + kept_bytes * block.rows
                 if self.budget.allows(held):  # otherwise read on, to say how much it would take
                     blocks.append(block)
                 advance(size)

@@ -105,7 +105,8 @@ class _Survey:
     def __init__(self, rows: list[list[str]]) -> None:
         late = rows[min(len(rows) // 2, _LEAD_RECORDS) :][:_BODY_RECORDS]
         body = [cells for cells in late if any(map(looks_numeric, cells))] or late
-        self.width = Counter(map(len, body)).most_common(1)[0][0]
+        widths, overall = Counter(map(len, body)), Counter(map(len, rows))
+        self.width = max(widths, key=lambda width: (widths[width], overall[width]))
         body = [cells for cells in body if len(cells) == self.width]
         self.rows = rows[:_LEAD_RECORDS]
         self._columns: dict[int, list[str | None]] = {}

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from itertools import chain
-from math import inf, isfinite, nan
+from math import inf, isfinite, nan, nextafter
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -33,7 +33,7 @@ def _with_nothing_flagged(traces: Iterator[Trace]) -> Iterator[Trace]:
     first = next(traces, None)
     if first is not None:
         start = (nan if first.keys[0] == -inf else -inf, 0.0, 0.0)
-        yield Trace(*(np.append(value, column) for value, column in zip(start, first, strict=True)))
+        yield Trace(*map(np.append, start, first))
         yield from traces
 
 
@@ -99,24 +99,30 @@ def write_parquet(outcome: Outcome, file: BinaryIO) -> None:
 
 
 def write_dvc(outcome: Outcome, file: BinaryIO) -> None:
-    """DVC's viewers cannot read Infinity, so a threshold that is not finite is null."""
+    """DVC merges the two lists row by row, so they list the same thresholds.
+
+    Its viewers cannot read Infinity: the curve starts from the nearest number that flags nothing,
+    at the height of the first step, and a threshold that is still not finite is null.
+    """
     results = [result for result in outcome.results if result.curves]
-    plots: dict[str, list[dict[str, Any]]] = {"roc": [], "precision_recall": []}
-    varying = _varying(results)
+    roc, precision_recall, varying = [], [], _varying(results)
     for result in results:
         identity = {IDENTITY[index]: result.identity[index] for index in varying}
         trace = shapes.thinned(shapes.trace_of(result), DVC_POINTS)
-        plots["roc"].append({**identity, "fpr": 0.0, "tpr": 0.0, "threshold": None})
-        columns = (
-            shapes.measure_along(result, trace, m).tolist()
-            for m in ("threshold", "fpr", "recall", "precision")
+        start = (nextafter(trace.keys[0], -inf), 0.0, 0.0)
+        trace = Trace(*map(np.append, start, trace))
+        scores, fprs, recalls, precisions = (
+            shapes.measure_along(result, trace, measure).tolist()
+            for measure in ("threshold", "fpr", "recall", "precision")
         )
-        for score, fpr, recall, precision in zip(*columns, strict=True):
-            threshold = score if isfinite(score) else None
-            plots["roc"].append({**identity, "fpr": fpr, "tpr": recall, "threshold": threshold})
-            plots["precision_recall"].append(
-                {**identity, "precision": precision, "recall": recall, "threshold": threshold}
+        precisions[0] = precisions[1]
+        for score, fpr, recall, precision in zip(scores, fprs, recalls, precisions, strict=True):
+            threshold = {"threshold": score if isfinite(score) else None}
+            roc.append({**identity, "fpr": fpr, "tpr": recall, **threshold})
+            precision_recall.append(
+                {**identity, "precision": precision, "recall": recall, **threshold}
             )
+    plots = {"roc": roc, "precision_recall": precision_recall}
     file.write(json.dumps(plots, allow_nan=False).encode() + b"\n")
 
 

@@ -92,6 +92,7 @@ def render(outcome: Outcome, digits: int) -> str:
         ],
     }
     warnings = words.notice_lines(outcome.warnings, outcome.results)
+    cautions = [Section("Warnings", warnings, [])] if warnings else []
     environment = Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined
     )
@@ -101,12 +102,8 @@ def render(outcome: Outcome, digits: int) -> str:
         text = environment.from_string(template).render(
             title=results[0].title if results else "No results",
             passed=outcome.passed if outcome.checks or outcome.errors else None,
-            before=[
-                *alerts,
-                *results[:1],
-                *([Section("Warnings", warnings, [])] if warnings else []),
-            ],
-            after=results[1:],
+            before=[*([] if outcome.passed else alerts), *results[:1], *cautions],
+            after=[*(alerts if outcome.passed else []), *results[1:]],
             curves=data["curves"],
             left_out=left_out,
             is_weighted=outcome.settings.reweighted,

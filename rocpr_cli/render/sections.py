@@ -134,7 +134,12 @@ def check_section(outcome: Outcome, digits: int, most: int) -> list[Section]:
         if len(checks) > most
         else ""
     )
-    grid = Grid(["", "Check", *["Result"] * has_subjects, "Value"], rows, 2 + has_subjects)
+    grid = Grid(
+        ["", "Check", *["Result"] * has_subjects, "Value"],
+        rows,
+        2 + has_subjects,
+        frozenset([2 + has_subjects]),
+    )
     return [Section(title, [], [grid], footer).safe()]
 
 

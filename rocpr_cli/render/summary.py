@@ -61,7 +61,7 @@ def reading_lines(results: Sequence[Result], settings: Settings) -> list[str]:
         lines.append(_sizes(first))
     notes = list(dict.fromkeys(note for result in results for note in result.origin.notes))
     if notes:
-        lines.append(f"Read with: {listing(notes, 6)}.")
+        lines.append(f"Input: {listing(notes, 6)}.")
     return lines + _settings_lines(first, settings)
 
 

@@ -70,9 +70,9 @@ function curveChart(id, titles, points, line, chance) {
 function scoreChart() {
   const [low, high] = curve.range;
   const tallest = Math.max(...curve.positiveBins, ...curve.negativeBins) * 1.05;
-  const figures = Math.min(17, 3 + Math.max(0, Math.floor(Math.log10(Math.abs(high) / (high - low)))));
-  const scoreAt = (at) => String(Number((low + at * (high - low)).toPrecision(figures)));
-  const svg = frame("scores", "Score (shaded: flagged)", "Share of the class", scoreAt, (at) => `${Math.round(100 * at * tallest)}%`);
+  const unit = 10 ** (Math.floor(Math.log10(high - low)) - 2);
+  const scoreAt = (at) => String(Number((Math.round((low + at * (high - low)) / unit) * unit).toPrecision(15)));
+  const svg = frame("scores", "Score (shaded: flagged)", "Share of the class (%)", scoreAt, (at) => String(Math.round(100 * at * tallest)));
   const shade = add(svg, "rect", { class: "flagged", y: py(1), height: BOX.size });
   for (const side of ["negative", "positive"]) {
     const bins = curve[`${side}Bins`];
