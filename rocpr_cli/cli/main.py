@@ -104,5 +104,8 @@ def run() -> NoReturn:
     with suppress(AttributeError):
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = main(sys.argv[1:])
-    gc.freeze()  # the process is ending, so tracing its objects once more would only delay that
-    sys.exit(status)
+    with suppress(OSError):
+        sys.stdout.flush()
+    if sys.modules.keys() & {"multiprocessing", "matplotlib", "coverage"}:
+        sys.exit(status)  # these have work to do at exit
+    os._exit(status)  # all is written and flushed; tearing down would only add to the wait

@@ -48,7 +48,8 @@ class Prepared(NamedTuple):
 class _Buffer:
     """One class of one model. Spare capacity costs nothing until it is written to."""
 
-    def __init__(self) -> None:
+    def __init__(self, likely: int) -> None:
+        self.likely = likely  # a capacity worth reaching in few steps, as each step copies
         self.columns: list[Any] = []
         self.length = 0
 
@@ -62,21 +63,21 @@ class _Buffer:
                 if values is None:
                     continue
                 if end > len(self.columns[index]):
-                    larger = np.empty(4 * end, values.dtype)
+                    larger = np.empty(max(4 * end, min(64 * end, self.likely)), values.dtype)
                     larger[:start] = self.columns[index][:start]
                     self.columns[index] = larger
                 self.columns[index][start:end] = values
         self.length = end
         return sum(values.nbytes for values in piece if values is not None)
 
-    def drain(self, is_sliced: bool) -> tuple[Run, Run | None]:
+    def drain(self, is_sliced: bool, threads: int) -> tuple[Run, Run | None]:
         empty = [np.empty(0), None, None, np.empty(0, np.int32) if is_sliced else None]
         keys, counts, weights, groups = (
             None if values is None else values[: self.length] for values in self.columns or empty
         )
         self.columns, self.length = [], 0
         assert keys is not None
-        return make_runs(side_of(keys, counts, weights), groups)
+        return make_runs(side_of(keys, counts, weights), groups, threads)
 
 
 class Collector:
@@ -95,7 +96,8 @@ class Collector:
         self.seen = Seen()
         self.codes: dict[Group, int] = {}
         self.models = 2 if settings.compares else 1
-        self.buffers = [_Buffer() for _ in range(len(reading.series) * self.models * 2)]
+        lanes = len(reading.series) * self.models * 2
+        self.buffers = [_Buffer((1 << 25) // lanes) for _ in range(lanes)]
         self.runs: list[list[tuple[Run, Run | None]]] = [[] for _ in self.buffers]
         self.dropped = [np.zeros(0) for _ in reading.series]
         self.kept: list[list[Rows]] = [[] for _ in reading.series]
@@ -166,12 +168,14 @@ class Collector:
 
     def _flush(self) -> None:
         def sort(buffer: _Buffer) -> tuple[Run, Run | None]:
-            whole, sliced = buffer.drain(bool(self.reading.by))
+            share = round(threads * buffer.length / max(rows, 1))
+            whole, sliced = buffer.drain(bool(self.reading.by), share)
             if self.scratch is None:
                 return whole, sliced
             return whole.spill(self.scratch), sliced and sliced.spill(self.scratch)
 
-        threads = self.budget.threads if self.buffered > 8 * BAND_ROWS else 1
+        rows = sum(buffer.length for buffer in self.buffers)
+        threads = self.budget.threads if rows > BAND_ROWS else 1
         for runs, made in zip(self.runs, ordered_map(sort, self.buffers, threads), strict=True):
             runs.append(made)
         self.buffered = 0

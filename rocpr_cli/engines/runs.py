@@ -59,10 +59,10 @@ class Run(NamedTuple):
         return self._replace(side=Side._make(columns))
 
 
-def make_runs(side: Side, groups: Array | None) -> tuple[Run, Run | None]:
+def make_runs(side: Side, groups: Array | None, threads: int = 1) -> tuple[Run, Run | None]:
     """All the rows as one slice, and, if they have groups, slice by slice."""
     if groups is None:
-        return _run(sort_side(side), None), None
+        return _run(sort_side(side, threads), None), None
     order = order_of(side.keys)
     side, groups = side.select(order), groups[order]
     order = order_of_codes(groups)

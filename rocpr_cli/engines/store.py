@@ -15,6 +15,7 @@ from rocpr_cli.stats.trace import Trace, trace_at
 
 ALL = -1  # the group that stands for every row
 STRETCH_ROWS = 1 << 19  # gathered from the runs at a time
+_NEGATIVES_PER_STEP = 8  # a sweep does most of its work at positives, and only counts negatives
 
 Tallies = tuple[Tally, Tally]
 ByClass = tuple[list[Run], list[Run]]
@@ -57,11 +58,11 @@ class LocalStore(Store):
     def tallies(self, group: int) -> Tallies:
         return self._tallies[group]
 
-    def bands(self, group: int, totals: Totals, above: Tallies = TOP) -> Iterator[Band]:
+    def bands(self, group: int, totals: Totals, above: Tallies, spread: int = 1) -> Iterator[Band]:
         runs, index = (self.whole, 0) if group == ALL else (self.sliced, group)
         if self._is_held:
             pos, neg = (run.side.select(slice(*run.span(index))) for (run,) in runs)
-            yield from split_into_bands(pos, neg, above, totals)
+            yield from split_into_bands(pos, neg, above, totals, spread)
             return
         marks = np.sort(
             np.concatenate([run.marks_within(index)[1] for run in (*runs[0], *runs[1])])
@@ -70,13 +71,13 @@ class LocalStore(Store):
         edges = [None, *np.unique(marks[step::step]).tolist(), None]
         limits = zip(edges[:-1], edges[1:], strict=True)  # noqa: RUF007
         for pos, neg in ordered_map(partial(_gather, runs, index), limits, self.threads, 2):
-            yield from split_into_bands(pos, neg, above, totals)
+            yield from split_into_bands(pos, neg, above, totals, spread)
             above = above[0].plus(pos.tally()), above[1].plus(neg.tally())
 
     def reduce(self, task: Task, above: Tallies = TOP) -> Iterator[list[Any]]:
         pos, neg = self.tallies(task.group)
         bands, work = (
-            self.bands(task.group, task.totals, above),
+            self.bands(task.group, task.totals, above, _NEGATIVES_PER_STEP),
             partial(reduce_band, task.reducers),
         )
         return (

@@ -209,7 +209,7 @@ class DelimitedTable(LinedTable):
                     column_types=types,
                     null_values=_NULLS,
                     decimal_point=marks.pop() if marks else ".",
-                    check_utf8=not data.isascii(),
+                    check_utf8=len(converted) < len(types),
                 ),
             )
         except pa.ArrowInvalid:
@@ -273,7 +273,9 @@ def _may_have_rounded(data: bytes, columns: list[Arrow]) -> bool:
         values = arrays.to_numpy(column, np.float64, 1.0)
         if not len(values):
             continue
-        lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
+        lowest, highest = values.min(), values.max()
+        if np.isnan(lowest):
+            lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
         if max(-lowest, highest) >= WHOLE_DOUBLES:
             return True
         if lowest <= 0 <= highest and b"-" in data and not values.all():

@@ -12,15 +12,18 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 
-def number_ids(ours: Arrow, theirs: Arrow, threads: int) -> tuple[Array, Array, int]:
-    """Each side's numbers, and a bound on them."""
+def number_ids(ours: Arrow, theirs: Arrow, threads: int) -> tuple[Array, Array | None, int]:
+    """Each side's numbers, and a bound on them.
+
+    Theirs are None if no id repeats in either file, and their ids are numbered by row.
+    """
     if (
         min(len(ours), len(theirs)) > _SLICE
         and (partner := _by_sorting(ours, theirs, threads)) is not None
     ):
         lonely = (partner < 0).nonzero()[0]
         partner[lonely] = len(theirs) + np.arange(len(lonely))
-        return partner, np.arange(len(theirs)), len(theirs) + len(lonely)
+        return partner, None, len(theirs) + len(lonely)
     encoded = pa.concat_arrays([ours, theirs]).dictionary_encode()
     codes = to_numpy(encoded.indices, np.int32)
     return codes[: len(ours)], codes[len(ours) :], len(encoded.dictionary)
@@ -33,9 +36,11 @@ def _hashes(ids: Arrow) -> Array:
         (letters[offsets[0] : offsets[-1]], np.zeros(_LONGEST_HASHED + 8, np.uint8))
     )
     words: Array = np.ndarray((len(padded) - 7,), "<u8", padded, strides=(1,))
-    hashes = lengths.astype(np.uint64) * _MIX
+    hashes, shortest = lengths.astype(np.uint64) * _MIX, lengths.min()
     for at in range(0, min(int(lengths.max()), _LONGEST_HASHED), 8):
-        word = words[starts + at] & _FIRST_BYTES[np.clip(lengths - at, 0, 8)]
+        word = words[starts + at]
+        if shortest < at + 8:
+            word &= _FIRST_BYTES.take(lengths - at, mode="clip")
         word = (word ^ (word >> 29)) * (_MIX + np.uint64(2 * at))
         hashes += (word ^ (word >> 32)) * _MIX  # adds nothing past an id's end
     return hashes
@@ -43,14 +48,15 @@ def _hashes(ids: Arrow) -> Array:
 
 def _sorted_hashes(ids: Arrow) -> tuple[Array, Array]:
     """The hashes in order, and each one's row, which rides in its low bits through the sort."""
-    hashes = np.concatenate([_hashes(ids.slice(at, _SLICE)) for at in range(0, len(ids), _SLICE)])
     low_bits = np.uint64((1 << len(ids).bit_length()) - 1)
-    packed = hashes & ~low_bits
-    packed |= np.arange(len(ids), dtype=np.uint64)
+    hashes, packed = np.empty(len(ids), np.uint64), np.arange(len(ids), dtype=np.uint64)
+    for at in range(0, len(ids), _SLICE):
+        hashes[at : at + _SLICE] = part = _hashes(ids.slice(at, _SLICE))
+        packed[at : at + _SLICE] |= part & ~low_bits
     packed.sort()
     packed &= low_bits
     rows = packed.view(np.int64)
-    hashes = hashes[rows]
+    hashes = hashes.take(rows)
     if (hashes[1:] < hashes[:-1]).any():
         mended = hashes.argsort(kind="stable")
         return hashes[mended], rows[mended]

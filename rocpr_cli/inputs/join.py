@@ -68,6 +68,10 @@ class Match(NamedTuple):
 
 def match(ours: Keyed, theirs: Keyed, drop_missing: bool) -> Match:
     our_codes, their_codes, size = number_ids(ours.ids, theirs.ids, ours.stack.threads)
+    if their_codes is None:
+        if size == len(ours.ids) == len(theirs.ids) and ours.kept.all() and theirs.kept.all():
+            return Match(our_codes, ours.kept, np.empty(0, np.int64))
+        their_codes = np.arange(len(theirs.ids))
     our_rows, their_rows = _positions(ours, our_codes, size), _positions(theirs, their_codes, size)
     partner = their_rows[our_codes]
     kept, is_answered = ours.kept, our_rows >= 0

@@ -69,7 +69,9 @@ class Block:
 
         array = self.cells[column]
         if not array.null_count and (arrays.is_text(array.type) or pa.types.is_integer(array.type)):
-            return pc.utf8_trim_whitespace(array.cast(pa.large_string()))
+            array = array.cast(pa.large_string())
+            letters = arrays.text_bytes(array)[1].view(np.int8)  # what is not ASCII is negative
+            return array if letters.min(initial=127) > ord(" ") else pc.utf8_trim_whitespace(array)
         values, codes = self.coded(column)
         return arrays.from_texts(values).take(arrays.from_numpy(codes))
 

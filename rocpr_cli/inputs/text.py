@@ -9,7 +9,7 @@ from rocpr_cli.inputs.sources import Source
 from rocpr_cli.inputs.table import Surprise
 from rocpr_cli.spec.errors import InputError
 
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 2 << 20
 HEAD_BYTES = 1 << 16
 _ENOUGH_LINES = 40
 
@@ -48,12 +48,20 @@ class Text:
         """Whether offsets are positions in the file itself."""
         return self.encoding == "utf-8" and not self.source.codec
 
-    def pieces(self, size: int, start: int = 0, stop: int | None = None) -> Iterator[bytes]:
+    def pieces(
+        self, size: int, start: int = 0, stop: int | None = None, to_line_end: bool = False
+    ) -> Iterator[bytes]:
+        """`to_line_end` ends a piece with a line if that is cheap, which saves copying it later."""
         decoder = codecs.getincrementaldecoder(self.encoding)()
         with self.source.open() as stream:
             offset = stream.seek(start) if self.is_raw else 0
             while stop is None or offset < stop:
-                piece = raw = stream.read(size)
+                extra = 0
+                if to_line_end and self.is_raw:
+                    stream.seek(offset + size)
+                    extra = len(stream.readline(HEAD_BYTES))
+                    stream.seek(offset)
+                piece = raw = stream.read(size + extra)
                 if self.encoding != "utf-8":
                     piece = self._transcode(decoder, raw, offset)
                 if not raw:
@@ -93,13 +101,15 @@ class Text:
     ) -> Iterator[tuple[int, bytes]]:
         """`end_of(data, offset, is_last)` says where the last whole record in some data ends."""
         rest = b""
-        for piece in self.pieces(CHUNK_BYTES, start, stop):
+        for piece in self.pieces(CHUNK_BYTES, start, stop, to_line_end=True):
             data = rest + piece
             if len(data) > limits.LINE_BYTES and not last_line_end(data, limits.LINE_BYTES + 1):
                 raise self._too_long(start)
-            if end := end_of(data, start, False):
+            end = end_of(data, start, False)
+            rest = data[end:]
+            if end:
                 yield start, data[:end]
-            start, rest = start + end, data[end:]
+            start += end
             if len(rest) > limits.LINE_BYTES:
                 end_of(rest, start, True)
                 raise self._too_long(start)

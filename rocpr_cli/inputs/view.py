@@ -31,11 +31,13 @@ class Stack:
     def coded(self, column: str) -> Coded:
         if column not in self._coded:
             known: dict[str, int] = {}
-            codes = [np.empty(0, np.int32)]
+            codes = [np.empty(0, np.int8)]
             for block in self.blocks:
                 values, local = block.coded(column)
                 renumbered = [known.setdefault(value, len(known)) for value in values]
-                codes.append(np.array(renumbered, np.int32)[local])
+                codes.append(
+                    np.array(renumbered, np.int8 if len(known) < 127 else np.int32).take(local)
+                )
             self._coded[column] = Coded(list(known), np.concatenate(codes))
         return self._coded[column]
 
@@ -92,7 +94,7 @@ class View:
         values, codes = cells.coded(ref.column)
         if index is None:
             return Coded(values, codes)
-        return Coded([*values, ABSENT], np.append(codes, np.int32(len(values)))[index])
+        return Coded([*values, ABSENT], np.append(codes, codes.dtype.type(len(values))).take(index))
 
     def numbers(self, ref: Ref) -> Numbers:
         cells, index = self.sources[ref.origin]

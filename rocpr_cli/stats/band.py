@@ -226,15 +226,15 @@ TOP = (Tally(), Tally())
 
 
 def split_into_bands(
-    pos: Side, neg: Side, above: tuple[Tally, Tally], totals: Totals
+    pos: Side, neg: Side, above: tuple[Tally, Tally], totals: Totals, spread: int = 1
 ) -> Iterator[Band]:
-    """Cut sorted rows into bands, never between equal keys."""
+    """Cut sorted rows into bands, never between equal keys. `spread` negatives count as one row."""
     if len(pos.keys) + len(neg.keys) <= BAND_ROWS:
         if len(pos.keys) or len(neg.keys):
             yield Band(pos, neg, above, totals)
         return
     stride = BAND_ROWS // 16 or 1
-    edges = np.sort(np.concatenate((pos.keys[::stride], neg.keys[::stride])))[16::16]
+    edges = np.sort(np.concatenate((pos.keys[::stride], neg.keys[:: stride * spread])))[16::16]
     pos_ends = [*pos.keys.searchsorted(edges).tolist(), len(pos.keys)]
     neg_ends = [*neg.keys.searchsorted(edges).tolist(), len(neg.keys)]
     pos_start = neg_start = 0

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rocpr_cli.spec.threads import ordered_map
 from rocpr_cli.stats.band import Array, Side
 
 
@@ -36,10 +37,15 @@ def order_of_codes(codes: Array) -> Array:
     return order_of(codes.astype(np.float64))
 
 
-def sort_side(side: Side) -> Side:
+def sort_side(side: Side, threads: int = 1) -> Side:
     """Sorts bare keys in place."""
     if side.counts is None and side.mass is None:
-        side.keys.sort()
+        parts = [side.keys]
+        while len(parts) < threads and len(parts[0]) > 1 << 20:
+            keys = parts.pop(0)
+            keys.partition(len(keys) // 2)
+            parts += keys[: len(keys) // 2], keys[len(keys) // 2 :]
+        list(ordered_map(np.ndarray.sort, parts, threads))
         return side
     return side.select(order_of(side.keys))
 
