@@ -73,6 +73,11 @@ def shell(script):
     )
 
 
+def words_of(text):
+    """Without the last digits of full-precision numbers, which may vary by machine."""
+    return re.sub(r"\d\.\d{12,}", lambda number: f"{float(number[0]):.10g}", text).split()
+
+
 def blocks(page, language):
     return re.findall(
         rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
@@ -92,7 +97,7 @@ def test_the_commands_in_the_docs_print_what_is_shown(page):
         ):
             done = shell(command)
             assert done.returncode == ("# exits 1" in command), (command, done.stderr)
-            assert not shown or (done.stdout + done.stderr).split() == shown.split(), command
+            assert not shown or words_of(done.stdout + done.stderr) == words_of(shown), command
 
 
 @pytest.mark.parametrize(

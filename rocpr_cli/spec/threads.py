@@ -13,17 +13,18 @@ def ordered_map(
     function: Callable[[Item], Result], items: Iterable[Item], jobs: int, ahead: int | None = None
 ) -> Iterator[Result]:
     """Results in order, with few items in hand at once. One item alone starts no thread."""
-    items = iter(items)
+    failure: list[Exception] = []
+    items = _until_failure(items, failure)
     first = list(islice(items, 2 if jobs > 1 else 0))
     if len(first) < 2:
         yield from map(function, chain(first, items))
-        return
-    from concurrent.futures import ThreadPoolExecutor
+    else:
+        from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(jobs) as pool:
-        pending = deque(pool.submit(function, item) for item in first)
-        first.clear()
+        pool = ThreadPoolExecutor(jobs)
         try:
+            pending = deque(pool.submit(function, item) for item in first)
+            first.clear()
             for item in items:
                 pending.append(pool.submit(function, item))
                 if len(pending) > (2 * jobs if ahead is None else ahead):
@@ -31,5 +32,14 @@ def ordered_map(
             while pending:
                 yield pending.popleft().result()
         finally:
-            for future in pending:
-                future.cancel()
+            pool.shutdown(cancel_futures=True)
+    if failure:
+        raise failure.pop()
+
+
+def _until_failure(items: Iterable[Item], failure: list[Exception]) -> Iterator[Item]:
+    """Holds an error back, so that earlier items' errors come first with any number of threads."""
+    try:
+        yield from items
+    except Exception as error:
+        failure.append(error)
