@@ -55,9 +55,11 @@ def test_positive_picks_one_class_and_its_column():
     )
 
 
-def test_a_class_with_no_rows_makes_the_averages_undefined(rocpr):
+@pytest.mark.parametrize("prefix", ["prob_", ""])
+def test_a_class_with_no_rows_makes_the_averages_undefined(rocpr, prefix):
     labels, scores = three_classes()
-    ran = rocpr(write(frame_of(labels, scores)[labels != 2]), "--print class,auc --require auc>0")
+    frame = frame_of(labels, scores).rename(columns=lambda name: name.replace("prob_", prefix))
+    ran = rocpr(write(frame[labels != 2]), "--print class,auc --require auc>0")
     assert [auc is None for _, auc in ran.rows] == [False, False, True, True, True]
     assert ran.status == 1 and "saab" in ran.err
 

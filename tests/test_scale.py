@@ -201,11 +201,21 @@ def test_shards_pool_into_one_data_set(rocpr):
     frame = shaped("shuffled", 3000)
     pooled = evaluate(spark_folder(frame), pool=True, by="site", **EVERYTHING)
     assert_same(pooled.to_frame(), evaluate(frame, by="site", **EVERYTHING).to_frame())
+    write(frame, "out/_temporary/0/part-2.csv")
+    assert rocpr("out out/_temporary --print rows --pool").rows == [[6000]]
+    assert rocpr("out/* --pool --print rows").rows == [[3000]]
     write("label,other\n1,0.5\n", "out/part-5.csv")
     assert rocpr("out --pool").refused("part-5.csv", "'score'")
     write("label,score\n1,50%\n", "out/part-5.csv")
     assert rocpr("out --pool").refused("part-5.csv", "percentages")
     assert rocpr("out/part-2.csv out/part-2.csv --pool").refused("twice")
+
+
+def test_shards_may_spell_labels_and_slices_differently(rocpr):
+    write("label,score,g\n1,.9,1\n0,.8,1\n", "a.csv")
+    write("label,score,g\nTrue,.7,1.0\nFalse,.1,1.0\n", "b.csv")
+    ran = rocpr("a.csv b.csv --pool --by g --print auc")
+    assert ran.rows[0] == [0.75] and "'1' and '1.0'" in ran.err
 
 
 @pytest.fixture(scope="module")

@@ -82,6 +82,22 @@ def test_weighted_variances_are_sums_of_squared_influences(prevalence, band_rows
         assert clustered[f"{name}.se"] ** 2 == pytest.approx((by_site**2).sum() * 10 / 9, rel=1e-6)
 
 
+def test_few_clusters_get_students_t():
+    frame = sample(4, 200).assign(old=lambda f: f.score.round(1))
+    frame = (
+        frame.groupby("label").head(60).assign(site=lambda f: f.groupby("label").cumcount() % 10)
+    )
+    report = evaluate(
+        frame, cluster="site", interval="wald", measure="auc.se", baseline_score="old"
+    )
+    t = stats.t.ppf(0.975, 9)
+    assert report["auc"] - report["auc.low"] == pytest.approx(t * report["auc.se"], rel=1e-3)
+    se = (report["auc.delta"] - report["auc.delta_low"]) / t
+    assert report["auc.p"] == pytest.approx(
+        2 * stats.t.sf(abs(report["auc.delta"]) / se, 9), rel=0.02
+    )
+
+
 def paired(seed=5, rows=200, noise=0.25):
     frame = sample(seed, rows, 30, shift=2)
     return frame.assign(old=frame.score + np.random.default_rng(seed + 1).normal(0, noise, rows))

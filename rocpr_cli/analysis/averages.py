@@ -1,6 +1,6 @@
 """The `macro` and `weighted` averages over the classes or labels of one model, in one slice."""
 
-from math import fsum, isnan, nan, sqrt
+from math import fsum, inf, isnan, nan, sqrt
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class Averager:
         self._rows: Rows | None = None
         self._effects: dict[Name, Array] = {}  # of an estimate or a delta, by kind of average
         self._memberships: Number = 0
+        self._freedom = inf
 
     def add(self, result: Result, uncertainty: Uncertainty) -> None:
         self.classes.append(result)
@@ -43,6 +44,7 @@ class Averager:
                 weighted = totals.pos.mass * effects + result.values[name] * self._rows.positive
                 self._effects[name] = self._effects.get(name, 0) + np.stack((effects, weighted))
         if self._rows is not None and self.has_rows:
+            self._freedom = min(self._freedom, uncertainty.freedom)
             self._memberships = self._memberships + self._rows.positive
 
     def average(self, kind: str) -> Result:
@@ -60,7 +62,9 @@ class Averager:
             low, high = (values[name.with_field(field)] for field in PAIRED_FIELDS[:2])
             se = (high - low) / (2 * normal_quantile(confidence))
             p = normal_difference((low + high) / 2, se, confidence).p
-            values[name] = values[name.with_field("p_holm")] = max(p, 1e-300)
+            is_resampled = interval_method(name, False, self.settings, True) == "bootstrap"
+            floor = 2 / (self.settings.resamples + 1) if is_resampled else 0.0
+            values[name] = values[name.with_field("p_holm")] = max(p, floor)
         for name, (macro, weighted) in self._effects.items() if self.has_rows else ():
             assert self._rows is not None
             effects = macro if kind == "macro" else weighted - values[name] * self._memberships
@@ -74,10 +78,12 @@ class Averager:
     def _fields(self, name: Name, value: float, variance: float) -> dict[Name, float]:
         confidence = self.settings.confidence
         if name.field == "delta":
-            _, low, high, p = normal_difference(value, sqrt(variance), confidence)
+            _, low, high, p = normal_difference(value, sqrt(variance), confidence, self._freedom)
             return dict(zip(map(name.with_field, PAIRED_FIELDS), (low, high, p, p), strict=True))
         on_logit = self.settings.interval == "logit"
-        interval = area_interval(value, variance, confidence, on_logit, name.about.limits)
+        interval = area_interval(
+            value, variance, name.about.limits, confidence, on_logit, self._freedom
+        )
         return dict(zip(map(name.with_field, INTERVAL_FIELDS), interval, strict=True))
 
     def warnings(self, macro: Result) -> list[Notice]:

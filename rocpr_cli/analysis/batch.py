@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rocpr_cli.analysis.job import Job
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from rocpr_cli.analysis.curve_log import CurveLog
 
 Answer = Findings | InputError
+Answers = Generator[Answer, None, None]
 FILES_PER_PROCESS = 50  # fewer do not repay starting one; threads share the work within a file
 _FILE_COST = 1 * MB
 
@@ -54,7 +55,7 @@ def _weight(given: Given) -> int:
 
 def locally(
     job: Job, givens: Sequence[Given], engine: Engine, log: "CurveLog | None", may_spawn: bool
-) -> Iterator[Answer]:
+) -> Answers:
     budget = engine.budget
     processes = min(budget.cores, len(givens), budget.memory // SMALLEST - 1)
     if processes > 1 and may_spawn and job.can_travel and log is None:
@@ -67,9 +68,7 @@ def locally(
         yield job.evaluate(given, engine, log)
 
 
-def _in_processes(
-    job: Job, givens: Sequence[Given], engine: Engine, processes: int
-) -> Iterator[Answer]:
+def _in_processes(job: Job, givens: Sequence[Given], engine: Engine, processes: int) -> Answers:
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
     from multiprocessing import active_children, get_context
 
@@ -106,7 +105,7 @@ def _evaluate_on_cluster(job: Job, givens: Sequence[Given], folder: str) -> list
 
 def on_cluster(
     job: Job, givens: Sequence[Given], engine: Engine, log: "CurveLog | None"
-) -> Iterator[Answer]:
+) -> Answers:
     from rocpr_cli.engines.cluster import ClusterEngine, connect
 
     assert job.settings.scheduler is not None

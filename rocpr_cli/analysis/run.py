@@ -1,6 +1,7 @@
 """A whole run: every data set, then what spans them."""
 
 from collections.abc import Sequence
+from contextlib import closing
 
 from rocpr_cli.analysis import batch, gates
 from rocpr_cli.analysis.job import Job
@@ -40,7 +41,8 @@ def run(
     else:
         answers = batch.on_cluster(job, givens, engine, log)
     outcome = Outcome(settings, columns, [], [], [], [])
-    with (progress if len(givens) > 1 else Progress()).task("Files", len(givens)) as advance:
+    watcher = progress if len(givens) > 1 else Progress()
+    with closing(answers), watcher.task("Files", len(givens)) as advance:
         for index, answer in enumerate(answers):
             if not isinstance(answer, InputError):
                 outcome.results.extend(answer.results)

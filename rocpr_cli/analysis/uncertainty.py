@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from math import isinf, isnan, nan, sqrt
+from math import inf, isinf, isnan, nan, sqrt
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -110,6 +110,11 @@ class Uncertainty:
         )
         return float(pos), float(neg)
 
+    @property
+    def freedom(self) -> float:
+        """A variance from few clusters is itself uncertain, which Student's t allows for."""
+        return inf if self.settings.cluster is None else max(min(self.sizes) - 1, 1)
+
     def _is_fixed(self, name: Name) -> bool:
         point = point_of(name)
         return point is not None and self.new.points[point].is_fixed
@@ -160,7 +165,7 @@ class Uncertainty:
         if method == "influence":
             on_logit, limits = self.settings.interval == "logit", name.about.limits
             interval = intervals.area_interval(
-                estimate, self._variance(name), self.confidence, on_logit, limits
+                estimate, self._variance(name), limits, self.confidence, on_logit, self.freedom
             )
         elif self._can_resample(name):
             from rocpr_cli.stats.percentiles import bootstrap_interval
@@ -274,7 +279,7 @@ class Uncertainty:
             return intervals.NO_DIFFERENCE
         if interval_method(name, self._is_fixed(name), self.settings, True) == "influence":
             se = sqrt(self._variance(name.with_field("delta")))
-            found = intervals.normal_difference(delta, se, self.confidence)
+            found = intervals.normal_difference(delta, se, self.confidence, self.freedom)
         elif self._can_resample(name):
             from rocpr_cli.stats.percentiles import bootstrap_difference
 

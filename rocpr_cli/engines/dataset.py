@@ -10,10 +10,11 @@ from rocpr_cli.engines.local import Companion, Engine, Gathered
 from rocpr_cli.engines.store import ALL
 from rocpr_cli.inputs.classes import Census, class_key, describe, family_of, shown
 from rocpr_cli.inputs.columns import DATA, NoSuchColumn, Ref
-from rocpr_cli.inputs.decode import Seen
+from rocpr_cli.inputs.decode import Group, Seen
 from rocpr_cli.inputs.reading import Planner, Reading
 from rocpr_cli.inputs.series import ClassError, Remark, Series
 from rocpr_cli.inputs.table import Surprise, Table, Want
+from rocpr_cli.inputs.where import plain_text
 from rocpr_cli.spec.errors import InputError, hint, listing, plural, quote
 
 
@@ -71,7 +72,12 @@ class Loader:
                 gathered = self._gather(reading, self.keeping)
         seen, numeric = gathered.collected.seen, reading.want().numbers
         notes = (*self.table.remarks(numeric), *reading.notes, *gathered.notes, *_notes(seen))
-        warnings = (*reading.warnings, *gathered.warnings, *_warnings(reading, seen))
+        warnings = (
+            *reading.warnings,
+            *gathered.warnings,
+            *_warnings(reading, seen),
+            *_twin_slices(gathered.collected.groups),
+        )
         dataset = Dataset(
             self.table.name, self.table.title, reading, gathered.collected, notes, warnings
         )
@@ -182,6 +188,18 @@ def _warnings(reading: Reading, seen: Seen) -> list[Remark]:
             )
             warnings.append(Remark("several_negatives", message))
     return warnings
+
+
+def _twin_slices(groups: list[Group]) -> list[Remark]:
+    for values in zip(*groups, strict=True):
+        spellings: dict[str, str] = {}
+        for value in sorted(set(values)):
+            if (other := spellings.setdefault(plain_text(value), value)) != value:
+                message = (
+                    f"{quote(other)} and {quote(value)} are different slices, as --by compares text"
+                )
+                return [Remark("twin_slices", message)]
+    return []
 
 
 def _check_usable(dataset: Dataset) -> None:

@@ -25,7 +25,7 @@ _PAIRS = """
     wahr/falsch vrai/faux verdadero,verdadeiro,vero/falso waar/onwaar tosi/epätosi
     sant,sann,sand/falskt,usann,falsk prawda/fałsz pravda/nepravda igaz/hamis
     doğru,dogru/yanliş,yanlış истина/ложь ja/nein,nee,nej oui/non sí,si,sì/no sim/não да/нет
-    positiv/negativ positivo/negativo
+    positiv/negativ positivo/negativo 1,true/0,false
 """
 FAMILIES = [
     Family(*(frozenset(side.split(",")) for side in pair.split("/"))) for pair in _PAIRS.split()

@@ -229,6 +229,14 @@ def find_scores(sample: Sample, taken: Collection[str], classes: Collection[str]
     ]
     numeric = [name for name in named if sample.is_numeric(name)]
     soft = [name for name in numeric if not is_hard(sample, name, classes)]
+    if len(bare := [name for name in soft if class_key(name) in classes]) > 1:
+        # Columns named just by class may include classes that no row has.
+        siblings = [
+            n for n in free if n in bare or not (n in named or vocabulary.is_bookkeeping(n))
+        ]
+        refs = [Ref(name, None, sample.origin) for name in siblings if sample.is_numeric(name)]
+        if len(refs) > len(bare) and sample.add_up_evenly(refs, 1):
+            return refs
     if soft:
         # The top of a sorted file may show a true score as all ones; its name keeps it in.
         kept = [

@@ -1,7 +1,9 @@
 """From files, folders and patterns to a list of files."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatch
 
 from rocpr_cli.spec.errors import InputError
 
@@ -29,11 +31,23 @@ def _expand_one(argument: str) -> list[str]:
         file
         for match in sorted(glob(os.path.expanduser(argument), recursive=True))
         for file in (_walk(match) if os.path.isdir(match) else [match])
-        if os.path.basename(file) != "_SUCCESS" and not file.endswith(".crc")
+        if not _is_scaffolding(file, argument)
     )
     if files := list(dict.fromkeys(found)):
         return files
     raise InputError(argument, "the pattern matches no files")
+
+
+def _is_scaffolding(path: str, pattern: str) -> bool:
+    """Spark's `_SUCCESS`, `_temporary/` and checksums, where only a wildcard led to them."""
+    *folders, name = re.split(r"[/\\]", path)
+    typed = [
+        part for part in re.split(r"[/\\]", os.path.expanduser(pattern)) if part.startswith("_")
+    ]
+    hidden = [part for part in (*folders, *[name] * ("." not in name)) if part.startswith("_")]
+    return name.endswith(".crc") or not all(
+        any(fnmatch(part, own) for own in typed) for part in hidden
+    )
 
 
 def _walk(folder: str) -> Iterator[str]:

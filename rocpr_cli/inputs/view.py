@@ -31,7 +31,7 @@ class Stack:
     def coded(self, column: str) -> Coded:
         if column not in self._coded:
             known: dict[str, int] = {}
-            codes = [np.empty(0, np.int8)]
+            codes: list[Array] = [np.empty(0, np.int8)]
             for block in self.blocks:
                 values, local = block.coded(column)
                 renumbered = [known.setdefault(value, len(known)) for value in values]

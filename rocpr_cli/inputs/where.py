@@ -12,7 +12,7 @@ from rocpr_cli.inputs.view import View
 Condition = tuple[Ref, tuple[str, ...]]
 
 
-def _plain(text: str) -> str:
+def plain_text(text: str) -> str:
     """Text is compared as it is, except that formats disagree on `1.0` for 1 and on `True`."""
     if text.lower() in ("true", "false"):
         return text.lower()
@@ -26,10 +26,10 @@ def matching(
     kept = None
     for ref, wanted in conditions:
         values, codes = view.coded(ref)
-        plain = [_plain(value) for value in values]
-        accepted = {_plain(value) for value in wanted}
+        plain = [plain_text(value) for value in values]
+        accepted = {plain_text(value) for value in wanted}
         present = {plain[code] for code in np.bincount(codes).nonzero()[0]}
-        met.update((ref.column, value) for value in wanted if _plain(value) in present)
+        met.update((ref.column, value) for value in wanted if plain_text(value) in present)
         mask = np.array([value in accepted for value in plain], bool)[codes]
         kept = mask if kept is None else kept & mask
     return kept

@@ -1,7 +1,7 @@
 """Analytic intervals and tests."""
 
 from collections.abc import Sequence
-from math import erfc, exp, isnan, log, log1p, nan, sqrt
+from math import erfc, exp, expm1, inf, isnan, log, log1p, nan, sqrt
 from typing import NamedTuple
 
 from rocpr_cli.stats.band import Totals
@@ -22,27 +22,37 @@ def _logistic(x: float) -> float:
     return 1 / (1 + exp(-x)) if x > -700 else 0.0
 
 
+def _quantile(confidence: float, freedom: float) -> float:
+    """Student's, by Wallace's approximation: within 1% from four degrees of freedom up."""
+    z = normal_quantile(confidence)
+    if freedom == inf:
+        return z
+    return sqrt(freedom * expm1((z * (8 * freedom + 3) / (8 * freedom + 1)) ** 2 / freedom))
+
+
+def _two_sided_p(t: float, freedom: float) -> float:
+    if freedom != inf:
+        t = (8 * freedom + 1) / (8 * freedom + 3) * sqrt(freedom * log1p(t * t / freedom))
+    return erfc(abs(t) / sqrt(2))
+
+
 def area_interval(
     estimate: float,
     variance: float,
+    limits: tuple[float, float],
     confidence: float,
     on_logit: bool,
-    limits: tuple[float, float] = (0, 1),
+    freedom: float = inf,
 ) -> Interval:
     if isnan(variance):
         return Interval()
-    if limits != (0, 1):
-        least, width = limits[0], limits[1] - limits[0]
-        se, low, high = area_interval(
-            (estimate - least) / width, variance / width**2, confidence, on_logit
-        )
-        return Interval(se * width, least + low * width, least + high * width)
-    se = sqrt(variance)
-    half = normal_quantile(confidence) * se
-    if not on_logit or not 0 < estimate < 1 or not se:
-        return Interval(se, max(estimate - half, 0.0), min(estimate + half, 1.0))
-    centre, half = log(estimate / (1 - estimate)), half / (estimate * (1 - estimate))
-    return Interval(se, _logistic(centre - half), _logistic(centre + half))
+    se, least, width = sqrt(variance), limits[0], limits[1] - limits[0]
+    half, share = _quantile(confidence, freedom) * se, (estimate - least) / width
+    if not on_logit or not 0 < share < 1 or not se:
+        return Interval(se, max(estimate - half, limits[0]), min(estimate + half, limits[1]))
+    centre, half = log(share / (1 - share)), half / (width * share * (1 - share))
+    low, high = (least + width * _logistic(end) for end in (centre - half, centre + half))
+    return Interval(se, low, high)
 
 
 def unseen_share(size: float, confidence: float) -> float:
@@ -68,11 +78,13 @@ def separated_ap(sizes: tuple[float, float], totals: Totals, confidence: float) 
     return float(min(1 - missed, 1 - false_per_positive * log1p(1 / false_per_positive)))
 
 
-def normal_difference(delta: float, se: float, confidence: float) -> Difference:
+def normal_difference(
+    delta: float, se: float, confidence: float, freedom: float = inf
+) -> Difference:
     if isnan(se) or isnan(delta):
         return Difference()
-    half = normal_quantile(confidence) * se
-    p = erfc(abs(delta) / se / sqrt(2)) if se else float(not delta)
+    half = _quantile(confidence, freedom) * se
+    p = _two_sided_p(delta / se, freedom) if se else float(not delta)
     return Difference(se, delta - half, delta + half, p)
 
 
