@@ -75,9 +75,9 @@ class Engine:
         tables = {origin: companion.table for origin, companion in companions.items()}
         aligner = Aligner({DATA: table, **tables}, reading, self.settings)
         stacks = {origin: self.load(companion) for origin, companion in companions.items()}
-        want = aligner.want if aligner.want.columns else Want(text=(table.columns[0],))
         kept_bytes = keeping.row_bytes // 2 if keeping and not keeping.is_optional else 0
-        stacks[DATA] = self._stack(table, want, sum(map(_cost, stacks.values())), kept_bytes)
+        held = sum(_cost(block) for stack in stacks.values() for block in stack.blocks)
+        stacks[DATA] = self._stack(table, aligner.want, held, kept_bytes)
         with self.progress.task("Matching rows", None):
             collector = Collector(table.title, reading, self.settings, self.budget, keeping)
             collector.add(
@@ -93,19 +93,18 @@ class Engine:
         if companion.stack is None:
             table = companion.table
             want = companion_want(table, self.settings, companion.is_baseline)
-            companion.stack = self._stack(
-                table, want if want.columns else Want(text=(table.columns[0],)), 0
-            )
+            companion.stack = self._stack(table, want, 0)
         return companion.stack
 
     def _stack(self, table: Table, want: Want, held: int, kept_bytes: int = 0) -> Stack:
         blocks: list[Block] = []
+        want = table.at_least_one(want)
         with self.progress.task(f"Reading {table.title}", table.size) as advance:
             loaded = ordered_map(
                 lambda chunk: (chunk.load(), chunk.size), table.chunks(want), self.budget.threads
             )
             for block, size in loaded:
-                held += _cost(Stack([block])) + kept_bytes * block.rows
+                held += _cost(block) + kept_bytes * block.rows
                 if self.budget.allows(held):  # otherwise read on, to say how much it would take
                     blocks.append(block)
                 advance(size)
@@ -114,6 +113,6 @@ class Engine:
         return Stack(blocks, self.budget.threads)
 
 
-def _cost(stack: Stack) -> int:
-    cells = sum(array.nbytes for block in stack.blocks for array in block.cells.values())
-    return int(3 * cells + _JOIN_ROW_BYTES * stack.rows)
+def _cost(block: Block) -> int:
+    cells = sum(array.nbytes for array in block.cells.values())
+    return int(3 * cells + _JOIN_ROW_BYTES * block.rows)

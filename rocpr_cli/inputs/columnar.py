@@ -40,7 +40,7 @@ class ArrowFileTable(Table):
         super().__init__(source.name, source.title, decimal)
         source.make_seekable()
         self.source = source
-        self.can_travel, self.is_on_disk = source.can_travel, source.path is not None
+        self.can_travel = source.can_travel
         self.first_row = 0
         with self._open() as stream:
             fields = self.fields(stream)

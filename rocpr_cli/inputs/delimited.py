@@ -186,7 +186,7 @@ class DelimitedTable(LinedTable):
 
     def _by_arrow(self, data: bytes, want: Want, converted: list[str]) -> dict[str, Arrow] | None:
         marks = {self.style(name).mark or "." for name in converted}
-        if len(marks) > 1 or len(data) >= 1 << 30:
+        if len(marks) > 1:
             return None
         types = dict.fromkeys(want.columns, pa.string()) | dict.fromkeys(converted, pa.float64())
         for name in want.coded:

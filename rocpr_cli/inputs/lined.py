@@ -12,7 +12,7 @@ class LinedTable(Table):
     def __init__(self, text: Text, decimal: str | None) -> None:
         super().__init__(text.source.name, text.title, decimal)
         self.text = text
-        self.can_travel, self.is_on_disk = text.source.can_travel, text.source.path is not None
+        self.can_travel = text.source.can_travel
         self.size = text.source.size if text.is_raw else None
         self.start = 0
         self.stop: int | None = None

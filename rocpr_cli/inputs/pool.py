@@ -45,7 +45,6 @@ class Pool(Table):
         sizes = [shard.size for shard in self.shards]
         self.size = None if None in sizes else sum(filter(None, sizes))
         self.can_travel = all(shard.can_travel for shard in self.shards)
-        self.is_on_disk = all(shard.is_on_disk for shard in self.shards)
         self.notes = [f"{len(shards):,} files pooled"]
 
     def check(self, want: Want) -> None:
@@ -109,13 +108,11 @@ class ClassList(Table):
         self.sample = {name: table.sample[inner] for name, inner in self._inner.items()}
         self.sample["label"] = [label] * len(table.sample[scores[0]])
         self.complete, self.size = table.complete, table.size
-        self.can_travel, self.is_on_disk = table.can_travel, table.is_on_disk
+        self.can_travel = table.can_travel
 
     def chunks(self, want: Want) -> Iterator[Chunk]:
         inner = Want._make(tuple(self._inner[n] for n in names if n != "label") for names in want)
-        for chunk in self._table.chunks(
-            inner if inner.columns else Want(text=(self._table.columns[0],))
-        ):
+        for chunk in self._table.chunks(self._table.at_least_one(inner)):
             yield Chunk(partial(self._labelled, chunk), chunk.size)
 
     def _labelled(self, chunk: Chunk) -> Block:

@@ -39,11 +39,12 @@ class Reading(NamedTuple):
     warnings: tuple[Remark, ...] = ()
     is_doubtful: bool = False  # a wider sample might change it
 
-    def want(self, origin: str = DATA) -> Want:
+    def want(self) -> Want:
+        """The columns to read from the predictions file."""
         scores = (ref for series in self.series for ref in (series.score, series.baseline))
         coded = (*self.labels, *self.by, *(ref for ref, _ in self.where), self.predicted)
         numbers, classes, texts = (
-            tuple(dict.fromkeys(ref.column for ref in refs if ref and ref.origin == origin))
+            tuple(dict.fromkeys(ref.column for ref in refs if ref and ref.origin == DATA))
             for refs in ((*scores, self.weight, self.counts), coded, (self.cluster,))
         )
         return Want(numbers, classes, texts)

@@ -99,7 +99,6 @@ class Table:
     has_header = True
     doubts_dots = False  # 1.234 may be a thousand and more
     can_travel = True  # another process can read it
-    is_on_disk = False  # so can another machine
 
     def __init__(self, name: str, title: str, decimal: str | None) -> None:
         self.name, self.title, self.decimal = name, title, decimal
@@ -127,6 +126,10 @@ class Table:
         ]
         if len(set(self.columns)) < len(self.columns):
             self.columns = [f"{name} ({index})" for index, name in enumerate(self.columns, 1)]
+
+    def at_least_one(self, want: Want) -> Want:
+        """Rows can be counted only by reading some column."""
+        return want if want.columns else Want(text=(self.columns[0],))
 
     def rename(self, names: list[str]) -> None:
         self.sample = dict(zip(names, self.sample.values(), strict=True))
