@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from rocpr_cli.analysis.evaluation import Evaluation
-from rocpr_cli.analysis.plan import EXPLORER_NAMES, plan_evaluation
+from rocpr_cli.analysis.plan import EXPLORER_NAMES, EvaluationPlan, plan_evaluation
 from rocpr_cli.analysis.result import Result
 from rocpr_cli.inputs.opening import InputSpec, data_sets
 from rocpr_cli.inputs.tables.columnar import table_of
@@ -21,7 +21,7 @@ from rocpr_cli.request.options import LIBRARY_KEYWORDS, option_hint
 from rocpr_cli.request.plot_kinds import PLOT_KINDS
 from rocpr_cli.request.report_formats import FORMATS
 from rocpr_cli.request.settings import Settings, build_settings
-from rocpr_cli.support.errors import InputError, UsageError
+from rocpr_cli.support.errors import InputError, RocprError, UsageError
 from rocpr_cli.support.progress import Progress
 from rocpr_cli.support.prose import hint, quote
 
@@ -35,9 +35,15 @@ __all__ = ["Options", "Report", "Result", "evaluate"]
 class Report:
     """What `evaluate` found. With one result, `report["auc"]` is that result's value."""
 
-    def __init__(self, evaluation: Evaluation, with_mistakes: Callable[[], Evaluation]) -> None:
+    def __init__(
+        self,
+        evaluation: Evaluation,
+        settings: Settings,
+        run_again: Callable[[EvaluationPlan], Evaluation],
+    ) -> None:
         self._evaluation = evaluation
-        self._with_mistakes = with_mistakes
+        self._settings = settings  # as given; the run may have settled some
+        self._run_again = run_again
 
     @cached_property
     def results(self) -> Sequence[Result]:
@@ -102,20 +108,30 @@ class Report:
 
         evaluation = self._evaluation
         if not evaluation.plan.keeps_mistakes:
-            evaluation = self._with_mistakes()
-            old, new = (one.results.numbers(AUC) for one in (self._evaluation, evaluation))
-            if old.shape != new.shape or (abs(old - new) > 1e-9).any():
-                raise InputError("data", "it has changed since it was evaluated")
+            evaluation = self._read_again(plan_evaluation(self._settings, keeps_mistakes=True))
         frame: DataFrame = as_table(evaluation).to_pandas()
         return frame
 
+    def _read_again(self, plan: EvaluationPlan) -> Evaluation:
+        evaluation = self._run_again(plan)
+        old, new = (one.results.numbers(AUC) for one in (self._evaluation, evaluation))
+        if old.shape != new.shape or (abs(old - new) > 1e-9).any():
+            raise InputError("data", "it has changed since it was evaluated")
+        return evaluation
+
     def figure(self, kind: str = "roc", digits: int = 3) -> "Figure":
-        """A matplotlib figure of any `--plot-kind`."""
+        """A matplotlib figure of any `--plot-kind`. For the slope and O/E in the legend of
+        `calibration` the data is read again, unless they were asked for or it is gone."""
         from rocpr_cli.render.figures.writer import FigureWriter
 
         if PLOT_KINDS[_one_of(kind, PLOT_KINDS)].needs_slices and not self._evaluation.settings.by:
             raise UsageError(f"the {kind} figure needs by=")
-        return FigureWriter(self._evaluation, digits).figure(kind)
+        evaluation, legend = self._evaluation, PLOT_KINDS[kind].legend
+        if not set(legend) <= set(evaluation.plan.names):
+            with suppress(RocprError):
+                plan = plan_evaluation(self._settings, curves="best_and_worst", legend=legend)
+                evaluation = self._read_again(plan)
+        return FigureWriter(evaluation, digits).figure(kind)
 
     def render(self, format: str = "table", digits: int = 3) -> str:
         """The report as `--format` would print it."""
@@ -167,8 +183,7 @@ def evaluate(
     specs = _data_sets(data, settings)
     # Starting processes needs an `if __name__ == "__main__"` guard, so only `jobs` asks for them.
     run_plan = partial(run, specs, progress=Progress(), may_spawn="jobs" in chosen)
-    for_mistakes = plan_evaluation(settings, keeps_mistakes=True)
-    return Report(run_plan(plan), partial(run_plan, for_mistakes))
+    return Report(run_plan(plan), settings, run_plan)
 
 
 def _columns_of(labels: Any, scores: Any) -> tuple[dict[str, Any], dict[str, Any]]:

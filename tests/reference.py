@@ -70,6 +70,11 @@ class Reference:
             gaps[sum(s > edge / 10 for edge in range(1, 10))] += w * (y - Fraction(s))
         return sum(map(abs, gaps)) / (self.pos + self.neg)
 
+    @staticmethod
+    def odds(threshold):
+        probability = Fraction(min(threshold, 1))
+        return probability / (1 - probability)
+
     def at(self, measure, threshold):
         """None where the measure is undefined."""
         tp, fp, fn, tn = self.counts(threshold)
@@ -100,6 +105,9 @@ class Reference:
                 "lift": lambda: tp / (tp + fp) / (pos / (pos + neg)),
                 "lr_pos": lambda: (tp / pos) / (fp / neg),
                 "lr_neg": lambda: (fn / pos) / (tn / neg),
+                "dor": lambda: tp * tn / (fp * fn),
+                "net_benefit": lambda: (tp - fp * self.odds(threshold)) / (pos + neg),
+                "evenness": lambda: -abs(fp / neg - fn / pos),
             }[measure]()
         except ZeroDivisionError:
             return None
@@ -112,7 +120,8 @@ class Reference:
             a, b = map(Fraction, text.split(":"))
             return min([inf, *candidates], key=lambda t: a * at("fp", t) + b * at("fn", t))
         if not text:
-            measure = {"youden": "j", "topleft": "closeness", "max_mcc": "mcc2"}.get(kind, kind[4:])
+            merits = {"youden": "j", "topleft": "closeness", "max_mcc": "mcc2", "eer": "evenness"}
+            measure = merits.get(kind, kind[4:])
             candidates = [inf] * (kind == "max_accuracy") + [
                 t for t in candidates if at(measure, t) is not None
             ]
@@ -123,6 +132,9 @@ class Reference:
         met = [
             t
             for t in candidates
-            if (at(kind, t) <= bound if kind == "fpr" else at(kind, t) >= bound)
+            if at(kind, t) is not None
+            and (at(kind, t) <= bound if kind == "fpr" else at(kind, t) >= bound)
         ]
-        return met[0] if kind == "recall" else max(met, key=lambda t: at("tp", t), default=None)
+        if kind in ("recall", "npv"):
+            return next(iter(met), None)
+        return max(met, key=lambda t: at("tp", t), default=None)

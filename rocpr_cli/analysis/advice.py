@@ -7,7 +7,7 @@ import numpy as np
 from rocpr_cli.analysis.estimates import OperatingPoint
 from rocpr_cli.analysis.result import Result, ResultTable
 from rocpr_cli.request.names import PREVALENCE, Name
-from rocpr_cli.request.points import BOUNDS, OPTIMA, Point
+from rocpr_cli.request.points import OPTIMA, RATE_BOUNDS, Point
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.segments import Array, Segments
 from rocpr_cli.stats.inference.intervals import Sizes
@@ -49,7 +49,7 @@ def cautions(table: ResultTable, sizes: Sizes | None, settings: Settings) -> Ite
     if not table.is_slices and is_measured.all():
         yield from map(table.attach, _about_the_model(Result(table, 0)))
     for point, operating in table.points.items():
-        if point.kind in BOUNDS and point.kind != "precision.low":
+        if point.kind in RATE_BOUNDS:
             yield from _thin_bounds(table, point, operating.tuned or operating)
     if sizes is None:
         return
@@ -71,8 +71,11 @@ def _about_the_model(result: Result) -> Iterator[Diagnostic]:
         ties = (operating.tuned or operating).chosen.ties.item()
         if ties > 1 and (point.kind in OPTIMA or point.kind == "cost"):
             yield warning("tied_optimum", ties=int(ties), point=point)
-    if np.isinf(result.table.values.get(Name("logloss"), 0)):
-        yield warning("infinite_logloss")
+        if point.kind == "npv" and not operating.tuned and 1 - prevalence >= point.numbers[0]:
+            yield warning("idle_bound", point=point, share=1 - prevalence)
+    if losses := [n for n in ("logloss", "ne") if np.isinf(result.table.values.get(Name(n), 0))]:
+        names = f"{' and '.join(losses)} {'is' if len(losses) == 1 else 'are'}"
+        yield warning("infinite_logloss", names=names)
 
 
 def _thin_bounds(table: ResultTable, point: Point, chooser: OperatingPoint) -> Iterator[Diagnostic]:
@@ -84,6 +87,8 @@ def _thin_bounds(table: ResultTable, point: Point, chooser: OperatingPoint) -> I
         support, what = chosen.pos.rows + chosen.neg.rows, "flagged row"
         if totals.weighted or totals.rescaled:
             support, what = np.nan_to_num(chosen.neg.effective_rows), "false positive"
+    elif point.kind == "npv":
+        support, what = totals.pos.rows - chosen.pos.rows, "missed positive"
     elif point.kind == "recall":
         support, what = totals.pos.effective_rows * (1 - bound), "missed positive"
     else:

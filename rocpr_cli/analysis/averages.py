@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rocpr_cli.analysis.advice import rows_by_pattern
+from rocpr_cli.analysis.area_intervals import Support, area_interval
 from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.analysis.uncertainty import Uncertainty, interval_fields, paired_fields
 from rocpr_cli.inputs.rows.slices import Slices
@@ -24,7 +25,7 @@ from rocpr_cli.stats.inference.wilson import normal_quantile
 from rocpr_cli.support.diagnostics import Diagnostic, warning
 from rocpr_cli.support.prose import listing
 
-_NO_VARIANCE = 1e-24  # a separated sample keeps its classes' bounds
+_NO_VARIANCE = 1e-24  # except under auto, a separated sample keeps its classes' bounds
 
 
 class ClassPart(NamedTuple):
@@ -101,6 +102,7 @@ class _Averager:
         self._freedom: Array | None = None
         self._effects: dict[Name, dict[str, Number]] = {}  # of an estimate or a delta, by average
         self._memberships: Number = 0
+        self._supports: list[Support] = []
 
     def add(self, part: ClassPart) -> None:
         values, uncertainty, by_row = part
@@ -120,6 +122,8 @@ class _Averager:
             sums["weighted"] += rows.per_row(totals.pos.mass) * effects
             # A row also moves the weighted average by adding to its class's weight.
             sums["weighted"][members] += rows.per_row(values[name], members)
+        if any(not name.field for name in by_row):
+            self._supports.append(uncertainty.support)
         self._memberships += rows.rows.positive.astype(np.int32)
         if (freedom := uncertainty.freedom) is not None:
             self._freedom = freedom if self._freedom is None else np.minimum(self._freedom, freedom)
@@ -139,26 +143,36 @@ class _Averager:
                 p = np.maximum(p, 2 / (settings.resamples + 1))
             values[name.with_field("p")] = values[name.with_field("p_holm")] = p
         for name in self._effects:
-            self._sharpen(values, name, kind, weights.sum(0))
+            self._sharpen(values, name, kind, weights)
         return values
 
-    def _sharpen(self, values: dict[Name, Array], name: Name, kind: str, weight: Array) -> None:
+    def _sharpen(self, values: dict[Name, Array], name: Name, kind: str, weights: Array) -> None:
         """Replace averaged bounds by those from the rows' summed effects."""
         rows, effects = self._last.rows, self._effects[name][kind]
         if kind == "weighted":
             effects = effects - rows.per_row(values[name]) * self._memberships
-        variance = pooled_variance(effects / rows.per_row(weight), rows)
+        variance = pooled_variance(effects / rows.per_row(weights.sum(0)), rows)
+        settings, is_sharp = self._last.settings, variance > _NO_VARIANCE
         if name.field == "delta":
-            confidence = self._last.settings.confidence
-            test = normal_difference(values[name], np.sqrt(variance), confidence, self._freedom)
+            se = np.sqrt(variance)
+            test = normal_difference(values[name], se, settings.confidence, self._freedom)
             fields = paired_fields(name, test)
         else:
-            interval = self._last.area_interval(name, values[name], variance, self._freedom)
+            interval = area_interval(name, values[name], variance, self._support(weights), settings)
             fields = interval_fields(name, interval)
+            is_sharp |= (variance >= 0) & (settings.interval == "auto")
         for field, column in fields:
-            values[field] = np.where(
-                self._can_vary & (variance > _NO_VARIANCE), column, values[field]
-            )
+            values[field] = np.where(self._can_vary & is_sharp, column, values[field])
+
+    def _support(self, weights: Array) -> Support:
+        """Unseen errors do most harm in the class that has the fewest rows for its weight."""
+        shares, rows = weights / weights.sum(0), self._last.rows
+        pos, neg = np.array([one.sizes for one in self._supports]).transpose(1, 0, 2)
+        excess = (shares * [one.excess_weight for one in self._supports]).sum(0)
+        # A row with several labels may be wrong in all at once.
+        labels = rows.times_mass(self._memberships.astype(float))
+        overlap = rows.by_slice(labels * self._memberships) / rows.by_slice(labels)
+        return Support(((pos / shares).min(0) / overlap, neg.min(0)), excess, self._freedom)
 
     def warnings(self, macro: ResultTable, order: Array, classes: list[str]) -> list[Diagnostic]:
         """`order` has the number of the slice in each of the table's rows."""

@@ -1,5 +1,7 @@
 """Adding to a result table the curves that figures and `--curve` are made from."""
 
+from functools import partial
+
 import numpy as np
 
 from rocpr_cli.analysis.estimates import EXTENT
@@ -9,10 +11,14 @@ from rocpr_cli.analysis.result import Curves, ResultTable
 from rocpr_cli.engines.curve_log import CurveLog
 from rocpr_cli.engines.local import Engine
 from rocpr_cli.request.names import AUC
+from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import take
-from rocpr_cli.stats.core.segments import Array
-from rocpr_cli.stats.measures.probability import Calibration
-from rocpr_cli.stats.measures.trace import join_thinned, thin, whole_trace
+from rocpr_cli.stats.core.rows import Rows, SlicedRows
+from rocpr_cli.stats.core.segments import Array, Number
+from rocpr_cli.stats.inference.variances import design_effect
+from rocpr_cli.stats.inference.wilson import DesignEffects, normal_quantile, rate_interval
+from rocpr_cli.stats.measures.reliability import BinSums, Reliability, bin_edges
+from rocpr_cli.stats.measures.trace import Trace, join_thinned, thin, whole_trace
 
 WORST_SLICES, BEST_SLICES = 8, 2  # whose curves are kept for figures
 
@@ -27,8 +33,7 @@ def add_curves(
     rows = auc.argsort(kind="stable")[: np.count_nonzero(~np.isnan(auc))].tolist()
     if plan.curves == "best_and_worst" and len(rows) > WORST_SLICES + BEST_SLICES:
         rows = rows[:WORST_SLICES] + rows[-BEST_SLICES:]
-    ranges, bins = model.store.sweep((EXTENT, Calibration(plan.settings.logits)), model.totals)
-    are_probabilities = ranges.are_probabilities(model.is_lower, plan.settings.logits)
+    are_probabilities = model.sweep(EXTENT).are_probabilities(model.is_lower, plan.settings.logits)
     for row in sorted(rows):
         index, bands = order.item(row), None
         if plan.has_curve_bands:
@@ -36,9 +41,33 @@ def add_curves(
 
             bands = curve_bands(model, index, engine)
         trace = join_thinned(list(model.store.map_bands(thin, model.totals, index)))
-        table.curves[row] = Curves(
-            trace, take(bins, index) if are_probabilities[index] else None, bands
+        bins = (
+            _reliability(model, index, trace, plan.settings) if are_probabilities[index] else None
         )
+        table.curves[row] = Curves(trace, bins, bands)
+
+
+def _reliability(model: Model, index: int, trace: Trace, settings: Settings) -> Reliability:
+    totals = take(model.totals, index)
+    edges, is_top_split = bin_edges(trace, totals)
+    work = partial(BinSums.of, edges, settings.logits)
+    pos, neg, expected = BinSums.total(list(model.store.map_bands(work, model.totals, index)))
+    mass = pos.mass + totals.factor * neg.mass
+    low = high = np.full(len(edges), np.nan)
+    if settings.interval != "none":
+        effect: Number = 1.0
+        if model.rows is not None and model.is_clustered:
+            effect = _clustering(model.rows.one_slice(index), edges, settings.confidence)
+        z, effects = normal_quantile(settings.confidence), DesignEffects(effect, effect, effect)
+        # A bin's share of positives is the precision of flagging that bin alone.
+        _, low, high = rate_interval("precision", pos, neg, totals, z, effects)
+    return Reliability(expected / mass, pos.mass / mass, low, high, is_top_split)
+
+
+def _clustering(rows: Rows, edges: Array, confidence: float) -> Array:
+    """The design effect in each bin."""
+    binned = SlicedRows(rows._replace(slices=edges.searchsorted(rows.keys)), len(edges))
+    return design_effect(binned, rows.positive, ~rows.positive, confidence)
 
 
 def add_thresholds(table: ResultTable, model: Model, order: Array, log: CurveLog) -> None:

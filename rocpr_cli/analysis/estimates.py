@@ -18,8 +18,10 @@ from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.core.sums import Totals
 from rocpr_cli.stats.inference.variances import design_effects
 from rocpr_cli.stats.inference.wilson import DesignEffects, normal_quantile
-from rocpr_cli.stats.measures.extent import Extent
-from rocpr_cli.stats.measures.formulas import all_at_point, over_curve
+from rocpr_cli.stats.measures.calibration import Fit
+from rocpr_cli.stats.measures.extent import Extent, KeyRanges
+from rocpr_cli.stats.measures.formulas import all_at_point, calibration_measure, over_curve
+from rocpr_cli.stats.measures.probability import Probabilities
 from rocpr_cli.stats.thresholds.bounds import PrecisionFloor
 from rocpr_cli.stats.thresholds.choice import ChosenThreshold, Fixed, Rule
 from rocpr_cli.stats.thresholds.rules import rule_for
@@ -35,6 +37,7 @@ class OperatingPoint(NamedTuple):
     is_lower: bool
     is_fixed: bool = False  # it was not chosen on these rows
     tuned: "OperatingPoint | None" = None  # the same threshold on the rows that chose it
+    odds: Number = np.nan  # of the threshold as a probability, if a measure takes them
 
     def value(self, measure: str) -> Number:
         return self.values([measure])[0]
@@ -42,7 +45,8 @@ class OperatingPoint(NamedTuple):
     def values(self, measures: Sequence[str]) -> list[Number]:
         chosen = self.chosen
         threshold = to_keys(chosen.key, self.is_lower)
-        values = all_at_point(measures, chosen.pos.mass, chosen.neg.mass, self.totals, threshold)
+        flagged = chosen.pos.mass, chosen.neg.mass
+        values = all_at_point(measures, *flagged, self.totals, threshold, self.odds)
         return [
             np.where(np.isinf(value), np.nan, value)[()] if MEASURES[measure].is_ratio else value
             for measure, value in zip(measures, values, strict=True)
@@ -60,6 +64,8 @@ class Estimates(NamedTuple):
     points: dict[Point, OperatingPoint]
     rules: dict[Point, Rule]
     extras: dict[Reducer[Any, Any], Any]
+    fits: dict[Name, Fit[Any]]  # of the measures of calibration
+    ranges: KeyRanges | None  # if any measure needs probabilities
 
 
 def estimate(
@@ -76,35 +82,48 @@ def estimate(
     rules = {
         point: _rule(point, model.is_lower, settings, tuned) for point in filter(None, by_point)
     }
-    curves = {name: over_curve(name, settings.logits) for name in by_point.pop(None, ())}
+    of_curve = by_point.pop(None, [])
+    curves = {n: over_curve(n, settings.logits) for n in of_curve if not n.about.is_calibration}
     reducers: list[Reducer[Any, Any]] = [*rules.values(), *curves.values(), *extras]
-    if any(name.about.kind == "probability" for name in curves):
+    if needs_probabilities := any(name.about.needs_probabilities for name in names):
         reducers.append(EXTENT)
     reducers = list(dict.fromkeys(reducers))
     found = dict(zip(reducers, model.store.sweep(reducers, model.totals), strict=True))
 
+    ranges = found[EXTENT] if needs_probabilities else None
     lacks_a_class = ~model.totals.has_both_classes
     points = {}
     for point, rule in rules.items():
         chosen = found[rule]
         if isinstance(rule, PrecisionFloor) and model.is_clustered:
-            rules[point], chosen = _clustered_floor(model, rule, chosen)
+            rules[point], chosen = _clustered_floor(model, rule, chosen, settings.confidence)
         if rule.needs_both_classes:
             chosen = blank(chosen, lacks_a_class)
         source = tuned[point] if tuned is not None and point.is_chosen else None
         is_fixed = isinstance(rule, Fixed)
-        points[point] = OperatingPoint(chosen, model.totals, model.is_lower, is_fixed, source)
+        odds = Probabilities(settings.logits).odds(chosen.key) if ranges else np.nan
+        points[point] = OperatingPoint(chosen, model.totals, model.is_lower, is_fixed, source, odds)
 
-    values = {}
-    for name, reducer in curves.items():
-        is_undefined = lacks_a_class
-        if name.about.kind == "probability":
-            is_undefined = ~found[EXTENT].are_probabilities(model.is_lower, settings.logits)
-        values[name] = blank(found[reducer], is_undefined)
+    values = {
+        name: found[reducer]
+        if name.about.needs_probabilities
+        else blank(found[reducer], lacks_a_class)
+        for name, reducer in curves.items()
+    }
+    fits = {
+        name: calibration_measure(name, settings.logits).fit(model.sweep, model.totals)
+        for name in of_curve
+        if name.about.is_calibration
+    }
+    values |= {name: fit.value for name, fit in fits.items()}
     for point, operating in points.items():
         own = by_point[point]
         values.update(zip(own, operating.values([n.point_measure for n in own]), strict=True))
-    return Estimates(model, values, points, rules, {extra: found[extra] for extra in extras})
+    if ranges:
+        are_others = ~ranges.are_probabilities(model.is_lower, settings.logits)
+        values |= blank({n: values[n] for n in values if n.about.needs_probabilities}, are_others)
+    others = {extra: found[extra] for extra in extras}
+    return Estimates(model, values, points, rules, others, fits, ranges)
 
 
 def _rule(point: Point, is_lower: bool, settings: Settings, tuned: Points | None) -> Rule:
@@ -114,12 +133,12 @@ def _rule(point: Point, is_lower: bool, settings: Settings, tuned: Points | None
 
 
 def _clustered_floor(
-    model: Model, rule: PrecisionFloor, chosen: ChosenThreshold
+    model: Model, rule: PrecisionFloor, chosen: ChosenThreshold, confidence: float
 ) -> tuple[Rule, ChosenThreshold]:
     """Widen the bound by the clustering at the chosen threshold, until every choice stays put."""
     assert model.rows is not None
     while True:
-        found = design_effects(model.rows, model.flagged(chosen.key), "precision")
+        found = design_effects(model.rows, model.flagged(chosen.key), "precision", confidence)
         effects = DesignEffects._make(
             np.where(chosen.exists, np.maximum(known, new), known)
             for known, new in zip(rule.effects, found, strict=True)
@@ -127,4 +146,4 @@ def _clustered_floor(
         if all(np.all(new == known) for new, known in zip(effects, rule.effects, strict=True)):
             return rule, chosen
         rule = PrecisionFloor(rule.bound, rule.z, effects)
-        (chosen,) = model.store.sweep([rule], model.totals)
+        chosen = model.sweep(rule)

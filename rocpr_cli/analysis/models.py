@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rocpr_cli.engines.dataset import SortedDataset
 from rocpr_cli.engines.retained import RankedStore
@@ -11,6 +11,7 @@ from rocpr_cli.inputs.detect.columns import Ref
 from rocpr_cli.inputs.detect.tasks import ClassSet
 from rocpr_cli.request.measures import MICRO
 from rocpr_cli.request.settings import Settings
+from rocpr_cli.stats.core.reduce import Reducer, Whole
 from rocpr_cli.stats.core.rows import SlicedRows
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sums import ClassSums, Totals
@@ -30,6 +31,10 @@ class Model(NamedTuple):
     @property
     def is_clustered(self) -> bool:
         return self.rows is not None and self.rows.rows.clusters is not None
+
+    def sweep(self, reducer: Reducer[Any, Whole]) -> Whole:
+        found: Whole = self.store.sweep([reducer], self.totals)[0]
+        return found
 
     def flagged(self, keys: Array) -> Array:
         """Which retained rows each slice's threshold flags."""

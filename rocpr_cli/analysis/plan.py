@@ -13,13 +13,14 @@ from rocpr_cli.request.names import (
     AP,
     AUC,
     COMPARISON_FIELDS,
+    ECE,
     INTERVAL_FIELDS,
     PAIRED_FIELDS,
     SIZES,
     WHOLE_MODEL,
     Name,
 )
-from rocpr_cli.request.points import MAX_F1, YOUDEN
+from rocpr_cli.request.points import MAX_F1, RATE_BOUNDS, YOUDEN
 from rocpr_cli.request.settings import Settings
 
 AT_EACH_POINT = ("threshold", "f1", "precision", "recall", "specificity", "j")
@@ -30,7 +31,7 @@ SLICE_FIGURE_NAMES = tuple(name.with_field(f) for name in (AUC, AP) for f in INT
 _LOSSES = frozenset((Name("logloss"), Name("brier")))  # these are defined for one class alone
 _FOR_CLUSTERS = RowRetention("--cluster", 250)
 
-Method = Literal["influence", "wilson", "bootstrap"]
+Method = Literal["influence", "calibration", "wilson", "inversion", "bootstrap"]
 CurveChoice = Literal["none", "best_and_worst", "all"]
 
 
@@ -57,6 +58,7 @@ class EvaluationPlan(NamedTuple):
     summary_names: tuple[Name, ...]
     compared: tuple[Name, ...]  # the estimates that are set against a baseline
     asked: frozenset[Name]  # the estimates that the user named, with any field or none
+    only_drawn: frozenset[Name]  # a legend says for itself that these are undefined
     needs_both_classes: bool
     quantities: dict[Name, Quantity]  # by estimate
     retention: RowRetention | None
@@ -88,9 +90,13 @@ def plan_evaluation(
     keeps_thresholds: bool = False,
     draws_bands: bool = False,
     keeps_mistakes: bool = False,
+    legend: Sequence[Name] = (),
 ) -> EvaluationPlan:
     columns, whole_model_columns = _apart(report_columns(settings) if is_full_report else ())
     drawn = [] if curves == "none" else [AP, *(Name("threshold", "", at) for at in settings.at)]
+    fields = ("",) if settings.interval == "none" else ("low", "high")
+    in_legend = [name.with_field(field) for name in legend for field in fields]
+    drawn += in_legend
     if keeps_mistakes:
         drawn.append(Name("threshold", "", settings.at[0]))
     gated = [gate.name for gate in settings.require]
@@ -122,6 +128,7 @@ def plan_evaluation(
         summary_names=tuple(dict.fromkeys(name for name in wanted if name.is_summary)),
         compared=tuple(name.estimate for name in needed if name.field == "delta"),
         asked=frozenset(name.estimate for name in asked),
+        only_drawn=frozenset(in_legend).union(legend).difference(asked, columns),
         needs_both_classes=(
             not (is_only_losses and has_loss) or keeps_thresholds or bool(settings.prevalence)
         ),
@@ -139,6 +146,7 @@ def plan_evaluation(
             keeps_thresholds=keeps_thresholds,
             draws_bands=draws_bands,
             keeps_mistakes=keeps_mistakes,
+            legend=legend,
         ),
     )
 
@@ -167,12 +175,21 @@ def _has_fixed_threshold(name: Name, settings: Settings) -> bool:
 
 
 def _method(name: Name, settings: Settings, may_use_wilson: bool) -> Method:
-    if name.about.influence and settings.interval != "bootstrap":
+    about = name.about
+    if about.influence and settings.interval != "bootstrap":
         return "influence"
-    return "wilson" if name.about.rate and may_use_wilson else "bootstrap"
+    if about.is_calibration and settings.interval != "bootstrap" and name != ECE:
+        return "calibration"
+    return "wilson" if (about.rate or about.is_ratio) and may_use_wilson else "bootstrap"
 
 
 def _interval_method(name: Name, settings: Settings) -> Method:
+    # Resamples misjudge these two: ECE is always too high, and a tail has too few rows.
+    if name == ECE:
+        return "calibration"
+    is_bounded = name.point is not None and name.point.kind in RATE_BOUNDS
+    if name.measure == "threshold" and is_bounded and not settings.tune_on:
+        return "inversion"
     # The precision.low= point promises that very bound.
     is_promised = name.point is not None and name.point.kind == f"{name.measure}.low"
     return _method(name, settings, is_promised or _has_fixed_threshold(name, settings))
@@ -182,7 +199,8 @@ def _quantity(name: Name, fields: set[str], settings: Settings) -> Quantity:
     interval = slice_interval = test = None
     if not fields.isdisjoint(INTERVAL_FIELDS):
         interval = _interval_method(name, settings)
-        slice_interval = _method(name, settings, True) if settings.shared_threshold else interval
+        is_shared = settings.shared_threshold and name.about.kind == "point"
+        slice_interval = _method(name, settings, True) if is_shared else interval
     if settings.is_paired and not fields.isdisjoint(PAIRED_FIELDS):
         test = _method(name, settings, may_use_wilson=False)
     is_paired = settings.is_paired and "delta" in fields
@@ -234,7 +252,7 @@ def _shows_interval(name: Name, settings: Settings) -> bool:
     """A report has the intervals that cost nothing, and the others under --interval bootstrap."""
     if settings.interval == "none":
         return False
-    if name.is_of_whole_model or _interval_method(name, settings) != "bootstrap":
+    if name.is_of_whole_model or _interval_method(name, settings) not in ("bootstrap", "inversion"):
         return True
     is_given = name.measure == "threshold" and _has_fixed_threshold(name, settings)
     return settings.interval == "bootstrap" and name.measure not in CELLS and not is_given
@@ -248,10 +266,13 @@ def report_columns(settings: Settings) -> tuple[Name, ...]:
     estimates += [n.estimate for n in settings.measure if n.about.kind not in ("identity", "size")]
     names = [*map(Name, IDENTITY), *SIZES]
     comparisons = compared(settings)
+    trailing: list[Name] = []
     for name in dict.fromkeys((*estimates, *comparisons)):
         names.append(name)
         if _shows_interval(name, settings):
-            names += name.with_field("low"), name.with_field("high")
+            # Earlier releases lack these, and their columns must keep their places.
+            is_new = (name == ECE or name.about.is_ratio) and settings.interval != "bootstrap"
+            (trailing if is_new else names).extend(map(name.with_field, ("low", "high")))
         if name in comparisons:
             fields = ("baseline", "delta") if settings.interval == "none" else COMPARISON_FIELDS
             names += map(name.with_field, fields)
@@ -260,4 +281,4 @@ def report_columns(settings: Settings) -> tuple[Name, ...]:
     names += [gate.name for gate in settings.require]
     if settings.interval != "none":  # so that the report can be a later run's baseline
         names += AUC.with_field("se"), AP.with_field("se")
-    return tuple(dict.fromkeys(names))
+    return tuple(dict.fromkeys(names + trailing))

@@ -21,7 +21,8 @@ from rocpr_cli.stats.core.columns import row_of
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sums import Totals
 from rocpr_cli.stats.inference.unpaired import Dependence
-from rocpr_cli.stats.measures.probability import Bins
+from rocpr_cli.stats.measures.extent import KeyRanges
+from rocpr_cli.stats.measures.reliability import Reliability
 from rocpr_cli.stats.measures.trace import Trace
 from rocpr_cli.support.diagnostics import Diagnostic
 
@@ -86,7 +87,7 @@ class Curves(NamedTuple):
     """What figures are drawn from."""
 
     trace: Trace
-    bins: Bins | None  # if the scores are probabilities
+    bins: Reliability | None  # if the scores are probabilities
     bands: Array | None = None  # low and high, along the bootstrap's two grids
 
 
@@ -105,6 +106,7 @@ class ResultTable:
     dependences: dict[Name, Dependence] = field(default_factory=dict)
     mistakes: Mistakes | None = None
     confusion: ClassConfusion | None = None  # on a model's first average, over all rows
+    ranges: KeyRanges | None = None  # if any measure needs probabilities
     points: dict[Point, OperatingPoint] = field(default_factory=dict)
     curves: dict[int, Curves] = field(default_factory=dict)  # by row
     thresholds: dict[int, Callable[[], Iterator[Trace]]] = field(default_factory=dict)
@@ -216,7 +218,8 @@ class Result:
 
     def number(self, name: Name) -> float:
         """Raises KeyError for what was not computed and does not follow from what was."""
-        if name in self.table.values or name.field or name.about.kind != "point" or not name.point:
+        follows = name.about.kind == "point" and not name.field and not name.about.takes_odds
+        if name in self.table.values or not follows or not name.point:
             return float(self.table.numbers(name)[self.row])
         return float(self.points[name.point].value(name.measure))
 

@@ -36,11 +36,13 @@ def _effects(found: Uncertainty, name: Name, plan: EvaluationPlan) -> Array | No
     positive = rows.rows.positive
     if name.about.influence:
         return found.area_effects(name)
+    if name.about.is_calibration:
+        return found.effects(name)
     scale = np.where(positive, 1, found.totals.factor)
     if (point := name.operating_point) is not None:
         operating = found.new.points[point]
         flagged = found.new.model.flagged(operating.chosen.key)
-        slopes = _slopes(name, operating.values(CELLS))
+        slopes = _slopes(name, operating.values(CELLS), operating.odds)
         cells = positive & flagged, ~positive & flagged, positive & ~flagged, ~positive & ~flagged
         effects: Array = np.select(cells, [rows.per_row(slope) for slope in slopes]) * scale
         return effects
@@ -52,11 +54,11 @@ def _effects(found: Uncertainty, name: Name, plan: EvaluationPlan) -> Array | No
     return None
 
 
-def _slopes(name: Name, cells: list[Array]) -> list[Array]:
+def _slopes(name: Name, cells: list[Array], odds: Array) -> list[Array]:
     """How the measure moves with each cell of the confusion matrix, its threshold held still."""
     formula = Name(name.point_measure).about.formula
     assert formula is not None
     step = _NUDGE * sum(cells)
-    matrix = Confusion._make([*cells, np.zeros_like(step)])
+    matrix = Confusion._make([*cells, np.zeros_like(step), odds])
     nudged = (matrix._replace(**{cell: getattr(matrix, cell) + step}) for cell in CELLS)
     return [(formula(one) - formula(matrix)) / step for one in nudged]

@@ -96,11 +96,13 @@ def _implied_se(
     name: Name, value: Array, below: Array, above: Array, z: float, method: str
 ) -> Array:
     se = np.fmax(below, above) / z  # the other side may have been cut off at a limit
-    if name.about.influence != "auc" or method != "logit":
+    if name.about.influence != "auc" or method not in ("logit", "auto"):
         return se
     least, most = name.about.limits
-    share, low = (value - least) / (most - least), (value - below - least) / (most - least)
-    on_logit = np.log(share / (1 - share) * (1 - low) / low) / z
+    share = (value - least) / (most - least)
+    # Under auto, only the end towards the nearer limit is sure to be that of the logit scale.
+    end = share + np.where(share > 0.5, above, -below) / (most - least)
+    on_logit = abs(np.log(share / (1 - share) * (1 - end) / end)) / z
     exact = on_logit * share * (1 - share) * (most - least)
     return np.where(np.isfinite(exact), exact, se)
 

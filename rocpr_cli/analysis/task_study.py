@@ -144,10 +144,10 @@ class TaskStudy:
             self.class_parts.append(ClassPart.of(values, found, shares_rows))
         if len(order):
             sizes = found.sizes if found.intervals or found.tests else None
-            columns = values, found.totals, found.new.points, sizes
+            columns = values, found.totals, found.new.points, found.new.ranges, sizes
             if table.is_slices:
                 columns = take(columns, order)
-            table.values, table.totals, table.points, sizes = columns
+            table.values, table.totals, table.points, table.ranges, sizes = columns
             if found.intervals:
                 self._add_unpaired(table, found, order)
             add_curves(table, found.new.model, order, self.plan, self.engine)

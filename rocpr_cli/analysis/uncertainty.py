@@ -1,26 +1,34 @@
 """The fields of some estimates: intervals, comparisons with the baseline, and out-of-bag values."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import filterfalse
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rocpr_cli.analysis.area_intervals import (
+    Support,
+    area_interval,
+    independent_rows,
+    within_separated,
+)
 from rocpr_cli.analysis.estimates import Estimates
 from rocpr_cli.analysis.plan import EvaluationPlan, Method
+from rocpr_cli.analysis.point_intervals import PointIntervals
 from rocpr_cli.engines.local import Engine
 from rocpr_cli.request.measures import CELLS
-from rocpr_cli.request.names import AUC, INTERVAL_FIELDS, PAIRED_FIELDS, Name
-from rocpr_cli.stats.core.columns import blank
+from rocpr_cli.request.names import AUC, ECE, INTERVAL_FIELDS, OE, PAIRED_FIELDS, Name
+from rocpr_cli.stats.core.columns import blank, choose
 from rocpr_cli.stats.core.rows import SlicedRows
 from rocpr_cli.stats.core.segments import Array, Number
-from rocpr_cli.stats.inference import intervals, variances, wilson
+from rocpr_cli.stats.inference import calibration, intervals, variances
+from rocpr_cli.stats.inference.area_intervals import excess_weight
 from rocpr_cli.stats.inference.influence import INFLUENCES
 from rocpr_cli.stats.inference.intervals import Difference, Sizes
 from rocpr_cli.stats.inference.wilson import Interval
-from rocpr_cli.stats.measures.areas import PartialAuc
-from rocpr_cli.stats.measures.formulas import over_curve
+from rocpr_cli.stats.measures.calibration import NormalisedEntropy
+from rocpr_cli.stats.measures.formulas import calibration_measure
 
 if TYPE_CHECKING:
     from rocpr_cli.analysis.resampling import Resampled
@@ -105,7 +113,13 @@ class Uncertainty:
     @property
     def freedom(self) -> Array | None:
         """A variance from few clusters is itself uncertain, which Student's t allows for."""
-        return np.maximum(np.minimum(*self.sizes) - 1, 1) if self.is_clustered else None
+        return self._rarer_class_freedom if self.is_clustered else None
+
+    @property
+    def _rarer_class_freedom(self) -> Array:
+        pos, neg = (np.where(size > 0, size, np.nan) for size in self.sizes)
+        freedom: Array = np.fmax(np.fmin(pos, neg) - 1, 1)
+        return freedom
 
     def _is_fixed(self, name: Name) -> bool:
         return name.operating_point is not None and self.new.points[name.operating_point].is_fixed
@@ -132,21 +146,60 @@ class Uncertainty:
         return resample(self.new, self.old, self.deltas, wanted, self.engine)
 
     def _interval(self, name: Name, method: Method) -> Interval:
-        estimate = self.new.values[name]
+        confidence = self.settings.confidence
         if method == "wilson":
-            return blank(self._by_wilson(name, wilson.rate_interval), np.isnan(estimate))
-        if method == "influence":
-            interval = self.area_interval(name, estimate, self._variance(name), self.freedom)
+            interval = PointIntervals(self.new, name, confidence).of_rate()
+        elif method == "inversion":
+            interval = PointIntervals(self.new, name, confidence).of_threshold()
+        elif method == "calibration":
+            interval = self._calibration_interval(name)
+        elif method == "influence":
+            interval = self._area_interval(name)
         else:
             interval = self._with_shared_optimism(name, Interval(*self.resampled.intervals[name]))
-        return self._widened_if_certain(name, blank(interval, np.isnan(estimate)))
+            interval = self._widened_if_certain(name, interval)
+        return blank(interval, self._has_no_bounds(name))
 
-    def area_interval(
-        self, name: Name, estimate: Array, variance: Array, freedom: Array | None
-    ) -> Interval:
-        on_logit, confidence = self.settings.interval == "logit", self.settings.confidence
-        limits = name.about.limits
-        return intervals.area_interval(estimate, variance, limits, confidence, on_logit, freedom)
+    def _has_no_bounds(self, name: Name) -> Array:
+        """A ratio that is undefined for being infinite has a lower bound all the same."""
+        if name.point is None or not name.about.is_ratio:
+            return np.isnan(self.new.values[name])
+        has_bounds: Array = self.new.points[name.point].chosen.exists & self.totals.has_both_classes
+        return ~has_bounds
+
+    @cached_property
+    def support(self) -> Support:
+        is_auto = self.settings.interval == "auto"
+        sizes = independent_rows(self.new.model) if is_auto else self.sizes
+        return Support(sizes, excess_weight(self.totals), self.freedom)
+
+    def _area_interval(self, name: Name) -> Interval:
+        estimate, settings = self.new.values[name], self.settings
+        interval = area_interval(name, estimate, self._variance(name), self.support, settings)
+        is_separated = (self.new.values[AUC] == 0) | (self.new.values[AUC] == 1)
+        if settings.interval == "auto" or not is_separated.any():
+            return interval
+        widened = within_separated(name, interval, self.new, self.sizes, settings.confidence)
+        return choose(is_separated, widened, interval)
+
+    def _calibration_interval(self, name: Name) -> Interval:
+        fit, totals = self.new.fits[name], self.totals
+        measure = calibration_measure(name, self.settings.logits)
+        variance = independent = self.new.model.sweep(calibration.EffectVariance(measure, fit))
+        if self.is_clustered:
+            variance = variances.pooled_variance(self.effects(name), self.rows)
+        freedom, is_loss = self.freedom, isinstance(measure, NormalisedEntropy)
+        if is_loss or (totals.rescaled and name != ECE):  # a few rows make most of the variance
+            freedom = self._rarer_class_freedom
+        z = intervals.quantile(self.settings.confidence, freedom)
+        if name == ECE:
+            design_effect = np.fmax(variance / independent, 1)
+            return calibration.error_interval(fit, variance, z, totals, design_effect)
+        if name == OE:
+            return calibration.ratio_interval(fit, variance, z, totals)
+        if is_loss:
+            return calibration.loss_interval(fit.value, variance, z)
+        return calibration.coefficient_interval(fit, variance, z, totals)
 
     def _with_shared_optimism(self, name: Name, interval: Interval) -> Interval:
         """A slice helped to choose the shared threshold, and has its part in the flattery."""
@@ -157,15 +210,6 @@ class Uncertainty:
         low = np.clip(interval.low - optimism, *name.about.limits)
         high = np.clip(interval.high - optimism, *name.about.limits)
         return Interval(interval.se, np.fmin(interval.low, low), np.fmax(interval.high, high))
-
-    def _by_wilson(self, name: Name, method: Callable[..., Interval]) -> Interval:
-        assert name.operating_point is not None
-        chosen, effects = self.new.points[name.operating_point].chosen, wilson.INDEPENDENT
-        if self.is_clustered:
-            flagged = self.new.model.flagged(chosen.key)
-            effects = variances.design_effects(self.rows, flagged, name.point_measure)
-        z = wilson.normal_quantile(self.settings.confidence)
-        return method(name.point_measure, chosen.pos, chosen.neg, self.totals, z, effects)
 
     def _by_row(self, is_baseline: bool) -> dict[str, Array]:
         if is_baseline not in self._effects:
@@ -178,11 +222,21 @@ class Uncertainty:
         return self._effects[is_baseline]
 
     def effects(self, name: Name) -> Array:
-        """Each row's influence on an area, or on its delta."""
+        """Each row's influence on an area or a measure of calibration, or on its delta."""
+        if name.about.is_calibration:
+            effects = self._calibration_effects(self.new, name.estimate)
+            if self.old is not None and name.field == "delta":
+                effects -= self._calibration_effects(self.old, name.estimate)
+            return effects
         effects = self._by_row(False)[name.about.influence]
         if name.field == "delta":
             effects = effects - self._by_row(True)[name.about.influence]
         return effects if _width(name) == 1 else _width(name) * effects
+
+    def _calibration_effects(self, found: Estimates, name: Name) -> Array:
+        measure = calibration_measure(name, self.settings.logits)
+        keys = self.rows.rows.keys_of(found.model.is_baseline)
+        return calibration.row_effects(measure, found.fits[name], self.rows, keys, self.totals)
 
     def area_effects(self, name: Name) -> Array:
         """Likewise where the interval comes from the bootstrap."""
@@ -204,35 +258,18 @@ class Uncertainty:
 
     def _widened_if_certain(self, name: Name, interval: Interval) -> Interval:
         """A sample with no errors of some kind repeats that in every resample, and proves less."""
-        point = name.operating_point
-        if point is not None and name.measure != "threshold":
-            is_certain = np.any([self.new.points[point].value(cell) == 0 for cell in CELLS], axis=0)
-        elif name.about.kind == "curve":
-            is_certain = (self.new.values[AUC] == 0) | (self.new.values[AUC] == 1)
-        else:
+        point, confidence = name.operating_point, self.settings.confidence
+        if point is None and name.about.kind == "curve":
+            return within_separated(name, interval, self.new, self.support.sizes, confidence)
+        if point is None or name.measure == "threshold":
             return interval
-        is_certain &= ~np.isnan(interval.low)
+        is_certain = np.any([self.new.points[point].value(cell) == 0 for cell in CELLS], axis=0)
+        is_certain &= ~np.isnan(interval.low) | name.about.is_ratio
         if not is_certain.any():
             return interval
-        if point is None:
-            low = high = self._separated_bound(name, is_reversed=self.new.values[AUC] == 0)
-        else:
-            _, low, high = self._by_wilson(name, wilson.corner_interval)
-            low = np.maximum(low, name.about.limits[0])
-        low, high = blank((low, high), ~is_certain)
+        _, low, high = PointIntervals(self.new, name, confidence).at_corners()
+        low, high = blank((np.maximum(low, name.about.limits[0]), high), ~is_certain)
         return Interval(interval.se, np.fmin(low, interval.low), np.fmax(high, interval.high))
-
-    def _separated_bound(self, name: Name, is_reversed: Array) -> Number:
-        confidence = self.settings.confidence
-        if isinstance(area := over_curve(name), PartialAuc):
-            recall = intervals.separated_recall(self.sizes, area.max_fpr, confidence)
-            return blank(area.from_mean_recall(recall), is_reversed)
-        if name.about.influence == "ap":
-            return blank(intervals.separated_ap(self.sizes, self.totals, confidence), is_reversed)
-        # The others run from their worst to their best as AUC does.
-        auc = intervals.separated_auc(self.sizes, confidence)
-        share = np.where(is_reversed == (name.about.better > 0), 1 - auc, auc)
-        return name.about.limits[0] + _width(name) * share
 
     @cached_property
     def is_identical(self) -> Array:
@@ -257,6 +294,10 @@ class Uncertainty:
             if freedom is None and name.about.influence == "ap":  # its variance is the positives'
                 freedom = np.fmax(self.sizes[0] - 1, 1)
             found = intervals.normal_difference(delta, se, confidence, freedom)
+        elif method == "calibration":
+            variance = variances.pooled_variance(self.effects(name.with_field("delta")), self.rows)
+            freedom = self._rarer_class_freedom
+            found = intervals.normal_difference(delta, np.sqrt(variance), confidence, freedom)
         else:
             found = Difference(*self.resampled.tests[name])
         if width < np.inf:

@@ -10,10 +10,12 @@ from rocpr_cli.analysis.advice import rows_by_pattern, rows_by_value
 from rocpr_cli.analysis.estimates import OperatingPoint
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import ResultTable
-from rocpr_cli.request.names import AUC, COMPARISON_FIELDS, Name
+from rocpr_cli.request.names import AUC, COMPARISON_FIELDS, OE, SLOPE, Name
 from rocpr_cli.request.points import Point
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.segments import Array, Number
+from rocpr_cli.stats.measures.extent import KeyRanges
+from rocpr_cli.stats.measures.probability import Probabilities
 from rocpr_cli.support.diagnostics import Diagnostic, warning
 from rocpr_cli.support.prose import listing
 
@@ -25,6 +27,7 @@ _EMPTY = (
     (("fn", "tn"), "every row is flagged"),
     (("fp",), "no negative is flagged"),
     (("tn",), "every negative is flagged"),
+    (("fn",), "every positive is flagged"),
 )
 _MOST_REACHES = 50  # distinct values of "the best within reach" that get a message of their own
 
@@ -34,7 +37,7 @@ def why_undefined(
 ) -> Iterator[Diagnostic]:
     """`lacking` are names that were not worked out, for a reason that is given elsewhere."""
     is_undefined = np.isnan([table.values[name] for name in plan.names])
-    for name in lacking if plan.needs_both_classes else [*lacking, AUC]:
+    for name in (*lacking, *plan.only_drawn, *(() if plan.needs_both_classes else [AUC])):
         is_undefined[plan.names.index(name)] = False
     explained: dict[Diagnostic, dict[Name, Array]] = defaultdict(dict)
     for index in np.flatnonzero(is_undefined.any(1)).tolist():
@@ -59,7 +62,7 @@ def _why_no_field(name: Name, table: ResultTable, settings: Settings) -> Reasons
     assert table.totals is not None
     if name.field in COMPARISON_FIELDS:
         yield warning("undefined_baseline"), np.isnan(table.values[name.with_field("baseline")])
-    if name.measure == "logloss":
+    if name.measure in ("logloss", "ne"):
         yield warning("infinite_logloss.field"), np.isinf(table.values[name.estimate])
     is_fixed = name.operating_point is not None and table.points[name.operating_point].is_fixed
     yield (
@@ -73,10 +76,12 @@ def _why_no_field(name: Name, table: ResultTable, settings: Settings) -> Reasons
 def _why_no_estimate(name: Name, table: ResultTable, settings: Settings) -> Reasons:
     totals, point = table.totals, name.operating_point
     assert totals is not None
-    if name.about.kind == "probability":
+    if name.about.needs_probabilities:
+        assert table.ranges is not None
         is_lower = table.provenance.lower_is_positive
         why = "lower is positive" if is_lower else "some lie outside 0 to 1"
-        yield warning("not_probabilities", why=why), totals.rows > 0
+        are_others = ~table.ranges.are_probabilities(is_lower, settings.logits)
+        yield warning("not_probabilities", why=why), are_others & (totals.rows > 0)
     if point and (tuned := table.points[point].tuned):
         source = "the tuning file" if settings.tune_on else "all rows"
         is_untuned = np.isnan(tuned.chosen.key)
@@ -86,14 +91,31 @@ def _why_no_estimate(name: Name, table: ResultTable, settings: Settings) -> Reas
     yield warning("one_class", kind="usable"), totals.rows == 0
     yield warning("one_class", kind="positive"), totals.pos.rows == 0
     yield warning("one_class", kind="negative"), totals.neg.rows == 0
+    if name.about.is_calibration:
+        assert table.ranges is not None
+        yield from _why_no_fit(name, table.ranges, settings)
     if point:
         operating = table.points[point]
         for reason, applies in _why_no_threshold(point, operating):
             yield reason, applies & (~operating.chosen.exists | (name.measure == "threshold"))
+        if name.about.takes_odds:
+            yield warning("not_probabilities.threshold", point=point), True
         for cells, empty in _EMPTY:
             is_empty = sum(map(operating.value, cells)) == 0
             yield warning("zero_denominator", empty=empty, point=point), is_empty
         yield warning("zero_denominator", empty="a count is 0", point=point), True
+
+
+def _why_no_fit(name: Name, ranges: KeyRanges, settings: Settings) -> Reasons:
+    if name == OE:
+        yield warning("zero_denominator.expected"), True
+    log_odds = Probabilities(settings.logits).log_odds
+    is_certain = np.isinf(log_odds(ranges.first)) | np.isinf(log_odds(ranges.last))
+    yield warning("no_fit.infinite" if settings.logits else "no_fit.certain"), is_certain
+    if name == SLOPE:
+        yield warning("no_fit.constant"), ranges.first == ranges.last
+        yield warning("no_fit.separated"), ranges.are_separated
+    yield warning("no_fit.unsettled"), True
 
 
 def _why_no_threshold(point: Point, operating: OperatingPoint) -> Reasons:

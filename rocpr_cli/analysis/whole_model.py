@@ -16,6 +16,7 @@ from rocpr_cli.stats.core.rows import SlicedRows
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sums import WeightSums
 from rocpr_cli.stats.inference import intervals, variances
+from rocpr_cli.stats.inference.calibration import loss_interval
 from rocpr_cli.stats.inference.intervals import Difference
 from rocpr_cli.stats.inference.means import Means
 from rocpr_cli.stats.inference.wilson import Interval, wilson
@@ -110,11 +111,8 @@ class _Fields:
         return wilson(hits, means.among, z, design_effect)
 
     def _loss_interval(self, index: int) -> Interval:
-        """On the log scale, since losses are positive and skewed."""
-        mean, se = self.means.mean[index], np.sqrt(self.variance[index])
-        spread = np.where(se == 0, 0, se / mean)
-        factor = np.exp(intervals.quantile(self.settings.confidence, self.freedom) * spread)
-        return Interval(se, mean / factor, mean * factor)
+        z = intervals.quantile(self.settings.confidence, self.freedom)
+        return loss_interval(self.means.mean[index], self.variance[index], z)
 
     def _test(self, name: Name, index: int) -> Difference:
         delta, se = self.means.mean[index], np.sqrt(self.variance[index])

@@ -64,6 +64,7 @@ def _plan_for(outputs: Outputs, settings: Settings) -> EvaluationPlan:
         curves=curves,
         keeps_thresholds=outputs.curve is not None and not is_dvc,
         draws_bands=any(PLOT_KINDS[kind].has_bands for kind in outputs.figures.values()),
+        legend=[name for kind in outputs.figures.values() for name in PLOT_KINDS[kind].legend],
     )
 
 

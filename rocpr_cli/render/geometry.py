@@ -42,6 +42,13 @@ def measure_along(result: Result, trace: Trace, measure: str) -> Array:
     return values
 
 
+def net_benefit(result: Result, tp: Array, fp: Array, probabilities: Array) -> Array:
+    assert result.totals is not None
+    odds = probabilities / (1 - probabilities)
+    values: Array = at_point("net_benefit", tp, fp, result.totals, probabilities, odds)
+    return values
+
+
 def roc_line(result: Result) -> tuple[Array, Array]:
     trace = trace_of(result)
     fpr, tpr = (

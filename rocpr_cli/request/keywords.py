@@ -51,7 +51,7 @@ class Options(TypedDict, total=False):
     unpaired: bool
     baseline_slice: str
     against_best: bool
-    interval: Literal["logit", "wald", "bootstrap", "none"]
+    interval: Literal["auto", "logit", "wald", "bootstrap", "none"]
     confidence: float
     resamples: int
     seed: int

@@ -8,14 +8,14 @@ ratio with a zero denominator is undefined.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from math import inf
+from math import inf, nan
 from operator import add
 from typing import Any, Literal, NamedTuple
 
 # What a measure is worked out from.
 Kind = Literal["identity", "size", "curve", "probability", "point", "whole_model"]
 HIGHER, LOWER, NEITHER = 1, -1, 0
-SHARE, SIGNED, UNBOUNDED = (0.0, 1.0), (-1.0, 1.0), (0.0, inf)
+SHARE, SIGNED, UNBOUNDED, ANY = (0.0, 1.0), (-1.0, 1.0), (0.0, inf), (-inf, inf)
 
 
 class Confusion(NamedTuple):
@@ -26,6 +26,7 @@ class Confusion(NamedTuple):
     fn: Any
     tn: Any
     threshold: Any
+    odds: Any = nan  # of the threshold, if it is a probability below 1
 
     @property
     def pos(self) -> Any:
@@ -70,11 +71,17 @@ class Measure(NamedTuple):
     influence: str = ""  # it is this area, stretched to its own limits, and shares its variance
     peak_of: str = ""  # it is this measure at Youden's point on the result's own rows
     takes_fpr_limit: bool = False
+    takes_odds: bool = False  # at a point, it reads the threshold as a probability
+    is_calibration: bool = False  # it has an analytic interval from each row's effect
 
     @property
     def rate(self) -> Rate | None:
         """A rate gets Wilson's interval where its threshold is fixed."""
         return self.formula if isinstance(self.formula, Rate) else None
+
+    @property
+    def needs_probabilities(self) -> bool:
+        return self.kind == "probability" or self.takes_odds
 
 
 def _size(title: str) -> Measure:
@@ -89,6 +96,10 @@ def _rate(title: str, meaning: str, better: int, hits: str, misses: str, *aliase
     rate = Rate(tuple(hits.split()), tuple(misses.split()))
     measure = Measure("point", title, meaning, better, SHARE, rate, aliases)
     return measure._replace(ignores_prevalence=not rate.mixes_classes)
+
+
+def _calibration(title: str, meaning: str, better: int, limits: tuple[float, float]) -> Measure:
+    return Measure("probability", title, meaning, better, limits, is_calibration=True)
 
 
 def _mcc(c: Confusion) -> Any:
@@ -122,14 +133,18 @@ MEASURES: dict[str, Measure] = {
     "brier": Measure("probability", "Brier", "mean squared error", LOWER),
     "logloss": Measure("probability", "Log loss", "mean surprise, in nats", LOWER, UNBOUNDED,
                        aliases=("log_loss",)),
-    "ece": Measure("probability", "ECE", "calibration error, ten bins", LOWER),
+    "ece": _calibration("ECE", "calibration error, ten bins", LOWER, SHARE),
+    "oe": _calibration("O/E", "positives seen / expected", NEITHER, UNBOUNDED),
+    "calibration_slope": _calibration("Slope", "under 1 is overconfident", NEITHER, ANY),
+    "calibration_intercept": _calibration("Intercept", "under 0 is risk overstated", NEITHER, ANY),
+    "ne": _calibration("NE", "log loss / that of guessing", LOWER, UNBOUNDED),
 
     "top1": Measure("whole_model", "Top-1", "accuracy: true class is first", HIGHER),
     "top5": Measure("whole_model", "Top-5", "true class is in the top five", HIGHER),
     "cross_entropy": Measure("whole_model", "Cross-entropy", "mean surprise, in nats", LOWER,
                              UNBOUNDED),
 
-    "threshold": Measure("point", "Threshold", "", NEITHER, (-inf, inf), lambda c: c.threshold),
+    "threshold": Measure("point", "Threshold", "", NEITHER, ANY, lambda c: c.threshold),
     "tp": _count("TP", "positives flagged", HIGHER, lambda c: c.tp),
     "fp": _count("FP", "negatives flagged", LOWER, lambda c: c.fp),
     "fn": _count("FN", "positives missed", LOWER, lambda c: c.fn),
@@ -161,6 +176,10 @@ MEASURES: dict[str, Measure] = {
     "lr_neg": Measure("point", "LR-", "FNR / specificity", LOWER, UNBOUNDED,
                       lambda c: c.fn * c.neg / (c.tn * c.pos),
                       ignores_prevalence=True, is_ratio=True),
+    "dor": Measure("point", "DOR", "odds ratio: LR+ / LR-", HIGHER, UNBOUNDED,
+                   lambda c: c.tp * c.tn / (c.fp * c.fn), ignores_prevalence=True, is_ratio=True),
+    "net_benefit": Measure("point", "Net benefit", "TP - odds x FP, per row", HIGHER, (-inf, 1.0),
+                           lambda c: (c.tp - c.fp * c.odds) / (c.pos + c.neg), takes_odds=True),
 }
 # fmt: on
 

@@ -21,6 +21,13 @@ _OTHER_NAMES = {
     **dict.fromkeys(("top1accuracy", "top1acc", "acc1"), "top1"),
     **dict.fromkeys(("top5accuracy", "top5acc", "acc5"), "top5"),
     **dict.fromkeys(("crossentropy", "ce", "nll", "mlogloss"), "cross_entropy"),
+    **dict.fromkeys(("o/e", "oeratio", "observedexpected"), "oe"),
+    **dict.fromkeys(("citl", "intercept"), "calibration_intercept"),
+    **dict.fromkeys(("normalisedentropy", "normalizedentropy"), "ne"),
+    **dict.fromkeys(("oddsratio", "diagnosticoddsratio"), "dor"),
+    **dict.fromkeys(("lr+", "plr"), "lr_pos"),
+    "slope": "calibration_slope",
+    "nb": "net_benefit",
     "acc": "accuracy",
     "mse": "brier",
     "cutoff": "threshold",
@@ -78,6 +85,7 @@ class Name(NamedTuple):
 
 
 AUC, AP, PREVALENCE = Name("auc"), Name("ap"), Name("prevalence")
+ECE, OE, SLOPE = Name("ece"), Name("oe"), Name("calibration_slope")
 WHOLE_MODEL = TOP1, TOP5, CROSS_ENTROPY = Name("top1"), Name("top5"), Name("cross_entropy")
 ROWS, POSITIVES, NEGATIVES, DROPPED = map(Name, ("rows", "positives", "negatives", "dropped"))
 SIZES = tuple(Name(name) for name, measure in MEASURES.items() if measure.kind == "size")

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from rocpr_cli.request.names import OE, SLOPE, Name
+
 
 class PlotKind(NamedTuple):
     """One `--plot-kind`: what draws it, and what it needs from the run."""
@@ -11,6 +13,7 @@ class PlotKind(NamedTuple):
     has_bands: bool = False  # shades a band under --interval bootstrap
     needs_probabilities: bool = False
     needs_slices: bool = False
+    legend: tuple[Name, ...] = ()  # measures that are worked out only to be shown there
 
 
 PLOT_KINDS = {
@@ -19,7 +22,10 @@ PLOT_KINDS = {
     "det": PlotKind("curves:det"),
     "threshold": PlotKind("panels:threshold", has_panels=True),
     "scores": PlotKind("panels:scores", has_panels=True),
-    "calibration": PlotKind("curves:calibration", needs_probabilities=True),
+    "calibration": PlotKind(
+        "probabilities:calibration", needs_probabilities=True, legend=(SLOPE, OE)
+    ),
+    "decision": PlotKind("probabilities:decision", needs_probabilities=True),
     "gain": PlotKind("curves:gain"),
     "confusion": PlotKind("confusion:confusion", has_panels=True),
     "slices": PlotKind("slices:slices", needs_slices=True),

@@ -16,8 +16,10 @@ OPTIMA = {
     "max_mcc": "Best MCC",
     "max_accuracy": "Best accuracy",
     "topleft": "Top left",
+    "eer": "Equal errors",
 }
-BOUNDS = ("precision", "precision.low", "recall", "fpr", "specificity")
+RATE_BOUNDS = ("precision", "recall", "fpr", "specificity", "npv")
+BOUNDS = (*RATE_BOUNDS, "precision.low")
 EXAMPLES = {**dict.fromkeys(BOUNDS, "0.9"), "fpr": "0.01", "top": "100", "cost": "1:20"}
 _UNSIGNED = re.compile(r"(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?%?", re.ASCII)
 

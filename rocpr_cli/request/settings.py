@@ -28,7 +28,7 @@ from rocpr_cli.support.errors import UsageError
 
 T = TypeVar("T")
 
-INTERVALS = ("logit", "wald", "bootstrap", "none")
+INTERVALS = ("auto", "logit", "wald", "bootstrap", "none")
 DEFAULT_POINTS = (YOUDEN, MAX_F1)
 REST = "rest"  # as --baseline-slice
 DEFAULT_AVERAGES = (MACRO, WEIGHTED)

@@ -132,6 +132,7 @@ MESSAGES = {
     "tied_optimum": "{ties:,} thresholds tie for {point}; the one that flags fewest rows is shown"
     " (--curve lists all)",
     "thin_bound": "{point} rests on {rows} in the data, and may not hold on new rows; {remedy}",
+    "idle_bound": "{point} is met with no model, as {share:.3g} of all rows are negative; raise it",
     "few_rows": "only {rows}, so intervals and p-values are rough",
     "few_clusters": "the {kind}s are worth only {clusters}, so intervals and p-values may be too"
     " hopeful",
@@ -140,21 +141,28 @@ MESSAGES = {
     " {needed} or more",
     "wide_average": "the averages' intervals and p for {names} are only cautious bounds, worked out"
     " from those of the classes",
-    "infinite_logloss": "logloss is infinite: a row has probability 0 for its true class",
+    "infinite_logloss": "{names} infinite: a row has probability 0 for its true class",
     "infinite_logloss.classes": "cross_entropy is infinite: a row has probability 0 for its class",
     "missing_font": "no installed font has {characters}, which the figures show as boxes; install"
     " one, such as Noto Sans CJK",
-    "not_probabilities.figure": "scores that are not probabilities are left out of the calibration"
-    " figure",
+    "not_probabilities.figure": "scores that are not probabilities are left out of the {kinds}",
     # Why a value is undefined; the names follow
     "one_class": "there are no {kind} rows",
     "zero_denominator": "{empty} at {point}",
+    "zero_denominator.expected": "every probability is 0",
+    "no_fit.certain": "a probability is exactly 0 or 1, which has no log-odds (give logits, with"
+    " --logits)",
+    "no_fit.infinite": "a logit is infinite",
+    "no_fit.constant": "all scores are equal",
+    "no_fit.separated": "the scores separate the classes, and a steeper line always fits better",
+    "no_fit.unsettled": "the logistic fit does not settle, as the scores are too extreme",
     "out_of_reach": "no threshold meets {point}; the best within reach is {measure} {reach:.6g}",
     "out_of_reach.many": "no threshold meets {point}",
     "no_threshold.infinite": "{point} flags nothing, which no threshold does when a score is"
     " infinite",
     "no_threshold.constant": "{point} has no threshold, as all scores are equal",
     "not_probabilities": "the scores are not probabilities of the positive class ({why})",
+    "not_probabilities.threshold": "the threshold at {point} is not a probability below 1",
     "not_probabilities.classes": "the classes' scores are not probabilities that add up to 1, so"
     " cross_entropy is undefined; see --logits",
     "no_variance.micro": "the micro average has no intervals or tests, as they need the same rows"

@@ -1,35 +1,34 @@
 """A seeded simulation of how often 95% intervals cover, and how often tests raise a false alarm.
 
-`python interval_coverage.py [DRAWS [RESAMPLES [FIRST_TABLE]]]` prints the tables of docs/.
-
-Scores are normal with unit variance, shifted for positives, who are a fifth of the rows. The truth
-for a measure at a chosen point is the population's value at the threshold that the sample chose.
+`python interval_coverage.py [TABLE ...]` prints the tables of docs/, or some of them by name.
+The truth for a measure at a chosen point is the population's value at the sample's threshold.
 """
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache
+from functools import partial
 from itertools import product
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+import pandas as pd
+import populations
+from populations import CLUSTERS, PLAIN, WEIGHTS, Population, truth_of
+from scipy.special import ndtri
 
 from rocpr_cli import evaluate
 
-PREVALENCE = 0.2
-CLUSTER_ROWS = 5
-NAMES = ("auc", "ap", "j@youden", "f1@max_f1")
+DRAWS, RESAMPLES = 1000, 500
+POSITIVES = (15, 50, 200)
+PREVALENCE = PLAIN.prevalence
+AT_FIXED = ("recall", "specificity", "precision", "npv", "lr_pos", "lr_neg", "dor")
+BOUNDS = ("recall=0.95", "specificity=0.95", "precision=0.5", "npv=0.95")
+CALIBRATION = ("ece", "oe", "calibration_slope", "calibration_intercept", "ne")
+AT_CHOSEN = (
+    *(f"{name}@youden" for name in ("j", "recall", "specificity", "precision", "lr_pos", "dor")),
+    *("f1@max_f1", "recall@fpr=0.05", "specificity@recall=0.9", "threshold@youden"),
+)
+PAIRED = ("auc", "ap", "j@youden", "f1@max_f1")
 SLICE_ALARMS = ("`auc`", "`ap`", "`recall`", "`auc`, one slice", "A mark", "They differ")
-OPTIONS = {"plain": {}, "weights": {"weight": "w"}, "clusters": {"cluster": "c"}}
-SETTINGS = [
-    *product(["plain"], (15, 50, 200), (0.7, 0.85, 0.95)),
-    *product(["weights", "clusters"], (15, 50, 200), [0.85]),
-]
-NULL_SETTINGS = [
-    *product(["plain"], (15, 50, 200), [0.85]),
-    ("weights", 50, 0.85),
-    ("clusters", 50, 0.85),
-]
 
 
 def with_field(name, field):
@@ -38,76 +37,81 @@ def with_field(name, field):
 
 
 def shift_for(auc):
-    return np.sqrt(2) * ndtri(auc)
+    return Population("", auc).shift
 
 
-def draw(design, positives, auc, seed):
-    """Two equally good models, whose errors correlate at 0.5."""
-    generator = np.random.default_rng([seed, positives, round(100 * auc), len(design)])
-    rows, size = round(positives / PREVALENCE), CLUSTER_ROWS if design == "clusters" else 1
-    while True:  # in a cluster, rows share their class and half of their variance
-        label = np.repeat(generator.random(rows // size) < PREVALENCE, size)
-        if min(label.sum(), (~label).sum()) >= 2 * size:
-            break
-
-    def noise():
-        shared = np.repeat(generator.normal(size=rows // size), size)
-        return (shared + generator.normal(size=rows)) / np.sqrt(2)
-
-    common = noise()
-    new, old = (shift_for(auc) * label + (common + noise()) / np.sqrt(2) for _ in range(2))
-    weights = generator.lognormal(0, 0.6, rows)
-    return {"label": label, "score": new, "old": old, "w": weights, "c": np.arange(rows) // size}
+def scored(population, positives, names, field="low", draws=DRAWS, **options):
+    """A row for each draw. They are scored as slices, a million rows or so at a time."""
+    rows = population.draws(positives, draws)
+    options = {"score": "score", "resamples": RESAMPLES, **population.options, **options}
+    options["measure"] = [with_field(name, field) for name in names]
+    parts = rows.groupby(rows.draw // (1 + draws * 10**6 // len(rows)))
+    reports = (evaluate(part, label="label", by="draw", jobs=1, **options) for _, part in parts)
+    return pd.concat([report.to_frame().iloc[1:] for report in reports])
 
 
-def rates(auc, threshold):
-    return ndtr(shift_for(auc) - threshold), ndtr(-threshold)
+def covered(results, name, truth):
+    """Among the draws that have an interval."""
+    low, high = (results[with_field(name, field)].to_numpy(float) for field in ("low", "high"))
+    has_interval = ~np.isnan(low + truth) | ~np.isnan(high + truth)
+    return ((low <= truth) & (truth <= high))[has_interval].mean() if has_interval.any() else np.nan
 
 
-@cache
-def true_ap(auc):
-    tpr, fpr = rates(auc, shift_for(auc) - ndtri((np.arange(200_000) + 0.5) / 200_000))
-    return np.mean(PREVALENCE * tpr / (PREVALENCE * tpr + (1 - PREVALENCE) * fpr))
-
-
-def run(setting, seed, resamples, **options):
-    data = draw(*setting, seed)
-    return evaluate(
-        data,
-        label="label",
-        score="score",
-        resamples=resamples,
-        seed=seed,
-        jobs=1,
-        **OPTIONS[setting[0]],
-        **options,
-    )
-
-
-def covers(task):
-    report, auc = run(*task, measure=[with_field(name, "low") for name in NAMES]), task[0][2]
-    tpr, fpr = rates(auc, report["threshold@youden"])
-    recall, fall_out = rates(auc, report["threshold@max_f1"])
-    f1 = 2 * recall / (1 + recall + fall_out * (1 / PREVALENCE - 1))
-    truths = zip(NAMES, (auc, true_ap(auc), tpr - fpr, f1), strict=True)
+def analytic(population, positives):
+    """Rates and ratios are taken at two thresholds, and the worse counts."""
+    truth, cuts = truth_of(population), (round(population.shift / 2, 3), round(ndtri(0.97), 3))
+    fixed = [f"{name}@{cut}" for name in AT_FIXED for cut in cuts]
+    results = scored(population, positives, ["auc", "ap", *fixed])
     return [
-        report[with_field(name, "low")] <= truth <= report[with_field(name, "high")]
-        for name, truth in truths
+        *(covered(results, name, value) for name, value in truth.areas().items()),
+        *(min(covered(results, f"{n}@{c}", truth.at(c)[n]) for c in cuts) for n in AT_FIXED),
     ]
 
 
-def alarms(task):
-    report = run(*task, baseline_score="old", measure=[with_field(name, "p") for name in NAMES])
-    return [report[with_field(name, "p")] < 0.05 for name in NAMES]
+def thresholds(population, positives):
+    truth = truth_of(population)
+    # A bound that flagging everything meets, or flagging next to nothing, picks no threshold.
+    bounds = [b for b in BOUNDS if b != "npv=0.95" or truth.prevalence > 0.05]
+    results = scored(population, positives, [f"threshold@{bound}" for bound in bounds])
+    return [
+        covered(results, f"threshold@{b}", truth.threshold(b)) if b in bounds else np.nan
+        for b in BOUNDS
+    ]
 
 
-def flatters(task):
-    return [run(*task, measure="j.low")["j.low@youden"] > 0]
+def calibration(population, positives):
+    results = scored(population, positives, CALIBRATION, score="p")
+    truths = truth_of(population).calibration()
+    if (population.sharpness, population.bias, population.spread) == (1, 0, 1):
+        truths["ece"] = 0
+    return [covered(results, name, truths[name]) for name in CALIBRATION]
+
+
+def chosen(population, positives):
+    points = ["youden", "max_f1", "fpr=0.05", "recall=0.9"]
+    results, truth = scored(population, positives, AT_CHOSEN, at=points), truth_of(population)
+    shares = []
+    for name in AT_CHOSEN[:-1]:
+        measure, _, point = name.partition("@")
+        shares.append(covered(results, name, truth.at(results[f"threshold@{point}"])[measure]))
+    return [*shares, covered(results, AT_CHOSEN[-1], truth.youden())]
+
+
+def alarms(population, positives):
+    results = scored(population, positives, PAIRED, "p", baseline_score="old")
+    return [(results[with_field(name, "p")] < 0.05).mean() for name in PAIRED]
+
+
+def false_proofs(population, positives):
+    """Scores are noise, so J is 0, and precision is the prevalence at every threshold."""
+    floor = f"threshold@precision.low={population.prevalence + 0.001:.3f}"
+    results = scored(population, positives, ["j"], at=["youden", floor.partition("@")[2]])
+    return [(results["j.low@youden"] > 0).mean(), results[floor].notna().mean()]
 
 
 def identical_slices(task):
     """Whether any of the ways of calling a slice worse, or the slices different, does so."""
-    (slices, positives, auc), seed, _ = task
+    (slices, positives, auc), seed = task
     generator = np.random.default_rng([seed, slices, positives])
     rows = slices * round(positives / PREVALENCE)
     label = generator.random(rows) < PREVALENCE
@@ -136,7 +140,7 @@ def alarms_of(report):
 
 
 def equal_models(task):
-    (models, positives, auc), seed, _ = task
+    (models, positives, auc), seed = task
     generator = np.random.default_rng([seed, models, positives])
     rows = round(positives / PREVALENCE)
     label = generator.random(rows) < PREVALENCE
@@ -146,34 +150,55 @@ def equal_models(task):
     return [name in alarms_of(report) for name in ("auc", "ap")]
 
 
-def table(pool, title, varied, columns, trial, settings, draws, resamples):
-    print(f"\n{title}\n\n| {varied} | Positives | True AUC | {' | '.join(columns)} |")
-    print("|---|--:|--:|" + "--:|" * len(columns))
-    for setting in settings:
-        tasks = [(setting, seed, resamples) for seed in range(draws)]
-        shares = 100 * np.mean(list(pool.map(trial, tasks, chunksize=25)), axis=0)
-        print(
-            f"| {' | '.join(map(str, setting))} | {' | '.join(f'{s:.1f}' for s in shares)} |",
-            flush=True,
-        )
+def over_seeds(trial, *setting):
+    return np.mean([trial((setting, seed)) for seed in range(DRAWS)], axis=0)
 
 
-def main(draws=1000, resamples=500, first=0):
-    names = [f"`{name}`" for name in NAMES]
-    noise = list(product(["plain"], (15, 50, 200), [0.5]))
-    slices = list(product((2, 20, 200), (10, 50), (0.7, 0.9)))
-    models = list(product((5, 40), (20, 100), [0.85]))
-    tables = [
-        ("Coverage, %", "Design", names, covers, SETTINGS),
-        ("Equal models with p < 0.05, %", "Design", names, alarms, NULL_SETTINGS),
-        ("Pure noise, %", "Design", ["`j.low>0`"], flatters, noise),
-        ("Identical slices, %", "Slices", SLICE_ALARMS, identical_slices, slices),
-        ("Equal models against the best, %", "Models", names[:2], equal_models, models),
-    ]
+def lowest_over_sizes(trial, population):
+    return np.fmin.reduce([trial(population, positives) for positives in POSITIVES])
+
+
+def by_size(trial, names, designs):
+    columns = ["Design", "Positives", *map("`{}`".format, names)]
+    return trial, columns, list(product(designs, POSITIVES))
+
+
+def by_design(trial, names, designs):
+    columns = ["Design", *map("`{}`".format, names)]
+    return partial(lowest_over_sizes, trial), columns, [(design,) for design in designs]
+
+
+TABLES = {
+    "analytic": by_design(analytic, ("auc", "ap", *AT_FIXED), populations.RANKED),
+    "thresholds": by_design(thresholds, BOUNDS, populations.RANKED),
+    "calibration": by_design(calibration, CALIBRATION, populations.PROBABLE),
+    "chosen": by_design(chosen, AT_CHOSEN, populations.RESAMPLED),
+    "paired": by_size(alarms, PAIRED, (PLAIN, WEIGHTS, CLUSTERS)),
+    "noise": by_size(false_proofs, ("j.low>0", "precision.low="), populations.NOISE),
+    "slices": (
+        partial(over_seeds, identical_slices),
+        ("Slices", "Positives", "True AUC", *SLICE_ALARMS),
+        list(product((2, 20, 200), (10, 50), (0.7, 0.9))),
+    ),
+    "best": (
+        partial(over_seeds, equal_models),
+        ("Models", "Positives", "True AUC", "`auc`", "`ap`"),
+        list(product((5, 40), (20, 100), [0.85])),
+    ),
+}
+
+
+def main(names):
     with ProcessPoolExecutor() as pool:
-        for one in tables[first:]:
-            table(pool, *one, draws, resamples)
+        for name in names or TABLES:
+            trial, columns, settings = TABLES[name]
+            print(f"\n{name}, %\n\n| {' | '.join(columns)} |\n|---|{'--:|' * (len(columns) - 1)}")
+            found = pool.map(trial, *zip(*settings, strict=True))
+            for setting, shares in zip(settings, found, strict=True):
+                keys = (one.title if isinstance(one, Population) else str(one) for one in setting)
+                cells = ("" if np.isnan(share) else f"{100 * share:.1f}" for share in shares)
+                print(f"| {' | '.join((*keys, *cells))} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(sys.argv[1:])

@@ -26,7 +26,9 @@ from rocpr_cli.support import budget
 
 EVERYTHING = {
     "at": ["youden", "max_f1", "max_mcc", "precision=0.6", "recall=0.9", "top=5%", "cost=1:4", 0.5],
-    "measure": "auc.se,ap.se,eer,ks,brier,ece,pauc@fpr=0.2",
+    "measure": "auc.se,ap.se,eer,ks,brier,ece,pauc@fpr=0.2,oe,ne,calibration_slope,"
+    "calibration_intercept,net_benefit,dor,threshold@eer,threshold.low@npv=0.8,"
+    "threshold.low@precision=0.6,threshold.low@fpr=0.1",
 }
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and rlimits")
 
@@ -79,8 +81,10 @@ def test_a_spilled_run_equals_the_run_in_memory(spills, shape, options):
     assert len(spills) > 10
     assert_same(spilled.to_frame(), held.to_frame())
     assert_same(spilled.curve(), held.curve())
-    for ours, theirs in zip(*(r.figure("pr").axes[0].lines for r in (spilled, held)), strict=True):
-        np.testing.assert_allclose(ours.get_xydata(), theirs.get_xydata(), rtol=1e-12)
+    for kind in ("pr", "calibration"):
+        lines = (report.figure(kind).axes[0].lines for report in (spilled, held))
+        for ours, theirs in zip(*lines, strict=True):
+            np.testing.assert_allclose(ours.get_xydata(), theirs.get_xydata(), rtol=1e-12)
 
 
 def test_a_large_pipe_spills_and_leaves_nothing(tmp_path):

@@ -54,6 +54,7 @@ def visible_texts(figure):
         label
         for axes in figure.axes
         for axis in (axes.xaxis, axes.yaxis)
+        if axis.get_ticklabels()
         for label, at in zip(axis.get_ticklabels(), axis.get_ticklocs(), strict=True)
         if min(axis.get_view_interval()) <= at <= max(axis.get_view_interval())
     ]

@@ -18,6 +18,10 @@ POINTS = [
     "max_mcc",
     "max_accuracy",
     "topleft",
+    "eer",
+    "npv=0.75",
+    "npv=0.97",
+    "npv=1",
     "precision=0.7",
     "precision=0.5",
     "precision=1",
@@ -35,7 +39,7 @@ POINTS = [
 AT_POINT = [
     name for name, about in MEASURES.items() if about.kind == "point" and name != "threshold"
 ]
-CURVE = "gini,ks,eer,ece,brier,logloss,pauc@fpr=0.3,pauc_raw@fpr=1"
+CURVE = "net_benefit,gini,ks,eer,ece,brier,logloss,pauc@fpr=0.3,pauc_raw@fpr=1"
 
 
 @pytest.fixture(params=[banding.BAND_ROWS, 16], ids=["one band", "many bands"], autouse=True)

@@ -55,7 +55,9 @@ def test_delong(levels, band_rows, monkeypatch):
         (se, 2 * se, auc - Z * se), rel=1e-12
     )
     logit = np.log(auc / (1 - auc)) + Z * se / (auc * (1 - auc))
-    assert evaluate(frame)["auc.high"] == pytest.approx(1 / (1 + np.exp(-logit)), rel=1e-12)
+    assert evaluate(frame, interval="logit")["auc.high"] == pytest.approx(
+        1 / (1 + np.exp(-logit)), rel=1e-12
+    )
 
 
 @pytest.mark.parametrize("prevalence", [None, 0.03])
@@ -194,10 +196,11 @@ def test_no_false_positive_in_5000_does_not_prove_precision_at_low_prevalence():
 def test_the_precision_floor_holds_at_its_threshold(options):
     frame = pd.concat([sample(0, 400, shift=2.5).assign(patient=range(400))] * 2)
     chosen = evaluate(frame, at="precision.low=0.8", **options)
-    assert 0.8 <= evaluate(frame, at=chosen["threshold"], **options)["precision.low"] < 0.85
+    alone = evaluate(frame, at=chosen["threshold"], **options)["precision.low"]
+    assert 0.8 <= chosen["precision.low"] < 0.85 and chosen["precision.low"] < alone < 0.9
 
 
-@pytest.mark.parametrize("interval", ["logit", "wald", "bootstrap"])
+@pytest.mark.parametrize("interval", ["auto", "logit", "wald", "bootstrap"])
 def test_a_separated_sample_is_not_certainty(interval):
     names = ["auc", "ap", "gini", "ks", "j", "f1@max_f1", "pauc@fpr=0.5", "recall@0.5", "mcc@0.5"]
     lows = [name.replace("@", ".low@") if "@" in name else f"{name}.low" for name in names]
@@ -236,6 +239,8 @@ def test_the_bootstrap_agrees_with_the_analytic_errors(options):
         "max_mcc",
         "max_accuracy",
         "topleft",
+        "eer",
+        "npv=0.8",
         "precision=0.7",
         "recall=0.8",
         "fpr=0.2",

@@ -21,6 +21,7 @@ class Grid(NamedTuple):
     rows: list[list[Cell]]
     keys: int = 1  # the first columns name the row: left-aligned, and repeated if the grid is split
     worded: frozenset[int] = frozenset()  # other columns that hold words
+    attached: frozenset[int] = frozenset()  # columns that mean nothing without the one before
 
 
 class Section(NamedTuple):

@@ -38,6 +38,7 @@ class Column(NamedTuple):
     text: Callable[[Result], str]
     averaged: Name | None = None  # what its Mean and SD are of
     tone: Tone = ""
+    is_attached: bool = False  # to the column before
 
 
 def best_first(models: Sequence[Result]) -> list[Result]:
@@ -69,7 +70,8 @@ def grid_of(
         else:
             cells = (Cell(column.text(result), column.tone) for column in columns)
             rows.append([Cell(title(result)), *cells])
-    return Grid([corner, *(column.title for column in columns)], rows)
+    attached = frozenset(at for at, column in enumerate(columns, 1) if column.is_attached)
+    return Grid([corner, *(column.title for column in columns)], rows, attached=attached)
 
 
 class Lister:
@@ -95,7 +97,7 @@ class Lister:
         ]
         if interval and not name.field and has_interval(self.evaluation, name):
             span = partial(words.span, name=name, digits=self.digits)
-            columns.append(Column(interval_title(self.settings), span, None, "dim"))
+            columns.append(Column(interval_title(self.settings), span, None, "dim", True))
         return columns
 
     def others(self, of_slices: bool = False) -> list[Column]:
@@ -129,7 +131,8 @@ class Lister:
         columns = []
         for measure in (*point_measures(self.settings), *(cell for cell in CELLS if cell in asked)):
             name = Name(measure, "", point)
-            columns += self.columns(name, name.about.title, measure in bounded)
+            is_shown = measure in bounded or self.settings.interval == "bootstrap"
+            columns += self.columns(name, name.about.title, is_shown)
             if measure == "threshold" and self.settings.logits:
                 text = partial(words.probability_at, point=point, digits=self.digits)
                 columns.append(Column("Probability", text, None, "dim"))
@@ -186,6 +189,7 @@ class Lister:
             settings.at != (YOUDEN, MAX_F1)
             or settings.shared_threshold
             or settings.tune_on is not None
+            or settings.interval == "bootstrap"
             or len(point_measures(settings)) > len(AT_EACH_POINT)
             or any(name.measure in CELLS for name in settings.measure)
         )

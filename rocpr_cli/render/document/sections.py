@@ -26,6 +26,7 @@ _TONES: dict[str, Tone] = {
     gates.UNRESOLVED: "bad",
 }
 _SLICED_MODELS = 8
+_FLATTERING_ROWS = 200  # of the rarer class; at that size, J is about 0.02 too high
 
 
 def result_sections(evaluation: Evaluation, digits: int, most: int) -> list[Section]:
@@ -46,9 +47,24 @@ def result_sections(evaluation: Evaluation, digits: int, most: int) -> list[Sect
     if unshown := len(sliced) - len(shown):
         line = f"The slices of {unshown:,} more are not shown; {ALL_LISTED}."
         sections.append(Section("", [line], []))
+    if _flatters(evaluation):
+        line = "A threshold chosen on few rows flatters them; use --tune-on, or see -m j.oob."
+        sections.append(Section("", [], [], line))
     if evaluation.settings.compares:
         sections.append(_comparison(evaluation, digits, most))
     return [section.safe() for section in sections]
+
+
+def _flatters(evaluation: Evaluation) -> bool:
+    """Whether some threshold was chosen on few rows, and is reported on the same."""
+    settings = evaluation.settings
+    if settings.tune_on or all(point.kind in ("number", "top") for point in settings.at):
+        return False
+    return any(
+        (np.minimum(totals.pos.effective_rows, totals.neg.effective_rows) < _FLATTERING_ROWS).any()
+        for table in evaluation.results.tables
+        if (totals := table.totals) and not (table.is_slices and settings.shared_threshold)
+    )
 
 
 def _comparison(evaluation: Evaluation, digits: int, most: int) -> Section:

@@ -125,6 +125,7 @@ def _settings_lines(result: Result, settings: Settings) -> list[str]:
         (settings.tune_on, f"thresholds chosen on {settings.tune_on}"),
         (settings.cluster, f"clustered by {settings.cluster}"),
         (settings.interval == "wald", "Wald intervals"),
+        (settings.interval == "logit", "logit intervals"),
         (
             settings.interval == "bootstrap",
             f"{settings.resamples:,} resamples, seed {settings.seed}",
@@ -213,6 +214,8 @@ def tuned_measures(point: Point) -> tuple[str, ...]:
     """What a point aims at, to be set beside what it achieved when it was chosen."""
     aims = {
         "youden": ("j",),
+        "eer": ("specificity", "recall"),
+        "npv": ("npv", "recall"),
         "fpr": ("specificity", "recall"),
         "specificity": ("specificity", "recall"),
     }

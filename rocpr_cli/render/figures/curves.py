@@ -1,4 +1,4 @@
-"""Figures with one line for each result: ROC, precision-recall, DET, gain and calibration."""
+"""Figures with one line for each result: ROC, precision-recall, DET and gain."""
 
 from collections.abc import Sequence
 from statistics import NormalDist
@@ -22,13 +22,12 @@ from rocpr_cli.render.figures.style import (
     page,
     unit_square,
 )
-from rocpr_cli.request.names import AP, AUC, Name
+from rocpr_cli.request.names import AP, AUC, PREVALENCE, Name
 from rocpr_cli.request.points import MAX_F1, YOUDEN, Point
 from rocpr_cli.request.settings import DEFAULT_POINTS
 from rocpr_cli.stats.bootstrap.replicates import FPR_GRID, RECALL_GRID
 from rocpr_cli.stats.core.segments import Array
 
-_PREVALENCE = Name("prevalence")
 _DET_TICKS = (1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95)
 
 
@@ -140,7 +139,7 @@ def roc(selection: PlotSelection) -> Figure:
 
 def pr(selection: PlotSelection) -> Figure:
     points = _points(selection, [MAX_F1, YOUDEN])
-    levels = {curve.result.values[_PREVALENCE]: curve.colour for curve in selection.curves}
+    levels = {curve.result.values[PREVALENCE]: curve.colour for curve in selection.curves}
     chance = (
         f"the prevalence, {words.decimal(min(levels), selection.digits)}"
         if len(levels) == 1
@@ -204,7 +203,7 @@ def det(selection: PlotSelection) -> Figure:
 def gain(selection: PlotSelection) -> Figure:
     point = selection.settings.at[0]
     perfect: dict[str, Any] = {"color": FAINT, "linewidth": 0.9, "linestyle": ":"}
-    levels = {curve.result.values[_PREVALENCE] for curve in selection.curves}
+    levels = {curve.result.values[PREVALENCE] for curve in selection.curves}
     legend = [
         *map(selection.entry, selection.curves),
         LegendEntry(point.title, _marker(0, INK)),
@@ -219,38 +218,10 @@ def gain(selection: PlotSelection) -> Figure:
         axes.plot((0, min(levels), 1), (0, 1, 1), **perfect)
     for curve in reversed(selection.curves):
         fpr, tpr = geometry.roc_line(curve.result)
-        share = curve.result.values[_PREVALENCE]
+        share = curve.result.values[PREVALENCE]
         axes.plot(share * tpr + (1 - share) * fpr, tpr, **curve.line)
         if place := curve.at(point, "fpr", "recall"):
             axes.plot(
                 share * place[1] + (1 - share) * place[0], place[1], **_marker(0, curve.colour)
             )
-    return figure
-
-
-def calibration(selection: PlotSelection) -> Figure:
-    binned = [
-        (curve, bins)
-        for curve in selection.curves
-        if curve.result.curves and (bins := curve.result.curves.bins)
-    ]
-    legend = [selection.entry(curve) for curve, _ in binned] + [
-        LegendEntry("Perfect calibration", CHANCE)
-    ]
-    if binned:
-        legend.append(LegendEntry("Ten equal-width bins; a dot's area shows its share of the rows"))
-    if others := len(selection.curves) - len(binned):
-        legend.append(LegendEntry(f"{others} not drawn: the scores are not probabilities"))
-    figure, (axes,) = page("Calibration", legend + selection.notes)
-    unit_square(axes, "Mean predicted probability", "Share that are positive")
-    axes.plot((0, 1), (0, 1), **CHANCE)
-    for curve, (mass, observed, expected) in reversed(binned):
-        filled = mass > 0
-        x = expected[filled] / mass[filled]
-        y = observed[filled] / mass[filled]
-        axes.plot(x, y, **curve.line, linewidth=1.2)
-        sizes = 8 + 200 * mass[filled] / mass.sum()
-        axes.scatter(
-            x, y, sizes, curve.colour, edgecolors="white", linewidths=0.6, zorder=4, clip_on=False
-        )
     return figure

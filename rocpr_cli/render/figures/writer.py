@@ -47,10 +47,11 @@ class FigureWriter:
     def warnings(self, kinds: Iterable[str]) -> Iterator[Diagnostic]:
         if self._fonts.missing:
             yield warning("missing_font", characters="".join(sorted(self._fonts.missing))[:8])
-        needs_probabilities = any(PLOT_KINDS[kind].needs_probabilities for kind in kinds)
+        needy = [kind for kind in kinds if PLOT_KINDS[kind].needs_probabilities]
         results = (curve.result for curve in self._curves)
-        if needs_probabilities and any(each.curves and not each.curves.bins for each in results):
-            yield warning("not_probabilities.figure")
+        if needy and any(each.curves and not each.curves.bins for each in results):
+            named = f"{' and '.join(needy)} {'figure' if len(needy) == 1 else 'figures'}"
+            yield warning("not_probabilities.figure", kinds=named)
 
     def figure(self, kind: str) -> Figure:
         declared = PLOT_KINDS[kind]

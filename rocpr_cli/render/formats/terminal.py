@@ -68,17 +68,24 @@ def _tables(grid: Grid, width: int, rule: box.Box) -> Iterator[Table]:
     if not values:
         return
     values_width = _span(widths[column] for column in values)
-    widest_value = max(widths[column] for column in values)
     keys, keys_width = _key_columns(grid, widths, width)
+    groups: list[list[int]] = []
+    for column in values:
+        joined = [*groups[-1], column] if column in grid.attached else []
+        if joined and keys_width + _span(widths[c] for c in joined) <= width:
+            groups[-1] = joined
+        else:
+            groups.append([column])
+    widest_value = max(_span(widths[column] for column in group) for group in groups)
     # Share the columns out evenly, so that no table is left with a lone straggler.
     count = ceil(values_width / max(width - keys_width, 1))
     room = width
     if count > 1:
         room = min(width, keys_width + values_width // count + widest_value)
-    while values:
-        taken = [values.pop(0)]
-        while values and keys_width + _span(widths[c] for c in (*taken, values[0])) <= room:
-            taken.append(values.pop(0))
+    while groups:
+        taken = groups.pop(0)
+        while groups and keys_width + _span(widths[c] for c in (*taken, *groups[0])) <= room:
+            taken += groups.pop(0)
         wanted = {column: widths[column] for column in (*keys, *taken)}
         yield _table(grid, _narrowed(grid, wanted, width), taken, rule)
         room = width

@@ -55,6 +55,8 @@ class _Scale:
     def forth(self, value: Number) -> Number:
         if self.is_odds:
             return np.arctan(np.sqrt(value))
+        if np.isinf(self.low):
+            return value
         if np.isinf(self.high):
             return np.sqrt(value)
         return np.arcsin(np.sqrt(np.clip((value - self.low) / (self.high - self.low), 0, 1)))
@@ -62,6 +64,8 @@ class _Scale:
     def back(self, value: float) -> float:
         if self.is_odds:
             return np.inf if value >= np.pi / 2 else float(np.tan(np.maximum(value, 0)) ** 2)
+        if np.isinf(self.low):
+            return min(value, self.high)
         if np.isinf(self.high):
             return float(np.maximum(value, 0) ** 2)
         return float(self.low + (self.high - self.low) * np.sin(np.clip(value, 0, np.pi / 2)) ** 2)

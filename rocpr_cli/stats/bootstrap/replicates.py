@@ -12,7 +12,8 @@ from rocpr_cli.stats.core.columns import map_columns
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE
-from rocpr_cli.stats.measures.formulas import at_point, over_curve
+from rocpr_cli.stats.measures.formulas import at_point, calibration_measure, over_curve
+from rocpr_cli.stats.measures.probability import Probabilities
 from rocpr_cli.stats.thresholds.choice import Fixed, Rule
 
 FPR_GRID = np.unique(np.concatenate((np.linspace(0, 1, 201), np.geomspace(1e-4, 0.05, 30))))
@@ -57,7 +58,8 @@ class Replicator:
             found = {}
             for name, rule in rules.items():
                 if rule is None:
-                    found[name] = Replicates(over_curve(name, self.model.are_logits).whole(inside))
+                    measure = calibration_measure if name.about.is_calibration else over_curve
+                    found[name] = Replicates(measure(name, self.model.are_logits).whole(inside))
                 elif isinstance(rule, Fixed) or name.measure == "threshold":
                     found[name] = Replicates(self._at(name, inside, chosen[rule]))
                 else:
@@ -80,7 +82,8 @@ class Replicator:
         tp = band.through(POSITIVE, cuts.pos_end + band.spans[POSITIVE].firsts, band.one_each)
         fp = band.through(NEGATIVE, cuts.neg_end + band.spans[NEGATIVE].firsts, band.one_each)
         thresholds = to_keys(cuts.keys, self.model.is_lower)
-        values: Array = at_point(name.point_measure, tp, fp, band.totals, thresholds)
+        odds = Probabilities(self.model.are_logits).odds(cuts.keys)
+        values: Array = at_point(name.point_measure, tp, fp, band.totals, thresholds, odds)
         return values
 
     def _out_of_bag(self, name: Name, outside: Band, cuts: Cuts) -> Array:

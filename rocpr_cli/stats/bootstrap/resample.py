@@ -72,7 +72,7 @@ class ResampledBand(Band):
             odds = whole.factor * whole.neg.mass / whole.pos.mass
             totals = totals._replace(scale=odds * totals.pos.mass / totals.neg.mass)
         above = WeightSums.zeros(count), WeightSums.zeros(count)
-        slices = np.zeros(count, np.intp)
+        slices = np.arange(count)
         super().__init__((classes[0], classes[1]), (spans[0], spans[1]), slices, above, totals)
         self.original = original
 

@@ -44,6 +44,17 @@ def blank(columns: Columns, is_undefined: Array) -> Columns:
     return map_columns(lambda values: np.where(is_undefined, np.nan, values.T).T, columns)
 
 
+def choose(mask: Array, chosen: Columns, otherwise: Columns) -> Columns:
+    """Row by row, between two tables of one shape."""
+    picked: Any
+    if isinstance(chosen, tuple) and isinstance(otherwise, tuple):
+        parts = [choose(mask, *pair) for pair in zip(chosen, otherwise, strict=True)]
+        picked = tuple.__new__(type(chosen), parts)
+    else:
+        picked = np.where(mask, np.asarray(chosen), np.asarray(otherwise))
+    return picked  # type: ignore[no-any-return]
+
+
 def row_of(columns: Columns, row: int) -> Columns:
     """With plain numbers in place of the arrays."""
     return map_columns(lambda values: values.item(row), columns)

@@ -64,6 +64,11 @@ class Totals(NamedTuple):
         return self.pos.mass + self.factor * self.neg.mass
 
     @property
+    def unit_weights(self) -> tuple[Number, Number]:
+        """By class, the weight of one of the equal rows that it is worth, on the reported scale."""
+        return self.pos.square / self.pos.mass, self.factor * self.neg.square / self.neg.mass
+
+    @property
     def has_both_classes(self) -> Number:
         return (self.pos.rows > 0) & (self.neg.rows > 0)
 

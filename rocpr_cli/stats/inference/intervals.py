@@ -1,14 +1,13 @@
 """Analytic intervals and tests, for every slice at once."""
 
 from collections.abc import Callable
-from math import erfc, exp, sqrt
+from math import erfc, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from rocpr_cli.stats.core.segments import Array, Number
-from rocpr_cli.stats.core.sums import Totals
-from rocpr_cli.stats.inference.wilson import Interval, normal_quantile
+from rocpr_cli.stats.inference.wilson import normal_quantile
 
 _MANY = 10_000  # slices
 Sizes = tuple[Array, Array]  # how many independent rows the positives and the negatives are worth
@@ -26,7 +25,7 @@ class Difference(NamedTuple):
         return Difference._make(np.where(mask, a, b) for a, b in zip(other, self, strict=True))
 
 
-def _each(function: Callable[[float], float], values: Array) -> Array:
+def each(function: Callable[[float], float], values: Array) -> Array:
     """For a function that numpy lacks, or whose last digit there depends on the processor."""
     return np.fromiter(map(function, values.tolist()), np.float64, len(values))
 
@@ -46,63 +45,20 @@ def quantile(confidence: float, freedom: Array | None) -> Number:
 
 def two_sided_p(t: Array, freedom: Array | None) -> Array:
     if freedom is None:  # spares the import of SciPy
-        return _each(erfc, abs(t) / sqrt(2))
+        return each(erfc, abs(t) / sqrt(2))
     from scipy.special import stdtr
 
     p: Array = 2 * stdtr(freedom, -abs(t))
     return p
 
 
-def area_interval(
-    estimate: Array,
-    variance: Array,
-    limits: tuple[float, float],
-    confidence: float,
-    on_logit: bool,
-    freedom: Array | None,
-) -> Interval:
-    """Wald's interval, or the same on the logit scale, as in ciAUC of the R package ROCit."""
-    least, most = limits
-    se = np.sqrt(variance)
-    half = quantile(confidence, freedom) * se
-    low, high = np.maximum(estimate - half, least), np.minimum(estimate + half, most)
-    if on_logit:
-        width = most - least
-        share = (estimate - least) / width
-        rest = 1 - share
-        odds_factor = _each(exp, -abs(half / (width * share * rest)))
-        lowered, raised = share * odds_factor, rest * odds_factor
-        is_inside = (share > 0) & (share < 1) & (se > 0)
-        low = np.where(is_inside, least + width * (lowered / (lowered + rest)), low)
-        high = np.where(is_inside, least + width * (share / (share + raised)), high)
-    return Interval(se, low, high)
-
-
 def unseen_share(size: Array, confidence: float) -> Number:
     """The largest share of a class that so many rows could plausibly all have missed.
 
     It is Clopper and Pearson's (1934) bound for no events, as in SciPy's binomtest. Carrying it
-    over to a perfectly separated sample, as the next three do, is our own device.
+    over to a perfectly separated sample is our own device.
     """
     return 1 - ((1 - confidence) / 2) ** (1 / size)
-
-
-def separated_auc(sizes: Sizes, confidence: float) -> Number:
-    """A lower bound for a sample with no misranked pair: min(sizes) pairs are independent."""
-    return 1 - unseen_share(np.minimum(*sizes), confidence)
-
-
-def separated_recall(sizes: Sizes, max_fpr: float, confidence: float) -> Number:
-    """Likewise for the mean recall up to an FPR, where unseen negatives may outrank all."""
-    missed, intruding = (unseen_share(size, confidence) for size in sizes)
-    return np.maximum(0, 1 - np.maximum(missed, intruding / max_fpr))
-
-
-def separated_ap(sizes: Sizes, totals: Totals, confidence: float) -> Number:
-    """Likewise for AP: the worse of unseen positives ranked last and unseen negatives first."""
-    missed, intruding = (unseen_share(size, confidence) for size in sizes)
-    false_per_positive = intruding * totals.factor * totals.neg.mass / totals.pos.mass
-    return np.minimum(1 - missed, 1 - false_per_positive * np.log1p(1 / false_per_positive))
 
 
 def normal_difference(

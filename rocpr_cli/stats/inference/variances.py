@@ -10,7 +10,8 @@ from rocpr_cli.stats.core.rows import SlicedRows
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sums import Totals
 from rocpr_cli.stats.inference.influence import Influence
-from rocpr_cli.stats.inference.wilson import DesignEffects
+from rocpr_cli.stats.inference.intervals import quantile
+from rocpr_cli.stats.inference.wilson import DesignEffects, normal_quantile
 
 
 def pooled_variance(effects: Array, rows: SlicedRows) -> Array:
@@ -48,8 +49,10 @@ def effective_clusters(rows: SlicedRows) -> list[Array]:
     ]
 
 
-def design_effects(rows: SlicedRows, flagged: Array, measure: str) -> DesignEffects:
-    """How much clusters inflate the variance of the rates at a threshold, by our own ratio."""
+def design_effects(
+    rows: SlicedRows, flagged: Array, measure: str, confidence: float
+) -> DesignEffects:
+    """How much clusters inflate the variance of the rates at a threshold."""
     positive = rows.rows.positive
     cells = {
         "tp": positive & flagged,
@@ -57,23 +60,36 @@ def design_effects(rows: SlicedRows, flagged: Array, measure: str) -> DesignEffe
         "fn": positive & ~flagged,
         "tn": ~positive & ~flagged,
     }
-    pos = _design_effect(rows, cells["tp"], cells["fn"])
-    neg = _design_effect(rows, cells["fp"], cells["tn"])
+    pos = design_effect(rows, cells["tp"], cells["fn"], confidence)
+    neg = design_effect(rows, cells["fp"], cells["tn"], confidence)
     if (rate := MEASURES[measure].rate) is None:
         return DesignEffects(pos, neg)
     hits = np.logical_or.reduce([cells[cell] for cell in rate.hits])
     misses = np.logical_or.reduce([cells[cell] for cell in rate.misses])
-    return DesignEffects(pos, neg, _design_effect(rows, hits, misses))
+    return DesignEffects(pos, neg, design_effect(rows, hits, misses, confidence))
 
 
-def _design_effect(rows: SlicedRows, hits: Array, misses: Array) -> Array:
-    hit_mass = rows.by_slice(rows.times_mass(hits))
-    miss_mass = rows.by_slice(rows.times_mass(misses))
-    residuals = hits - rows.per_row(hit_mass / (hit_mass + miss_mass))
-    # With one outcome there is nothing to measure, so a cluster is taken as one row.
-    is_uniform = rows.per_row((hit_mass == 0) | (miss_mass == 0))
-    residuals = np.where(hits | misses, np.where(is_uniform, 1, residuals), 0)
-    apart = rows.by_slice(rows.times_square(np.square(residuals)))
-    together = rows.over_clusters(np.square(rows.by_cluster(residuals)))
-    effect: Array = np.fmax(1, together / apart)
-    return effect
+def design_effect(rows: SlicedRows, hits: Array, misses: Array, confidence: float | None) -> Array:
+    """The variance of a rate by the jackknife over clusters, against that of independent rows.
+
+    Given a level, it also holds the square of Student's t over the normal quantile, as in Korn and
+    Graubard's (1998) effective sample size. At the worst, a cluster is worth one row.
+    """
+    slices, _ = rows.cluster_places
+    own_hits, own_mass = rows.by_cluster(hits), rows.by_cluster(hits | misses)
+    mass, hit_mass = rows.over_clusters(own_mass), rows.over_clusters(own_hits)
+    hit_square, miss_square = (rows.by_slice(rows.times_square(one)) for one in (hits, misses))
+    rate, count = hit_mass / mass, rows.over_clusters(own_mass > 0)
+    without_each = (own_hits - rate[slices] * own_mass) / (mass[slices] - own_mass)
+    jackknife = rows.over_clusters(without_each**2) * (count - 1) / count
+    independent = ((1 - rate) ** 2 * hit_square + rate**2 * miss_square) / mass**2
+    effect = np.maximum(jackknife / independent, 1)
+    cluster_square = rows.over_clusters(own_mass**2)
+    if confidence is not None:
+        freedom = np.fmax(mass**2 / cluster_square - 1, 1)
+        effect *= (quantile(confidence, freedom) / normal_quantile(confidence)) ** 2
+    # With one outcome or one cluster there is nothing to measure.
+    is_measured = (hit_square > 0) & (miss_square > 0) & (count > 1)
+    worst = cluster_square / (hit_square + miss_square)
+    capped: Array = np.fmax(np.where(is_measured, np.fmin(effect, worst), worst), 1)
+    return capped

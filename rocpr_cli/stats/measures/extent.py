@@ -7,7 +7,7 @@ import numpy as np
 from rocpr_cli.stats.core.band import Band
 from rocpr_cli.stats.core.reduce import Reducer
 from rocpr_cli.stats.core.segments import Array, Number, Segments
-from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, Totals
+from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, ROWS, Totals
 
 
 class KeyRanges(NamedTuple):
@@ -25,6 +25,11 @@ class KeyRanges(NamedTuple):
     @property
     def last(self) -> Number:
         return np.fmax(self.pos_last, self.neg_last)
+
+    @property
+    def are_separated(self) -> Number:
+        """Whether the classes overlap in one key at the most."""
+        return (self.pos_last <= self.neg_first) | (self.neg_last <= self.pos_first)
 
     def are_probabilities(self, is_lower: bool, are_logits: bool) -> Number:
         """Or stand for them."""
@@ -52,6 +57,23 @@ class Extent(Reducer[KeyRanges, KeyRanges]):
             by_slice.min(parts.neg_first),
             by_slice.max(parts.neg_last),
         )
+
+
+class Medians(Reducer[tuple[Array, ...], tuple[Array, ...]]):
+    """The key of each class's middle row."""
+
+    def of(self, band: Band) -> tuple[Array, ...]:
+        def median(side: int) -> Array:
+            span, rows = band.spans[side], band.totals.of_class(side).rows
+            passed = band.through(side, np.arange(1, span.starts[-1] + 1), span, ROWS)
+            return band.key_at(side, span.find(2 * passed >= span.spread(rows)).first)
+
+        return median(POSITIVE), median(NEGATIVE)
+
+    def finish(
+        self, parts: tuple[Array, ...], by_slice: Segments, totals: Totals
+    ) -> tuple[Array, ...]:
+        return tuple(map(by_slice.min, parts))
 
 
 class DistinctKeys(Reducer[Array, Array]):

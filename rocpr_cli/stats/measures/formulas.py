@@ -11,7 +11,7 @@ from rocpr_cli.request.names import Name
 from rocpr_cli.stats.core.reduce import Reducer
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.core.sums import Totals
-from rocpr_cli.stats.measures import areas, probability
+from rocpr_cli.stats.measures import areas, calibration, probability
 
 _OVER_CURVE: dict[str, Callable[..., Reducer[Any, Array]]] = {
     "auc": areas.Auc,
@@ -22,29 +22,42 @@ _OVER_CURVE: dict[str, Callable[..., Reducer[Any, Array]]] = {
     "pauc_raw": areas.PartialAuc,
     "brier": probability.Brier,
     "logloss": probability.LogLoss,
-    "ece": probability.CalibrationError,
 }
+_CALIBRATION: dict[str, type[calibration.CalibrationMeasure[Any]]] = {
+    "ece": calibration.CalibrationError,
+    "oe": calibration.ObservedOverExpected,
+    "calibration_slope": calibration.Slope,
+    "calibration_intercept": calibration.Intercept,
+    "ne": calibration.NormalisedEntropy,
+}
+
+
+def calibration_measure(name: Name, are_logits: bool) -> calibration.CalibrationMeasure[Any]:
+    return _CALIBRATION[name.measure](are_logits)
 
 
 @cache
 def over_curve(name: Name, are_logits: bool = False) -> Reducer[Any, Array]:
-    """The reducer of a measure that takes no threshold."""
+    """The reducer of a measure that takes no threshold, and one sweep."""
     if name.about.kind == "probability":
         return _OVER_CURVE[name.measure](are_logits)
     limits = map(float, name.point.numbers) if name.point else ()
     return _OVER_CURVE[name.measure](*limits)
 
 
-def at_point(measure: str, tp: Number, fp: Number, totals: Totals, threshold: Number) -> Number:
+def at_point(
+    measure: str, tp: Number, fp: Number, totals: Totals, threshold: Number, odds: Number = np.nan
+) -> Number:
     """A measure on the reported scale, from the flagged mass of each class."""
-    return all_at_point([measure], tp, fp, totals, threshold)[0]
+    return all_at_point([measure], tp, fp, totals, threshold, odds)[0]
 
 
 def all_at_point(
-    measures: Sequence[str], tp: Number, fp: Number, totals: Totals, threshold: Number
+    measures: Sequence[str], tp: Number, fp: Number, totals: Totals, threshold: Number, odds: Number
 ) -> list[Number]:
     tp, fp = np.asarray(tp)[()], np.asarray(fp)[()]  # numpy's numbers may be divided by zero
-    plain = rescaled = Confusion(tp, fp, totals.pos.mass - tp, totals.neg.mass - fp, threshold)
+    fn, tn = totals.pos.mass - tp, totals.neg.mass - fp
+    plain = rescaled = Confusion(tp, fp, fn, tn, threshold, odds)
     if totals.rescaled:
         rescaled = plain._replace(fp=fp * totals.factor, tn=plain.tn * totals.factor)
     values = []

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rocpr_cli.stats.core.band import Band
-from rocpr_cli.stats.core.reduce import Part, Reducer, Whole
+from rocpr_cli.stats.core.reduce import Reducer
 from rocpr_cli.stats.core.segments import Array, Number, Segments
 from rocpr_cli.stats.core.sums import MASS, NEGATIVE, POSITIVE, Totals
 
@@ -15,8 +15,8 @@ _LOGIT_EDGE_KEYS = np.append(-np.inf, np.log(np.arange(1, 10) / np.arange(9, 0, 
 _BINS = len(_BIN_EDGE_KEYS)
 
 
-class OfProbabilities(Reducer[Part, Whole]):
-    """A statistic of the scores as they are, or of the probabilities that they are logits of."""
+class Probabilities:
+    """Reads keys as probabilities, or as the logits that stand for them."""
 
     def __init__(self, are_logits: bool) -> None:
         self.are_logits = are_logits
@@ -25,8 +25,17 @@ class OfProbabilities(Reducer[Part, Whole]):
         probability: Array = 1 / (1 + np.exp(keys)) if self.are_logits else -keys
         return probability
 
+    def log_odds(self, keys: Array) -> Array:
+        log_odds: Array = -keys if self.are_logits else np.log(-keys / (1 + keys))
+        return log_odds
 
-class MeanLoss(OfProbabilities[Array, Number]):
+    def odds(self, keys: Array) -> Array:
+        """Undefined for a probability of 1, and for what is none."""
+        odds = np.exp(-keys) if self.are_logits else -keys / (1 + keys)
+        return np.where((odds >= 0) & (odds < np.inf), odds, np.nan)
+
+
+class MeanLoss(Probabilities, Reducer[Array, Number]):
     """The weighted mean of a loss on each row."""
 
     def loss(self, keys: Array, side: int) -> Number:
@@ -45,6 +54,13 @@ class MeanLoss(OfProbabilities[Array, Number]):
 
     def finish(self, parts: Array, by_slice: Segments, totals: Totals) -> Number:
         return by_slice.sum(parts) / totals.mass
+
+
+class MeanProbability(MeanLoss):
+    """The share of rows that the scores expect to be positive."""
+
+    def loss(self, keys: Array, side: int) -> Number:
+        return self.probability(keys)
 
 
 class Brier(MeanLoss):
@@ -73,13 +89,20 @@ class Bins(NamedTuple):
     expected: Array
 
 
-class Calibration(OfProbabilities[Bins, Bins]):
-    """The bins of a reliability diagram."""
+class TenBins(Probabilities, Reducer[Bins, Bins]):
+    """The bins of equal width that ECE is defined on."""
+
+    @property
+    def _edges(self) -> Array:
+        return _LOGIT_EDGE_KEYS if self.are_logits else _BIN_EDGE_KEYS
+
+    def bin_of(self, keys: Array) -> Array:
+        return _BINS - self._edges.searchsorted(keys, "right")
 
     def _binned(self, band: Band, side: int) -> tuple[Array, Array]:
         """One class's weight and summed probability, as segments × bins."""
         rows = band.classes[side]
-        edges = np.tile(_LOGIT_EDGE_KEYS if self.are_logits else _BIN_EDGE_KEYS, band.count)
+        edges = np.tile(self._edges, band.count)
         firsts = band.search(side, edges, Segments.equal(band.count, _BINS), "left")
         bins = Segments(np.append(firsts, len(rows.keys)))
         weights, probability = rows.column(MASS), self.probability(rows.keys)
@@ -97,17 +120,3 @@ class Calibration(OfProbabilities[Bins, Bins]):
 
     def finish(self, parts: Bins, by_slice: Segments, totals: Totals) -> Bins:
         return Bins._make(by_slice.sum(column) for column in parts)
-
-
-class CalibrationError(OfProbabilities[Bins, Number]):
-    """The weighted gap between each bin's mean score and its share of positives.
-
-    The bins are of equal width, as in get_ECE_equal_width of the R package CalibratR.
-    """
-
-    def of(self, band: Band) -> Bins:
-        return Calibration(self.are_logits).of(band)
-
-    def finish(self, parts: Bins, by_slice: Segments, totals: Totals) -> Number:
-        bins = Calibration(self.are_logits).finish(parts, by_slice, totals)
-        return np.abs(bins.observed - bins.expected).sum(1) / bins.mass.sum(1)

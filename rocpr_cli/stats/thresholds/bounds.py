@@ -10,7 +10,7 @@ from rocpr_cli.stats.core.band import Band, Cuts
 from rocpr_cli.stats.core.columns import map_columns, row_of
 from rocpr_cli.stats.core.segments import Array, Number, Segments
 from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, ROWS, Totals
-from rocpr_cli.stats.inference.wilson import DesignEffects, precision_floor
+from rocpr_cli.stats.inference.wilson import DesignEffects, rate_interval
 from rocpr_cli.stats.measures.formulas import at_point
 from rocpr_cli.stats.thresholds.choice import (
     EXACT_FLOATS,
@@ -38,6 +38,7 @@ class Bound(Rule):
 
     measure: str
     is_ceiling = False
+    flags_fewest = False  # and not the highest recall
 
     def __init__(self, bound: Fraction) -> None:
         self.bound = bound
@@ -85,12 +86,14 @@ class Bound(Rule):
     def choose(self, band: Band) -> ChosenThreshold:
         is_met = self.met(band) if band.candidates is None else self.met(band) & band.candidates
         met = band.cuts.segments.find(is_met)
-        chosen = threshold_at(band, band.cuts, met.last)
+        chosen = threshold_at(band, band.cuts, met.first if self.flags_fewest else met.last)
         if met.times.all():
             return chosen
         return chosen._replace(reach=self._best(self.values(band), band.cuts.segments))
 
     def best_offers(self, offered: ChosenThreshold, by_slice: Segments) -> Array:
+        if self.flags_fewest:
+            return by_slice.find(offered.exists).first
         found = offered.pos.rows
         return by_slice.find(found == by_slice.spread(by_slice.max(found))).first
 
@@ -130,7 +133,7 @@ class Specificity(FalsePositiveRate):
 
 
 class PrecisionFloor(Bound):
-    """The lower end of precision's interval is at least the bound."""
+    """The lower end of precision's interval is at least the bound, though all are tried."""
 
     def __init__(self, bound: Fraction, z: float, effects: DesignEffects) -> None:
         super().__init__(bound)
@@ -140,13 +143,28 @@ class PrecisionFloor(Bound):
     def for_slice(self, index: int) -> "PrecisionFloor":
         return PrecisionFloor(self.bound, self.z, row_of(self.effects, index))
 
+    def quantile(self, totals: Totals) -> Number:
+        """The larger z at which the bound holds, whichever threshold meets it.
+
+        A running z-score passes z somewhere with a chance of about φ(z) (1 / z + z L / 2), where L
+        is the log of the most rows over the fewest (after Miller and Siegmund 1982). A bound b
+        cannot be met by more rows than positives / b, nor proved by fewer than z² b / (1 - b).
+        """
+        z, bound = self.z, min(max(float(self.bound), 1e-9), 1 - 1e-9)
+        most, fewest = totals.pos.effective_rows / bound, z * z * bound / (1 - bound)
+        span = np.log(np.fmax(most / fewest, 1))
+        wider: Number = z
+        for _ in range(8):
+            wider = np.sqrt(z * z + 2 * np.log(np.maximum(z / wider + z * wider * span / 2, 1)))
+        return wider
+
     def values(self, band: Band) -> Array:
         cuts, segments = band.cuts, band.cuts.segments
         pos = band.flagged(POSITIVE, cuts.pos_end, segments)
         neg = band.flagged(NEGATIVE, cuts.neg_end, segments)
-        own = band.totals, map_columns(band.own, self.effects)
-        totals, effects = map_columns(segments.spread, own)
-        floors: Array = precision_floor(pos, neg, totals, self.z, effects)
+        own = band.totals, self.quantile(band.totals), map_columns(band.own, self.effects)
+        totals, z, effects = map_columns(segments.spread, own)
+        floors: Array = rate_interval("precision", pos, neg, totals, z, effects).low
         return floors
 
     def met(self, band: Band) -> Array:
@@ -155,6 +173,8 @@ class PrecisionFloor(Bound):
 
 class Recall(Bound):
     """The first threshold at which recall is at least the bound."""
+
+    flags_fewest = True
 
     def line(self, bound: Number, scale: Number) -> Line:
         return Line(tp=1, pos=-bound)
@@ -171,8 +191,19 @@ class Recall(Bound):
     def choose(self, band: Band) -> ChosenThreshold:
         return threshold_at(band, band.cuts, band.cuts.segments.find(self.met(band)).first)
 
-    def best_offers(self, offered: ChosenThreshold, by_slice: Segments) -> Array:
-        return by_slice.find(offered.exists).first
+
+class NegativePredictiveValue(Bound):
+    """The first threshold that passes some rows, with an NPV of at least the bound."""
+
+    measure = "npv"
+    flags_fewest = True
+
+    def line(self, bound: Number, scale: Number) -> Line:
+        return Line(tp=bound, fp=(bound - 1) * scale, pos=-bound, neg=(1 - bound) * scale)
+
+    def met(self, band: Band) -> Array:
+        is_met: Array = super().met(band) & ~np.isnan(self.values(band))
+        return is_met
 
 
 class TopRows(Bound):

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocpr_cli.stats.core.band import Band
+from rocpr_cli.stats.core.band import Band, Cuts
 from rocpr_cli.stats.core.columns import concatenate, take
 from rocpr_cli.stats.core.segments import Array, Number, Segments
-from rocpr_cli.stats.core.sums import Totals, WeightSums
+from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, Totals, WeightSums
 from rocpr_cli.stats.thresholds.choice import (
     EXACT_FLOATS,
     ROUNDING,
@@ -73,10 +73,13 @@ class Optimum(Rule):
         return [merit == best for merit in merits]
 
     def choose(self, band: Band) -> ChosenThreshold:
-        steps, segments = band.steps, band.cuts.segments
+        steps = band.steps
         tp = steps.tp if band.candidates is None else np.where(band.candidates, steps.tp, np.nan)
-        winners = segments.find(self._winners(tp, steps.fp, segments, band.totals))
-        return threshold_at(band, steps.cuts, winners.first)._replace(ties=winners.times + 0.0)
+        return self._best_cut(band, steps.cuts, tp, steps.fp)
+
+    def _best_cut(self, band: Band, cuts: Cuts, tp: Array, fp: Array) -> ChosenThreshold:
+        winners = cuts.segments.find(self._winners(tp, fp, cuts.segments, band.totals))
+        return threshold_at(band, cuts, winners.first)._replace(ties=winners.times + 0.0)
 
     def finish(self, parts: Offer, by_slice: Segments, totals: Totals) -> ChosenThreshold:
         offered = parts.threshold
@@ -140,6 +143,22 @@ class Youden(Linear):
 
     def merit(self, c: Counts) -> Number:
         return c.tp * c.neg - c.fp * c.pos
+
+
+class EqualErrors(Linear):
+    """The smallest distance between FPR and FNR. A threshold at a negative may be the one."""
+
+    def merit(self, c: Counts) -> Number:
+        return -abs(c.fp * c.pos - (c.pos - c.tp) * c.neg)
+
+    def _span(self, totals: Totals) -> Number:
+        return 2 * totals.pos.mass * totals.neg.mass
+
+    def choose(self, band: Band) -> ChosenThreshold:
+        cuts = band.every_cut()
+        tp = band.through(POSITIVE, cuts.pos_end, cuts.segments)
+        fp = band.through(NEGATIVE, cuts.neg_end, cuts.segments)
+        return self._best_cut(band, cuts, tp, fp)
 
 
 class LeastCost(Linear):

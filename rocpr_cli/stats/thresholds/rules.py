@@ -17,11 +17,13 @@ _RULES: dict[str, Callable[[Point], Rule]] = {
     "max_mcc": lambda _: optima.BestMcc(),
     "max_accuracy": lambda _: optima.LeastCost(Fraction(1), Fraction(1)),
     "topleft": lambda _: optima.TopLeft(),
+    "eer": lambda _: optima.EqualErrors(),
     "cost": lambda point: optima.LeastCost(*point.numbers),
     "precision": lambda point: bounds.Precision(*point.numbers),
     "fpr": lambda point: bounds.FalsePositiveRate(*point.numbers),
     "specificity": lambda point: bounds.Specificity(*point.numbers),
     "recall": lambda point: bounds.Recall(*point.numbers),
+    "npv": lambda point: bounds.NegativePredictiveValue(*point.numbers),
     "top": lambda point: bounds.TopRows(point.numbers[0], point.argument.endswith("%")),
 }
 

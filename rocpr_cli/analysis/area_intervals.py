@@ -1,0 +1,86 @@
+"""The intervals of AUC and AP by the method that was asked for, and of separated samples."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rocpr_cli.analysis.estimates import Estimates
+from rocpr_cli.analysis.models import Model
+from rocpr_cli.request.names import AUC, Name
+from rocpr_cli.request.settings import Settings
+from rocpr_cli.stats.core.columns import blank
+from rocpr_cli.stats.core.segments import Array, Number
+from rocpr_cli.stats.inference import area_intervals as bounds
+from rocpr_cli.stats.inference.intervals import Sizes, quantile
+from rocpr_cli.stats.inference.variances import design_effect
+from rocpr_cli.stats.inference.wilson import Interval
+from rocpr_cli.stats.measures.areas import PartialAuc
+from rocpr_cli.stats.measures.extent import Medians
+from rocpr_cli.stats.measures.formulas import over_curve
+
+
+class Support(NamedTuple):
+    """What an area rests on, besides its variance."""
+
+    sizes: Sizes
+    excess_weight: Number
+    freedom: Array | None
+
+
+def independent_rows(model: Model) -> Sizes:
+    """How many independent rows each class is worth, in a way that no misranked pair can change.
+
+    Under clusters it goes by how much they share being above or below their class's median.
+    """
+    pos, neg = model.totals.pos.effective_rows, model.totals.neg.effective_rows
+    if model.rows is None or not model.is_clustered:
+        return pos, neg
+    effects = []
+    positive = model.rows.rows.positive
+    for is_member, median in zip((positive, ~positive), model.sweep(Medians()), strict=True):
+        above = model.flagged(median)
+        effects.append(design_effect(model.rows, is_member & above, is_member & ~above, None))
+    return pos / effects[0], neg / effects[1]
+
+
+def area_interval(
+    name: Name, estimate: Array, variance: Array, support: Support, settings: Settings
+) -> Interval:
+    least, most = name.about.limits
+    se, confidence = np.sqrt(variance), settings.confidence
+    share, share_se = (estimate - least) / (most - least), se / (most - least)
+    z = quantile(confidence, support.freedom)
+    if settings.interval == "wald":
+        ends = bounds.wald_bounds(share, z * share_se)
+    elif settings.interval == "logit":
+        ends = bounds.logit_bounds(share, z * share_se)
+    elif name.about.influence == "ap":
+        excess = support.excess_weight
+        ends = bounds.ap_bounds(share, share_se, support.sizes, z, confidence, excess)
+    else:
+        ends = bounds.auc_bounds(share, share_se, support.sizes, z, confidence)
+    return Interval(se, *(least + (most - least) * end for end in ends))
+
+
+def within_separated(
+    name: Name, interval: Interval, found: Estimates, sizes: Sizes, confidence: float
+) -> Interval:
+    """Widens the interval of a measure of the curve to the bound that a perfect sample has."""
+    is_reversed = found.values[AUC] < 0.5
+    if isinstance(area := over_curve(name), PartialAuc):
+        recall = bounds.separated_recall(sizes, area.max_fpr, confidence)
+        bound = blank(area.from_mean_recall(recall), is_reversed)
+    elif name.about.influence == "ap":
+        bound = blank(bounds.separated_ap(sizes, found.model.totals, confidence), is_reversed)
+    else:  # the others run from their worst to their best as AUC does
+        least, most = name.about.limits
+        auc = bounds.separated_auc(sizes, confidence)
+        bound = least + (most - least) * np.where(
+            is_reversed == (name.about.better > 0), 1 - auc, auc
+        )
+    bound = np.where(np.isnan(interval.low), np.nan, bound)
+    is_floor = is_reversed != (name.about.better > 0)
+    low = np.where(is_floor, np.fmin(bound, interval.low), interval.low)
+    return Interval(
+        interval.se, low, np.where(is_floor, interval.high, np.fmax(bound, interval.high))
+    )
