@@ -149,7 +149,7 @@ def test_few_uneven_clusters_widen_a_rate_by_the_jackknife():
     frame = pd.DataFrame([*rows, (0, 0, 0, 9), (0, 1, 1, 9)], columns=["label", "score", "g", "n"])
     rate = hits.sum() / sizes.sum()
     variance = 7 / 8 * (((hits.sum() - hits) / (sizes.sum() - sizes) - rate) ** 2).sum()
-    t = stats.t.ppf(0.975, sizes.sum() ** 2 / (sizes**2).sum() - 1)
+    t = stats.t.ppf(0.975, min(n.sum() ** 2 / (n**2).sum() for n in (hits, sizes - hits)) - 1)
     low = evaluate(frame, count="n", cluster="g", at=0.5)["recall.low"]
     worth = max(rate * (1 - rate) / variance / t**2, sizes.sum() ** 2 / (sizes**2).sum() / 1.96**2)
     assert (rate - low) ** 2 == pytest.approx(low * (1 - low) / worth, rel=1e-3)

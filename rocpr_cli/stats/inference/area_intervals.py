@@ -10,9 +10,10 @@ from rocpr_cli.stats.inference.intervals import Sizes, each, unseen_share
 
 Bounds = tuple[Array, Array]
 
-# Both were set by simulation.
+# These were set by simulation.
 _AP_VARIANCE_ROWS = 5  # with m positives, AP's variance comes out about 5 / m too low
 _UNSEEN_NEGATIVES = 0.25
+_FEW_POSITIVES = 10
 
 
 def wald_bounds(share: Array, half: Array) -> Bounds:
@@ -67,13 +68,14 @@ def ap_bounds(
 
 
 def excess_weight(totals: Totals) -> Number:
-    """How much more a negative weighs than a positive, as a share of all the positives.
+    """How much a negative weighs beyond what the variance allows for, over all the positives.
 
-    Where one negative stands for many, most samples have none among the top scores, and AP is
-    too high.
+    Where one negative stands for many, or the positives are few, most samples have no negative
+    among the top scores, and AP is too high.
     """
     pos, neg = totals.unit_weights
-    return np.maximum(neg - pos, 0) / totals.pos.mass
+    allowed = pos * np.maximum(1 - (_FEW_POSITIVES / totals.pos.effective_rows) ** 2, 0)
+    return np.maximum(neg - allowed, 0) / totals.pos.mass
 
 
 def _behind_negatives(ap: Number, weight: Number) -> Number:

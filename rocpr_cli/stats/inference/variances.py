@@ -86,7 +86,12 @@ def design_effect(rows: SlicedRows, hits: Array, misses: Array, confidence: floa
     effect = np.maximum(jackknife / independent, 1)
     cluster_square = rows.over_clusters(own_mass**2)
     if confidence is not None:
-        freedom = np.fmax(mass**2 / cluster_square - 1, 1)
+        # The variance rests on the clusters that hold the rarer outcome.
+        spread_over = (
+            rows.over_clusters(own) ** 2 / rows.over_clusters(own**2)
+            for own in (own_hits, own_mass - own_hits)
+        )
+        freedom = np.fmax(np.minimum(*spread_over) - 1, 1)
         effect *= (quantile(confidence, freedom) / normal_quantile(confidence)) ** 2
     # With one outcome or one cluster there is nothing to measure.
     is_measured = (hit_square > 0) & (miss_square > 0) & (count > 1)
