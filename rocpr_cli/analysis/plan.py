@@ -231,10 +231,14 @@ def compared(settings: Settings) -> list[Name]:
         name.estimate
         for name in asked
         if name.field in COMPARISON_FIELDS
-        or (name.about.better and not name.field and settings.can_compare(name))
+        or (_is_worth_comparing(name) and settings.can_compare(name))
     )
     defaults = (AUC, AP, *_usual_whole_model(settings))
     return list(dict.fromkeys((*defaults, *others, *(name.estimate for name in gated))))
+
+
+def _is_worth_comparing(name: Name) -> bool:
+    return not name.field and (bool(name.about.better) or name.about.is_calibration)
 
 
 def _usual_whole_model(settings: Settings) -> tuple[Name, ...]:

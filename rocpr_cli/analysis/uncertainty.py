@@ -121,6 +121,11 @@ class Uncertainty:
         freedom: Array = np.fmax(np.fmin(pos, neg) - 1, 1)
         return freedom
 
+    @property
+    def _has_lone_row(self) -> Array:
+        has_one: Array = (self.totals.pos.rows == 1) | (self.totals.neg.rows == 1)
+        return has_one
+
     def _is_fixed(self, name: Name) -> bool:
         return name.operating_point is not None and self.new.points[name.operating_point].is_fixed
 
@@ -197,6 +202,7 @@ class Uncertainty:
             return calibration.error_interval(fit, variance, z, totals, design_effect)
         if name == OE:
             return calibration.ratio_interval(fit, variance, z, totals)
+        variance = blank(variance, self._has_lone_row)
         if is_loss:
             return calibration.loss_interval(fit.value, variance, z)
         return calibration.coefficient_interval(fit, variance, z, totals)
@@ -296,8 +302,8 @@ class Uncertainty:
             found = intervals.normal_difference(delta, se, confidence, freedom)
         elif method == "calibration":
             variance = variances.pooled_variance(self.effects(name.with_field("delta")), self.rows)
-            freedom = self._rarer_class_freedom
-            found = intervals.normal_difference(delta, np.sqrt(variance), confidence, freedom)
+            se = blank(np.sqrt(variance), self._has_lone_row)
+            found = intervals.normal_difference(delta, se, confidence, self._rarer_class_freedom)
         else:
             found = Difference(*self.resampled.tests[name])
         if width < np.inf:

@@ -176,6 +176,13 @@ def test_a_slice_with_no_positives_has_a_bound_on_oe():
     assert empty["oe.high"] == pytest.approx(1.959964**2 / expected)
 
 
+def test_one_cluster_or_one_row_shows_no_variance(rocpr):
+    path = write("label,score,k\n1,.8,a\n1,.4,a\n0,.3,a\n0,.1,a\n")
+    assert rocpr(path, "--cluster k --print oe.low,oe.high,ne.low,ece.low").rows == [[None] * 4]
+    ran = rocpr(write("label,score\n1,.8\n0,.2\n"), "--print ne.high,calibration_intercept.low")
+    assert ran.rows == [[None] * 2] and "one row" in ran.err
+
+
 def calibrated(seed, rows, mean):
     generator = np.random.default_rng(seed)
     p = expit(generator.normal(logit(mean), 1.5, rows))

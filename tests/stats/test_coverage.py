@@ -120,8 +120,8 @@ def test_ratios_are_near_the_score_intervals_of_statsmodels(cells):
             wanted = confint_proportions_2indep(
                 one, tp + fn, other, fp + tn, "score", kind, correction=False
             )
-        assert report[f"{name}.low"] == pytest.approx(wanted[0], rel=0.03)
-        assert not other or report[f"{name}.high"] == pytest.approx(wanted[1], rel=0.03)
+        assert report[f"{name}.low"] == pytest.approx(wanted[0], rel=0.05 if fp else 0.08)
+        assert not other or report[f"{name}.high"] == pytest.approx(wanted[1], rel=0.05)
 
 
 def test_an_infinite_ratio_has_a_lower_bound(rocpr):
@@ -129,6 +129,7 @@ def test_an_infinite_ratio_has_a_lower_bound(rocpr):
     assert isnan(report["lr_pos"]) and report["lr_pos.high"] == report["dor.high"] == inf
     assert 5 < report["lr_pos.low"] < report["dor.low"] < 9
     assert table(12, 29, 1, 71)["lr_pos.low"] < report["lr_pos.low"]
+    assert table(1, 49, 0, 200)["lr_pos.low"] < 0.3 and table(49, 1, 200, 0)["lr_neg.low"] < 0.3
     perfect = table(20, 0, 0, 20)
     assert perfect["lr_neg.low"] == 0 and 0.15 < perfect["lr_neg.high"] < 0.25
     assert 10 < perfect["dor.low"] < 40
@@ -198,6 +199,18 @@ def test_precision_just_under_the_bound_is_seldom_proved():
     }
     found = evaluate(data, by="draw", at="precision.low=0.8").to_frame()[1:]
     assert found["threshold@precision.low=0.8"].notna().mean() <= 0.025
+
+
+def test_the_best_precision_within_reach_can_be_asked_for(rocpr):
+    path = write(sample(0, 600, shift=1.5))
+    reach = float(rocpr(path, "--print tp@precision.low=0.99").err.split("precision.low ")[1][:6])
+    assert rocpr(path, f"--print tp@precision.low={reach}").rows[0][0] > 0
+
+
+def test_a_threshold_s_bounds_are_rounded_outwards_for_people():
+    report = evaluate(sample(0, 300), at="recall=0.5", measure="threshold.low")
+    low, high = report["threshold.low"], report["threshold.high"]
+    assert f"{np.floor(1000 * low) / 1000} to {np.ceil(1000 * high) / 1000}" in str(report)
 
 
 def test_new_interval_columns_come_last(rocpr, clean):

@@ -1,6 +1,7 @@
 """Numbers as people read them."""
 
-from math import exp, isfinite, isnan
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from math import exp, floor, isfinite, isnan, log10
 
 from rocpr_cli.analysis.gates import NO_RESULT, UNRESOLVED, Check
 from rocpr_cli.analysis.result import Result
@@ -92,13 +93,24 @@ def number(amount: float, name: Name, digits: int) -> str:
         return p_value(amount)
     if name.field == "slices":
         return count(amount)
+    if name.measure == "threshold" and name.field in ("low", "high"):
+        return _outwards(amount, digits, is_low=name.field == "low")
     if name.measure == "threshold":
         return (
             exact(amount)
-            if name.field in ("low", "high", "baseline", "min", "max")
+            if name.field in ("baseline", "min", "max")
             else decimal(amount, digits, is_signed)
         )
     return count(amount, is_signed) if name.about.is_count else decimal(amount, digits, is_signed)
+
+
+def _outwards(bound: float, digits: int, is_low: bool) -> str:
+    """Keeps the given digits of the distance from a whole number, so 0.99987 is not 1."""
+    if not isfinite(bound) or bound == round(bound):
+        return exact(bound)
+    places = max(digits, 1) - 1 - floor(log10(abs(bound - round(bound))))
+    rounding = ROUND_FLOOR if is_low else ROUND_CEILING
+    return exact(float(Decimal(repr(bound)).quantize(Decimal(1).scaleb(-places), rounding)))
 
 
 def span(result: Result, name: Name, digits: int, fields: tuple[str, str] = ("low", "high")) -> str:

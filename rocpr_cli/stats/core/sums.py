@@ -93,8 +93,9 @@ class ClassRows(NamedTuple):
     def of(cls, keys: Array, counts: Array | None, weights: Array | None) -> "ClassRows":
         if weights is None:
             return cls(keys, counts)
-        mass = weights if counts is None else weights * counts
-        return cls(keys, counts, mass, mass * weights)
+        with np.errstate(over="ignore"):  # such weights are refused once they are added up
+            mass = weights if counts is None else weights * counts
+            return cls(keys, counts, mass, mass * weights)
 
     def column(self, which: int) -> Array | None:
         """What each entry adds to ROWS, MASS or SQUARE."""

@@ -70,7 +70,7 @@ def ratio_interval(fit: Fit[Array], variance: Array, z: Number, totals: Totals) 
     unit = np.where(ratio > 0, variance / ratio, np.fmin(totals.unit_weights[1], 1) / expected)
     lean = z * z * unit / 2
     half = np.sqrt(z * z * unit * ratio + lean * lean)
-    low = np.where(unit * ratio > 0, unit * poisson_floor(ratio / unit, z), ratio)
+    low = np.where(unit * ratio == 0, ratio, unit * poisson_floor(ratio / unit, z))
     return Interval(np.sqrt(variance), low, ratio + lean + half)
 
 

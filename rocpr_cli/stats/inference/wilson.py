@@ -142,7 +142,7 @@ class Corners:
         )
 
     def ratio_interval(self) -> Interval:
-        """Zou and Donner's (2008) squaring and adding, on the log scale, where the terms add."""
+        """Donner and Zou's (2012) MOVER-R, as in the R package contingencytables."""
         ends = [(self.tpr.low, self.fpr.high), (self.tpr.high, self.fpr.low)]
         if MEASURES[self.measure].better < 0:
             ends.reverse()
@@ -153,12 +153,19 @@ class Corners:
         return Interval(np.where(np.isfinite(value), se, np.nan), low, high)
 
     def _overreach(self, recall: Number, fall_out: Number) -> Number:
-        """The factor by which a corner, at a + b, lies beyond the root of a² + b².
+        """The factor by which a corner lies beyond the bound.
 
-        It is written in reciprocals so as to hold when an empty cell makes one of them infinite.
+        Either class may be taken as the numerator, and only one of the two ways holds when a cell
+        is empty, so the more cautious is used.
         """
         corner = self.at(recall, fall_out)
         sides = self.at(self.recall, fall_out), self.at(recall, self.fall_out)
-        a, b = (1 / abs(np.log(side / corner)) for side in sides)
-        excess = 2 / (a + b + np.hypot(a, b))
-        return np.exp(np.where(np.isfinite(excess), excess, 0))
+        one, other = (np.exp(-abs(np.log(side / corner))) for side in sides)
+        factor = np.fmin(_fieller(one, other), _fieller(other, one))
+        return np.where(np.isfinite(factor), factor, 1)
+
+
+def _fieller(above: Number, below: Number) -> Number:
+    """A ratio's lower bound over its corner, given the numerator's lower bound over its estimate,
+    and the denominator's estimate over its upper bound."""
+    return (2 - above) / (below + np.sqrt(below**2 - above * (2 - above) * (2 * below - 1)))

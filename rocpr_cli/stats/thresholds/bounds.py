@@ -147,12 +147,11 @@ class PrecisionFloor(Bound):
         """The larger z at which the bound holds, whichever threshold meets it.
 
         A running z-score passes z somewhere with a chance of about φ(z) (1 / z + z L / 2), where L
-        is the log of the most rows over the fewest (after Miller and Siegmund 1982). A bound b
-        cannot be met by more rows than positives / b, nor proved by fewer than z² b / (1 - b).
+        is the log of the number of rows (after Miller and Siegmund 1982).
         """
-        z, bound = self.z, min(max(float(self.bound), 1e-9), 1 - 1e-9)
-        most, fewest = totals.pos.effective_rows / bound, z * z * bound / (1 - bound)
-        span = np.log(np.fmax(most / fewest, 1))
+        z = self.z
+        rows = np.nan_to_num(totals.pos.effective_rows) + np.nan_to_num(totals.neg.effective_rows)
+        span = np.log(np.maximum(rows, 1))
         wider: Number = z
         for _ in range(8):
             wider = np.sqrt(z * z + 2 * np.log(np.maximum(z / wider + z * wider * span / 2, 1)))
