@@ -10,11 +10,10 @@ from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import Results
 from rocpr_cli.analysis.study import DatasetResults, study
-from rocpr_cli.engines.fan_out import fan_out
+from rocpr_cli.engines.fan_out import fan_out, open_engine
 from rocpr_cli.engines.loading import Needs, load
 from rocpr_cli.engines.local import Engine
 from rocpr_cli.inputs.opening import InputSpec
-from rocpr_cli.support.budget import Budget
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.progress import Progress
 
@@ -23,16 +22,23 @@ def run(
     specs: Sequence[InputSpec], plan: EvaluationPlan, progress: Progress, may_spawn: bool
 ) -> Evaluation:
     """A bad data set is an entry in `errors`, unless it is the only one."""
-    if not plan.settings.against_best:
-        return _run(specs, plan, None, progress, may_spawn)
+    with open_engine(plan.settings, progress) as engine:
+        if plan.settings.against_best:
+            return _against_best(specs, plan, engine, may_spawn)
+        return _run(specs, plan, None, engine, may_spawn)
+
+
+def _against_best(
+    specs: Sequence[InputSpec], plan: EvaluationPlan, engine: Engine, may_spawn: bool
+) -> Evaluation:
     specs = [spec.with_pipes_copied() for spec in specs]
-    found = _run(specs, against_best.ranking_plan(plan), None, progress, may_spawn)
+    found = _run(specs, against_best.ranking_plan(plan), None, engine, may_spawn)
     if not found.results:
         return found._replace(plan=plan)
     tried = [against_best.highest(found.results, len(specs), plan.settings)]
     while True:
         settings, best = against_best.as_baseline(tried[-1], specs, plan.settings)
-        found = _run(specs, plan.remake(settings), best, progress, may_spawn)
+        found = _run(specs, plan.remake(settings), best, engine, may_spawn)
         if (rival := against_best.challenger(found.results, settings, tried)) is None:
             return found
         tried.append(rival)
@@ -42,12 +48,11 @@ def _run(
     specs: Sequence[InputSpec],
     plan: EvaluationPlan,
     best: InputSpec | None,
-    progress: Progress,
+    engine: Engine,
     may_spawn: bool,
 ) -> Evaluation:
     settings = plan.settings
-    engine = Engine(settings, Budget.of(settings.memory, settings.jobs), progress)
-    context = open_context(plan, engine, best)
+    context = open_context(plan, engine, best, is_batch=len(specs) > 1)
     plan, engine = context.plan, engine.with_settings(context.plan.settings)
     work = context.work(partial(_evaluate, context))
     tables, warnings, errors, heeded = [], list(context.warnings), [], context.heeded

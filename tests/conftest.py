@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from reference import sample
 
 from rocpr_cli.cli.main import main
 
@@ -80,6 +81,14 @@ def rocpr(capsys):
 @pytest.fixture
 def clean():
     return write(CLEAN, "clean.csv")
+
+
+@pytest.fixture
+def many_files():
+    paths = [write(sample(seed, 50), f"runs/r{seed:03}/p.csv") for seed in range(110)]
+    write("label,score\n", "runs/r050/p.csv")
+    write("notes", "runs/README.md")
+    return paths
 
 
 def write(content, name="data.csv"):

@@ -9,10 +9,11 @@ from rocpr_cli.analysis.models import Model
 from rocpr_cli.request.names import AUC, Name
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import blank
+from rocpr_cli.stats.core.rows import SlicedRows
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.inference import area_intervals as bounds
 from rocpr_cli.stats.inference.intervals import Sizes, quantile
-from rocpr_cli.stats.inference.variances import design_effect
+from rocpr_cli.stats.inference.variances import rate_design_effects
 from rocpr_cli.stats.inference.wilson import Interval
 from rocpr_cli.stats.measures.areas import PartialAuc
 from rocpr_cli.stats.measures.extent import Medians
@@ -35,11 +36,13 @@ def independent_rows(model: Model) -> Sizes:
     pos, neg = model.totals.pos.effective_rows, model.totals.neg.effective_rows
     if model.rows is None or not model.is_clustered:
         return pos, neg
-    effects = []
-    positive = model.rows.rows.positive
-    for is_member, median in zip((positive, ~positive), model.sweep(Medians()), strict=True):
-        above = model.flagged(median)
-        effects.append(design_effect(model.rows, is_member & above, is_member & ~above, None))
+    medians = model.sweep(Medians())
+
+    def outcomes(part: SlicedRows) -> list[tuple[Array, Array]]:
+        of_pos, of_neg = map(part.confusion, medians)
+        return [(of_pos["tp"], of_pos["fn"]), (of_neg["fp"], of_neg["tn"])]
+
+    effects = rate_design_effects(model.rows, outcomes, None)
     return pos / effects[0], neg / effects[1]
 
 

@@ -4,6 +4,7 @@ They are those of scikit-learn's roc_auc_score with multi_class="ovr".
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import compress
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ from rocpr_cli.request.gates import OVERALL
 from rocpr_cli.request.measures import MACRO, WEIGHTED
 from rocpr_cli.request.names import AUC, Name
 from rocpr_cli.stats.core.columns import take
+from rocpr_cli.stats.core.row_set import RowValues
+from rocpr_cli.stats.core.rows import SlicedRows
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.inference.intervals import normal_difference
 from rocpr_cli.stats.inference.variances import pooled_variance
@@ -33,7 +36,7 @@ class ClassPart(NamedTuple):
 
     values: dict[Name, Array]
     uncertainty: Uncertainty
-    effects: dict[Name, Array]  # of each row, on an area or its delta
+    effects: dict[Name, RowValues]  # of each row, on an area or its delta
 
     @classmethod
     def of(cls, values: dict[Name, Array], found: Uncertainty, shares_rows: bool) -> "ClassPart":
@@ -100,8 +103,8 @@ class _Averager:
         self.reported: Number = True  # --min-rows may leave a slice out for one class only
         self._can_vary: Number = True
         self._freedom: Array | None = None
-        self._effects: dict[Name, dict[str, Number]] = {}  # of an estimate or a delta, by average
-        self._memberships: Number = 0
+        self._sharp: list[Name] = []  # the estimates and deltas whose effects are added up
+        self._sums = RowValues(lambda _: None)
         self._supports: list[Support] = []
 
     def add(self, part: ClassPart) -> None:
@@ -114,17 +117,11 @@ class _Averager:
         self._can_vary = self._can_vary & (np.minimum(totals.pos.rows, totals.neg.rows) > 1)
         if not by_row:
             return
-        rows = uncertainty.rows
-        members = rows.rows.positive.nonzero()[0]
-        for name, effects in by_row.items():
-            sums = self._effects.setdefault(name, dict.fromkeys((MACRO, WEIGHTED), 0.0))
-            sums["macro"] += effects
-            sums["weighted"] += rows.per_row(totals.pos.mass) * effects
-            # A row also moves the weighted average by adding to its class's weight.
-            sums["weighted"][members] += rows.per_row(values[name], members)
+        self._sharp = list(by_row)
+        add = partial(_with_class, {name: values[name] for name in by_row}, totals.pos.mass)
+        self._sums = uncertainty.rows.store(RowValues.of(add, self._sums, *by_row.values()))
         if any(not name.field for name in by_row):
             self._supports.append(uncertainty.support)
-        self._memberships += rows.rows.positive.astype(np.int32)
         if (freedom := uncertainty.freedom) is not None:
             self._freedom = freedom if self._freedom is None else np.minimum(self._freedom, freedom)
 
@@ -142,16 +139,14 @@ class _Averager:
             if method == "bootstrap":
                 p = np.maximum(p, 2 / (settings.resamples + 1))
             values[name.with_field("p")] = values[name.with_field("p_holm")] = p
-        for name in self._effects:
+        for name in self._sharp:
             self._sharpen(values, name, kind, weights)
         return values
 
     def _sharpen(self, values: dict[Name, Array], name: Name, kind: str, weights: Array) -> None:
         """Replace averaged bounds by those from the rows' summed effects."""
-        rows, effects = self._last.rows, self._effects[name][kind]
-        if kind == "weighted":
-            effects = effects - rows.per_row(values[name]) * self._memberships
-        variance = pooled_variance(effects / rows.per_row(weights.sum(0)), rows)
+        on_average = partial(_on_average, name, kind, values[name], weights.sum(0))
+        variance = pooled_variance(RowValues.of(on_average, self._sums), self._last.rows)
         settings, is_sharp = self._last.settings, variance > _NO_VARIANCE
         if name.field == "delta":
             se = np.sqrt(variance)
@@ -170,8 +165,8 @@ class _Averager:
         pos, neg = np.array([one.sizes for one in self._supports]).transpose(1, 0, 2)
         excess = (shares * [one.excess_weight for one in self._supports]).sum(0)
         # A row with several labels may be wrong in all at once.
-        labels = rows.times_mass(self._memberships.astype(float))
-        overlap = rows.by_slice(labels * self._memberships) / rows.by_slice(labels)
+        labels, squares = rows.add_up(RowValues.of(_label_sums, self._sums))
+        overlap = squares / labels
         return Support(((pos / shares).min(0) / overlap, neg.min(0)), excess, self._freedom)
 
     def warnings(self, macro: ResultTable, order: Array, classes: list[str]) -> list[Diagnostic]:
@@ -183,11 +178,48 @@ class _Averager:
             )
             for flags, rows in rows_by_pattern(is_empty)
         ]
-        exact = {name.estimate for name in self._effects if self._can_vary.all()}
+        exact = {name.estimate for name in self._sharp if self._can_vary.all()}
         wide = [str(n) for n in self._last.intervals | self._last.tests if n not in exact]
         if wide and not found and not macro.is_slices:
             found.append(macro.attach(warning("wide_average", names=listing(wide, 3))))
         return found
+
+
+class _RowSums(NamedTuple):
+    """Over the classes so far: each row's effects by name and kind of average, and its labels."""
+
+    effects: dict[Name, dict[str, Array]]
+    labels: Array
+
+
+def _with_class(
+    values: dict[Name, Array], mass: Array, part: SlicedRows, sums: _RowSums | None, *effects: Array
+) -> _RowSums:
+    members, added = part.rows.positive.nonzero()[0], {}
+    for (name, value), own in zip(values.items(), effects, strict=True):
+        weighted = part.per_row(mass) * own
+        # A row also moves the weighted average by adding to its class's weight.
+        weighted[members] += part.per_row(value, members)
+        if sums is not None:
+            own = own + sums.effects[name][MACRO]
+            weighted += sums.effects[name][WEIGHTED]
+        added[name] = {MACRO: own, WEIGHTED: weighted}
+    return _RowSums(added, part.rows.positive.astype(np.int32) + (sums.labels if sums else 0))
+
+
+def _on_average(
+    name: Name, kind: str, average: Array, weight: Array, part: SlicedRows, sums: _RowSums
+) -> Array:
+    effects = sums.effects[name][kind]
+    if kind == WEIGHTED:
+        effects = effects - part.per_row(average) * sums.labels
+    shares: Array = effects / part.per_row(weight)
+    return shares
+
+
+def _label_sums(part: SlicedRows, sums: _RowSums) -> tuple[Array, Array]:
+    labels = part.times_mass(sums.labels.astype(float))
+    return part.by_slice(labels), part.by_slice(labels * sums.labels)
 
 
 def _mean(name: Name, parts: Array, weights: Array) -> Array:

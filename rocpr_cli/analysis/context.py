@@ -12,7 +12,7 @@ from rocpr_cli.analysis.stored_report import read_report, reference_of
 from rocpr_cli.analysis.study import study
 from rocpr_cli.analysis.tuning import Tuning, tune, tuning_plan
 from rocpr_cli.engines.curve_log import CurveLog
-from rocpr_cli.engines.fan_out import Evaluate, Work
+from rocpr_cli.engines.fan_out import Evaluate, Work, engine_for
 from rocpr_cli.engines.loading import load_joined_files, load_other_rows
 from rocpr_cli.engines.local import Engine
 from rocpr_cli.inputs.files.paths import expand
@@ -44,8 +44,9 @@ class RunContext(NamedTuple):
         return Work(
             evaluate,
             can_travel=all(joined.table.can_travel for joined in self.joined_files.values()),
-            retains_rows=retention is not None and not retention.is_optional,
-            joins_rows=bool(self.joined_files) or self.plan.keeps_mistakes,
+            retains_rows=retention is not None and not retention.is_for_classes,
+            needs_one_machine=bool(retention and retention.whole_row_bytes)
+            or self.plan.keeps_mistakes,
             writes_here=self.log is not None,
         )
 
@@ -54,7 +55,9 @@ def _identities(path: str | None) -> set[object]:
     return set() if path is None else set(map(file_identity, expand([path])))
 
 
-def open_context(plan: EvaluationPlan, engine: Engine, baseline: InputSpec | None) -> RunContext:
+def open_context(
+    plan: EvaluationPlan, engine: Engine, baseline: InputSpec | None, is_batch: bool
+) -> RunContext:
     """`baseline` is the baseline file, if it is one of the inputs."""
     report = None
     if (path := plan.settings.baseline) is not None:
@@ -65,9 +68,10 @@ def open_context(plan: EvaluationPlan, engine: Engine, baseline: InputSpec | Non
     settings = plan.settings
     check_pairing((*plan.names, *plan.whole_model_names), settings)
     engine = engine.with_settings(settings)
+    is_reused = is_batch or settings.tune_on is not None or settings.unpaired
     context = RunContext(
         plan,
-        load_joined_files(engine, baseline if settings.is_paired else None),
+        load_joined_files(engine, baseline if settings.is_paired else None, is_reused),
         CurveLog() if plan.keeps_thresholds else None,
         _identities(None if settings.against_best else settings.baseline),
         _identities(settings.tune_on),
@@ -86,9 +90,10 @@ def open_context(plan: EvaluationPlan, engine: Engine, baseline: InputSpec | Non
 def _with_tunings(context: RunContext, spec: InputSpec, engine: Engine) -> RunContext:
     plan = tuning_plan(context.plan)
     engine = engine.with_settings(plan.settings)
+    engine = engine_for(spec, plan.retention, engine)
     dataset = load_other_rows(spec, engine, context.joined_files, plan.retention)
     with np.errstate(all="ignore"):
-        tunings = tune(dataset, plan, engine.budget.threads)
+        tunings = tune(dataset, plan)
     doubts = (*dataset.warnings, *(doubt for tuning in tunings for doubt in tuning.warnings))
     warnings = _said_of("the tuning file", doubts)
     return context._replace(tunings=tuple(tunings), warnings=warnings, heeded=dataset.heeded)
@@ -103,7 +108,7 @@ def _evaluate_baseline(context: RunContext, spec: InputSpec, engine: Engine) -> 
     wanted = (*ours.names, *ours.whole_model_names)
     names = [n for n in wanted if n.estimate in ours.compared and n.field in ("", *INTERVAL_FIELDS)]
     plan = plan_evaluation(settings, names)
-    engine = engine.with_settings(settings)
+    engine = engine_for(spec, plan.retention, engine.with_settings(settings))
     dataset = load_other_rows(spec, engine, context.joined_files, plan.retention)
     found = study(dataset, plan, engine, context.tunings, None, None)
     doubts = (one for one in found.warnings if one.code not in _SAID_OF_THE_INPUT)

@@ -13,9 +13,10 @@ from rocpr_cli.engines.local import Engine
 from rocpr_cli.request.names import AUC
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import take
+from rocpr_cli.stats.core.row_set import RowSet
 from rocpr_cli.stats.core.rows import Rows, SlicedRows
 from rocpr_cli.stats.core.segments import Array, Number
-from rocpr_cli.stats.inference.variances import design_effect
+from rocpr_cli.stats.inference.variances import rate_design_effects
 from rocpr_cli.stats.inference.wilson import DesignEffects, normal_quantile, rate_interval
 from rocpr_cli.stats.measures.reliability import BinSums, Reliability, bin_edges
 from rocpr_cli.stats.measures.trace import Trace, join_thinned, thin, whole_trace
@@ -57,17 +58,26 @@ def _reliability(model: Model, index: int, trace: Trace, settings: Settings) -> 
     if settings.interval != "none":
         effect: Number = 1.0
         if model.rows is not None and model.is_clustered:
-            effect = _clustering(model.rows.one_slice(index), edges, settings.confidence)
+            effect = _clustering(model.rows, index, edges, settings.confidence)
         z, effects = normal_quantile(settings.confidence), DesignEffects(effect, effect, effect)
         # A bin's share of positives is the precision of flagging that bin alone.
         _, low, high = rate_interval("precision", pos, neg, totals, z, effects)
     return Reliability(expected / mass, pos.mass / mass, low, high, is_top_split)
 
 
-def _clustering(rows: Rows, edges: Array, confidence: float) -> Array:
-    """The design effect in each bin."""
-    binned = SlicedRows(rows._replace(slices=edges.searchsorted(rows.keys)), len(edges))
-    return design_effect(binned, rows.positive, ~rows.positive, confidence)
+def _clustering(rows: RowSet, index: int, edges: Array, confidence: float) -> Array:
+    """The design effect in each bin of one slice."""
+    is_sliced = rows.count > 1
+
+    def binned(own: Rows) -> Rows:
+        own = take(own, own.slices == index) if is_sliced else own
+        return own._replace(slices=edges.searchsorted(own.keys))
+
+    def outcomes(part: SlicedRows) -> list[tuple[Array, Array]]:
+        return [(part.rows.positive, ~part.rows.positive)]
+
+    effects: Array = rate_design_effects(rows.resliced(binned, len(edges)), outcomes, confidence)[0]
+    return effects
 
 
 def add_thresholds(table: ResultTable, model: Model, order: Array, log: CurveLog) -> None:

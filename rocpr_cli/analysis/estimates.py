@@ -16,7 +16,6 @@ from rocpr_cli.stats.core.reduce import Reducer
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.core.sums import Totals
-from rocpr_cli.stats.inference.variances import design_effects
 from rocpr_cli.stats.inference.wilson import DesignEffects, normal_quantile
 from rocpr_cli.stats.measures.calibration import Fit
 from rocpr_cli.stats.measures.extent import Extent, KeyRanges
@@ -136,9 +135,8 @@ def _clustered_floor(
     model: Model, rule: PrecisionFloor, chosen: ChosenThreshold, confidence: float
 ) -> tuple[Rule, ChosenThreshold]:
     """Widen the bound by the clustering at the chosen threshold, until every choice stays put."""
-    assert model.rows is not None
     while True:
-        found = design_effects(model.rows, model.flagged(chosen.key), "precision", confidence)
+        found = model.design_effects(chosen.key, "precision", confidence)
         effects = DesignEffects._make(
             np.where(chosen.exists, np.maximum(known, new), known)
             for known, new in zip(rule.effects, found, strict=True)

@@ -1,22 +1,22 @@
 """One task's rows as models to measure: the scores and any baseline's, overall or in slices."""
 
-from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 from rocpr_cli.engines.dataset import SortedDataset
-from rocpr_cli.engines.retained import RankedStore
+from rocpr_cli.engines.range_store import Layout, RangeStore
 from rocpr_cli.engines.store import Store
 from rocpr_cli.inputs.detect.columns import Ref
 from rocpr_cli.inputs.detect.tasks import ClassSet
 from rocpr_cli.request.measures import MICRO
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.reduce import Reducer, Whole
-from rocpr_cli.stats.core.rows import SlicedRows
+from rocpr_cli.stats.core.row_set import RowSet, RowValues
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sums import ClassSums, Totals
 from rocpr_cli.stats.inference.influence import Influence
-from rocpr_cli.stats.inference.row_effects import row_effects
+from rocpr_cli.stats.inference.variances import design_effects
+from rocpr_cli.stats.inference.wilson import INDEPENDENT, DesignEffects
 
 
 class Model(NamedTuple):
@@ -26,37 +26,34 @@ class Model(NamedTuple):
     totals: Totals
     is_lower: bool
     is_baseline: bool
-    rows: SlicedRows | None  # if they were retained
+    rows: RowSet | None  # if they were retained
 
     @property
     def is_clustered(self) -> bool:
-        return self.rows is not None and self.rows.rows.clusters is not None
+        return self.rows is not None and self.rows.is_clustered
 
     def sweep(self, reducer: Reducer[Any, Whole]) -> Whole:
         found: Whole = self.store.sweep([reducer], self.totals)[0]
         return found
 
-    def flagged(self, keys: Array) -> Array:
-        """Which retained rows each slice's threshold flags."""
-        assert self.rows is not None
-        is_flagged: Array = self.rows.rows.keys_of(self.is_baseline) <= self.rows.per_row(keys)
-        return is_flagged
+    def design_effects(self, keys: Array, measure: str, confidence: float) -> DesignEffects:
+        """At each slice's threshold."""
+        if self.rows is None or not self.is_clustered:
+            return INDEPENDENT
+        return design_effects(self.rows, keys, self.is_baseline, measure, confidence)
 
-    def row_effects(self, influences: Sequence[Influence]) -> list[Array]:
-        assert isinstance(self.store, RankedStore) and self.store.ranked is not None
-        return row_effects(influences, self.store.ranked, self.totals, self.store.threads)
+    def row_effects(self, influence: Influence) -> RowValues:
+        assert isinstance(self.store, RangeStore)
+        return RowValues.stored(self.store.row_effects(influence, self.totals))
 
 
 class TaskRows:
     """Gives a task's model and then any baseline. Retained rows are sorted only now."""
 
-    def __init__(
-        self, dataset: SortedDataset, settings: Settings, threads: int, which: int | ClassSet
-    ) -> None:
+    def __init__(self, dataset: SortedDataset, settings: Settings, which: int | ClassSet) -> None:
         """`which` is a task's position, or a set whose classes are pooled for the micro average."""
         self.collected = collected = dataset.collected
         self.settings = settings
-        self.threads = threads
         self.is_micro = isinstance(which, ClassSet)
         members = dataset.read_plan.class_sets[which] if isinstance(which, ClassSet) else [which]
         self.copies = len(members)  # of each of the file's rows
@@ -73,25 +70,29 @@ class TaskRows:
         else:
             self.rows = collected.retained.pop(which) if collected.retained else None
             self.stores = collected.stores[which] if collected.stores else []
-        rows = None if self.rows is None else SlicedRows(self.rows._replace(slices=None), 1)
-        stores = self._stores(rows, is_sliced=False)
+        stores = self._stores(None)
         self.scale = _scale(stores[0].sums, self.settings.prevalence)
-        self.overall = self._models(stores, rows)
+        self.overall = self._models(stores, self.rows)
 
     def sliced(self) -> list[Model]:
         """The scale that gives all rows the wanted prevalence serves every slice."""
-        rows = None if self.rows is None else SlicedRows(self.rows, len(self.collected.slices))
-        return self._models(self._stores(rows, is_sliced=True), rows)
+        count = len(self.collected.slices)
+        return self._models(self._stores(count), self.rows and self.rows.in_slices(count))
 
-    def _stores(self, rows: SlicedRows | None, is_sliced: bool) -> list[Store]:
-        if rows is None:
-            return [stores.of(is_sliced) for stores in self.stores]
-        stores: list[Store] = [RankedStore(rows, False, self.threads)]
-        if rows.rows.baseline is not None:
-            stores.append(RankedStore(rows, True, self.threads))
-        return stores
+    def _stores(self, slices: int | None) -> list[Store]:
+        retained = self.collected.retained
+        if self.rows is None or retained is None:
+            return [stores.of(slices is not None) for stores in self.stores]
+        return [
+            RangeStore(
+                self.rows.parts, Layout(slices, is_baseline, retained.is_traced, retained.part_rows)
+            )
+            for is_baseline in ((False, True) if self.settings.is_paired else (False,))
+        ]
 
-    def _models(self, stores: list[Store], rows: SlicedRows | None) -> list[Model]:
+    def _models(self, stores: list[Store], rows: RowSet | None) -> list[Model]:
+        if self.collected.retained and not self.collected.retained.is_traced:
+            rows = None
         is_weighted, is_rescaled = self.settings.weight is not None, bool(self.settings.prevalence)
         models = []
         for store, is_baseline in zip(stores, (False, True), strict=False):

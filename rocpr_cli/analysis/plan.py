@@ -29,7 +29,6 @@ EXPLORER_NAMES = Name("threshold", "", YOUDEN), Name("threshold", "", MAX_F1)
 SLICE_FIGURE_NAMES = tuple(name.with_field(f) for name in (AUC, AP) for f in INTERVAL_FIELDS)
 
 _LOSSES = frozenset((Name("logloss"), Name("brier")))  # these are defined for one class alone
-_FOR_CLUSTERS = RowRetention("--cluster", 250)
 
 Method = Literal["influence", "calibration", "wilson", "inversion", "bootstrap"]
 CurveChoice = Literal["none", "best_and_worst", "all"]
@@ -114,8 +113,8 @@ def plan_evaluation(
     has_bands = draws_bands and settings.interval == "bootstrap"
     retention = _retention(list(quantities.values()), has_bands, settings)
     is_inferred = any(n.field in (*INTERVAL_FIELDS, *PAIRED_FIELDS) for n in whole_model_names)
-    if settings.cluster and is_inferred and (retention is None or retention.is_optional):
-        retention = _FOR_CLUSTERS
+    if settings.cluster and is_inferred and (retention is None or retention.is_for_classes):
+        retention = RowRetention()
     asked = (*names, *gated, *(settings.measure if is_full_report else ()))
     is_only_losses = all(name in _LOSSES or name.measure in IDENTITY for name in wanted)
     has_loss = not _LOSSES.isdisjoint(wanted)
@@ -211,14 +210,14 @@ def _retention(
     quantities: Sequence[Quantity], has_bands: bool, settings: Settings
 ) -> RowRetention | None:
     if has_bands or any(q.out_of_bag or "bootstrap" in (q.interval, q.test) for q in quantities):
-        return RowRetention("the bootstrap", 330 if settings.is_paired else 240)
+        return RowRetention(whole_row_bytes=330 if settings.is_paired else 240)
     if any(q.test for q in quantities):
-        return RowRetention("a paired test", 220)
+        return RowRetention()
     has_intervals = any(q.interval for q in quantities)
     has_floor = any(q.name.point and q.name.point.kind == "precision.low" for q in quantities)
     if settings.cluster and (has_intervals or has_floor):
-        return _FOR_CLUSTERS
-    return RowRetention("averaging classes", 80, is_optional=True) if has_intervals else None
+        return RowRetention()
+    return RowRetention(is_for_classes=True) if has_intervals else None
 
 
 def compared(settings: Settings) -> list[Name]:

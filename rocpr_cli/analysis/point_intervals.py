@@ -5,7 +5,7 @@ import numpy as np
 from rocpr_cli.analysis.estimates import Estimates
 from rocpr_cli.request.names import Name
 from rocpr_cli.stats.core.sorting import to_keys
-from rocpr_cli.stats.inference import variances, wilson
+from rocpr_cli.stats.inference import wilson
 from rocpr_cli.stats.inference.wilson import DesignEffects, Interval
 from rocpr_cli.stats.thresholds.bounds import PrecisionFloor
 from rocpr_cli.stats.thresholds.ranges import ThresholdRange
@@ -25,10 +25,7 @@ class PointIntervals:
         self.z = wilson.normal_quantile(confidence)
 
     def _effects(self, measure: str) -> DesignEffects:
-        if self.model.rows is None or not self.model.is_clustered:
-            return wilson.INDEPENDENT
-        flagged = self.model.flagged(self.operating.chosen.key)
-        return variances.design_effects(self.model.rows, flagged, measure, self.confidence)
+        return self.model.design_effects(self.operating.chosen.key, measure, self.confidence)
 
     def of_rate(self) -> Interval:
         """Or of a ratio of rates."""

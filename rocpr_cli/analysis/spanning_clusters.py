@@ -1,11 +1,15 @@
 """How clusters that span slices tie one slice's error to another's, under --baseline-slice."""
 
+from functools import partial
+
 import numpy as np
 
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.uncertainty import Uncertainty
 from rocpr_cli.request.measures import CELLS, Confusion
 from rocpr_cli.request.names import Name
+from rocpr_cli.stats.core.row_set import RowValues
+from rocpr_cli.stats.core.rows import SlicedRows
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.inference.unpaired import Dependence, dependence
 from rocpr_cli.stats.measures.formulas import over_curve
@@ -30,28 +34,31 @@ def dependences(
     return by_name
 
 
-def _effects(found: Uncertainty, name: Name, plan: EvaluationPlan) -> Array | None:
+def _effects(found: Uncertainty, name: Name, plan: EvaluationPlan) -> RowValues | None:
     """Of a unit of each row's weight on its slice's estimate; None if we have no formula."""
-    rows = found.rows
-    positive = rows.rows.positive
-    if name.about.influence:
-        return found.area_effects(name)
-    if name.about.is_calibration:
+    if name.about.influence or name.about.is_calibration:
         return found.effects(name)
-    scale = np.where(positive, 1, found.totals.factor)
+    factor, mass = found.totals.factor, found.totals.mass
     if (point := name.operating_point) is not None:
         operating = found.new.points[point]
-        flagged = found.new.model.flagged(operating.chosen.key)
         slopes = _slopes(name, operating.values(CELLS), operating.odds)
-        cells = positive & flagged, ~positive & flagged, positive & ~flagged, ~positive & ~flagged
-        effects: Array = np.select(cells, [rows.per_row(slope) for slope in slopes]) * scale
-        return effects
-    if isinstance(loss := over_curve(name, plan.settings.logits), MeanLoss):
-        losses = np.where(positive, *(loss.loss(rows.rows.keys, side) for side in range(2)))
-        deviations = losses - rows.per_row(found.new.values[name])
-        shares: Array = deviations * scale / rows.per_row(found.totals.mass)
-        return shares
-    return None
+        effects = partial(_at_point, operating.chosen.key, slopes)
+    elif isinstance(loss := over_curve(name, plan.settings.logits), MeanLoss):
+        effects = partial(_of_loss, loss, found.new.values[name], mass)
+    else:
+        return None
+    return RowValues(lambda part: effects(part) * np.where(part.rows.positive, 1, factor))
+
+
+def _at_point(keys: Array, slopes: list[Array], part: SlicedRows) -> Array:
+    cells = part.confusion(keys)
+    return np.select([cells[cell] for cell in CELLS], list(map(part.per_row, slopes)))
+
+
+def _of_loss(loss: MeanLoss, mean: Array, mass: Array, part: SlicedRows) -> Array:
+    losses = np.where(part.rows.positive, *(loss.loss(part.rows.keys, side) for side in range(2)))
+    shares: Array = (losses - part.per_row(mean)) / part.per_row(mass)
+    return shares
 
 
 def _slopes(name: Name, cells: list[Array], odds: Array) -> list[Array]:

@@ -110,8 +110,9 @@ class _Study:
 
     def add_tasks(self, positions: list[int], averages: Averages | None) -> None:
         threads = self.engine.budget.threads
-        sorts_ahead = self.dataset.collected.retained is not None and len(positions) >= _MANY_TASKS
-        rows_of = partial(TaskRows, self.dataset, self.plan.settings, 1 if sorts_ahead else threads)
+        retained = self.dataset.collected.retained
+        sorts_ahead = retained is not None and retained.are_few and len(positions) >= _MANY_TASKS
+        rows_of = partial(TaskRows, self.dataset, self.plan.settings)
         for rows in ordered_map(rows_of, positions, threads if sorts_ahead else 1, ahead=2):
             one = self._run(rows, self.plan)
             self.tables += one.tables
@@ -131,12 +132,14 @@ class _Study:
         self.warnings += doubts
         if sums := self.dataset.collected.whole_models.get(class_set):
             classes = [table.identity.class_name for table in averages.classes]
-            self.warnings += add_whole_model(by_kind[kinds[0]], sums, classes, self.plan)
+            retained = self.dataset.collected.retained
+            rows = retained.pop(class_set) if retained and retained.is_clustered else None
+            self.warnings += add_whole_model(by_kind[kinds[0]], sums, rows, classes, self.plan)
 
     def _micro(self, class_set: ClassSet) -> list[ResultTable]:
         """A row's decisions on all classes are not independent, so they are taken as a cluster."""
         plan = self.plan
-        rows = TaskRows(self.dataset, plan.settings, self.engine.budget.threads, class_set)
+        rows = TaskRows(self.dataset, plan.settings, class_set)
         is_inferred = any(q.interval or q.test or q.out_of_bag for q in plan.quantities.values())
         has_clusters = rows.overall[0].is_clustered and not (
             plan.settings.count and not plan.settings.cluster  # copies of a row are independent

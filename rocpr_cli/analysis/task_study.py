@@ -140,7 +140,7 @@ class TaskStudy:
         values |= dict.fromkeys(lacking, np.full(len(found.totals.rows), np.nan))
         if self.task.class_set is not None and not self.rows.is_micro:
             retained = self.dataset.collected.retained
-            shares_rows = retained is not None and retained.are_shared
+            shares_rows = retained is not None and retained.is_traced and retained.tally.are_shared
             self.class_parts.append(ClassPart.of(values, found, shares_rows))
         if len(order):
             sizes = found.sizes if found.intervals or found.tests else None

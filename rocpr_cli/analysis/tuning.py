@@ -49,11 +49,11 @@ def tuning_plan(plan: EvaluationPlan) -> EvaluationPlan:
     return plan_evaluation(settings, [n for n in plan.quantities if n.is_at_chosen_point])
 
 
-def tune(dataset: SortedDataset, plan: EvaluationPlan, threads: int) -> list[Tuning]:
+def tune(dataset: SortedDataset, plan: EvaluationPlan) -> list[Tuning]:
     tunings, names, settings = [], list(plan.quantities), plan.settings
     pooled = dataset.read_plan.class_sets if MICRO in settings.average else ()
     for which in (*pooled, *range(len(dataset.read_plan.tasks))):
-        rows = TaskRows(dataset, settings, threads, which)
+        rows = TaskRows(dataset, settings, which)
         task = rows.task
         overall = [estimate(m, names, settings, extras=plausibility.REDUCERS) for m in rows.overall]
         sliced = rows.sliced() if settings.by else []

@@ -20,7 +20,7 @@ from rocpr_cli.engines.local import Engine
 from rocpr_cli.request.measures import CELLS
 from rocpr_cli.request.names import AUC, ECE, INTERVAL_FIELDS, OE, PAIRED_FIELDS, Name
 from rocpr_cli.stats.core.columns import blank, choose
-from rocpr_cli.stats.core.rows import SlicedRows
+from rocpr_cli.stats.core.row_set import RowSet, RowValues
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.inference import calibration, intervals, variances
 from rocpr_cli.stats.inference.area_intervals import excess_weight
@@ -81,7 +81,7 @@ class Uncertainty:
         self.tests: dict[Name, Method] = {q.name: q.test for q in quantities if q.test}
         self.out_of_bag = [q.name for q in quantities if q.out_of_bag]
         self.deltas = {q.name: self._delta(q.name) for q in quantities if q.is_paired}
-        self._effects: dict[bool, dict[str, Array]] = {}
+        self._effects: dict[tuple[bool, str], RowValues] = {}  # by model and area
 
     def fields(self) -> dict[Name, Array]:
         values: dict[Name, Array] = {}
@@ -98,16 +98,20 @@ class Uncertainty:
         return values
 
     @property
-    def rows(self) -> SlicedRows:
+    def rows(self) -> RowSet:
         assert self.new.model.rows is not None
         return self.new.model.rows
+
+    @cached_property
+    def _clusters(self) -> variances.ClassClusters:
+        return variances.class_clusters(self.rows)
 
     @cached_property
     def sizes(self) -> Sizes:
         """How many independent, equally weighted rows each class is worth."""
         if not self.is_clustered:
             return self.totals.pos.effective_rows, self.totals.neg.effective_rows
-        pos, neg = variances.effective_clusters(self.rows)
+        pos, neg = self._clusters.effective
         return pos, neg
 
     @property
@@ -135,7 +139,7 @@ class Uncertainty:
 
         counts = [self.totals.pos.rows, self.totals.neg.rows]
         if self.is_clustered:
-            counts = variances.count_clusters(self.rows)
+            counts = list(self._clusters.counts)
         # One row, or one cluster, of a class shows nothing of how that class varies.
         can_vary = self.reported & (counts[0] != 1) & (counts[1] != 1)
 
@@ -217,38 +221,24 @@ class Uncertainty:
         high = np.clip(interval.high - optimism, *name.about.limits)
         return Interval(interval.se, np.fmin(interval.low, low), np.fmax(interval.high, high))
 
-    def _by_row(self, is_baseline: bool) -> dict[str, Array]:
-        if is_baseline not in self._effects:
-            names = self.tests if is_baseline else self.intervals | self.tests
-            areas = dict.fromkeys(n.about.influence for n in names if names[n] == "influence")
-            found = self.old if is_baseline else self.new
-            assert found is not None
-            effects = found.model.row_effects([INFLUENCES[area] for area in areas])
-            self._effects[is_baseline] = dict(zip(areas, effects, strict=True))
-        return self._effects[is_baseline]
-
-    def effects(self, name: Name) -> Array:
+    def effects(self, name: Name) -> RowValues:
         """Each row's influence on an area or a measure of calibration, or on its delta."""
-        if name.about.is_calibration:
-            effects = self._calibration_effects(self.new, name.estimate)
-            if self.old is not None and name.field == "delta":
-                effects -= self._calibration_effects(self.old, name.estimate)
-            return effects
-        effects = self._by_row(False)[name.about.influence]
-        if name.field == "delta":
-            effects = effects - self._by_row(True)[name.about.influence]
-        return effects if _width(name) == 1 else _width(name) * effects
+        effects = self._effects_on(self.new, name.estimate)
+        if self.old is not None and name.field == "delta":
+            theirs = self._effects_on(self.old, name.estimate)
+            effects = RowValues.of(lambda _, new, old: new - old, effects, theirs)
+        if name.about.influence and (width := _width(name)) != 1:
+            effects = RowValues.of(lambda _, own: width * own, effects)
+        return effects
 
-    def _calibration_effects(self, found: Estimates, name: Name) -> Array:
-        measure = calibration_measure(name, self.settings.logits)
-        keys = self.rows.rows.keys_of(found.model.is_baseline)
-        return calibration.row_effects(measure, found.fits[name], self.rows, keys, self.totals)
-
-    def area_effects(self, name: Name) -> Array:
-        """Likewise where the interval comes from the bootstrap."""
-        if self.intervals[name] == "influence":
-            return self.effects(name)
-        return self.new.model.row_effects([INFLUENCES[name.about.influence]])[0]
+    def _effects_on(self, found: Estimates, name: Name) -> RowValues:
+        model, area = found.model, name.about.influence
+        if not area:
+            measure, fit = calibration_measure(name, self.settings.logits), found.fits[name]
+            return calibration.row_effects(measure, fit, self.rows, model.is_baseline, self.totals)
+        if (model.is_baseline, area) not in self._effects:
+            self._effects[model.is_baseline, area] = model.row_effects(INFLUENCES[area])
+        return self._effects[model.is_baseline, area]
 
     def release(self) -> None:
         """Lets go of what is as large as the rows, once every field has been worked out."""
@@ -258,9 +248,12 @@ class Uncertainty:
 
     def _variance(self, name: Name) -> Number:
         influence = INFLUENCES[name.about.influence]
-        if not self.is_clustered and not name.field:
+        if self.is_clustered:
+            variance = variances.pooled_variance(self.effects(name), self.rows)
+            return blank(variance, self._clusters.counts.min(0) < 2)
+        if not name.field:
             return self.new.extras[influence] * _width(name) ** 2
-        return variances.variance_of(self.effects(name), self.rows, influence, self.totals)
+        return variances.variance_by_class(self.effects(name), self.rows, influence, self.totals)
 
     def _widened_if_certain(self, name: Name, interval: Interval) -> Interval:
         """A sample with no errors of some kind repeats that in every resample, and proves less."""
@@ -280,8 +273,8 @@ class Uncertainty:
     @cached_property
     def is_identical(self) -> Array:
         """The slices in which the baseline has the model's own score on every row."""
-        rows = self.rows.rows
-        return np.logical_not(self.rows.by_slice(rows.keys != rows.baseline))
+        differing = RowValues(lambda part: part.by_slice(part.rows.keys != part.rows.baseline))
+        return np.logical_not(self.rows.add_up(differing))
 
     def _delta(self, name: Name) -> Array:
         assert self.old is not None

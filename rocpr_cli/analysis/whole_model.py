@@ -7,12 +7,12 @@ import numpy as np
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import ClassConfusion, ResultTable
 from rocpr_cli.analysis.uncertainty import interval_fields, paired_fields
+from rocpr_cli.engines.row_parts import RowParts
 from rocpr_cli.engines.whole_model import WholeModelSums
 from rocpr_cli.inputs.rows.slices import SliceNames
 from rocpr_cli.request.names import CROSS_ENTROPY, WHOLE_MODEL, Name
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import take
-from rocpr_cli.stats.core.rows import SlicedRows
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sums import WeightSums
 from rocpr_cli.stats.inference import intervals, variances
@@ -26,22 +26,22 @@ _SERIES = len(WHOLE_MODEL)
 
 
 def add_whole_model(
-    tables: Sequence[ResultTable], sums: WholeModelSums, classes: list[str], plan: EvaluationPlan
+    tables: Sequence[ResultTable],
+    sums: WholeModelSums,
+    rows: RowParts | None,
+    classes: list[str],
+    plan: EvaluationPlan,
 ) -> Iterator[Diagnostic]:
-    """`tables` are the average's: over all rows, and any by slice."""
+    """`tables` are the average's: over all rows, and any by slice. `rows` are for clusters."""
     tables[0].confusion = ClassConfusion.of(classes, sums.confusion)
     if not plan.whole_model_names:
         return
-    kept = sums.clustered_rows()
     for table in tables:
         groups = table.groups
         own = (
             sums.by_slice(len(groups.slices)) if isinstance(groups, SliceNames) else sums.overall()
         )
-        clustered = None
-        if kept:
-            rows = kept[1] if table.is_slices else kept[1]._replace(slices=None)
-            clustered = kept[0], SlicedRows(rows, own.shape[1])
+        clustered = rows.in_slices(own.shape[1]) if rows and table.is_slices else rows
         values = _Fields(Means.of(own), clustered, plan.settings).values()
         if isinstance(groups, SliceNames):
             values = take(values, groups.numbers)
@@ -70,17 +70,15 @@ def _doubts(
 class _Fields:
     """Every field, for each slice. Under --cluster, `clustered` has the rows and their values."""
 
-    def __init__(
-        self, means: Means, clustered: tuple[Array, SlicedRows] | None, settings: Settings
-    ) -> None:
+    def __init__(self, means: Means, clustered: RowParts | None, settings: Settings) -> None:
         self.means = means
         self.settings = settings
         self.variance = means.variance
         self.size = means.among.effective_rows  # how many independent rows they are worth
         self.freedom = None
         if clustered:
-            self.variance = means.clustered_variance(*clustered)
-            self.size = variances.effective_clusters(clustered[1])[0]
+            self.variance = means.clustered_variance(clustered)
+            self.size = variances.class_clusters(clustered).effective[0]
             self.freedom = np.maximum(self.size - 1, 1)
 
     def values(self) -> dict[Name, Array]:

@@ -1,13 +1,16 @@
 """Collecting a data set's batches: into sorted runs, or side by side if the plan needs that."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from rocpr_cli.engines.extremes import Extremes
 from rocpr_cli.engines.lanes import Lanes, Piece, split_by_class
-from rocpr_cli.engines.retained import RetainedRows, RowRetention
+from rocpr_cli.engines.retained import RetainedRows, RowRetention, Tally, class_sums
+from rocpr_cli.engines.row_parts import NamedRows
 from rocpr_cli.engines.store import ModelStores, pooled
 from rocpr_cli.engines.whole_model import ScoredRows, WholeModelSums, score_rows
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
@@ -23,9 +26,11 @@ from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.core.sums import ClassSums
 from rocpr_cli.support.budget import Budget
+from rocpr_cli.support.shelf import Getter, LocalParts, Shelf
 
 Sliced = TypeVar("Sliced", Rows, Piece)
 RESULT_BYTES = 2500  # a slice's columns, and its line in a report
+_ALL_ROWS = 1 << 60
 _ROWS_PER_KNOWN_SLICE = 4  # wait for this many before numbering slices, which rehashes the known
 
 
@@ -63,17 +68,24 @@ class Collector:
         read_plan: ReadPlan,
         settings: Settings,
         budget: Budget,
+        shelf: Shelf,
         retention: RowRetention | None,
+        keeps_rows: bool = False,
     ) -> None:
+        """`keeps_rows` leaves them unsorted in any case, for an exchange with other collectors'."""
         tasks = read_plan.tasks
-        if retention and retention.is_optional and not any(task.class_set for task in tasks):
+        if retention and retention.is_for_classes and not any(task.class_set for task in tasks):
             retention = None
         self.title = title
         self.read_plan = read_plan
         self.budget = budget
+        self.shelf = shelf
         self.retention = retention
-        self.retained = RetainedRows(len(tasks)) if retention else None
-        self.retained_bytes = 0
+        self.keeps_rows = keeps_rows or retention is not None
+        self.is_clustered = bool(read_plan.cluster and retention)
+        self.kept: dict[Hashable, list[Getter]] = defaultdict(list)
+        self.tally = Tally()
+        self.whole_bytes = 0
         # Sorting takes several times the room of what is sorted, unless that is bare keys.
         is_bare = not (read_plan.by or read_plan.weight or read_plan.counts)
         most_bytes = budget.for_rows // (4 if is_bare else 10)
@@ -84,10 +96,7 @@ class Collector:
         self.dropped = [np.zeros(len(self.slices)) for _ in tasks]
         self.settings = settings
         self.class_sets = read_plan.class_sets
-        keeps_rows = bool(read_plan.cluster and retention)
-        self.whole_models = {
-            one: WholeModelSums(keeps_rows) for one in self.class_sets if one.is_exclusive
-        }
+        self.whole_models = {one: WholeModelSums() for one in self.class_sets if one.is_exclusive}
         self.extremes = [Extremes() for _ in tasks if read_plan.keeps_extremes]
         self.input_rows = 0
         self.waiting: list[Prepared] = []
@@ -114,7 +123,7 @@ class Collector:
         for class_set in self.whole_models:
             span = slice(self.class_sets[class_set][0], self.class_sets[class_set][-1] + 1)
             scored[class_set] = score_rows(by_task[span], batch.tasks[span], self.settings.logits)
-        pieces = [] if self.retention else list(map(split_by_class, by_task))
+        pieces = [] if self.keeps_rows else list(map(split_by_class, by_task))
         return Prepared(batch, by_task, pieces, scored)
 
     def add(self, prepared: Prepared) -> None:
@@ -145,13 +154,10 @@ class Collector:
             self._count_dropped(prepared.batch, own)
             for class_set, scored in prepared.scored.items():
                 self.whole_models[class_set].add(scored, own)
-            if self.retention:
-                self._retain(prepared, own, self.retention)
-            else:
-                for task, pieces in enumerate(
-                    prepared.pieces or map(split_by_class, prepared.rows)
-                ):
-                    self.lanes.add(task, [_renumbered(piece, own) for piece in pieces])
+            if self.keeps_rows:
+                self._retain(prepared, own)
+            for task, pieces in enumerate(prepared.pieces):
+                self.lanes.add(task, [renumbered(piece, own) for piece in pieces])
 
     def _count_dropped(self, batch: Batch, numbers: Array) -> None:
         for task, observed in enumerate(batch.tasks):
@@ -159,33 +165,43 @@ class Collector:
                 self.dropped[task] = _padded(self.dropped[task], len(self.slices))
                 np.add.at(self.dropped[task], numbers, observed.dropped)
 
-    def _retain(self, prepared: Prepared, numbers: Array, retention: RowRetention) -> None:
-        """Past the budget, rows that must be retained are only counted, to say what they need."""
-        self.retained_bytes += sum(len(rows.keys) for rows in prepared.rows) * retention.row_bytes
-        if self.retained is None:
+    def _retain(self, prepared: Prepared, numbers: Array) -> None:
+        """Past the budget, rows that must all be in memory are only counted, to say their need."""
+        tasks = prepared.batch.tasks
+        if self.retention:
+            rows = sum(len(own.keys) for own in prepared.rows)
+            self.whole_bytes += rows * self.retention.whole_row_bytes
+        if not self.budget.allows(self.whole_bytes):
+            self.kept.clear()
             return
-        for task, (rows, observed) in enumerate(
-            zip(prepared.rows, prepared.batch.tasks, strict=True)
-        ):
-            self.retained.add(task, _renumbered(rows, numbers), observed.clusters, observed.taken)
-        if not self.budget.allows(self.retained_bytes):
-            retained, self.retained = self.retained, None
-            if retention.is_optional:
-                self.retention = None
-                for task, rows in retained.drain():
-                    self.lanes.add(task, split_by_class(rows))
+        named: dict[Hashable, NamedRows] = {
+            task: NamedRows(own, tasks[task].clusters if self.is_clustered else None)
+            for task, own in enumerate(prepared.rows)
+        }
+        if self.is_clustered:
+            named |= {
+                key: NamedRows(one.rows, one.clusters) for key, one in prepared.scored.items()
+            }
+        for key, (own, names) in named.items():
+            self.tally.add(key, len(own.keys), class_sums(own))
+            self.kept[key].append(self.shelf.keep(NamedRows(renumbered(own, numbers), names)).get)
+        self.tally.are_shared &= all(_are_same(one.taken, tasks[0].taken) for one in tasks)
 
     def finish(self) -> Collected:
         self._admit_waiting()
-        if self.retention:
-            self.budget.reserve(self.title, self.retention.purpose, self.retained_bytes)
+        self.budget.reserve(self.title, "the bootstrap", self.whole_bytes)
         slices = self.slices.finish()
         dropped = [_padded(counts, len(slices)) for counts in self.dropped]
         collected = Collected(
             self.scan_stats, slices, dropped, [], self.whole_models, {}, None, self.extremes
         )
-        if self.retained and self.retained_bytes:
-            return collected._replace(retained=self.retained)
+        if self.kept:
+            batches = partial(_batches, self.shelf, self.kept)
+            part_rows = _ALL_ROWS if self.whole_bytes else self.budget.part_rows
+            retained = RetainedRows(
+                batches, self.tally, part_rows, self.is_clustered, bool(self.retention)
+            )
+            return collected._replace(retained=retained)
         stores = self.lanes.finish(max(len(slices), 1))
         micro = {
             class_set: list(map(pooled, zip(*(stores[task] for task in tasks), strict=True)))
@@ -195,8 +211,20 @@ class Collector:
         return collected._replace(stores=stores, micro_stores=micro)
 
 
-def _renumbered(rows: Sliced, numbers: Array) -> Sliced:
+def renumbered(rows: Sliced, numbers: Array) -> Sliced:
     return rows if rows.slices is None else rows._replace(slices=numbers.take(rows.slices))
+
+
+def _batches(
+    shelf: Shelf, kept: dict[Hashable, list[Getter]], key: Hashable, is_last: bool
+) -> LocalParts[NamedRows]:
+    return LocalParts(shelf, kept.pop(key) if is_last else kept[key], is_last)
+
+
+def _are_same(taken: Array | None, other: Array | None) -> bool:
+    return taken is other or (
+        taken is not None and other is not None and np.array_equal(taken, other)
+    )
 
 
 def _padded(values: Array, length: int) -> Array:

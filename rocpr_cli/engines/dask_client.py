@@ -24,8 +24,7 @@ def connect(address: str) -> Iterator[Any]:
         from distributed.client import FutureCancelledError
     except ImportError:
         raise UsageError(
-            "--scheduler needs Dask: install rocpr with its cluster extra, as in pip install"
-            " '.[cluster]'"
+            "--scheduler needs Dask: install rocpr with its dask extra, as in pip install '.[dask]'"
         ) from None
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -48,6 +47,16 @@ def connect(address: str) -> Iterator[Any]:
             yield client
         except (KilledWorker, FutureCancelledError) as error:
             raise RocprError(f"the cluster at {address} lost the work: {error}") from None
+
+
+def worker_memory(client: Any) -> int | None:
+    """The least that any worker's thread has, if they have limits."""
+    shares = client.run(_memory_for_each_thread).values()
+    return min(filter(None, shares), default=None)
+
+
+def _memory_for_each_thread(dask_worker: Any) -> int:
+    return int((dask_worker.memory_manager.memory_limit or 0) // dask_worker.state.nthreads)
 
 
 def worker_count(client: Any) -> int:

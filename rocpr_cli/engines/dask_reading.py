@@ -1,62 +1,212 @@
-"""Reading on Dask: each worker reads some parts of the table."""
+"""Reading on Dask: each worker reads some parts of a table, and only sums reach the client."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain
+from math import ceil, inf
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rocpr_cli.engines.collect import Collected
-from rocpr_cli.engines.dask_client import worker_count
-from rocpr_cli.engines.dask_store import collect_parts
-from rocpr_cli.engines.local import Engine, Scan
-from rocpr_cli.engines.retained import RowRetention
+from rocpr_cli.engines.collect import Collected, Collector, renumbered
+from rocpr_cli.engines.dask_client import worker_count, worker_memory
+from rocpr_cli.engines.dask_parts import DaskParts
+from rocpr_cli.engines.local import Engine, Found
+from rocpr_cli.engines.retained import RetainedRows, RowRetention, Tally
+from rocpr_cli.engines.row_parts import NamedRows
+from rocpr_cli.engines.whole_model import WholeModelSums
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
-from rocpr_cli.inputs.join.joined_file import JoinedFile
-from rocpr_cli.inputs.revisions import SampleCells
-from rocpr_cli.inputs.tables.searches import wide_sample
+from rocpr_cli.inputs.join.sections import Origin, Section, Sections, into_sections, measure
+from rocpr_cli.inputs.rows.decode import Decoder
+from rocpr_cli.inputs.rows.scan_stats import ScanStats
+from rocpr_cli.inputs.rows.slice_numbers import BlockSlices, SliceNumbering
+from rocpr_cli.inputs.rows.view import View
+from rocpr_cli.inputs.tables.block import Block, ColumnRequest
+from rocpr_cli.inputs.tables.lined import LinedTable
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
+from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.support.budget import MB, Budget
+from rocpr_cli.support.parts import Parts
 from rocpr_cli.support.progress import Progress
+from rocpr_cli.support.shelf import Shelf
 
-PART_BYTES = (1 * MB, 64 * MB)
+if TYPE_CHECKING:
+    from rocpr_cli.inputs.join.align import Views
+
+SMALLEST_PART = 1 * MB
 _ON_A_WORKER = Budget(1 << 60, 1)  # Dask manages a worker's memory and threads
+_PACKING = 5  # about how many times compression shrinks a text
+_MOST_SHARES = 64  # each share reads past all those before it
 
 
-def _read_part(part: Table, read_plan: ReadPlan, settings: Settings) -> Collected:
-    part.check(read_plan.request())
-    return Engine(settings, _ON_A_WORKER, Progress()).scan(part, {}, read_plan, None).collected
+class _Share(NamedTuple):
+    """A part of a table. Where the table cannot be entered midway, chunks before it are skipped."""
+
+    table: Table
+    start: float = 0  # in the units of its chunks' sizes
+    stop: float = inf
+
+    def blocks(self, request: ColumnRequest) -> Iterator[Block]:
+        self.table.check(request)
+        passed = 0
+        for chunk in self.table.chunks(request):
+            if passed >= self.stop:
+                break
+            if passed >= self.start:
+                yield chunk.load()
+            passed += chunk.size
+
+
+def _shares(table: Table, request: ColumnRequest, size: int) -> Iterator[_Share]:
+    for file in table.files:
+        parts = file.parts(size) if file.has_rows else ()
+        for part in parts:
+            unit_bytes = 8 * len(request.columns)
+            if isinstance(part, LinedTable):
+                unit_bytes = 0 if len(parts) > 1 else 1 if part.text.is_raw else _PACKING
+            units = part.size or 0
+            count = min(max(units * unit_bytes // size, 1), _MOST_SHARES)
+            edges = [*range(0, max(units, 1), max(ceil(units / count), 1)), inf]
+            yield from map(partial(_Share, part), edges, edges[1:])
+
+
+class _Summary(NamedTuple):
+    """What the client learns of a part."""
+
+    scan_stats: ScanStats
+    slices: BlockSlices
+    dropped: list[Array]
+    whole_models: dict[Any, WholeModelSums]
+    tally: Tally
+
+
+def _collect_views(
+    collector: Callable[[], Collector], views: Iterable[View], tables: Sequence[Table] = ()
+) -> tuple[dict[Hashable, NamedRows], _Summary]:
+    one = collector()
+    for view in views:
+        one.add(one.prepare(Decoder(view, one.read_plan, one.settings).batch()))
+    for table in tables:
+        one.scan_stats.doubts.update(table.doubts(one.read_plan.request()))
+    found = one.finish()
+    rows = {}
+    if found.retained:
+        rows = {
+            key: NamedRows.joined(found.retained.batches(key, True).values())
+            for key in one.tally.sizes
+        }
+    return rows, _Summary(
+        found.scan_stats, found.slices.keys, found.dropped, found.whole_models, one.tally
+    )
+
+
+def _read(collector: Callable[[], Collector], request: ColumnRequest, share: _Share) -> Any:
+    return _collect_views(collector, map(View.of, share.blocks(request)), [share.table])
+
+
+def _decode(collector: Callable[[], Collector], make: Callable[..., View], *part: Any) -> Any:
+    return _collect_views(collector, [make(*part)])
+
+
+def _section(request: ColumnRequest, share: _Share) -> Section:
+    return next(into_sections(share.blocks(request), inf, 0))
+
+
+def _task_rows(key: Hashable, rows: dict[Hashable, NamedRows], numbers: Array) -> NamedRows:
+    return rows[key]._replace(rows=renumbered(rows[key].rows, numbers))
+
+
+def _collector(
+    title: str, read_plan: ReadPlan, settings: Settings, retention: RowRetention | None
+) -> Collector:
+    shelf = Shelf(_ON_A_WORKER.memory, 1)
+    return Collector(title, read_plan, settings, _ON_A_WORKER, shelf, retention, keeps_rows=True)
 
 
 class ClusterEngine(Engine):
-    """An engine whose passes over a table run on Dask's workers, so no rows reach the client."""
+    """An engine whose passes over a table run on Dask's workers."""
+
+    streams_labels = False
 
     def __init__(self, client: Any, settings: Settings, budget: Budget, progress: Progress) -> None:
         super().__init__(settings, budget, progress)
         self.client = client
         self.workers = worker_count(client)
+        self.worker_budget = Budget.of(worker_memory(client), 1)
 
-    def wide_sample(self, table: Table) -> SampleCells:
-        sample: SampleCells = self.client.submit(wide_sample, table, pure=False).result()
-        return sample
+    @property
+    def match_bytes(self) -> int:
+        return 2 * self.worker_budget.part_bytes
 
-    def scan(
+    def run(self, work: Callable[..., Found], *arguments: Any) -> Found:
+        (found,) = DaskParts.of(self.client, "run", lambda own: work(*own), [arguments]).values()
+        return found
+
+    def _shares(self, table: Table, request: ColumnRequest, most: int) -> list[_Share]:
+        table.check(request)
+        size = (
+            (table.size or 0) // (4 * self.workers)
+            if isinstance(table.files[0], LinedTable)
+            else most
+        )
+        return list(_shares(table, request, min(max(size, SMALLEST_PART), most))) or [_Share(table)]
+
+    def read_sections(
+        self, table: Table, request: ColumnRequest, more_row_bytes: float
+    ) -> Sections:
+        shares = self._shares(table, request, self.worker_budget.part_bytes)
+        with self.progress.task(f"Reading {table.title}", None):
+            parts = DaskParts.of(self.client, "read", partial(_section, request), shares)
+            return Sections.of(Origin(table, request), parts, list(parts.results(measure)))
+
+    def _scan_alone(
+        self, table: Table, read_plan: ReadPlan, retention: RowRetention | None
+    ) -> Collected:
+        request = read_plan.request()
+        collector = partial(_collector, table.title, read_plan, self.settings, retention)
+        shares = self._shares(table, request, 3 * self.worker_budget.part_bytes)
+        with self.progress.task(f"Reading {table.title}", None):
+            parts = DaskParts.of(self.client, "read", partial(_read, collector, request), shares)
+            return self._gather(parts, collector())
+
+    def _collect_joined(
         self,
-        table: Table,
-        joined_files: Mapping[str, JoinedFile],
+        tables: Mapping[str, Table],
+        views: Sequence["Views"],
         read_plan: ReadPlan,
         retention: RowRetention | None,
-    ) -> Scan:
-        assert not joined_files and (not retention or retention.is_optional), (
-            "what needs all rows at once goes whole to one worker"
-        )
-        table.check(read_plan.request())
-        size = int(np.clip((table.size or 0) // (4 * self.workers), *PART_BYTES))
-        submit = self.client.submit
-        parts = [
-            submit(_read_part, part, read_plan, self.settings, pure=False)
-            for part in table.parts(size)
+    ) -> Collected:
+        collector = partial(_collector, "", read_plan, self.settings, retention)
+        by_kind: list[Any] = [
+            one.parts.map(partial(_decode, collector, one.make), *one.others) for one in views
         ]
-        return Scan(
-            collect_parts(self.client, parts, table.title, read_plan, self.settings, self.progress)
+        return self._gather(
+            DaskParts(self.client, list(chain(*(one.futures for one in by_kind)))), collector()
         )
+
+    def _gather(self, parts: Parts[Any], like: Collector) -> Collected:
+        """`like` is a collector such as the workers had."""
+        summaries: list[_Summary] = list(parts.results(lambda part: part[1]))
+        scan_stats, slices, tally = ScanStats(), SliceNumbering(like.read_plan.by), Tally()
+        numbers = slices.number([summary.slices for summary in summaries])
+        dropped = [np.zeros(len(slices)) for _ in like.read_plan.tasks]
+        for summary, own in zip(summaries, numbers, strict=True):
+            scan_stats.add(summary.scan_stats)
+            tally.add_as_one_batch(summary.tally)
+            for class_set, sums in summary.whole_models.items():
+                like.whole_models[class_set].merge(sums, own)
+            for total, counts in zip(dropped, summary.dropped, strict=True):
+                total[own] += counts
+        filled = [at for at, summary in enumerate(summaries) if summary.tally.sizes]
+        left = [parts.picked(filled)] * len(tally.sizes)  # the parts go with their last task
+
+        def batches(key: Hashable, is_last: bool) -> Parts[NamedRows]:
+            source = left.pop() if is_last else left[0]
+            return source.map(
+                lambda part, own: _task_rows(key, part[0], own), [numbers[at] for at in filled]
+            )
+
+        part_rows = self.worker_budget.part_rows * (1 if like.retention else 4)
+        retained = RetainedRows(batches, tally, part_rows, like.is_clustered, bool(like.retention))
+        return Collected(scan_stats, slices.finish(), dropped, [], like.whole_models, {}, retained)

@@ -1,12 +1,13 @@
 """Spreading data sets over processes or a Dask cluster. Answers come back in the order given."""
 
 import os
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
 from rocpr_cli.engines.local import Engine
+from rocpr_cli.engines.retained import RowRetention
 from rocpr_cli.inputs.opening import InputSpec
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.budget import MB, SMALLEST, Budget, OverBudget
@@ -26,8 +27,29 @@ class Work(NamedTuple):
     evaluate: Evaluate
     can_travel: bool  # another process can be given all that it needs
     retains_rows: bool
-    joins_rows: bool
+    needs_one_machine: bool
     writes_here: bool  # it leaves threshold tables in a scratch file of this process
+
+
+@contextmanager
+def open_engine(settings: Settings, progress: Progress) -> Iterator[Engine]:
+    budget = Budget.of(settings.memory, settings.jobs)
+    if settings.scheduler is None:
+        yield Engine(settings, budget, progress)
+        return
+    from rocpr_cli.engines.dask_client import connect
+    from rocpr_cli.engines.dask_reading import ClusterEngine
+
+    with connect(settings.scheduler) as client:
+        yield ClusterEngine(client, settings, budget, progress)
+
+
+def engine_for(spec: InputSpec, retention: RowRetention | None, engine: Engine) -> Engine:
+    """For a tuning file or an unpaired baseline, which the client takes if a cluster cannot."""
+    is_spreadable = spec.is_plain_file and not (retention and retention.whole_row_bytes)
+    if is_spreadable or engine.settings.scheduler is None:
+        return engine
+    return Engine(engine.settings, engine.budget, engine.progress)
 
 
 def fan_out(work: Work, specs: Sequence[InputSpec], engine: Engine, may_spawn: bool) -> Answers:
@@ -41,7 +63,7 @@ def fan_out(work: Work, specs: Sequence[InputSpec], engine: Engine, may_spawn: b
 
 def _answers(work: Work, specs: Sequence[InputSpec], engine: Engine, may_spawn: bool) -> Answers:
     if engine.settings.scheduler is not None:
-        yield from _on_dask(work, specs, engine, engine.settings.scheduler)
+        yield from _on_dask(work, specs, engine)
     elif may_spawn and (processes := _processes_worth_starting(work, specs, engine.budget)) > 1:
         yield from _in_processes(work, specs, engine, processes)
     else:
@@ -98,30 +120,27 @@ def _evaluate_on_dask_worker(
     return _evaluate_lot(work.evaluate, settings, budget, located)
 
 
-def _on_dask(work: Work, specs: Sequence[InputSpec], engine: Engine, address: str) -> Answers:
-    from rocpr_cli.engines.dask_client import connect
+def _on_dask(work: Work, specs: Sequence[InputSpec], engine: Engine) -> Answers:
+    from dask.delayed import delayed
+
     from rocpr_cli.engines.dask_reading import ClusterEngine
 
+    assert isinstance(engine, ClusterEngine)
     if not work.can_travel or not all(spec.is_plain_file for spec in specs):
         raise UsageError(
             "--scheduler cannot be used with a pipe or data in memory: the workers read files"
         )
-    needs_one_machine = work.retains_rows or work.joins_rows
-    if work.writes_here and needs_one_machine:
+    if work.writes_here and work.needs_one_machine:
         raise UsageError(
-            "--scheduler cannot be used with --curve when rows are joined, paired or resampled"
+            "--scheduler cannot be used with both --curve and the bootstrap or --mistakes"
         )
-    with connect(address) as client:
-        spread = ClusterEngine(client, engine.settings, engine.budget, engine.progress)
-        if work.writes_here or (len(specs) == 1 and not needs_one_machine):
-            for spec in specs:
-                yield work.evaluate(spec, spread)
-            return
-        from dask.delayed import delayed
-
-        # As tasks, so that a lost worker does not lose them.
-        shared = delayed(work, traverse=False), delayed(engine.settings, traverse=False)
-        lots = [delayed(lot, traverse=False) for lot in _lots(specs, spread.workers)]
-        tasks = [delayed(_evaluate_on_dask_worker)(*shared, lot, os.getcwd()) for lot in lots]
-        for future in client.compute(tasks):
-            yield from future.result()
+    if work.writes_here or (len(specs) == 1 and not work.needs_one_machine):
+        for spec in specs:
+            yield work.evaluate(spec, engine)
+        return
+    # As tasks, so that a lost worker does not lose them.
+    shared = delayed(work, traverse=False), delayed(engine.settings, traverse=False)
+    lots = [delayed(lot, traverse=False) for lot in _lots(specs, engine.workers)]
+    tasks = [delayed(_evaluate_on_dask_worker)(*shared, lot, os.getcwd()) for lot in lots]
+    for future in engine.client.compute(tasks):
+        yield from future.result()

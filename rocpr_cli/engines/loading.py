@@ -38,7 +38,7 @@ from rocpr_cli.inputs.revisions import (
 from rocpr_cli.inputs.rows import findings
 from rocpr_cli.inputs.tables.block import ColumnRequest, UnsettledNumbers
 from rocpr_cli.inputs.tables.formats import with_encoding_hint
-from rocpr_cli.inputs.tables.searches import may_be_sorted, number_style
+from rocpr_cli.inputs.tables.searches import may_be_sorted, number_style, wide_sample
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.support.diagnostics import warning
 from rocpr_cli.support.errors import InputError
@@ -87,10 +87,15 @@ def load_other_rows(
     return _load_table(table, engine.with_settings(settings), joined, Needs(retention))
 
 
-def load_joined_files(engine: Engine, baseline: InputSpec | None) -> dict[str, JoinedFile]:
+def load_joined_files(
+    engine: Engine, baseline: InputSpec | None, are_shared: bool
+) -> dict[str, JoinedFile]:
     truth = engine.settings.truth
     specs = {TRUTH: None if truth is None else extra_file(truth), BASELINE: baseline}
-    return {role: _load_joined_file(spec, role, engine) for role, spec in specs.items() if spec}
+    files = {role: _load_joined_file(spec, role, engine) for role, spec in specs.items() if spec}
+    for file in files.values():
+        file.is_shared = are_shared
+    return files
 
 
 def _load_joined_file(spec: InputSpec, file_role: str, engine: Engine) -> JoinedFile:
@@ -98,6 +103,8 @@ def _load_joined_file(spec: InputSpec, file_role: str, engine: Engine) -> Joined
     joined_file = JoinedFile(table, file_role)
     if file_role == TRUTH and engine.settings.pairs_truth_by_position:
         return joined_file  # it is streamed beside each input
+    if engine.settings.scheduler:
+        return joined_file  # the workers read it
 
     def attempt(assumptions: Assumptions) -> JoinedFile:
         joined_file.assume(assumptions)
@@ -195,7 +202,7 @@ class Attempt:
 
     def _wider_samples(self) -> WiderSamples | None:
         samples = {
-            file_role: self.engine.wide_sample(table)
+            file_role: self.engine.run(wide_sample, table)
             for file_role, table in self.tables.items()
             if may_be_sorted(table)
         }

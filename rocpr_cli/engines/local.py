@@ -1,28 +1,32 @@
-"""Scanning on this machine: as a stream, or whole when files must be joined by id."""
+"""Scanning on this machine: as a stream, or in sections when files must be joined."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from rocpr_cli.engines.collect import Collected, Collector, Prepared
 from rocpr_cli.engines.retained import RowRetention
 from rocpr_cli.inputs.detect.columns import BASELINE, DATA, TRUTH
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.join.joined_file import JoinedFile
-from rocpr_cli.inputs.revisions import SampleCells
+from rocpr_cli.inputs.join.sections import Origin, Sections, into_sections, measure
 from rocpr_cli.inputs.rows.decode import Decoder
-from rocpr_cli.inputs.rows.view import View, WholeTable
+from rocpr_cli.inputs.rows.view import View
 from rocpr_cli.inputs.tables.block import BLOCK_ROWS, Block, Chunk, ColumnRequest
-from rocpr_cli.inputs.tables.searches import wide_sample
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
-from rocpr_cli.support.budget import Budget
+from rocpr_cli.support.budget import MB, Budget
 from rocpr_cli.support.diagnostics import Diagnostic
 from rocpr_cli.support.progress import Progress
+from rocpr_cli.support.shelf import LocalParts, Shelf
 from rocpr_cli.support.threads import ordered_map
 
-_JOIN_ROW_BYTES = 45  # at the peak, for each row of each file, besides its cells
+if TYPE_CHECKING:
+    from rocpr_cli.inputs.join.align import Views
+
+Found = TypeVar("Found")
+_MATCH_BYTES = 16 * MB  # matching ids is quickest in parts that stay in cache
 
 
 class Scan(NamedTuple):
@@ -36,16 +40,26 @@ class Scan(NamedTuple):
 class Engine:
     """Where the passes over a table run, and within what budget: here, on threads."""
 
+    streams_labels = True  # those that are paired by position need no sections
+
     def __init__(self, settings: Settings, budget: Budget, progress: Progress) -> None:
         self.settings = settings
         self.budget = budget
         self.progress = progress
+        self.shelf = Shelf(budget.for_shelf, budget.threads)
 
-    def with_settings(self, settings: Settings) -> "Engine":
-        return Engine(settings, self.budget, self.progress)
+    @property
+    def match_bytes(self) -> int:
+        return min(2 * self.budget.part_bytes, _MATCH_BYTES)
 
-    def wide_sample(self, table: Table) -> SampleCells:
-        return wide_sample(table)
+    def with_settings(self, settings: Settings) -> Self:
+        engine = copy(self)
+        engine.settings = settings
+        return engine
+
+    def run(self, work: Callable[..., Found], *arguments: Any) -> Found:
+        """Some work that streams through a table, where the tables are read."""
+        return work(*arguments)
 
     def scan(
         self,
@@ -59,10 +73,20 @@ class Engine:
         if TRUTH in joined_files and self.settings.pairs_truth_by_position:
             return self._scan_by_position(tables, joined_files, read_plan, retention)
         if joined_files:
-            return self._scan_joined(table, joined_files, read_plan, retention)
+            return self._scan_joined(tables, joined_files, read_plan, retention)
+        return Scan(self._scan_alone(table, read_plan, retention))
+
+    def _scan_alone(
+        self, table: Table, read_plan: ReadPlan, retention: RowRetention | None
+    ) -> Collected:
         chunks = table.chunks(read_plan.request())
         views = ((partial(_view_of, chunk), chunk.size) for chunk in chunks)
-        return Scan(self._collect(tables, views, read_plan, retention))
+        return self._collect({DATA: table}, views, read_plan, retention)
+
+    def _collector(
+        self, table: Table, read_plan: ReadPlan, retention: RowRetention | None
+    ) -> Collector:
+        return Collector(table.title, read_plan, self.settings, self.budget, self.shelf, retention)
 
     def _collect(
         self,
@@ -73,7 +97,7 @@ class Engine:
     ) -> Collected:
         """Each view is made, on some thread, by a function that comes with its size."""
         table = tables[DATA]
-        collector = Collector(table.title, read_plan, self.settings, self.budget, retention)
+        collector = self._collector(table, read_plan, retention)
         threads = self.budget.threads
         is_wide = table.block_rows(read_plan.request().columns) < BLOCK_ROWS
         ahead = threads if is_wide else 2 * threads  # wide blocks are large
@@ -86,9 +110,7 @@ class Engine:
             for prepared, size in ordered_map(prepare, views, threads, ahead):
                 collector.add(prepared)
                 advance(size)
-            for file_role, own in tables.items():
-                for file in own.files:
-                    collector.scan_stats.doubts.update(file.doubts(read_plan.request(file_role)))
+            collector.scan_stats.doubts.update(_doubts(tables, read_plan))
             return collector.finish()
 
     def _scan_by_position(
@@ -101,65 +123,86 @@ class Engine:
         from rocpr_cli.inputs.join.position import PositionPairer
 
         pairer = PositionPairer(tables, read_plan, self.budget.threads)
-        if BASELINE in joined_files:
-            deque(pairer.views(), maxlen=0)  # for its checks; a baseline needs the files whole
-            scan = self._scan_joined(tables[DATA], joined_files, read_plan, retention)
+        if BASELINE in joined_files or not self.streams_labels:
+            doubts = self.run(pairer.check_all)
+            scan = self._scan_joined(tables, joined_files, read_plan, retention)
         else:
             views = ((partial(_as_it_is, view), size) for view, size in pairer.views())
             scan = Scan(self._collect(tables, views, read_plan, retention))
+            doubts = list(pairer.warnings())
         tables[TRUTH].verify()
-        return Scan(
-            scan.collected, (pairer.note, *scan.notes), (*pairer.warnings(), *scan.warnings)
-        )
+        return Scan(scan.collected, (pairer.note, *scan.notes), (*doubts, *scan.warnings))
 
     def _scan_joined(
         self,
-        table: Table,
+        tables: Mapping[str, Table],
         joined_files: Mapping[str, JoinedFile],
         read_plan: ReadPlan,
         retention: RowRetention | None,
     ) -> Scan:
         from rocpr_cli.inputs.join.align import Aligner
 
-        tables = {file_role: file.table for file_role, file in joined_files.items()}
-        aligner = Aligner({DATA: table, **tables}, read_plan, self.settings)
-        wholes = {file_role: self.hold(file) for file_role, file in joined_files.items()}
-        kept_bytes = retention.row_bytes // 2 if retention and not retention.is_optional else 0
-        held = sum(_cost(block) for whole in wholes.values() for block in whole.blocks)
-        wholes[DATA] = self._read_whole(table, aligner.request, held, kept_bytes)
+        aligner = Aligner(tables, read_plan, self.settings)
+        files = {file_role: self.hold(file) for file_role, file in joined_files.items()}
+        more_row_bytes = sum(file.size / max(file.rows, 1) for file in files.values())
+        files[DATA] = self.read_sections(tables[DATA], aligner.request, more_row_bytes)
         with self.progress.task("Matching rows", None):
-            collector = Collector(table.title, read_plan, self.settings, self.budget, retention)
-            collector.add(
-                collector.prepare(Decoder(aligner.view(wholes), read_plan, self.settings).batch())
-            )
-            collector.scan_stats.add(aligner.scan_stats)
-            return Scan(collector.finish(), tuple(aligner.notes), tuple(aligner.warnings))
+            views = aligner.views(files, self.match_bytes)
+            del files
+            for file in joined_files.values():
+                file.used()
+            collected = self._collect_joined(tables, views, read_plan, retention)
+        collected.scan_stats.add(aligner.scan_stats)
+        return Scan(collected, tuple(aligner.notes), tuple(aligner.warnings))
 
-    def hold(self, joined_file: JoinedFile) -> WholeTable:
+    def _collect_joined(
+        self,
+        tables: Mapping[str, Table],
+        views: Sequence["Views"],
+        read_plan: ReadPlan,
+        retention: RowRetention | None,
+    ) -> Collected:
+        collector = self._collector(tables[DATA], read_plan, retention)
+
+        def prepare(make: Callable[..., View], *part: Any) -> Prepared:
+            return collector.prepare(Decoder(make(*part), read_plan, self.settings).batch())
+
+        for make, parts, others in views:
+            for prepared in parts.results(partial(prepare, make), *others):
+                collector.add(prepared)
+        return collector.finish()
+
+    def hold(self, joined_file: JoinedFile) -> Sections:
         """A truth or baseline file's rows, which are read unless it has them already."""
         if joined_file.rows is None:
-            request = joined_file.request(self.settings)
+            table = joined_file.table
+            request = table.at_least_one(joined_file.request(self.settings))
             try:
-                joined_file.rows = self._read_whole(joined_file.table, request, 0)
+                joined_file.rows = self.read_sections(table, request, 0)
             finally:
-                joined_file.table.verify()
+                table.verify()
         return joined_file.rows
 
-    def _read_whole(
-        self, table: Table, request: ColumnRequest, held: int, kept_bytes: int = 0
-    ) -> WholeTable:
-        """`held` bytes are in use already, and each row will take `kept_bytes` more later on."""
-        blocks: list[Block] = []
-        chunks = table.chunks(table.at_least_one(request))
-        with self.progress.task(f"Reading {table.title}", table.size) as advance:
-            for block, size in ordered_map(_load, chunks, self.budget.threads):
-                held += _cost(block) + kept_bytes * block.rows
-                if self.budget.allows(held):  # otherwise read on, to say how much it would take
-                    blocks.append(block)
+    def read_sections(
+        self, table: Table, request: ColumnRequest, more_row_bytes: float
+    ) -> Sections:
+        def blocks() -> Iterator[Block]:
+            for block, size in ordered_map(_load, table.chunks(request), self.budget.threads):
                 advance(size)
-        purpose = "matching rows with --truth or --baseline"
-        self.budget.reserve(table.title, purpose, held, is_partial=True)
-        return WholeTable(blocks, self.budget.threads)
+                yield block
+
+        kept, sizes = [], []
+        with self.progress.task(f"Reading {table.title}", table.size) as advance:
+            for section in into_sections(blocks(), self.budget.part_bytes, more_row_bytes):
+                kept.append(self.shelf.keep(section).get)
+                sizes.append(measure(section))
+        return Sections.of(Origin(table, request), LocalParts(self.shelf, kept), sizes)
+
+
+def _doubts(tables: Mapping[str, Table], read_plan: ReadPlan) -> Iterator[Diagnostic]:
+    for file_role, table in tables.items():
+        for file in table.files:
+            yield from file.doubts(read_plan.request(file_role))
 
 
 def _view_of(chunk: Chunk) -> View:
@@ -172,8 +215,3 @@ def _as_it_is(view: View) -> View:
 
 def _load(chunk: Chunk) -> tuple[Block, int]:
     return chunk.load(), chunk.size
-
-
-def _cost(block: Block) -> int:
-    cells = sum(array.nbytes for array in block.cells.values())
-    return int(3 * cells + _JOIN_ROW_BYTES * block.rows)

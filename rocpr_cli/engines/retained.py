@@ -1,109 +1,116 @@
-"""Keeping rows side by side, for the work that needs to know which score belongs to which row.
+"""Keeping rows side by side, for the work that needs to know which score belongs to which row."""
 
-Sorted runs hold bare keys. This is where a run with a payload, a row's number or its cluster,
-would take the place of rows in memory.
-"""
-
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from rocpr_cli.engines.runs import Run
-from rocpr_cli.engines.store import LocalStore
-from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_texts, to_numpy
-from rocpr_cli.stats.core.columns import concatenate, take
-from rocpr_cli.stats.core.rows import Ranked, Rows, SlicedRows, rank
-from rocpr_cli.stats.core.segments import Segments
-from rocpr_cli.stats.core.sums import ClassRows, ClassSums, WeightSums
+from rocpr_cli.engines.row_parts import NamedRows, RowParts, clustered, unclustered
+from rocpr_cli.stats.core.banding import group_slices
+from rocpr_cli.stats.core.columns import take
+from rocpr_cli.stats.core.rows import Rows
+from rocpr_cli.stats.core.segments import Array, Segments
+from rocpr_cli.stats.core.sums import ClassRows, WeightSums
+from rocpr_cli.support.parts import Dealt, Parts
 
 
 class RowRetention(NamedTuple):
-    """Why rows must be kept side by side, and what each then costs at the peak."""
+    """That rows must be kept side by side."""
 
-    purpose: str
-    row_bytes: int
-    is_optional: bool = False  # wanted only for several classes, and only if there is room
+    is_for_classes: bool = False  # wanted only if a model has several
+    whole_row_bytes: int = 0  # if they must all be in memory at once, what each then costs
 
 
-class RetainedRows:
-    """The rows of every task, a batch at a time."""
+def class_sums(rows: Rows) -> Array:
+    """Classes × the fields of `WeightSums`."""
+    if rows.counts is None and rows.weights is None:
+        pos = np.count_nonzero(rows.positive)
+        return np.array([[pos] * 3, [len(rows.keys) - pos] * 3], np.float64)
+    sums = []
+    for is_member in (rows.positive, ~rows.positive):
+        members = is_member.nonzero()[0]
+        own = ClassRows.of(members, *take((rows.counts, rows.weights), members))
+        sums.append(own.sums(Segments.equal(1, len(members))))
+    return np.array(sums)[..., 0]
 
-    def __init__(self, tasks: int) -> None:
-        self._parts: list[list[Rows]] = [[] for _ in range(tasks)]
-        self._cluster_names: list[list[Arrow]] = [[] for _ in range(tasks)]
-        self._fingerprints = [0] * tasks  # of which rows each task kept
 
-    def add(self, task: int, rows: Rows, cluster_names: Arrow | None, taken: Array | None) -> None:
-        kept = None if taken is None else taken.tobytes()
-        self._fingerprints[task] = hash((self._fingerprints[task], kept))
-        self._parts[task].append(rows)
-        if cluster_names is not None:
-            self._cluster_names[task].append(cluster_names)
+class Tally:
+    """What is known of the retained rows without reading them. A key is a task's position, or a
+    class set for its whole model."""
 
-    @cached_property
-    def are_shared(self) -> bool:
-        """Whether every task has the same rows. Ask only once all have been added."""
-        return len(set(self._fingerprints)) == 1
+    def __init__(self) -> None:
+        self.sizes: dict[Hashable, list[int]] = {}  # of each batch
+        self.sums: dict[Hashable, Array] = {}
+        self.are_shared = True  # every task has the same rows
 
-    def drain(self) -> Iterator[tuple[int, Rows]]:
-        """Gives up each task's batches."""
-        for task, parts in enumerate(self._parts):
-            while parts:
-                yield task, parts.pop(0)
+    def add(self, key: Hashable, rows: int, sums: Array) -> None:
+        self.sizes.setdefault(key, []).append(rows)
+        self.sums[key] = self.sums.get(key, 0) + sums
 
-    def pop(self, task: int) -> Rows:
-        """Gives up one task's rows, in one piece."""
-        parts, names = self._parts[task], self._cluster_names[task]
-        self._parts[task], self._cluster_names[task] = [], []
-        return concatenate(parts)._replace(clusters=cluster_numbers(names) if names else None)
+    def add_as_one_batch(self, other: "Tally") -> None:
+        for key, sizes in other.sizes.items():
+            self.add(key, sum(sizes), other.sums[key])
+        self.are_shared &= other.are_shared
 
-    def pooled(self, tasks: Sequence[int]) -> Rows:
+
+class RetainedRows(NamedTuple):
+    """The rows of every task, in the batches that they were read in."""
+
+    batches: Callable[[Hashable, bool], Parts[NamedRows]]  # of a key, and whether for the last time
+    tally: Tally
+    part_rows: int
+    is_clustered: bool
+    is_traced: bool  # they are kept for their own sake, and not only to be sorted
+
+    @property
+    def are_few(self) -> bool:
+        """Whether a task's rows are one part, so that only several tasks can share out threads."""
+        return sum(self.tally.sizes[0]) <= self.part_rows
+
+    def sums(self, task: int) -> tuple[WeightSums, WeightSums]:
+        pos, neg = self.tally.sums[task][..., None]
+        return WeightSums._make(pos), WeightSums._make(neg)
+
+    def pop(self, key: Hashable) -> RowParts:
+        """Gives up one task's rows."""
+        return self._in_parts(self.batches(key, True), self.tally.sizes[key])
+
+    def _in_parts(self, batches: Parts[NamedRows], sizes: Sequence[int]) -> RowParts:
+        spans = group_slices(np.array(sizes), self.part_rows) or [(0, len(sizes))]
+        groups = batches.grouped([range(*span) for span in spans])
+        del batches
+        return clustered(groups, self.part_rows) if self.is_clustered else unclustered(groups)
+
+    def pooled(self, tasks: Sequence[int]) -> RowParts:
         """Several tasks' rows as one's. Unless they have clusters, the copies of a row are one."""
-        rows = concatenate([part for task in tasks for part in self._parts[task]])
-        if names := [part for task in tasks for part in self._cluster_names[task]]:
-            return rows._replace(clusters=cluster_numbers(names))
-        if not self.are_shared:
-            return rows
-        return rows._replace(clusters=np.tile(np.arange(len(rows.keys) // len(tasks)), len(tasks)))
-
-    def sums(self, task: int) -> ClassSums:
-        parts = self._parts[task]
-        positive, counts, weights = concatenate([(p.positive, p.counts, p.weights) for p in parts])
-        if counts is None and weights is None:
-            pos = np.full(1, np.count_nonzero(positive), np.float64)
-            neg = len(positive) - pos
-            return WeightSums(pos, pos, pos), WeightSums(neg, neg, neg)
-        sums = []
-        for is_member in (positive, ~positive):
-            members = is_member.nonzero()[0]
-            rows = ClassRows.of(members, *take((counts, weights), members))
-            sums.append(rows.sums(Segments.equal(1, len(members))))
-        return sums[0], sums[1]
+        sizes = np.sum([self.tally.sizes[task] for task in tasks], axis=0)
+        # Each batch is cut into as many shares as it needs, with all the copies of a row in one.
+        shares = np.maximum(-(-sizes // self.part_rows), 1)
+        firsts, count = (shares.cumsum() - shares).tolist(), int(shares.sum())
+        first, *others = (self.batches(task, False) for task in tasks)
+        dealt = first.map(partial(_deal_shares, count), firsts, shares.tolist(), *others)
+        pieces = dealt.exchange(count)
+        if self.is_clustered or not (self.tally.are_shared and self.is_traced):
+            batches = pieces.map(lambda own: NamedRows.joined(next(filter(None, own))))
+            return self._in_parts(batches.drained(), (sizes // shares + 1).repeat(shares))
+        spans = group_slices((sizes // shares + 1).repeat(shares), self.part_rows)
+        groups = pieces.grouped([range(*span) for span in spans])
+        return RowParts(groups.map(_with_copies_as_clusters), is_clustered=True)
 
 
-class RankedStore(LocalStore):
-    """One model's retained rows, sorted. It knows which row each of its entries is."""
-
-    def __init__(self, rows: SlicedRows, is_baseline: bool, threads: int) -> None:
-        self.ranked: Ranked | None = rank(rows.rows, is_baseline, rows.count, threads)
-        classes, starts, _ = self.ranked.rows
-        runs = [[Run.of(own, own_starts)] for own, own_starts in zip(classes, starts, strict=True)]
-        super().__init__(runs, rows.count, threads)
-
-    def release(self) -> None:
-        super().release()
-        self.ranked = None
+def _deal_shares(
+    count: int, batch: NamedRows, first: int, shares: int, *others: NamedRows
+) -> Dealt:
+    dealt = Dealt([None] * count)
+    for share in range(shares):
+        rows = (np.arange(share, len(one.rows.keys), shares) for one in (batch, *others))
+        dealt[first + share] = list(map(NamedRows.picked, (batch, *others), rows))
+    return dealt
 
 
-def cluster_numbers(names: list[Arrow]) -> Array:
-    """Numbers in the order of the names, so that the order of the rows cannot show in them."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    encoded = pa.concat_arrays([from_texts([]), *names]).dictionary_encode()
-    order = to_numpy(pc.sort_indices(encoded.dictionary), np.uint64)
-    ranks = np.empty(len(order), np.int64)
-    ranks[order] = np.arange(len(order))
-    return ranks[to_numpy(encoded.indices, np.int32)]
+def _with_copies_as_clusters(group: list[list[list[NamedRows] | None]]) -> Rows:
+    shares = [next(filter(None, dealt)) for dealt in group]
+    by_task = [NamedRows.joined(own) for own in zip(*shares, strict=True)]
+    numbers = np.arange(len(by_task[0].rows.keys), dtype=np.int32)
+    return NamedRows.joined(by_task).rows._replace(clusters=np.tile(numbers, len(by_task)))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rocpr_cli.stats.core.segments import Array, Segments, run_ends
-from rocpr_cli.stats.core.sorting import merge_ties, slice_starts, sort_rows
+from rocpr_cli.stats.core.sorting import argsort_rows, merge_ties, slice_starts, sort_rows
 from rocpr_cli.stats.core.sums import ClassRows, WeightSums
 from rocpr_cli.support.scratch import Scratch
 
@@ -46,6 +46,12 @@ class Run(NamedTuple):
         """Where these slices start, and the last ends."""
         return self.starts.take(np.arange(first, stop + 1), mode="clip")
 
+    def sums_of(self, count: int) -> WeightSums:
+        """Of the first so many slices, which are at least those that it knows."""
+        if lacking := count - len(self.sums.rows):
+            return WeightSums._make(np.pad(own, (0, lacking)) for own in self.sums)
+        return self.sums
+
     def marks_within(self, index: int) -> tuple[int, Array]:
         """The index's keys in a slice, and the number of the first."""
         first, last = (-(-edge // STRIDE) for edge in self.starts_of(index, index + 1).tolist())
@@ -70,14 +76,38 @@ class Run(NamedTuple):
         return self._replace(rows=ClassRows._make(columns))
 
 
+class Trail(NamedTuple):
+    """The way from a run's entries back to the rows that it was made of."""
+
+    order: Array
+    ends: Array | None  # of each entry's rows, if ties were merged
+
+    def put(self, values: Array, into: Array) -> None:
+        if self.ends is not None:
+            values = values.repeat(np.diff(self.ends, prepend=0))
+        into[self.order] = values
+
+
 def make_run(rows: ClassRows, slices: Array | None, threads: int = 1) -> Run:
     """With no slices, all rows are one, and bare keys are sorted in place."""
+    return _of_sorted(sort_rows(rows, slices, threads), slices)[0]
+
+
+def make_traced_run(
+    rows: ClassRows, slices: Array | None, threads: int = 1, places: Array | None = None
+) -> tuple[Run, Trail]:
+    """`places` has the position that each row is to be known by, if that is not its own."""
+    order, in_order = argsort_rows(rows, slices, threads)
+    run, ends = _of_sorted(in_order, slices)
+    order = order if places is None else places.take(order)
+    return run, Trail(order.astype(np.int32) if order.max(initial=0) < 2**31 else order, ends)
+
+
+def _of_sorted(rows: ClassRows, slices: Array | None) -> tuple[Run, Array | None]:
     starts = np.array([0, len(rows.keys)]) if slices is None else slice_starts(slices, 1)
-    rows = sort_rows(rows, slices, threads)
     marks = rows.keys[::STRIDE]
-    if (marks[1:] == marks[:-1]).any():
-        # One score on many rows would make a band too large, so such rows become counts.
-        ends = run_ends(rows.keys, starts)
-        rows = merge_ties(rows, ends)
-        starts = ends.searchsorted(starts, "right")
-    return Run.of(rows, starts)
+    if not (marks[1:] == marks[:-1]).any():
+        return Run.of(rows, starts), None
+    # One score on many rows would make a band too large, so such rows become counts.
+    ends = run_ends(rows.keys, starts)
+    return Run.of(merge_ties(rows, ends), ends.searchsorted(starts, "right")), ends

@@ -1,7 +1,7 @@
 """One model's sorted rows, swept band by band wherever they are."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -62,15 +62,10 @@ class LocalStore(Store):
         self.sums = _add_sums(runs[0], count), _add_sums(runs[1], count)
 
     def map_bands(
-        self,
-        work: Callable[[Band], Found],
-        totals: Totals,
-        only: int | None = None,
-        above: ClassSums | None = None,
+        self, work: Callable[[Band], Found], totals: Totals, only: int | None = None
     ) -> Iterator[Found]:
-        """`above` holds the sums of any rows with earlier keys that are in another store."""
         first, stop = (0, self.count) if only is None else (only, only + 1)
-        above = above or (WeightSums.zeros(self.count), WeightSums.zeros(self.count))
+        above = WeightSums.zeros(self.count), WeightSums.zeros(self.count)
         negatives_per_row = banding.NEGATIVES_PER_STEP if only is None else 1
         bands = (
             band
@@ -147,9 +142,4 @@ def _merge(runs: Sequence[Run], first: int, stop: int) -> tuple[ClassRows, Array
 
 
 def _add_sums(runs: Sequence[Run], count: int) -> WeightSums:
-    if len(runs) == 1 and len(runs[0].sums.rows) == count:
-        return runs[0].sums
-    total = np.zeros((len(WeightSums._fields), count))
-    for run in runs:
-        total[:, : len(run.sums.rows)] += run.sums
-    return WeightSums._make(total)
+    return reduce(WeightSums.plus, (run.sums_of(count) for run in runs))

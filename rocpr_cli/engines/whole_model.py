@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocpr_cli.engines.retained import cluster_numbers
 from rocpr_cli.inputs.cells.arrays import Arrow, from_numpy
 from rocpr_cli.inputs.rows.decode import Observed
-from rocpr_cli.stats.core.columns import concatenate, take
+from rocpr_cli.stats.core.columns import take
 from rocpr_cli.stats.core.rows import Rows, SlicedRows
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.inference.means import mean_sums
@@ -20,8 +19,7 @@ from rocpr_cli.stats.measures.whole_model import row_values
 class ScoredRows(NamedTuple):
     """The rows of a batch that have every class's score."""
 
-    values: Array  # series × rows: each measure, then any baseline's, then their differences
-    rows: Rows  # for its weights, counts and slices
+    rows: Rows  # its values are each measure, then any baseline's, then their differences
     clusters: Arrow | None
     sums: Array  # by the batch's own slices
     confusion: dict[int, float]
@@ -45,7 +43,9 @@ def score_rows(
     cells, codes = np.unique(truth * len(classes) + keys.argmin(0), return_inverse=True)
     masses = np.bincount(codes, sliced.times_mass(np.ones(len(truth))))
     confusion = dict(zip(cells.tolist(), masses.tolist(), strict=True))
-    return ScoredRows(values, first, clusters, mean_sums(values, sliced), confusion)
+    return ScoredRows(
+        first._replace(values=values.T), clusters, mean_sums(values, sliced), confusion
+    )
 
 
 def _shared_rows(
@@ -64,18 +64,14 @@ def _shared_rows(
 class WholeModelSums:
     """`confusion` has the weight of each cell, numbered `true × classes + highest-scoring`."""
 
-    def __init__(self, keeps_rows: bool) -> None:
+    def __init__(self) -> None:
         self.confusion: Counter[int] = Counter()
         self._sums: Array | None = None  # with spare room for slices
-        self._kept: list[ScoredRows] | None = [] if keeps_rows else None
 
     def add(self, scored: ScoredRows, numbers: Array) -> None:
         """`numbers` has the number of each of the batch's slices."""
         self._add_sums(scored.sums, numbers)
         self.confusion.update(scored.confusion)
-        if self._kept is not None:
-            slices = None if scored.rows.slices is None else numbers.take(scored.rows.slices)
-            self._kept.append(scored._replace(rows=scored.rows._replace(slices=slices)))
 
     def merge(self, other: "WholeModelSums", numbers: Array) -> None:
         if other._sums is not None:
@@ -100,12 +96,3 @@ class WholeModelSums:
     def by_slice(self, slices: int) -> Array:
         assert self._sums is not None
         return np.pad(self._sums, ((0, 0), (0, max(slices - self._sums.shape[1], 0))))[:, :slices]
-
-    def clustered_rows(self) -> tuple[Array, Rows] | None:
-        """Every row's values, and the rows, if they were kept."""
-        if not self._kept:
-            return None
-        rows = concatenate([scored.rows for scored in self._kept])
-        clusters = cluster_numbers([scored.clusters for scored in self._kept])
-        values = np.concatenate([scored.values for scored in self._kept], axis=1)
-        return values, rows._replace(clusters=clusters)

@@ -12,6 +12,8 @@ MB = 1 << 20
 PROCESS = 170 * MB  # Python, the libraries, and the chunks in flight on two threads
 SMALLEST = 256 * MB
 _PER_THREAD = 24 * MB
+_SMALLEST_PART, _LARGEST_PART = MB // 8, 24 * MB
+_PART_ROW_BYTES = 32
 
 
 def _control_groups(controller: str, root: Path) -> set[Path]:
@@ -76,6 +78,20 @@ class Budget(NamedTuple):
     def for_rows(self) -> int:
         """A budget too small for the process itself still shrinks the rows' share."""
         return max(self.memory - PROCESS - (self.threads - 2) * _PER_THREAD, self.memory // 4)
+
+    @property
+    def part_bytes(self) -> int:
+        """Of the data that a thread takes at once. Working on it takes several times as much."""
+        return min(max(self.for_rows // (10 * self.threads), _SMALLEST_PART), _LARGEST_PART)
+
+    @property
+    def part_rows(self) -> int:
+        return self.part_bytes // _PART_ROW_BYTES
+
+    @property
+    def for_shelf(self) -> int:
+        """What the parts that no thread is working on may take."""
+        return max(self.for_rows // 8, self.for_rows // 2 - 8 * _LARGEST_PART)
 
     def allows(self, size: float) -> bool:
         return size <= max(self.memory, SMALLEST) - PROCESS

@@ -67,6 +67,25 @@ def users(path, extra=None):
     frame.write_csv(path)
 
 
+def gate(millions, columns, seed=None):
+    """One of the three files of a gate, with five rows to a user; shuffled, if given a seed."""
+
+    def save(path):
+        rows = millions * MILLION
+        frame = with_column(
+            predictions(rows), "user", lambda draw, n: draw.integers(n // 5, size=n)
+        )
+        if "old" in columns:
+            noise = np.random.default_rng(2).normal(0, 0.05, rows)
+            frame = frame.with_columns(old=pl.col("score") + noise)
+        frame = frame.select(columns).rename({"old": "score"}, strict=False)
+        (frame if seed is None else frame.sample(fraction=1, shuffle=True, seed=seed)).write_csv(
+            path
+        )
+
+    return save
+
+
 def many_classes(path, rows=50_000, classes=1000):
     generator = np.random.default_rng(0)
     label = generator.integers(classes, size=rows)
@@ -119,6 +138,10 @@ MAKERS = {
     "100m.csv": huge,
     "files": many_files,
 }
+for size in (12, 30):
+    MAKERS[f"{size}m-truth.csv"] = gate(size, ["id", "label", "user"])
+    MAKERS[f"{size}m-new.csv"] = gate(size, ["id", "score"], 0)
+    MAKERS[f"{size}m-old.csv"] = gate(size, ["id", "old"], 1)
 
 if __name__ == "__main__":
     target = Path(sys.argv[1], sys.argv[2])

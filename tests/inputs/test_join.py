@@ -6,15 +6,17 @@ from conftest import write
 from reference import sample
 
 from rocpr_cli import evaluate
+from rocpr_cli.engines.local import Engine
 from rocpr_cli.inputs.cells.arrays import from_texts
-from rocpr_cli.inputs.join import id_numbers
+from rocpr_cli.inputs.cells.hashing import BUCKETS, buckets_of
+from rocpr_cli.inputs.join import by_id
 
 JOIN = "scores.csv --truth truth.csv --id id"
 
 
-@pytest.fixture(params=[1 << 16, 8], ids=["whole", "partitioned"])
+@pytest.fixture(params=[1 << 24, 800], ids=["whole", "partitioned"])
 def frame(request, monkeypatch):
-    monkeypatch.setattr(id_numbers, "_SLICE", request.param)
+    monkeypatch.setattr(Engine, "match_bytes", request.param)
     ids = [
         "7",
         "07",
@@ -43,27 +45,20 @@ def test_rows_match_by_id_as_text(rocpr, frame):
 
 
 def test_ids_that_share_a_partition_are_still_told_apart(rocpr, frame, monkeypatch):
-    monkeypatch.setattr(id_numbers, "_partitions_of", lambda ids: np.zeros(len(ids), np.uint8))
+    monkeypatch.setattr(by_id, "buckets_of", lambda ids: np.zeros(len(ids), np.uint16))
     longer = frame[6:]
     write(longer[["id", "label"]], "truth.csv")
     scores(longer.assign(id=longer.id.str.replace("user-xx", "User-xx")))
     assert rocpr(JOIN).refused("52 ids only in scores.csv")
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_an_id_is_numbered_by_its_first_row(seed, monkeypatch):
-    monkeypatch.setattr(id_numbers, "_SLICE", 7)
-    random = np.random.default_rng(seed)
-    ours, theirs = (
-        [
-            "".join(random.choice(list("01é"), random.integers(4)))
-            for _ in range(random.integers(60))
-        ]
-        for _ in range(2)
-    )
-    numbers = id_numbers.number_ids(from_texts(ours), from_texts(theirs), 2)
-    both = theirs + ours
-    assert [*numbers.theirs, *numbers.ours] == [both.index(text) for text in both]
+@pytest.mark.parametrize("pattern", ["{}", "{:09}", "/data/images/{}/scan.png", "é" * 40 + "{:x}"])
+def test_ids_spread_evenly_whatever_is_around_them(pattern):
+    ids = [pattern.format(number) for number in range(8 * BUCKETS)]
+    buckets = buckets_of(from_texts(ids))
+    assert np.bincount(buckets).max() < 30
+    mixed = from_texts(["", *(text for one in ids[:99] for text in ("x" * len(one) * 3, one))])
+    assert buckets_of(mixed[2:])[::2].tolist() == buckets[:99].tolist()
 
 
 def test_an_id_that_repeats_in_both_files_is_refused(rocpr, frame):

@@ -1,11 +1,10 @@
 """Lining predictions up with a truth file and a baseline file."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from rocpr_cli.inputs.cells.arrays import Array, to_numpy
-from rocpr_cli.inputs.cells.classes import class_key, is_no_class, polarity
+from rocpr_cli.inputs.cells.hashing import BUCKETS
 from rocpr_cli.inputs.detect.columns import (
     BASELINE,
     DATA,
@@ -16,18 +15,33 @@ from rocpr_cli.inputs.detect.columns import (
     named_label,
 )
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
+from rocpr_cli.inputs.join import by_position
+from rocpr_cli.inputs.join.agreement import Agreement, are_sorted
+from rocpr_cli.inputs.join.by_id import Dealing, Spares, join_by_id
 from rocpr_cli.inputs.join.joined_file import is_id_like
+from rocpr_cli.inputs.join.sections import Section, Sections
+from rocpr_cli.inputs.join.sides import Pairing, Side, view_of_spares
 from rocpr_cli.inputs.rows.scan_stats import ScanStats
-from rocpr_cli.inputs.rows.view import ABSENT, Aligned, View, WholeTable, both
-from rocpr_cli.inputs.rows.where import Filter, describe_filters, matching
+from rocpr_cli.inputs.rows.view import View
+from rocpr_cli.inputs.rows.where import Filter, describe_filters
 from rocpr_cli.inputs.tables.block import ColumnRequest
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.diagnostics import Diagnostic, warning
 from rocpr_cli.support.errors import InputError
+from rocpr_cli.support.parts import Parts
 from rocpr_cli.support.prose import plural, quote
 
 _USE_ID = "pair the rows with --id"
+_MATCH_ROW_BYTES = 40  # what matching takes for each row, besides its cells
+
+
+class Views(NamedTuple):
+    """`make` gives a view of each of `parts`, with its match in each of `others`."""
+
+    make: Callable[..., View]
+    parts: Parts[Any]
+    others: tuple[Any, ...] = ()
 
 
 class Aligner:
@@ -44,7 +58,7 @@ class Aligner:
         self.warnings: list[Diagnostic] = []
         data = tables[DATA]
         baseline = tables.get(BASELINE)
-        self.ids = [find_column(data, requested, "--id") for requested in settings.id]
+        self.ids = self._ids_in(data)
         self.id_like_columns = [
             column
             for column in data.columns
@@ -54,23 +68,43 @@ class Aligner:
             and is_id_like(data, column)
             and is_id_like(baseline, column)
         ]
+        self.baseline_label = self._baseline_label()
+
+    def _ids_in(self, table: Table) -> list[str]:
+        return [find_column(table, requested, "--id") for requested in self.settings.id]
+
+    def _baseline_label(self) -> Ref | None:
+        label, table = self.read_plan.labels[0], self.tables.get(BASELINE)
+        if table is None or label.file_role == TRUTH:
+            return None
+        scores = {task.baseline.column for task in self.read_plan.tasks if task.baseline}
+        has_same = label.column in table.columns and label.column not in scores
+        column = label.column if has_same else named_label(Sample(table), scores)
+        return None if column is None else Ref(column, None, BASELINE)
 
     @property
     def request(self) -> ColumnRequest:
+        """Of the input."""
         request = self.read_plan.request()
         # Grades are compared with the baseline's as they are written.
         grades = [ref.column for ref in self.read_plan.labels if ref.column in request.numbers]
-        return request._replace(text=(*request.text, *self.ids, *self.id_like_columns, *grades))
+        grades = [column for column in grades if column in self.tables[DATA].columns]
+        request = request._replace(text=(*request.text, *self.ids, *self.id_like_columns, *grades))
+        return self.tables[DATA].at_least_one(request)
 
-    def _kept(self, file_role: str, wholes: Mapping[str, WholeTable]) -> Array | None:
+    def _side(self, file_role: str, files: Mapping[str, Sections]) -> Side:
+        file, columns = files[file_role], self.read_plan.request(file_role).columns
         filters = [one for one in self.read_plan.where if one.ref.file_role == file_role]
+        if file_role != TRUTH:
+            columns += tuple(self.id_like_columns)
         if file_role == BASELINE:
-            filters = self._baseline_filters(wholes[BASELINE].rows == wholes[DATA].rows)
-        kept = matching(View.of(wholes[file_role], file_role), filters, self.scan_stats.conditions)
-        if file_role == BASELINE and kept is not None and not kept.any():
-            cause = f"no row has {describe_filters(filters)}, and --where filters a baseline too"
-            raise InputError(self.tables[BASELINE].title, cause)
-        return kept
+            filters = self._baseline_filters(file.rows == files[DATA].rows)
+            others = self.baseline_label, self.read_plan.predicted
+            columns += tuple(
+                r.column for r in others if r and r.column in file.origin.request.columns
+            )
+        ids = self._ids_in(self.tables[file_role])
+        return Side(file_role, file.origin, file.rows, ids, list(dict.fromkeys(columns)), filters)
 
     def _baseline_filters(self, has_as_many_rows: bool) -> list[Filter]:
         """The conditions on columns that it shares. Its own scores or ranks must not pick rows."""
@@ -83,135 +117,142 @@ class Aligner:
             and not (one.comparison.is_order and has_as_many_rows)
         ]
 
-    def view(self, wholes: Mapping[str, WholeTable]) -> View:
-        data = wholes[DATA]
-        own = self._kept(DATA, wholes)
-        kept = np.ones(data.rows, bool) if own is None else own
-        partners: dict[str, Array] = {}
-        spares: dict[str, Array] = {}
-        for file_role in (TRUTH, BASELINE):
-            if file_role not in wholes:
-                continue
-            if self.ids:
-                partners[file_role], kept, spare = self._by_id(file_role, wholes, kept)
-                spares = spares or {file_role: spare}
-            elif file_role == TRUTH:  # a PositionPairer has checked these
-                partners[file_role] = np.arange(data.rows)
-                kept = both(kept, self._kept(TRUTH, wholes))
-            else:
-                partners[file_role] = self._by_position(wholes, kept)
-        rows = kept.nonzero()[0]
-        self.scan_stats.filtered = data.rows - len(rows)
-        # Rows that only the other file has come last, so that they are dropped and counted too.
-        nobody = np.full(sum(map(len, spares.values())), -1)
-        is_whole = len(rows) == data.rows and not len(nobody)
-        sources = {DATA: Aligned(data, None if is_whole else np.concatenate((rows, nobody)))}
-        for file_role, partner in partners.items():
-            index = (
-                partner
-                if is_whole
-                else np.concatenate((partner[rows], spares.get(file_role, nobody)))
-            )
-            sources[file_role] = Aligned(wholes[file_role], index)
-        view = View(len(rows) + len(nobody), sources, is_filtered=True)
-        if BASELINE in wholes:
-            self._check_pairs(view)
-        return view
+    def views(self, files: Mapping[str, Sections], part_bytes: int) -> list[Views]:
+        """Of the input's rows in their order, and then of any that only another file has."""
+        sides = {role: self._side(role, files) for role in (DATA, TRUTH, BASELINE) if role in files}
+        spares: list[Views] = []
+        if self.ids:
+            sections, pairings, kept = self._by_id(sides, files, part_bytes, spares)
+        else:
+            sections = files[DATA].parts
+            pairings, kept = self._by_position(sides, files)
+        self.scan_stats.filtered = files[DATA].rows - kept
+        views = Views(partial(_view, sides), sections, (pairings, files[DATA].firsts))
+        if BASELINE in files:
+            self._check_pairs(views, files[DATA])
+        others = pairings.drained(), files[DATA].firsts
+        return [Views(views.make, sections.drained(), others), *spares]
 
     def _by_id(
-        self, file_role: str, wholes: Mapping[str, WholeTable], kept: Array
-    ) -> tuple[Array, Array, Array]:
-        from rocpr_cli.inputs.join.match import keyed, match
-
-        table = self.tables[file_role]
-        columns = [find_column(table, requested, "--id") for requested in self.settings.id]
-        ours = keyed(self.tables[DATA].title, wholes[DATA], self.ids, kept)
-        theirs = keyed(table.title, wholes[file_role], columns, self._kept(file_role, wholes))
-        role = "labels from" if file_role == TRUTH else "paired with"
-        self.notes.append(f"{role} {table.title} by {', '.join(self.ids)}")
-        found = match(ours, theirs, self.settings.drop_missing)
-        if file_role == BASELINE and (lost := np.count_nonzero(kept & ~found.kept)):
-            rows = plural(int(lost), "row")
-            self.warnings.append(warning("unpaired_rows.where", rows=rows, baseline=table.title))
-        return found
-
-    def _by_position(self, wholes: Mapping[str, WholeTable], kept: Array) -> Array:
-        data = wholes[DATA]
-        baseline = wholes[BASELINE]
-        self.notes.append(f"paired with {self.tables[BASELINE].title} by position")
-        theirs = self._kept(BASELINE, wholes)
-        if baseline.rows == data.rows and (theirs is None or theirs[kept].all()):
-            return np.arange(data.rows)
-        their_rows = np.arange(baseline.rows) if theirs is None else theirs.nonzero()[0]
-        if len(their_rows) != np.count_nonzero(kept):
-            raise InputError(
-                self.tables[DATA].title,
-                f"{np.count_nonzero(kept):,} rows, but the baseline {self.tables[BASELINE].title}"
-                f" has {len(their_rows):,}; {_USE_ID}",
+        self,
+        sides: dict[str, Side],
+        files: Mapping[str, Sections],
+        part_bytes: int,
+        spares: list[Views],
+    ) -> tuple[Parts[Section], Parts[Pairing], int]:
+        """Adds to `spares`. Also gives the number of rows that are kept."""
+        size = sum(file.size + _MATCH_ROW_BYTES * file.rows for file in files.values())
+        count = min(max(size // part_bytes, 1), BUCKETS)
+        matched = join_by_id(sides, files, count, self.settings.drop_missing)
+        self._check_dealing(sides[DATA], matched.dealings[DATA])
+        for file_role, found in matched.findings.items():
+            side = sides[file_role]
+            self._check_dealing(side, matched.dealings[file_role])
+            role = "labels from" if file_role == TRUTH else "paired with"
+            self.notes.append(f"{role} {side.title} by {', '.join(self.ids)}")
+            found.check(sides[DATA], side, self.settings.drop_missing)
+            if file_role == BASELINE and found.lost:
+                rows = plural(found.lost, "row")
+                self.warnings.append(warning("unpaired_rows.where", rows=rows, baseline=side.title))
+        owner, first = next(iter(matched.findings.items()))
+        if (first.unexcused if first.does_excuse else first.spare).ids:
+            spares.append(
+                Views(partial(_spare_view, sides, owner, first.does_excuse), matched.spares)
             )
+        return matched.sections, matched.pairings, found.kept
+
+    def _check_dealing(self, side: Side, dealing: Dealing) -> None:
+        self._check_kept(side, dealing.kept, dealing.conditions)
+        if dealing.first_blank is not None:
+            raise side.origin.error(dealing.first_blank, f"no id in column {quote(side.ids[0])}")
+
+    def _check_kept(self, side: Side, kept: int, conditions: set[str]) -> None:
+        self.scan_stats.conditions |= conditions
+        if side.file_role == BASELINE and side.filters and not kept:
+            cause = (
+                f"no row has {describe_filters(side.filters)}, and --where filters a baseline too"
+            )
+            raise InputError(side.title, cause)
+
+    def _filtered(self, side: Side, file: Sections) -> tuple[Parts[Pairing], by_position.Kept]:
+        pairings, kept = by_position.filtered(side, file)
+        self._check_kept(side, sum(kept.counts), kept.conditions)
+        return pairings, kept
+
+    def _by_position(
+        self, sides: dict[str, Side], files: Mapping[str, Sections]
+    ) -> tuple[Parts[Pairing], int]:
+        data = files[DATA]
+        pairings, ours = self._filtered(sides[DATA], data)
+        if TRUTH in files:  # a PositionPairer has checked these
+            self._filtered(sides[TRUTH], files[TRUTH])
+            pairings, counts, _ = by_position.attach(
+                pairings, data.edges, sides[TRUTH], files[TRUTH], None
+            )
+            ours = ours._replace(counts=counts)
+        kept = sum(ours.counts)
+        if BASELINE not in files:
+            return pairings, kept
+        side, baseline = sides[BASELINE], files[BASELINE]
+        self.notes.append(f"paired with {side.title} by position")
+        _, theirs = self._filtered(side, baseline)
+        if baseline.rows == data.rows:
+            attached = by_position.attach(pairings, data.edges, side, baseline, None)
+            if not attached.loses_rows:
+                return attached.pairings, kept
+        if sum(theirs.counts) != kept:
+            cause = f"{kept:,} rows, but the baseline {side.title} has {sum(theirs.counts):,}"
+            raise InputError(self.tables[DATA].title, f"{cause}; {_USE_ID}")
         if baseline.rows == data.rows:
             self.warnings.append(warning("unchecked_pairing.where"))
-        partner = np.full(data.rows, -1)
-        partner[kept] = their_rows
-        return partner
+        return by_position.attach(pairings, ours.edges, side, baseline, theirs.edges).pairings, kept
 
-    def _check_pairs(self, view: View) -> None:
-        import pyarrow.compute as pc
-
-        label = self.read_plan.labels[0]
-        table = self.tables[BASELINE]
-        if self.read_plan.predicted and self.read_plan.predicted.column not in table.columns:
-            find_column(table, self.read_plan.predicted.column, "--predicted")
-        for column in self.id_like_columns:
-            ours = Ref(column)
-            theirs = Ref(column, None, BASELINE)
-            differs = to_numpy(pc.not_equal(view.text(ours), view.text(theirs)), bool)
-            self._refuse(view, ours, theirs, differs, _USE_ID)
-        if label.file_role == TRUTH:
+    def _check_pairs(self, views: Views, data: Sections) -> None:
+        table, predicted = self.tables[BASELINE], self.read_plan.predicted
+        if predicted and predicted.column not in table.columns:
+            find_column(table, predicted.column, "--predicted")
+        label = self.read_plan.labels[0] if self.read_plan.labels[0].file_role == DATA else None
+        if not self.id_like_columns and (label is None or (self.ids and not self.baseline_label)):
             return
-        scores = {task.baseline.column for task in self.read_plan.tasks if task.baseline}
-        has_same = label.column in table.columns and label.column not in scores
-        column_there = label.column if has_same else named_label(Sample(table), scores)
-        classes: dict[object, int] = {}
-        our_classes = _class_numbers(view, label, classes)
-        if column_there is not None:
-            theirs = Ref(column_there, None, BASELINE)
-            their_classes = _class_numbers(view, theirs, classes)
-            differs = (our_classes != their_classes) & (our_classes >= 0) & (their_classes >= 0)
+        work = partial(_agreement, views.make, self.id_like_columns, label, self.baseline_label)
+        found = list(views.parts.results(work, *views.others))
+        columns = [(column, _USE_ID) for column in self.id_like_columns]
+        if label and self.baseline_label:
             remedy = "both files must describe the same rows" if self.ids else _USE_ID
-            self._refuse(view, label, theirs, differs, remedy)
+            columns.append((label.column, remedy))
+        for index, (column, remedy) in enumerate(columns):
+            by_section = [one.by_column[index] for one in found]
+            differing = sum(one.rows for one in by_section)
+            for first, (rows, row, (ours, theirs)) in zip(data.firsts, by_section, strict=True):
+                if rows:
+                    raise data.origin.error(
+                        first + row,
+                        f"{quote(column)} is {quote(ours)} here but {quote(theirs)} in"
+                        f" {table.title} ({differing:,} rows differ); {remedy}",
+                    )
         # A row counter agrees in any two files, so it vouches for nothing.
-        if self.ids or not all(map(Sample(table).is_counter, self.id_like_columns)):
+        if (
+            label is None
+            or self.ids
+            or not all(map(Sample(table).is_counter, self.id_like_columns))
+        ):
             return
-        labelled = our_classes[our_classes >= 0]
-        is_sorted = np.count_nonzero(np.diff(labelled)) < len(np.unique(labelled))
-        if column_there is None or is_sorted:
-            reason = "the labels are sorted" if column_there else "the baseline has no labels"
+        if self.baseline_label is None or are_sorted(found):
+            reason = (
+                "the labels are sorted" if self.baseline_label else "the baseline has no labels"
+            )
             self.warnings.append(warning("unchecked_pairing", reason=reason))
 
-    def _refuse(self, view: View, ours: Ref, theirs: Ref, differs: Array, remedy: str) -> None:
-        if differs.any():
-            row = int(differs.argmax())
-            raise view.error(
-                ours,
-                row,
-                f"{quote(ours.column)} is {quote(view.cell(ours, row))} here but"
-                f" {quote(view.cell(theirs, row))} in {self.tables[BASELINE].title}"
-                f" ({np.count_nonzero(differs):,} rows differ); {remedy}",
-            )
+
+def _view(sides: Mapping[str, Side], section: Section, pairing: Pairing, first: int) -> View:
+    return pairing.view(sides, section, first)
 
 
-def _class_numbers(view: View, label: Ref, numbers: dict[object, int]) -> Array:
-    """A number for each row's class, the same for `yes` and `1`; -1 where there is no label."""
-    values, codes = view.coded(label)
-    keys = [class_key(value) for value in values]
-    meanings = [
-        key if polarity(key) is None or (key == "-1" and "0" in keys) else polarity(key)
-        for key in keys
-    ]
-    return np.array(
-        [
-            -1 if key == ABSENT or is_no_class(key) else numbers.setdefault(meaning, len(numbers))
-            for key, meaning in zip(keys, meanings, strict=True)
-        ]
-    )[codes]
+def _spare_view(sides: Mapping[str, Side], owner: str, does_excuse: bool, spares: Spares) -> View:
+    return view_of_spares(sides, owner, spares.unless_excused(does_excuse))
+
+
+def _agreement(
+    make: Callable[..., View], texts: list[str], label: Ref | None, theirs: Ref | None, *part: Any
+) -> Agreement:
+    return Agreement.of(make(*part), texts, label, theirs)

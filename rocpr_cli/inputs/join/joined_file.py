@@ -2,8 +2,8 @@
 
 from rocpr_cli.inputs.detect import vocabulary
 from rocpr_cli.inputs.detect.columns import BASELINE, Sample, fits_pattern, match_column
+from rocpr_cli.inputs.join.sections import Sections
 from rocpr_cli.inputs.revisions import Assumptions
-from rocpr_cli.inputs.rows.view import WholeTable
 from rocpr_cli.inputs.tables.block import ColumnRequest
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
@@ -17,7 +17,16 @@ class JoinedFile:
         self.file_role = file_role
         self.assumptions = Assumptions()
         self.table = opened
-        self.rows: WholeTable | None = None
+        self.rows: Sections | None = None
+        self.is_shared = True  # by several data sets
+
+    def __getstate__(self) -> dict[str, object]:
+        """Another process reads the rows for itself, as they may be in a scratch file."""
+        return vars(self) | {"rows": None}
+
+    def used(self) -> None:
+        if not self.is_shared:
+            self.rows = None
 
     def assume(self, assumptions: Assumptions) -> None:
         """The rows are dropped only if something new is known of this very file."""

@@ -1,113 +1,152 @@
-"""Matching the rows of two files one to one, by ids compared as text."""
+"""Matching some rows of two files by id, and the faults that this finds over all rows."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
+import pyarrow as pa
 
-from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, from_texts, texts_of, to_numpy
-from rocpr_cli.inputs.join.id_numbers import IdNumbers, number_ids
-from rocpr_cli.inputs.rows.view import WholeTable
+from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, texts_of, to_numpy
+from rocpr_cli.inputs.join.sides import Side
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing, plural, quote
 
-_JOINER = "\x1f"
+JOINER = "\x1f"
+_SHOWN = 3
+
+
+class Examples(NamedTuple):
+    """How many ids have some fault, and the first few: each one's row, text and row to blame."""
+
+    ids: int = 0
+    firsts: Sequence[tuple[int, str, int]] = ()
+
+    @classmethod
+    def total(cls, parts: Sequence["Examples"]) -> "Examples":
+        firsts = sorted(one for part in parts for one in part.firsts)
+        return cls(sum(part.ids for part in parts), firsts[:_SHOWN])
+
+    def __str__(self) -> str:
+        listed = listing(quote(text.replace(JOINER, "/")) for _, text, _ in self.firsts)
+        return f"{listed}, ..." if self.ids > _SHOWN else listed
 
 
 class KeyedRows(NamedTuple):
-    """One file's rows, each with its id as one text."""
+    """Some of one file's rows, each with its id as one text."""
 
-    title: str
-    whole: WholeTable
     ids: Arrow
+    numbers: Array
     kept: Array  # by --where
 
-    def examples(self, rows: Array) -> str:
-        shown = texts_of(self.ids.take(from_numpy(rows[:3])))
-        listed = listing(quote(text.replace(_JOINER, "/")) for text in shown)
-        return f"{listed}, ..." if len(rows) > 3 else listed
-
-
-def keyed(title: str, whole: WholeTable, columns: Sequence[str], kept: Array | None) -> KeyedRows:
-    kept = np.ones(whole.rows, bool) if kept is None else kept
-    parts = [whole.text(column) for column in columns]
-    is_blank = kept.copy()
-    for part in parts:
-        is_blank &= to_numpy(pc.binary_length(part), np.int64) == 0
-    if is_blank.any():
-        raise whole.error(int(is_blank.argmax()), f"no id in column {quote(columns[0])}")
-    ids = (
-        parts[0]
-        if len(parts) == 1
-        else pc.binary_join_element_wise(*parts, from_texts([_JOINER])[0])
-    )
-    return KeyedRows(title, whole, ids, kept)
-
-
-def _positions(file: KeyedRows, codes: Array, size: int) -> Array:
-    """The kept row that has each id, or -1. Repeated ids are refused."""
-    rows = file.kept.nonzero()[0]
-    positions = np.full(size, -1, codes.dtype)
-    positions[codes if len(rows) == len(codes) else codes[rows]] = rows
-    if np.count_nonzero(positions >= 0) < len(rows):
-        _, firsts, times = np.unique(codes[rows], return_index=True, return_counts=True)
-        repeated = np.sort(rows[firsts[times > 1]])
-        second = rows[codes[rows] == codes[repeated[0]]][1]
-        raise file.whole.error(
-            int(second),
-            f"{plural(len(repeated), 'id')} on more than one row ({file.examples(repeated)});"
-            " each must be unique: add another --id column, or filter with --where",
+    def examples(self, rows: Array, blamed: Array | None = None) -> Examples:
+        if not len(rows):
+            return Examples()
+        firsts = self.numbers[rows].argsort()[:_SHOWN]
+        texts = texts_of(self.ids.take(from_numpy(rows[firsts])))
+        numbers = (
+            self.numbers[own[firsts]].tolist() for own in (rows, rows if blamed is None else blamed)
         )
-    return positions
+        return Examples(len(rows), list(zip(next(numbers), texts, next(numbers), strict=True)))
+
+
+class Findings(NamedTuple):
+    """What matching the input with one other file has shown."""
+
+    our_repeats: Examples
+    their_repeats: Examples
+    lonely: Examples  # ours, with no partner
+    spare: Examples  # theirs, with no partner
+    unexcused: Examples  # of those, the ids that the input does not have at all
+    kept: int  # of ours
+    lost: int  # of ours, to their --where
+    shared_with_left_out: int  # our rows that --where leaves out, though it keeps their id
+
+    @classmethod
+    def total(cls, parts: Sequence["Findings"]) -> "Findings":
+        columns = zip(*parts, strict=True)
+        return cls._make(
+            Examples.total(c) if isinstance(c[0], Examples) else sum(c) for c in columns
+        )
+
+    @property
+    def does_excuse(self) -> bool:
+        """--where may split the ids (split=test), or pick one full set of them (model=a)."""
+        return not self.shared_with_left_out
+
+    def check(self, ours: Side, theirs: Side, drop_missing: bool) -> None:
+        for side, repeats in ((ours, self.our_repeats), (theirs, self.their_repeats)):
+            if repeats.ids:
+                raise side.origin.error(
+                    repeats.firsts[0][2],
+                    f"{plural(repeats.ids, 'id')} on more than one row ({repeats}); each must be"
+                    " unique: add another --id column, or filter with --where",
+                )
+        spare = self.unexcused if self.does_excuse else self.spare
+        matches_none = self.lonely.ids == self.kept
+        if (self.lonely.ids or spare.ids) and (matches_none or not drop_missing):
+            faults = [
+                f"{plural(examples.ids, 'id')} only in {side.title} ({examples})"
+                for side, examples in ((ours, self.lonely), (theirs, spare))
+                if examples.ids
+            ]
+            remedy = "--drop-missing leaves them out"
+            if matches_none:
+                remedy = "check --id; ids are compared as text, so 7 is not 7.0 or 007"
+            raise InputError(ours.title, f"the ids do not match: {'; '.join(faults)}; {remedy}")
 
 
 class Match(NamedTuple):
-    """How the rows of two files pair up."""
+    """How some rows of two files pair up."""
 
     partner: Array  # for each of our rows, their row, or -1
     kept: Array  # our rows that neither side's --where has left out
     spare: Array  # their rows that have no partner
+    is_excused: Array  # for each of those, whether we have its id on a row that is left out
 
 
-def _is_one_to_one(numbers: IdNumbers) -> bool:
-    """Whether our numbers are each of their rows once, and so are our rows' partners."""
-    is_ours = np.zeros(numbers.bound, bool)
-    is_ours[numbers.ours] = True
-    rows = len(numbers.theirs)
-    return len(numbers.ours) == rows and bool(is_ours[:rows].all())
-
-
-def match(ours: KeyedRows, theirs: KeyedRows, drop_missing: bool) -> Match:
-    numbers = number_ids(ours.ids, theirs.ids, ours.whole.threads)
-    our_codes, their_codes, size = numbers
-    if ours.kept.all() and theirs.kept.all() and _is_one_to_one(numbers):
-        return Match(our_codes, ours.kept, np.empty(0, np.int64))
-    our_rows = _positions(ours, our_codes, size)
-    their_rows = _positions(theirs, their_codes, size)
-    partner = their_rows[our_codes]
-    kept = ours.kept
-    is_answered = our_rows >= 0
+def match(ours: KeyedRows, theirs: KeyedRows) -> tuple[Match, Findings]:
+    our_codes, their_codes, size = _codes(ours.ids, theirs.ids)
+    our_rows, our_repeats = _positions(ours, our_codes, size)
+    their_rows, their_repeats = _positions(theirs, their_codes, size)
+    partner, kept = their_rows.take(our_codes), ours.kept
     if not theirs.kept.all():
         is_known = np.zeros(size, bool)
         is_known[their_codes] = True
         kept = kept & ((partner >= 0) | ~is_known[our_codes])
-    # --where may split the ids (split=test), or pick one full set of them (model=a).
     left_out = our_codes[~ours.kept]
-    if not is_answered[left_out].any():
-        is_answered[left_out] = True
-    lonely = (kept & (partner < 0)).nonzero()[0]
-    spare = (theirs.kept & ~is_answered[their_codes]).nonzero()[0]
-    if (len(lonely) or len(spare)) and (not drop_missing or len(lonely) == np.count_nonzero(kept)):
-        faults = [
-            f"{plural(len(rows), 'id')} only in {file.title} ({file.examples(rows)})"
-            for file, rows in ((ours, lonely), (theirs, spare))
-            if len(rows)
-        ]
-        remedy = (
-            "check --id; ids are compared as text, so 7 is not 7.0 or 007"
-            if len(lonely) == np.count_nonzero(kept)
-            else "--drop-missing leaves them out"
-        )
-        raise InputError(ours.title, f"the ids do not match: {'; '.join(faults)}; {remedy}")
-    return Match(partner, kept, spare)
+    is_left_out = np.zeros(size, bool)
+    is_left_out[left_out] = True
+    spare = (theirs.kept & (our_rows.take(their_codes) < 0)).nonzero()[0]
+    is_excused = is_left_out[their_codes[spare]]
+    findings = Findings(
+        our_repeats,
+        their_repeats,
+        ours.examples((kept & (partner < 0)).nonzero()[0]),
+        theirs.examples(spare),
+        theirs.examples(spare[~is_excused]),
+        int(np.count_nonzero(kept)),
+        int(np.count_nonzero(ours.kept & ~kept)),
+        int(np.count_nonzero(our_rows[left_out] >= 0)),
+    )
+    return Match(partner, kept, spare, is_excused), findings
+
+
+def _codes(ours: Arrow, theirs: Arrow) -> tuple[Array, Array, int]:
+    """A number for each id, the same in both; and how many there are."""
+    encoded = pa.chunked_array([*theirs.chunks, *ours.chunks], pa.string()).dictionary_encode()
+    codes = np.concatenate(
+        [np.empty(0, np.int32), *(to_numpy(c.indices, np.int32) for c in encoded.chunks)]
+    )
+    return codes[len(theirs) :], codes[: len(theirs)], int(codes.max(initial=-1)) + 1
+
+
+def _positions(file: KeyedRows, codes: Array, size: int) -> tuple[Array, Examples]:
+    """A kept row that has each id, or -1; and the ids that several have."""
+    rows = file.kept.nonzero()[0]
+    positions = np.full(size, -1, np.int32)
+    positions[codes if len(rows) == len(codes) else codes[rows]] = rows
+    if np.count_nonzero(positions >= 0) == len(rows):
+        return positions, Examples()
+    rows = rows[np.lexsort((file.numbers[rows], codes[rows]))]
+    _, firsts, times = np.unique(codes[rows], return_index=True, return_counts=True)
+    return positions, file.examples(rows[firsts[times > 1]], rows[firsts[times > 1] + 1])

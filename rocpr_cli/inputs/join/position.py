@@ -1,5 +1,6 @@
 """Pairing predictions with a truth file's labels row by row, as a stream, and checking that."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -58,6 +59,11 @@ class PositionPairer:
             pass
         if self._rows[DATA] != self._rows[TRUTH]:
             raise self._other_count()
+
+    def check_all(self) -> list[Diagnostic]:
+        """For when the rows are paired by other means."""
+        deque(self.views(), maxlen=0)
+        return list(self.warnings())
 
     def _blocks(self, file_role: str) -> Iterator[tuple[Block, int]]:
         def load(chunk: Chunk) -> tuple[Block, int]:

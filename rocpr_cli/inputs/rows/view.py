@@ -15,7 +15,6 @@ from rocpr_cli.inputs.tables.block import Block
 from rocpr_cli.request.conditions import COMPARE, Comparison
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import quote
-from rocpr_cli.support.threads import ordered_map
 
 ABSENT = "\0"  # the text of a cell whose row has no match in that file
 
@@ -26,11 +25,10 @@ def both(mask: Array, other: Array | None) -> Array:
 
 
 class WholeTable:
-    """All the blocks of a table, read as one. Conversions are kept, since a batch repeats them."""
+    """Some blocks of a table, read as one. Conversions are kept, since tasks may share them."""
 
-    def __init__(self, blocks: Sequence[Block], threads: int = 1) -> None:
+    def __init__(self, blocks: Sequence[Block]) -> None:
         self.blocks = blocks
-        self.threads = threads
         self._starts = [0, *accumulate(block.rows for block in blocks)]
         self.rows = self._starts[-1]
         self._coded: dict[str, Coded] = {}
@@ -72,7 +70,7 @@ class WholeTable:
         return all(block.is_boolean(column) for block in self.blocks)
 
     def text(self, column: str, as_days: bool = False) -> Arrow:
-        parts = ordered_map(lambda block: block.text(column, as_days), self.blocks, self.threads)
+        parts = (block.text(column, as_days) for block in self.blocks)
         return pa.concat_arrays([from_texts([]), *parts])
 
     def _find(self, row: int) -> tuple[Block, int]:

@@ -114,9 +114,11 @@ class ParquetTable(ArrowFileTable):
                 part = copy(self)
                 part.first_row = row
                 part.row_groups = []
+                part.size = 0
                 part.threads = 1  # Dask manages a worker's threads
                 parts.append(part)
             parts[-1].row_groups = [*(parts[-1].row_groups or ()), group]
+            parts[-1].size = row + rows - parts[-1].first_row
             row += rows
         return parts
 

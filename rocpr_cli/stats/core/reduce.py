@@ -49,8 +49,6 @@ def reduce_band(reducers: Reducers, band: Band) -> BandParts:
 def finish_all(reducers: Reducers, by_band: Iterable[BandParts], totals: Totals) -> list[Any]:
     """Each reducer's column over all slices. A slice with no rows is undefined."""
     found = concatenate(list(by_band))
-    if (found.slices[1:] < found.slices[:-1]).any():  # Dask's partitions go by key, not slice
-        found = take(found, found.slices.argsort(kind="stable"))
     by_slice = Segments.of_equal_values(found.slices)
     filled = found.slices[by_slice.firsts]
     count = len(totals.pos.rows)

@@ -1,16 +1,16 @@
 """Rows kept side by side, for what a sweep cannot do: pairing, clusters and resampling."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from rocpr_cli.stats.core.band import Band
-from rocpr_cli.stats.core.banding import NEGATIVES_PER_STEP, SortedRows, split_into_bands
+from rocpr_cli.stats.core.banding import SortedRows
 from rocpr_cli.stats.core.columns import take
 from rocpr_cli.stats.core.segments import Array, Number
-from rocpr_cli.stats.core.sorting import gather, slice_starts, sort_keys
+from rocpr_cli.stats.core.sorting import slice_starts, sort_keys
 from rocpr_cli.stats.core.sums import ClassRows, ClassSums, Totals, WeightSums
 
 
@@ -24,6 +24,7 @@ class Rows(NamedTuple):
     counts: Array | None = None
     slices: Array | None = None
     clusters: Array | None = None
+    values: Array | None = None  # rows × series, for the measures of a whole model
 
     def keys_of(self, is_baseline: bool) -> Array:
         keys = self.baseline if is_baseline else self.keys
@@ -40,33 +41,71 @@ class Ranked(NamedTuple):
     def as_band(self, totals: Totals) -> Band:
         return self.rows.as_band(_nothing_above(totals), totals)
 
-    def bands(self, totals: Totals) -> Iterator[Band]:
-        return split_into_bands(self.rows, _nothing_above(totals), totals, NEGATIVES_PER_STEP)
-
 
 def _nothing_above(totals: Totals) -> ClassSums:
     nothing = WeightSums.zeros(len(totals.pos.rows))
     return nothing, nothing
 
 
-def rank(rows: Rows, is_baseline: bool, count: int = 1, threads: int = 1) -> Ranked:
-    """`count` is the number of slices."""
+def rank(rows: Rows, is_baseline: bool) -> Ranked:
+    """As one slice."""
     classes, starts, orders = [], [], []
     for is_member in (rows.positive, ~rows.positive):
-        slices = None if rows.slices is None else rows.slices[is_member]
-        order, keys = sort_keys(rows.keys_of(is_baseline)[is_member], slices, threads)
-        orders.append(gather(is_member.nonzero()[0], order, threads))
+        order, keys = sort_keys(rows.keys_of(is_baseline)[is_member])
+        orders.append(is_member.nonzero()[0][order])
         classes.append(ClassRows.of(keys, *take((rows.counts, rows.weights), orders[-1])))
-        starts.append(np.array([0, len(keys)]) if slices is None else slice_starts(slices, count))
+        starts.append(np.array([0, len(keys)]))
     return Ranked(SortedRows((classes[0], classes[1]), (starts[0], starts[1])), orders)
+
+
+class Pairs(NamedTuple):
+    """A number for each row's cluster, counted apart in each slice; and what each stands for."""
+
+    codes: Array
+    slices: Array
+    clusters: Array
+
+    @classmethod
+    def of(cls, slices: Array | None, clusters: Array) -> "Pairs":
+        count = int(clusters.max(initial=-1)) + 1
+        if slices is None:
+            return cls(clusters, np.zeros(count, np.intp), np.arange(count))
+        pairs, codes = np.unique(slices.astype(np.int64) * count + clusters, return_inverse=True)
+        return cls(codes.astype(np.int32), *np.divmod(pairs, max(count, 1)))
+
+
+class ClusterSums(NamedTuple):
+    """Columns summed over each cluster within each of `size` slices."""
+
+    sums: Array  # columns × entries
+    slices: Array
+    clusters: Array
+    size: int
+
+    def total(self, values: Array | None = None) -> Array:
+        """Each slice's sum of a value for each entry; by default, its number of clusters."""
+        if self.size == 1:
+            return np.full(1, len(self.slices) if values is None else values.sum(), np.float64)
+        return np.bincount(self.slices, values, self.size).astype(np.float64, copy=False)
+
+    def plus(self, other: "ClusterSums") -> "ClusterSums":
+        slices, clusters = (
+            np.append(self.slices, other.slices),
+            np.append(self.clusters, other.clusters),
+        )
+        pairs = Pairs.of(slices, clusters)
+        columns = np.concatenate((self.sums, other.sums), axis=1)
+        sums = np.array([np.bincount(pairs.codes, column) for column in columns])
+        return ClusterSums(sums, pairs.slices, pairs.clusters, self.size)
 
 
 class SlicedRows:
     """Rows with sums over each slice, and over each cluster within a slice."""
 
-    def __init__(self, rows: Rows, count: int) -> None:
+    def __init__(self, rows: Rows, count: int, pairs: Pairs | None = None) -> None:
         self.rows = rows
         self.count = count
+        self._pairs = pairs
 
     def by_slice(self, values: Array) -> Array:
         if self.rows.slices is None:
@@ -77,15 +116,21 @@ class SlicedRows:
         return sums
 
     def by_class_and_slice(self, values: Array) -> tuple[Array, Array]:
-        sums = np.bincount(self._class_and_slice, values, 2 * self.count)
-        return sums[1::2], sums[::2]
-
-    @cached_property
-    def _class_and_slice(self) -> Array:
         codes = self.rows.positive.astype(np.intp)
         if self.rows.slices is not None:
             codes += 2 * self.rows.slices
-        return codes
+        sums = np.bincount(codes, values, 2 * self.count)
+        return sums[1::2], sums[::2]
+
+    def confusion(self, keys: Array, is_baseline: bool = False) -> dict[str, Array]:
+        """Which rows are in each cell of the matrix, given each slice's threshold."""
+        positive, flagged = self.rows.positive, self.rows.keys_of(is_baseline) <= self.per_row(keys)
+        return {
+            "tp": positive & flagged,
+            "fp": ~positive & flagged,
+            "fn": positive & ~flagged,
+            "tn": ~positive & ~flagged,
+        }
 
     def per_row(self, by_slice: Array, rows: Array | slice = slice(None)) -> Number:
         return by_slice if self.rows.slices is None else by_slice.take(self.rows.slices[rows])
@@ -100,33 +145,16 @@ class SlicedRows:
         values = self.times_mass(values)
         return values if self.rows.weights is None else values * self.rows.weights
 
-    @cached_property
-    def _clusters(self) -> tuple[Array, Array, Array]:
-        """Each row's cluster, counted apart in each slice; and the slice and cluster of each."""
-        clusters, slices = self.rows.clusters, self.rows.slices
-        assert clusters is not None
-        count = int(clusters.max()) + 1
-        if slices is None:
-            return clusters, np.zeros(count, np.intp), np.arange(count)
-        pairs, codes = np.unique(slices.astype(np.int64) * count + clusters, return_inverse=True)
-        return codes, pairs // count, pairs % count
-
     @property
-    def cluster_places(self) -> tuple[Array, Array]:
-        """For each entry of `by_cluster`, its slice and its cluster."""
-        return self._clusters[1:]
+    def pairs(self) -> Pairs:
+        assert self.rows.clusters is not None
+        return self._pairs or Pairs.of(self.rows.slices, self.rows.clusters)
 
-    def by_cluster(self, values: Array) -> Array:
-        return np.bincount(self._clusters[0], self.times_mass(values))
-
-    def over_clusters(self, values: Array | None = None) -> Array:
-        """Each slice's sum of a value for each cluster; by default, its number of clusters."""
-        return np.bincount(self._clusters[1], values, self.count)
-
-    @cached_property
-    def cluster_masses(self) -> list[Array]:
-        """By class, each cluster's weight."""
-        return [self.by_cluster(side) for side in (self.rows.positive, ~self.rows.positive)]
+    def by_cluster(self, columns: Sequence[Array]) -> ClusterSums:
+        codes, slices, clusters = self.pairs
+        codes = codes.astype(np.intp)
+        sums = [np.bincount(codes, self.times_mass(column), len(slices)) for column in columns]
+        return ClusterSums(np.array(sums, np.float64), slices, clusters, self.count)
 
     @cached_property
     def _by_slice(self) -> tuple[Array, Array]:

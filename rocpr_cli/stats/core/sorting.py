@@ -117,9 +117,13 @@ def sort_rows(rows: ClassRows, slices: Array | None = None, threads: int = 1) ->
     if slices is None and rows.counts is None and rows.mass is None:
         sort_values(rows.keys, threads)
         return rows
+    return argsort_rows(rows, slices, threads)[1]
+
+
+def argsort_rows(rows: ClassRows, slices: Array | None, threads: int) -> tuple[Array, ClassRows]:
     order, keys = sort_keys(rows.keys, slices, threads)
     others = (None if column is None else gather(column, order, threads) for column in rows[1:])
-    return ClassRows(keys, *others)
+    return order, ClassRows(keys, *others)
 
 
 def join_rows(parts: Sequence[ClassRows]) -> ClassRows:

@@ -10,6 +10,7 @@ import numpy as np
 
 from rocpr_cli.stats.core.band import Band
 from rocpr_cli.stats.core.reduce import Reducer
+from rocpr_cli.stats.core.row_set import RowSet, RowValues
 from rocpr_cli.stats.core.rows import SlicedRows
 from rocpr_cli.stats.core.segments import Array, Number, Segments
 from rocpr_cli.stats.core.sums import MASS, NEGATIVE, POSITIVE, SQUARE, Totals
@@ -49,19 +50,29 @@ class EffectVariance(Reducer[Array, Array]):
 
 
 def row_effects(
-    measure: CalibrationMeasure[Any], fit: Fit[Any], rows: SlicedRows, keys: Array, totals: Totals
-) -> Array:
+    measure: CalibrationMeasure[Any], fit: Fit[Any], rows: RowSet, is_baseline: bool, totals: Totals
+) -> RowValues:
     """The influence of a unit of each row's weight on its slice's estimate."""
-    effects, slices = np.empty(len(keys)), np.arange(rows.count)
-    for side, is_member in enumerate((rows.rows.positive, ~rows.rows.positive)):
-        members = is_member.nonzero()[0]
-        own = measure.effects(fit, rows.per_row(slices, members), keys[members], side)
-        effects[members] = own if side == POSITIVE else own * totals.factor
-    if totals.rescaled:
-        pos, neg = rows.by_class_and_slice(rows.times_mass(effects))
-        means = rows.per_row(pos / totals.pos.mass), rows.per_row(neg / totals.neg.mass)
-        effects -= np.where(rows.rows.positive, *means)
-    return effects
+    factor = totals.factor
+
+    def effects(part: SlicedRows) -> Array:
+        keys, slices = part.rows.keys_of(is_baseline), np.arange(part.count)
+        found = np.empty(len(keys))
+        for side, is_member in enumerate((part.rows.positive, ~part.rows.positive)):
+            members = is_member.nonzero()[0]
+            own = measure.effects(fit, part.per_row(slices, members), keys[members], side)
+            found[members] = own if side == POSITIVE else own * factor
+        return found
+
+    if not totals.rescaled:
+        return RowValues(effects)
+    sums = rows.add_up(
+        RowValues(lambda part: part.by_class_and_slice(part.times_mass(effects(part))))
+    )
+    means = sums / (totals.pos.mass, totals.neg.mass)
+    return RowValues(
+        lambda part: effects(part) - np.where(part.rows.positive, *map(part.per_row, means))
+    )
 
 
 def ratio_interval(fit: Fit[Array], variance: Array, z: Number, totals: Totals) -> Interval:

@@ -3,10 +3,12 @@
 The variance is the usual linearised one of a ratio: each row's weighted deviation, squared.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from rocpr_cli.stats.core.row_set import RowSet, RowValues
 from rocpr_cli.stats.core.rows import SlicedRows
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sums import WeightSums
@@ -48,7 +50,15 @@ class Means(NamedTuple):
         deviations = self.squares - self.mean * (2 * self.by_square - self.mean * square)
         return np.where(rows > 1, np.maximum(deviations, 0) / mass**2 * rows / (rows - 1), np.nan)
 
-    def clustered_variance(self, values: Array, rows: SlicedRows) -> Array:
-        mass = rows.per_row(self.among.mass)
-        deviations = (own - rows.per_row(mean) for own, mean in zip(values, self.mean, strict=True))
-        return np.stack([pooled_variance(deviation / mass, rows) for deviation in deviations])
+    def clustered_variance(self, rows: RowSet) -> Array:
+        """The rows hold their values."""
+        mean, mass = self.mean, self.among.mass
+
+        def effects(series: int, part: SlicedRows) -> Array:
+            assert part.rows.values is not None
+            deviations = part.rows.values[:, series] - part.per_row(mean[series])
+            shares: Array = deviations / part.per_row(mass)
+            return shares
+
+        by_series = (RowValues(partial(effects, series)) for series in range(len(mean)))
+        return np.stack([pooled_variance(own, rows) for own in by_series])

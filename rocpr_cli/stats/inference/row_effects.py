@@ -1,4 +1,7 @@
-"""A sweep that gives each row's influence back to it, for paired tests, clusters and averages."""
+"""Giving each row its influence, for paired tests, clusters and averages.
+
+A sweep finds each band's values. Once all bands are known, the values are centred and scaled.
+"""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -8,77 +11,56 @@ import numpy as np
 
 from rocpr_cli.stats.core.band import Band
 from rocpr_cli.stats.core.columns import concatenate, take
-from rocpr_cli.stats.core.rows import Ranked
 from rocpr_cli.stats.core.segments import Array, Segments
 from rocpr_cli.stats.core.sums import Totals
-from rocpr_cli.stats.inference.influence import Effects, Influence, Stretches, carried_back
-from rocpr_cli.support.threads import ordered_map
+from rocpr_cli.stats.inference.influence import Influence, Placement, carried_back
 
 
-class _Swept(NamedTuple):
-    """What one band gives for one measure."""
+class BandSummary(NamedTuple):
+    """What the other bands need to know of one, for one measure. All is by segment."""
 
+    slices: Array
     estimate: Any
-    effects: Effects
+    cross: Array
+    carries: tuple[Array, ...]  # by class
 
 
-def row_effects(
-    influences: Sequence[Influence], ranked: Ranked, totals: Totals, threads: int
-) -> list[Array]:
-    """For each measure, the influence of a unit of each row's weight on its slice's estimate."""
+class BandValues(NamedTuple):
+    """One class's entries in stretches of equal value, and where each segment's stretches start."""
 
-    def sweep(band: Band) -> tuple[Array, list[_Swept]]:
-        with np.errstate(all="ignore"):
-            return band.slices, [
-                _Swept(one.measure.of(band), one.effects(band)) for one in influences
-            ]
+    values: Array
+    ends: Array
+    starts: Array
 
-    by_band = list(ordered_map(sweep, ranked.bands(totals), threads))
-    slices = concatenate([slices for slices, _ in by_band])
-    return [
-        _place(influence, [found[index] for _, found in by_band], slices, ranked, totals, threads)
-        for index, influence in enumerate(influences)
-    ]
+    def placed(self, placement: Placement) -> Array:
+        """The influence of a unit of each entry's weight."""
+        spread = Segments(self.starts).spread
+        values: Array = (self.values - spread(placement.centre)) * spread(placement.scale)
+        return values.repeat(self.ends - np.concatenate(([0], self.ends[:-1])))
 
 
-def _place(
-    influence: Influence,
-    bands: list[_Swept],
-    slices: Array,
-    ranked: Ranked,
-    totals: Totals,
-    threads: int,
-) -> Array:
-    """Centres and scales every band's values, now that their slices are whole."""
-    by_slice = Segments.of_equal_values(slices)
+def sweep_band(influence: Influence, band: Band) -> tuple[BandSummary, list[BandValues]]:
+    with np.errstate(all="ignore"):
+        classes, cross = influence.effects(band)
+        carries = tuple(one.carry for one in classes)
+        summary = BandSummary(band.slices, influence.measure.of(band), cross, carries)
+    return summary, [BandValues(one.values, one.ends, one.segments.starts) for one in classes]
+
+
+def placements(
+    influence: Influence, bands: Sequence[BandSummary], totals: Totals
+) -> list[list[Placement]]:
+    """By band and then class, given every band in order."""
+    whole = concatenate(bands)
+    by_slice = Segments.of_equal_values(whole.slices)
     if by_slice.count < len(totals.pos.rows):
-        totals = take(totals, slices[by_slice.firsts])
-    estimate = influence.measure.finish(concatenate([b.estimate for b in bands]), by_slice, totals)
-    cross = by_slice.sum(concatenate([band.effects.cross for band in bands]))
-    effects = np.empty(sum(map(len, ranked.orders)))
-
-    def write(job: tuple[Stretches, Array, Array, Array]) -> None:
-        (values, ends, segments, _), centre, scale, rows = job
-        with np.errstate(all="ignore"):
-            values = (values - segments.spread(centre)) * segments.spread(scale)
-        effects[rows] = values.repeat(ends - np.concatenate(([0], ends[:-1])))
-
-    for side, (centre, scale) in enumerate(influence.placements(estimate, cross, totals)):
-        stretches = [band.effects.classes[side] for band in bands]
-        carry = concatenate([one.carry for one in stretches])
+        totals = take(totals, whole.slices[by_slice.firsts])
+    estimate = influence.measure.finish(whole.estimate, by_slice, totals)
+    by_class = []
+    found = influence.placements(estimate, by_slice.sum(whole.cross), totals)
+    for (centre, scale), carry in zip(found, whole.carries, strict=True):
         centre = centre.take(by_slice.owners) - carried_back(carry, by_slice)
-        parts = [one.segments.count for one in stretches]
-        jobs = zip(
-            stretches,
-            _split(centre, parts),
-            _split(scale.take(by_slice.owners), parts),
-            _split(ranked.orders[side], [one.ends[-1] for one in stretches]),
-            strict=True,
-        )
-        list(ordered_map(write, jobs, threads))
-    return effects
-
-
-def _split(values: Array, lengths: Sequence[int]) -> list[Array]:
-    ends = accumulate(lengths)
-    return [values[end - length : end] for length, end in zip(lengths, ends, strict=True)]
+        by_class.append((centre, scale.take(by_slice.owners)))
+    ends = accumulate(len(band.slices) for band in bands)
+    spans = (slice(end - len(band.slices), end) for band, end in zip(bands, ends, strict=True))
+    return [[Placement(centre[at], scale[at]) for centre, scale in by_class] for at in spans]

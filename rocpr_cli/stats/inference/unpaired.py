@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocpr_cli.stats.core.rows import SlicedRows
+from rocpr_cli.stats.core.row_set import RowSet, RowValues
+from rocpr_cli.stats.core.rows import ClusterSums
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.inference.intervals import Difference, normal_difference, two_sided_p
 from rocpr_cli.stats.inference.wilson import normal_quantile
@@ -91,17 +92,20 @@ def mean_of_others(slices: Estimate, rows: Array, smaller_class: Array) -> Estim
     )
 
 
-def dependence(effects: Array, rows: SlicedRows, weights: Array, is_rest: bool) -> Dependence:
+def dependence(effects: RowValues, rows: RowSet, weights: Array, is_rest: bool) -> Dependence:
     """From each row's effect on its own slice's estimate, added up by cluster.
 
     The baseline is the sum of slices by these `weights`: one slice, or all but the one compared.
     """
-    own = np.nan_to_num(rows.by_cluster(effects))  # for each cluster within a slice
-    slices, clusters = rows.cluster_places
-    on_all = np.bincount(clusters, own * weights[slices])
-    squares = rows.over_clusters(own**2)
-    covariance = rows.over_clusters(own * on_all[clusters])
-    variance = on_all @ on_all
+
+    def terms(clusters: ClusterSums) -> tuple[Array, Array, Array]:
+        own = np.nan_to_num(clusters.sums[0])  # for each cluster within a slice
+        on_all = np.bincount(clusters.clusters, own * weights[clusters.slices])
+        variance = np.full(clusters.size, on_all @ on_all)
+        return clusters.total(own**2), clusters.total(own * on_all[clusters.clusters]), variance
+
+    columns = RowValues.of(lambda _, own: [own], effects)
+    squares, covariance, variance = rows.over_clusters(columns, terms)
     inflation: Number = 1.0
     if is_rest:
         variance = variance - 2 * weights * covariance + weights**2 * squares

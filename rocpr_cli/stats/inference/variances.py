@@ -3,98 +3,131 @@
 With G clusters the sum of squares is scaled by G / (G - 1), as in ssc of the R package fixest.
 """
 
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import NamedTuple
+
 import numpy as np
 
-from rocpr_cli.request.measures import MEASURES
-from rocpr_cli.stats.core.rows import SlicedRows
+from rocpr_cli.request.measures import MEASURES, Rate
+from rocpr_cli.stats.core.row_set import RowSet, RowValues
+from rocpr_cli.stats.core.rows import ClusterSums, SlicedRows
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sums import Totals
 from rocpr_cli.stats.inference.influence import Influence
 from rocpr_cli.stats.inference.intervals import quantile
 from rocpr_cli.stats.inference.wilson import DesignEffects, normal_quantile
 
+# For each of some rates, which of a part's rows are its hits and which its misses.
+Outcomes = Callable[[SlicedRows], Sequence[tuple[Array, Array]]]
 
-def pooled_variance(effects: Array, rows: SlicedRows) -> Array:
+
+def pooled_variance(effects: RowValues, rows: RowSet) -> Array:
     """The variance that these effects imply, with no regard to class."""
-    if rows.rows.clusters is None:
-        return rows.by_slice(rows.times_square(np.square(effects)))
-    squares = rows.over_clusters(np.square(rows.by_cluster(effects)))
-    count = rows.over_clusters()
+    if not rows.is_clustered:
+        return rows.add_up(
+            RowValues.of(lambda part, own: part.by_slice(part.times_square(own * own)), effects)
+        )
+    squares, count = rows.over_clusters(
+        RowValues.of(lambda _, own: [own], effects),
+        lambda clusters: (clusters.total(clusters.sums[0] ** 2), clusters.total()),
+    )
     return np.where(count > 1, squares * count / (count - 1), np.nan)
 
 
-def variance_of(effects: Array, rows: SlicedRows, influence: Influence, totals: Totals) -> Array:
-    """Likewise for one class against another: of one model's effects, or the differences of two."""
-    if rows.rows.clusters is not None:
-        return np.where(
-            np.minimum(*count_clusters(rows)) > 1, pooled_variance(effects, rows), np.nan
+def variance_by_class(
+    effects: RowValues, rows: RowSet, influence: Influence, totals: Totals
+) -> Array:
+    """Likewise for independent rows of one class against another."""
+    pos, neg = rows.add_up(
+        RowValues.of(
+            lambda part, own: part.by_class_and_slice(part.times_square(own * own)), effects
         )
-    squares = rows.times_square(np.square(effects))
-    pos, neg = rows.by_class_and_slice(squares)
+    )
     variance = pos * influence.correction(totals.pos.rows)
     variance += neg * influence.correction(totals.neg.rows)
     return np.where(np.minimum(totals.pos.rows, totals.neg.rows) > 1, variance, np.nan)
 
 
-def count_clusters(rows: SlicedRows) -> list[Array]:
-    """How many clusters hold positives, and how many negatives."""
-    return [rows.over_clusters(mass > 0) for mass in rows.cluster_masses]
+class ClassClusters(NamedTuple):
+    """By class, how many clusters hold its rows, and how many equal ones they are worth."""
+
+    counts: Array
+    effective: Array
 
 
-def effective_clusters(rows: SlicedRows) -> list[Array]:
-    """By class, how many equal clusters the rows are worth: Kish's formula over clusters."""
-    return [
-        rows.over_clusters(mass) ** 2 / np.maximum(rows.over_clusters(mass**2), 1e-300)
-        for mass in rows.cluster_masses
-    ]
+def class_clusters(rows: RowSet) -> ClassClusters:
+    def terms(clusters: ClusterSums) -> list[list[Array]]:
+        powers = clusters.sums > 0, clusters.sums, clusters.sums**2
+        return [list(map(clusters.total, by_class)) for by_class in powers]
+
+    classes = RowValues(lambda part: (part.rows.positive, ~part.rows.positive))
+    counts, mass, square = rows.over_clusters(classes, terms)
+    return ClassClusters(counts, mass**2 / np.maximum(square, 1e-300))  # Kish's formula
 
 
 def design_effects(
-    rows: SlicedRows, flagged: Array, measure: str, confidence: float
+    rows: RowSet, keys: Array, is_baseline: bool, measure: str, confidence: float
 ) -> DesignEffects:
-    """How much clusters inflate the variance of the rates at a threshold."""
-    positive = rows.rows.positive
-    cells = {
-        "tp": positive & flagged,
-        "fp": ~positive & flagged,
-        "fn": positive & ~flagged,
-        "tn": ~positive & ~flagged,
-    }
-    pos = design_effect(rows, cells["tp"], cells["fn"], confidence)
-    neg = design_effect(rows, cells["fp"], cells["tn"], confidence)
-    if (rate := MEASURES[measure].rate) is None:
-        return DesignEffects(pos, neg)
-    hits = np.logical_or.reduce([cells[cell] for cell in rate.hits])
-    misses = np.logical_or.reduce([cells[cell] for cell in rate.misses])
-    return DesignEffects(pos, neg, design_effect(rows, hits, misses, confidence))
+    """How much clusters inflate the variance of the rates at each slice's threshold."""
+    rates = [Rate(("tp",), ("fn",)), Rate(("fp",), ("tn",))]
+    if (rate := MEASURES[measure].rate) is not None:
+        rates.append(rate)
+
+    def outcomes(part: SlicedRows) -> list[tuple[Array, Array]]:
+        cells = part.confusion(keys, is_baseline)
+
+        def among(names: tuple[str, ...]) -> Array:
+            return reduce(np.logical_or, [cells[name] for name in names])
+
+        return [(among(rate.hits), among(rate.misses)) for rate in rates]
+
+    return DesignEffects(*rate_design_effects(rows, outcomes, confidence))
 
 
-def design_effect(rows: SlicedRows, hits: Array, misses: Array, confidence: float | None) -> Array:
-    """The variance of a rate by the jackknife over clusters, against that of independent rows.
+def rate_design_effects(rows: RowSet, outcomes: Outcomes, confidence: float | None) -> Array:
+    """The variance of each rate by the jackknife over clusters, against that of independent rows.
 
     Given a level, it also holds the square of Student's t over the normal quantile, as in Korn and
     Graubard's (1998) effective sample size. At the worst, a cluster is worth one row.
     """
-    slices, _ = rows.cluster_places
-    own_hits, own_mass = rows.by_cluster(hits), rows.by_cluster(hits | misses)
-    mass, hit_mass = rows.over_clusters(own_mass), rows.over_clusters(own_hits)
-    hit_square, miss_square = (rows.by_slice(rows.times_square(one)) for one in (hits, misses))
-    rate, count = hit_mass / mass, rows.over_clusters(own_mass > 0)
-    without_each = (own_hits - rate[slices] * own_mass) / (mass[slices] - own_mass)
-    jackknife = rows.over_clusters(without_each**2) * (count - 1) / count
-    independent = ((1 - rate) ** 2 * hit_square + rate**2 * miss_square) / mass**2
-    effect = np.maximum(jackknife / independent, 1)
-    cluster_square = rows.over_clusters(own_mass**2)
+
+    def masks(part: SlicedRows) -> list[Array]:
+        return [mask for pair in outcomes(part) for mask in pair]
+
+    def row_sums(part: SlicedRows) -> list[list[Array]]:
+        own = masks(part)
+        return [
+            [part.by_slice(t(one)) for one in own] for t in (part.times_mass, part.times_square)
+        ]
+
+    masses, squares = rows.add_up(RowValues(row_sums))
+    mass = masses[::2] + masses[1::2]
+    rate = masses[::2] / mass
+
+    def cluster_sums(clusters: ClusterSums) -> list[list[Array]]:
+        hits, misses = clusters.sums[::2], clusters.sums[1::2]
+        own = hits + misses
+        without = (hits - rate[:, clusters.slices] * own) / (mass[:, clusters.slices] - own)
+        return [
+            list(map(clusters.total, by_rate))
+            for by_rate in (without**2, own > 0, own**2, hits**2, misses**2)
+        ]
+
+    jackknife, count, cluster_square, *by_outcome = rows.over_clusters(
+        RowValues(masks), cluster_sums
+    )
+    independent = ((1 - rate) ** 2 * squares[::2] + rate**2 * squares[1::2]) / mass**2
+    effect = np.maximum(jackknife * (count - 1) / count / independent, 1)
     if confidence is not None:
         # The variance rests on the clusters that hold the rarer outcome.
-        spread_over = (
-            rows.over_clusters(own) ** 2 / rows.over_clusters(own**2)
-            for own in (own_hits, own_mass - own_hits)
+        spread_over = np.minimum(
+            masses[::2] ** 2 / by_outcome[0], masses[1::2] ** 2 / by_outcome[1]
         )
-        freedom = np.fmax(np.minimum(*spread_over) - 1, 1)
-        effect *= (quantile(confidence, freedom) / normal_quantile(confidence)) ** 2
+        t = quantile(confidence, np.fmax(spread_over - 1, 1).ravel()).reshape(effect.shape)
+        effect *= (t / normal_quantile(confidence)) ** 2
     # With one outcome or one cluster there is nothing to measure.
-    is_measured = (hit_square > 0) & (miss_square > 0) & (count > 1)
-    worst = cluster_square / (hit_square + miss_square)
+    is_measured = (squares[::2] > 0) & (squares[1::2] > 0) & (count > 1)
+    worst = cluster_square / (squares[::2] + squares[1::2])
     capped: Array = np.fmax(np.where(is_measured, np.fmin(effect, worst), worst), 1)
     return capped

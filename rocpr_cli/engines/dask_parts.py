@@ -1,0 +1,142 @@
+"""Parts on a Dask cluster. Workers hold them, and Dask's shuffle exchanges their pieces."""
+
+import pickle
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from rocpr_cli.engines.dask_client import worker_count
+from rocpr_cli.support.parts import Dealt, Found, Item, Parts, size_of
+
+_AHEAD = 8  # results that are asked for at once, for each of the workers' threads
+
+
+class _Sized:
+    """A part as Dask holds it. Dask spills by `sys.getsizeof`, which knows nothing of arrays."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __sizeof__(self) -> int:
+        return size_of(self.value)
+
+
+class _Task:
+    """An opaque call, so that Dask does not search its small arguments for futures."""
+
+    def __init__(self, work: Callable[..., Any], small: dict[int, Any], keeps: bool) -> None:
+        self.work = work
+        self.small = small
+        self.keeps = keeps
+
+    def __call__(self, *held: _Sized) -> Any:
+        arguments = [part.value for part in held]
+        for position, value in self.small.items():
+            arguments.insert(position, value)
+        with np.errstate(all="ignore"):
+            found = self.work(*arguments)
+        return _Sized(found) if self.keeps else found
+
+
+class DaskParts(Parts[Item]):
+    """Futures. Dask works a lost one out again from those that it came from."""
+
+    def __init__(self, client: Any, futures: list[Any]) -> None:
+        self.client = client
+        self.futures = futures
+
+    @classmethod
+    def of(
+        cls, client: Any, name: str, work: Callable[..., Item], items: Sequence[Any]
+    ) -> "DaskParts[Item]":
+        tasks = (_Task(work, {0: item}, keeps=True) for item in items)
+        return cls(client, [_submit(client, name, task) for task in tasks])
+
+    def __len__(self) -> int:
+        return len(self.futures)
+
+    def _submit(
+        self, work: Callable[..., Any], others: Sequence[Any], keeps: bool
+    ) -> Iterator[Any]:
+        for index, future in enumerate(self.futures):
+            held = [other.futures[index] for other in others if isinstance(other, DaskParts)]
+            small = {at: o[index] for at, o in enumerate(others, 1) if not isinstance(o, DaskParts)}
+            yield _submit(self.client, _name_of(work), _Task(work, small, keeps), future, *held)
+
+    def results(self, work: Callable[..., Found], *others: Any) -> Iterator[Found]:
+        most = _AHEAD * worker_count(self.client)
+        pending: deque[Any] = deque()
+        for future in self._submit(work, others, keeps=False):
+            pending.append(future)
+            if len(pending) > most:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+    def map(self, work: Callable[..., Found], *others: Any) -> Parts[Found]:
+        return DaskParts(self.client, list(self._submit(work, others, keeps=True)))
+
+    def split(self, outputs: int, work: Callable[..., Sequence[Any]], *others: Any) -> list[Any]:
+        whole = self.map(work, *others)
+        return [whole.map(itemgetter(position)) for position in range(outputs)]
+
+    def grouped(self, groups: Sequence[Sequence[int]]) -> Parts[list[Item]]:
+        task = _Task(_listed, {}, keeps=True)
+        by_group = ([self.futures[index] for index in group] for group in groups)
+        return DaskParts(
+            self.client, [_submit(self.client, "group", task, *own) for own in by_group]
+        )
+
+    def picked(self, positions: Sequence[int]) -> Parts[Item]:
+        return DaskParts(self.client, [self.futures[index] for index in positions])
+
+    def exchange(self, count: int) -> Parts[list[Any]]:
+        """Each piece is one row of a data frame, which spares pandas the rows within it."""
+        import dask
+        import dask.dataframe as dd
+        from dask.delayed import delayed
+
+        if count == 1:
+            return self.map(itemgetter(0)).grouped([range(len(self))])
+        frames = [delayed(_as_frame)(part, index) for index, part in enumerate(self.futures)]
+        with dask.config.set({"dataframe.convert-string": False}):
+            rows = dd.from_delayed(frames, meta=_as_frame(_Sized(Dealt()), 0), verify_meta=False)
+            shuffled = rows.set_index("to", divisions=list(range(count + 1)), shuffle_method="p2p")
+            received = [delayed(_from_frame)(one, len(self)) for one in shuffled.to_delayed()]
+        return DaskParts(self.client, self.client.compute(received))
+
+
+def _submit(client: Any, name: str, task: _Task, *held: Any) -> Any:
+    from uuid import uuid4
+
+    return client.submit(task, *held, key=f"{name}-{uuid4().hex}")
+
+
+def _name_of(work: Any) -> str:
+    """For Dask's dashboard, and its estimate of how long such tasks take."""
+    while hasattr(work, "func"):
+        work = work.func
+    return str(getattr(work, "__name__", type(work).__name__)).strip("_<>")
+
+
+def _listed(*values: Any) -> list[Any]:
+    return list(values)
+
+
+def _as_frame(dealt: _Sized, source: int) -> Any:
+    import pandas as pd
+
+    to = [index for index, piece in enumerate(dealt.value) if piece is not None]
+    pieces = [pickle.dumps(dealt.value[index], pickle.HIGHEST_PROTOCOL) for index in to]
+    numbers = {"to": np.array(to, np.int64), "source": np.full(len(to), source)}
+    return pd.DataFrame({**numbers, "piece": pd.Series(pieces, dtype=object)})
+
+
+def _from_frame(frame: Any, sources: int) -> _Sized:
+    pieces = [None] * sources
+    for source, piece in zip(frame["source"], frame["piece"], strict=True):
+        pieces[source] = pickle.loads(piece)
+    return _Sized(pieces)

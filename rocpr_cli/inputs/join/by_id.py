@@ -1,0 +1,210 @@
+"""Matching the rows of files one to one, by ids compared as text.
+
+Each file's rows are dealt out by id. Arrow's dictionary encoding matches those of each part, and
+the other files' cells then go to the section of the input that their partners are in. So the
+input keeps its order, and nothing is larger than a part.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, from_texts, to_numpy
+from rocpr_cli.inputs.cells.hashing import buckets_of, rows_for_each
+from rocpr_cli.inputs.detect.columns import DATA
+from rocpr_cli.inputs.join.match import JOINER, Findings, KeyedRows, match
+from rocpr_cli.inputs.join.sections import Cells, Section, Sections, by_kind
+from rocpr_cli.inputs.join.sides import Pairing, Partners, Side
+from rocpr_cli.support.parts import Dealt, Parts
+
+# Columns of the cells that are dealt. No column of a file has such a name.
+_ID, _KEPT = " id", " kept"
+_CROWDED = 4096  # rows of a section in one bucket
+
+
+class Dealing(NamedTuple):
+    """What dealing a file's rows, or some of them, has shown."""
+
+    first_blank: int | None  # the number of a kept row with no id
+    kept: int
+    conditions: set[str]
+
+    @classmethod
+    def total(cls, parts: Sequence["Dealing"]) -> "Dealing":
+        blanks = (part.first_blank for part in parts if part.first_blank is not None)
+        conditions = set(chain.from_iterable(part.conditions for part in parts))
+        return cls(next(blanks, None), sum(part.kept for part in parts), conditions)
+
+
+class Spares(NamedTuple):
+    """Rows of the first other file that have no partner."""
+
+    cells: list[Cells]
+    are_excused: list[Array]  # the input has the id, on a row that --where leaves out
+
+    def unless_excused(self, does_excuse: bool) -> list[Cells]:
+        if not does_excuse:
+            return self.cells
+        return [one.picked((~own).nonzero()[0]) for one, own in zip(*self, strict=True)]
+
+
+class Matched(NamedTuple):
+    """The outcome of a join by id. All but `sections` and `spares` is by file role."""
+
+    sections: Parts[Section]  # the input's, with the columns that are still wanted
+    pairings: Parts[Pairing]
+    spares: Parts[Spares]
+    dealings: dict[str, Dealing]
+    findings: dict[str, Findings]
+
+
+def join_by_id(
+    sides: Mapping[str, Side], files: Mapping[str, Sections], count: int, keeps_spares: bool
+) -> Matched:
+    """In `count` parts. It uses up the input's sections."""
+    received, dealings = [], {}
+    for file_role, side in sides.items():
+        parts = files[file_role].parts.drained() if file_role == DATA else files[file_role].parts
+        dealt, rest, found = parts.split(3, partial(_deal, side, count), files[file_role].firsts)
+        received.append(dealt.exchange(count))
+        dealings[file_role] = Dealing.total(found.values())
+        if file_role == DATA:
+            sections = rest
+    edges, roles = files[DATA].edges, list(sides)[1:]
+    work = partial(_match_part, roles, np.array(edges), keeps_spares)
+    dealt, spares, found = received[0].split(3, work, *received[1:])
+    del received
+    by_part = found.values()
+    findings = {role: Findings.total([own[role] for own in by_part]) for role in roles}
+    pairings = dealt.exchange(len(sections)).map(partial(_pairing, roles), np.diff(edges).tolist())
+    return Matched(sections, pairings, spares, dealings, findings)
+
+
+def _deal(side: Side, count: int, section: Section, first: int) -> tuple[Dealt, Section, Dealing]:
+    met: set[str] = set()
+    opened, kept = side.open(section, first, met)
+    dealt = Dealt([] for _ in range(count))
+    blanks: list[int] = []
+    start = 0
+    for cells in opened:
+        own, start = kept[start : start + cells.size], start + cells.size
+        ids, is_blank = _ids_of(side, cells)
+        assert cells.numbers is not None
+        blanks += cells.numbers[is_blank & own][:1].tolist()
+        carried = cells.only(() if side.file_role == DATA else side.columns)
+        keyed = carried._replace(columns={**carried.columns, _ID: ids})
+        if side.filters:
+            keyed.columns[_KEPT] = from_numpy(own)
+        for pieces, piece in zip(dealt, _pieces(keyed, own, count), strict=True):
+            pieces += piece
+    rest = [cells.only(side.columns) for cells in section] if side.file_role == DATA else []
+    return dealt, rest, Dealing(next(iter(blanks), None), int(np.count_nonzero(kept)), met)
+
+
+def _ids_of(side: Side, cells: Cells) -> tuple[Arrow, Array]:
+    """Each row's id as one text, and whether it is blank."""
+    (block,) = side.origin.whole([cells]).blocks
+    parts = list(map(block.text, side.ids))
+    is_blank = np.all([to_numpy(pc.binary_length(part), np.int64) == 0 for part in parts], axis=0)
+    if len(parts) > 1:
+        parts = [pc.binary_join_element_wise(*parts, from_texts([JOINER])[0])]
+    return parts[0].cast(pa.string()), is_blank
+
+
+def _pieces(keyed: Cells, kept: Array, count: int) -> Iterable[list[Cells]]:
+    if count == 1:
+        return [[keyed]]
+    buckets = buckets_of(keyed.columns[_ID])
+    if np.bincount(buckets).max() > _CROWDED:
+        # One id on many rows would all go to one part. Two of them tell all that there is to know.
+        codes = (
+            to_numpy(keyed.columns[_ID].dictionary_encode().indices, np.int32) * np.int64(2) + kept
+        )
+        order = codes.argsort(kind="stable")
+        is_third = np.append([False, False], codes[order[2:]] == codes[order[:-2]])
+        rows = np.sort(order[~is_third])
+        keyed, buckets = keyed.picked(rows), buckets[rows]
+    by_part = rows_for_each(buckets % np.uint16(count), count)
+    return ([keyed.picked(rows)] if len(rows) else [] for rows in by_part)
+
+
+def _gathered(dealt: list[list[Cells]]) -> tuple[list[Cells], KeyedRows]:
+    """A part's rows of one file: by kind without their ids, and all together as ids."""
+    pieces = list(chain(*dealt))
+    kinds = [Cells.joined([pieces[at] for at in positions]) for positions in by_kind(pieces)]
+    dealt.clear()
+    ids = pa.chunked_array([cells.columns.pop(_ID) for cells in kinds], pa.string())
+    kept = [
+        to_numpy(cells.columns.pop(_KEPT), bool)
+        if _KEPT in cells.columns
+        else np.ones(cells.size, bool)
+        for cells in kinds
+    ]
+    numbers = np.concatenate([np.empty(0, np.int32), *(cells.numbers for cells in kinds)])
+    return kinds, KeyedRows(ids, numbers, np.concatenate([np.empty(0, bool), *kept]))
+
+
+class _Paired(NamedTuple):
+    """What one part has found for one section: its kept rows, and their partners by file role."""
+
+    rows: Array
+    partners: dict[str, list[tuple[Cells, Array]]]
+
+
+def _match_part(
+    roles: Sequence[str],
+    edges: Array,
+    keeps_spares: bool,
+    input_rows: list[list[Cells]],
+    *others: list[list[Cells]],
+) -> tuple[Dealt, Spares, dict[str, Findings]]:
+    # The input's rows carry no cells, so that whatever their shard, they stay in order.
+    _, ours = _gathered([[one._replace(title="") for one in own] for own in input_rows])
+    input_rows.clear()
+    spares, findings, partners = Spares([], []), {}, {}
+    for role, dealt in zip(roles, others, strict=True):
+        kinds, theirs = _gathered(dealt)
+        found, findings[role] = match(ours, theirs)
+        ours, partners[role] = ours._replace(kept=found.kept), (kinds, found.partner)
+        if keeps_spares and role == roles[0]:
+            for cells, rows, places in _by_kind(kinds, found.spare):
+                spares.cells.append(cells.picked(rows))
+                spares.are_excused.append(found.is_excused[places])
+    kept = ours.kept.nonzero()[0]
+    numbers = ours.numbers[kept]
+    cuts = numbers.searchsorted(edges).tolist()
+    by_section = Dealt()
+    for first, start, stop in zip(edges.tolist(), cuts, cuts[1:], strict=False):
+        own = numbers[start:stop] - first
+        pieces = {
+            role: [
+                (cells.picked(rows), own[places])
+                for cells, rows, places in _by_kind(kinds, partner[kept[start:stop]])
+            ]
+            for role, (kinds, partner) in partners.items()
+        }
+        by_section.append(_Paired(own, pieces) if len(own) else None)
+    return by_section, spares, findings
+
+
+def _by_kind(kinds: list[Cells], rows: Array) -> Iterable[tuple[Cells, Array, Array]]:
+    """For rows that count through all kinds: each kind's, and their places among those given."""
+    start = 0
+    for cells in kinds:
+        if len(places := ((rows >= start) & (rows < start + cells.size)).nonzero()[0]):
+            yield cells, rows[places] - start, places
+        start += cells.size
+
+
+def _pairing(roles: Sequence[str], dealt: list[_Paired | None], rows: int) -> Pairing:
+    found = [one for one in dealt if one is not None]
+    kept = np.zeros(rows, bool)
+    for one in found:
+        kept[one.rows] = True
+    pieces = {role: [piece for one in found for piece in one.partners[role]] for role in roles}
+    return Pairing(kept, {role: Partners.of(own, rows) for role, own in pieces.items()})
