@@ -13,6 +13,7 @@ from rocpr_cli.engines.retained import RetainedRows, RowRetention, Tally, class_
 from rocpr_cli.engines.row_parts import NamedRows
 from rocpr_cli.engines.store import ModelStores, pooled
 from rocpr_cli.engines.whole_model import ScoredRows, WholeModelSums, score_rows
+from rocpr_cli.inputs.cells.keys import as_keys
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.tasks import ClassSet
 from rocpr_cli.inputs.rows.decode import Batch
@@ -57,6 +58,7 @@ class Prepared(NamedTuple):
     rows: list[Rows]  # by task
     pieces: list[list[Piece]]  # the same by class, unless they are to be retained
     scored: dict[ClassSet, ScoredRows]
+    named: dict[Hashable, NamedRows]  # those that are to be retained
 
 
 class Collector:
@@ -124,7 +126,22 @@ class Collector:
             span = slice(self.class_sets[class_set][0], self.class_sets[class_set][-1] + 1)
             scored[class_set] = score_rows(by_task[span], batch.tasks[span], self.settings.logits)
         pieces = [] if self.keeps_rows else list(map(split_by_class, by_task))
-        return Prepared(batch, by_task, pieces, scored)
+        return Prepared(batch, by_task, pieces, scored, self._named(batch, by_task, scored))
+
+    def _named(
+        self, batch: Batch, by_task: list[Rows], scored: dict[ClassSet, ScoredRows]
+    ) -> dict[Hashable, NamedRows]:
+        if not self.is_clustered:
+            return {
+                task: NamedRows(rows, None) for task, rows in enumerate(by_task) if self.keeps_rows
+            }
+        named: dict[Hashable, NamedRows] = {
+            task: NamedRows(rows, as_keys(batch.tasks[task].clusters))
+            for task, rows in enumerate(by_task)
+        }
+        return named | {
+            key: NamedRows(one.rows, as_keys(one.clusters)) for key, one in scored.items()
+        }
 
     def add(self, prepared: Prepared) -> None:
         self.scan_stats.add(prepared.batch.scan_stats)
@@ -174,15 +191,7 @@ class Collector:
         if not self.budget.allows(self.whole_bytes):
             self.kept.clear()
             return
-        named: dict[Hashable, NamedRows] = {
-            task: NamedRows(own, tasks[task].clusters if self.is_clustered else None)
-            for task, own in enumerate(prepared.rows)
-        }
-        if self.is_clustered:
-            named |= {
-                key: NamedRows(one.rows, one.clusters) for key, one in prepared.scored.items()
-            }
-        for key, (own, names) in named.items():
+        for key, (own, names) in prepared.named.items():
             self.tally.add(key, len(own.keys), class_sums(own))
             self.kept[key].append(self.shelf.keep(NamedRows(renumbered(own, numbers), names)).get)
         self.tally.are_shared &= all(_are_same(one.taken, tasks[0].taken) for one in tasks)

@@ -1,13 +1,16 @@
 """Connecting to a Dask cluster."""
 
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from rocpr_cli.support.errors import RocprError, UsageError
 from rocpr_cli.support.version import VERSION
 
 CONNECT_SECONDS, WORKER_SECONDS = 5, 10
+_POLL_SECONDS = 2
 
 
 def _installed_version() -> str:
@@ -21,32 +24,78 @@ def connect(address: str) -> Iterator[Any]:
     try:
         import dask.dataframe  # noqa: F401
         from distributed import Client, KilledWorker
-        from distributed.client import FutureCancelledError
+        from distributed.client import ClosedClientError
     except ImportError:
         raise UsageError(
             "--scheduler needs Dask: install rocpr with its dask extra, as in pip install '.[dask]'"
         ) from None
+    with _without_dasks_log():
+        try:
+            client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise RocprError(
+                f"cannot reach a Dask scheduler at {address} (--scheduler): {error}"
+            ) from None
+        try:
+            with client.as_current():
+                _check_workers(client, address)
+                yield client
+        except KilledWorker:
+            cause = "workers died again and again on one task; give them more memory"
+            raise RocprError(f"the cluster at {address} lost the work: {cause}") from None
+        except (CancelledError, ClosedClientError, OSError) as error:
+            if isinstance(error, OSError) and _is_reachable(client):
+                raise
+            raise RocprError(f"the scheduler at {address} stopped, or gave up the work") from None
+        finally:
+            with suppress(OSError):
+                client.close(CONNECT_SECONDS)
+
+
+@contextmanager
+def _without_dasks_log() -> Iterator[None]:
+    """A lost connection is one error of ours, and not pages of tracebacks."""
+    log = logging.getLogger("distributed")
+    handlers, propagates = log.handlers, log.propagate
+    log.handlers, log.propagate = [logging.NullHandler()], False
     try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise RocprError(
-            f"cannot reach a Dask scheduler at {address} (--scheduler): {error}"
-        ) from None
-    with client, client.as_current():
-        try:
-            client.wait_for_workers(1, timeout=WORKER_SECONDS)
-        except TimeoutError:
-            raise RocprError(f"the scheduler at {address} has no workers") from None
-        try:
-            versions = set(client.run(_installed_version).values())
-        except Exception:  # whatever stops a worker from importing it
-            versions = set()
-        if versions != {VERSION}:
-            raise RocprError(f"every worker of {address} needs rocpr {VERSION} installed")
-        try:
-            yield client
-        except (KilledWorker, FutureCancelledError) as error:
-            raise RocprError(f"the cluster at {address} lost the work: {error}") from None
+        yield
+    finally:
+        log.handlers, log.propagate = handlers, propagates
+
+
+def _is_reachable(client: Any) -> bool:
+    try:
+        return bool(client.status == "running" and client.nthreads() is not None)
+    except OSError:
+        return False
+
+
+def _check_workers(client: Any, address: str) -> None:
+    _await_worker(client, f"the scheduler at {address} has no workers")
+    try:
+        versions = set(client.run(_installed_version).values())
+    except Exception:  # whatever stops a worker from importing it
+        versions = set()
+    if versions != {VERSION}:
+        raise RocprError(f"every worker of {address} needs rocpr {VERSION} installed")
+
+
+def _await_worker(client: Any, otherwise: str) -> None:
+    try:
+        client.wait_for_workers(1, timeout=WORKER_SECONDS)
+    except TimeoutError:
+        raise RocprError(otherwise) from None
+
+
+def result_of(future: Any) -> Any:
+    """Dask would wait for ever for a worker to come back."""
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(timeout=_POLL_SECONDS)
+        if not future.done() and future.client.status == "running":
+            _await_worker(future.client, "no worker is left on the Dask cluster")
+    return future.result()
 
 
 def worker_memory(client: Any) -> int | None:

@@ -5,10 +5,11 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
-from rocpr_cli.engines.dask_client import worker_count
+from rocpr_cli.engines.dask_client import result_of, worker_count
 from rocpr_cli.support.parts import Dealt, Found, Item, Parts, size_of
 
 _AHEAD = 8  # results that are asked for at once, for each of the workers' threads
@@ -67,14 +68,17 @@ class DaskParts(Parts[Item]):
             yield _submit(self.client, _name_of(work), _Task(work, small, keeps), future, *held)
 
     def results(self, work: Callable[..., Found], *others: Any) -> Iterator[Found]:
-        most = _AHEAD * worker_count(self.client)
+        most = _AHEAD * worker_count(self.client) if len(self) > _AHEAD else _AHEAD
         pending: deque[Any] = deque()
         for future in self._submit(work, others, keeps=False):
             pending.append(future)
             if len(pending) > most:
-                yield pending.popleft().result()
+                yield result_of(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield result_of(pending.popleft())
+
+    def values(self) -> list[Item]:
+        return [result_of(future).value for future in self.futures]
 
     def map(self, work: Callable[..., Found], *others: Any) -> Parts[Found]:
         return DaskParts(self.client, list(self._submit(work, others, keeps=True)))
@@ -110,8 +114,6 @@ class DaskParts(Parts[Item]):
 
 
 def _submit(client: Any, name: str, task: _Task, *held: Any) -> Any:
-    from uuid import uuid4
-
     return client.submit(task, *held, key=f"{name}-{uuid4().hex}")
 
 

@@ -123,6 +123,7 @@ def _evaluate_on_dask_worker(
 def _on_dask(work: Work, specs: Sequence[InputSpec], engine: Engine) -> Answers:
     from dask.delayed import delayed
 
+    from rocpr_cli.engines.dask_client import result_of
     from rocpr_cli.engines.dask_reading import ClusterEngine
 
     assert isinstance(engine, ClusterEngine)
@@ -143,4 +144,4 @@ def _on_dask(work: Work, specs: Sequence[InputSpec], engine: Engine) -> Answers:
     lots = [delayed(lot, traverse=False) for lot in _lots(specs, engine.workers)]
     tasks = [delayed(_evaluate_on_dask_worker)(*shared, lot, os.getcwd()) for lot in lots]
     for future in engine.client.compute(tasks):
-        yield from future.result()
+        yield from result_of(future)

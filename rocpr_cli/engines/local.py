@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from rocpr_cli.inputs.join.align import Views
 
 Found = TypeVar("Found")
-_MATCH_BYTES = 16 * MB  # matching ids is quickest in parts that stay in cache
+_MATCH_BYTES = 32 * MB  # matching ids is quickest in parts that stay in cache
 
 
 class Scan(NamedTuple):
@@ -143,14 +143,14 @@ class Engine:
         from rocpr_cli.inputs.join.align import Aligner
 
         aligner = Aligner(tables, read_plan, self.settings)
-        files = {file_role: self.hold(file) for file_role, file in joined_files.items()}
+        for joined_file in joined_files.values():
+            self.hold(joined_file)
+        files = {file_role: file.lend() for file_role, file in joined_files.items()}
         more_row_bytes = sum(file.size / max(file.rows, 1) for file in files.values())
         files[DATA] = self.read_sections(tables[DATA], aligner.request, more_row_bytes)
         with self.progress.task("Matching rows", None):
             views = aligner.views(files, self.match_bytes)
             del files
-            for file in joined_files.values():
-                file.used()
             collected = self._collect_joined(tables, views, read_plan, retention)
         collected.scan_stats.add(aligner.scan_stats)
         return Scan(collected, tuple(aligner.notes), tuple(aligner.warnings))
@@ -172,8 +172,8 @@ class Engine:
                 collector.add(prepared)
         return collector.finish()
 
-    def hold(self, joined_file: JoinedFile) -> Sections:
-        """A truth or baseline file's rows, which are read unless it has them already."""
+    def hold(self, joined_file: JoinedFile) -> None:
+        """Reads a truth or baseline file's rows, unless it has them already."""
         if joined_file.rows is None:
             table = joined_file.table
             request = table.at_least_one(joined_file.request(self.settings))
@@ -181,7 +181,6 @@ class Engine:
                 joined_file.rows = self.read_sections(table, request, 0)
             finally:
                 table.verify()
-        return joined_file.rows
 
     def read_sections(
         self, table: Table, request: ColumnRequest, more_row_bytes: float

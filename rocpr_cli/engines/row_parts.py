@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, from_texts, to_numpy
-from rocpr_cli.inputs.cells.hashing import BUCKETS, buckets_of, rows_for_each
+from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, to_numpy
+from rocpr_cli.inputs.cells.keys import BUCKETS, alike, as_texts, buckets_of, rows_for_each
 from rocpr_cli.stats.core.columns import concatenate, take
 from rocpr_cli.stats.core.row_set import RowSet, RowValues
 from rocpr_cli.stats.core.rows import ClusterSums, Rows, SlicedRows
@@ -16,7 +16,7 @@ from rocpr_cli.support.parts import Dealt, Parts
 
 
 class NamedRows(NamedTuple):
-    """Rows as they were read, with the names of any clusters."""
+    """Rows as they were read, with the names of any clusters as keys."""
 
     rows: Rows
     names: Arrow | None
@@ -28,7 +28,7 @@ class NamedRows(NamedTuple):
             return present[0]
         names = [part.names for part in present if part.names is not None]
         rows = concatenate([part.rows for part in present])
-        return cls(rows, pa.concat_arrays(names) if names else None)
+        return cls(rows, pa.concat_arrays(alike(names)) if names else None)
 
     def picked(self, rows: Array) -> "NamedRows":
         names = None if self.names is None else self.names.take(from_numpy(rows))
@@ -151,7 +151,7 @@ def _numbered_by_name(pieces: list[NamedRows]) -> Rows:
     rows, names = NamedRows.joined(pieces)
     assert names is not None
     encoded = names.dictionary_encode()
-    order = to_numpy(pc.sort_indices(encoded.dictionary), np.uint64)
+    order = to_numpy(pc.sort_indices(as_texts(encoded.dictionary)), np.uint64)
     ranks = np.empty(len(order), np.int32)
     ranks[order] = np.arange(len(order))
     return rows._replace(clusters=ranks[to_numpy(encoded.indices, np.int32)])
@@ -199,7 +199,7 @@ def _number(pieces: list[NamedRows | None], is_shared: bool) -> tuple[Rows, Arro
 
 def _shared_numbers(names: list[Arrow | None]) -> list[Array | None]:
     present = [own for own in names if own is not None]
-    encoded = pa.concat_arrays([from_texts([]), *present]).dictionary_encode()
+    encoded = pa.concat_arrays(alike(present)).dictionary_encode()
     ends = np.cumsum([len(own) for own in present], dtype=int)
     numbers = iter(np.split(to_numpy(encoded.indices, np.int32), ends))
     return [None if own is None else next(numbers) for own in names]

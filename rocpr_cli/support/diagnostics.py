@@ -166,7 +166,7 @@ MESSAGES = {
     "not_probabilities.classes": "the classes' scores are not probabilities that add up to 1, so"
     " cross_entropy is undefined; see --logits",
     "no_variance.micro": "the micro average has no intervals or tests, as they need the same rows"
-    " for every class, side by side in memory, and no --count",
+    " for every class, and no --count",
     "not_tuned": "this slice is missing from {rows}, or has one class there",
     "no_variance.row": "a class with one row shows no variance",
     "no_variance.resamples": "the value is undefined in too many resamples",

@@ -58,15 +58,14 @@ def test_many_classes_are_sorted_ahead_and_keep_their_order():
     )
 
 
-def test_classes_past_the_budget_keep_their_values_and_get_wider_averages(rocpr, monkeypatch):
+def test_classes_past_the_budget_keep_their_values_and_intervals(rocpr, monkeypatch):
     monkeypatch.setattr(text, "CHUNK_BYTES", 40_000)
     path = write(frame_of(*three_classes(9000)))
     held = rocpr(path, "--print auc,ap,auc.low").rows
     monkeypatch.setattr(budget, "SMALLEST", budget.PROCESS + budget.MB)
     ran = rocpr(path, "--print auc,ap,auc.low --memory 1M")
-    np.testing.assert_allclose(np.array(ran.rows)[:, :2], np.array(held)[:, :2], rtol=1e-12)
-    np.testing.assert_allclose(ran.rows[:3], held[:3], rtol=1e-12)
-    assert ran.rows[3][2] < held[3][2] and "cautious bounds" in ran.err
+    np.testing.assert_allclose(ran.rows, held, rtol=1e-12)
+    assert not ran.err
 
 
 def test_a_class_may_be_named_like_a_column_that_is_no_score(rocpr):

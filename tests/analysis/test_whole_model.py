@@ -10,7 +10,6 @@ from sklearn import metrics
 
 from rocpr_cli import evaluate
 from rocpr_cli.inputs.files import text
-from rocpr_cli.support import budget
 
 CLASSES = range(8)
 NAMES = ("top1", "top5", "cross_entropy")
@@ -141,15 +140,14 @@ def test_the_micro_average(rocpr, monkeypatch, flags):
         assert got == pytest.approx(want, rel=1e-12)
 
 
-def test_the_micro_averages_error_is_that_of_resampling_rows(rocpr, monkeypatch):
+def test_the_micro_averages_error_is_that_of_resampling_rows(rocpr):
     frame = model(400)
     truth, scores = np.eye(8)[frame.label], scores_of(frame)
     draws = np.random.default_rng(1).integers(400, size=(300, 400))
     spread = np.std([metrics.roc_auc_score(truth[d].ravel(), scores[d].ravel()) for d in draws])
     flags = "--average micro --print auc.se"
     assert rocpr(write(frame), flags).rows[-1] == [pytest.approx(spread, rel=0.1)]
-    monkeypatch.setattr(budget, "SMALLEST", budget.PROCESS + 1)
-    ran = rocpr(write(frame), flags, "--memory 1M")
+    ran = rocpr(write(frame.assign(n=2)), flags, "--count n")
     assert ran.rows[-1] == [None] and "micro" in ran.err
 
 

@@ -2,17 +2,22 @@
 
 import logging
 import os
+import signal
 import socket
+import subprocess
 import sys
+import time
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from conftest import process, write
+from conftest import COMMAND, process, write
 from distributed import Client, LocalCluster, WorkerPlugin
-from scenarios import EVERYTHING, ROW_WORK, assert_same, row_work, shaped, spark_folder
+from scenarios import EVERYTHING, ROW_WORK, assert_same, posix_only, row_work, shaped, spark_folder
 
 from rocpr_cli import InputError, evaluate
 from rocpr_cli.engines import collect, dask_client, dask_reading, local
+from rocpr_cli.support.budget import Budget
 
 
 @pytest.fixture(scope="module")
@@ -138,4 +143,74 @@ def test_an_unreachable_scheduler_or_a_missing_extra(rocpr, clean, monkeypatch):
         flag = f"--scheduler tcp://127.0.0.1:{unanswered.getsockname()[1]}"
         assert rocpr(clean, flag).refused("cannot reach")
         monkeypatch.setitem(sys.modules, "distributed", None)
-        assert rocpr(clean, flag).refused("cluster extra")
+        assert rocpr(clean, flag).refused("dask extra")
+
+
+@contextmanager
+def busy_run(tmp_path):
+    """A scheduler, a worker, and the command with a task on that worker that does not end."""
+    (stall := tmp_path / "stall.py").write_text(
+        "import pathlib, time, rocpr_cli.engines.dask_reading as reading\n"
+        "reading._collect_views = lambda *_: pathlib.Path('busy').touch() or time.sleep(99)\n"
+    )
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{free.getsockname()[1]}"
+    local_only = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--host", "127.0.0.1"]
+    dask = [sys.executable, "-m", "dask"]
+    commands = (
+        [*dask, "scheduler", *local_only, "--port", address.rpartition(":")[2]],
+        [*dask, "worker", address, *local_only, "--no-nanny", "--preload", str(stall)],
+    )
+    started = [subprocess.Popen(one, stderr=subprocess.DEVNULL) for one in commands]
+    try:
+        with Client(address, timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(1, timeout=60)
+        run = subprocess.Popen(
+            [*COMMAND, write(shaped("shuffled", 100)), "-o", "r.json", "--scheduler", address],
+            stderr=subprocess.PIPE,
+            text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        started.append(run)
+        while not os.path.exists("busy") and run.poll() is None:
+            time.sleep(0.05)
+        yield started
+    finally:
+        for one in started:
+            one.kill()
+            one.wait()
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("victim", "number", "status", "said"),
+    [
+        (0, signal.SIGTERM, 2, "stopped"),
+        (0, 9, 2, "stopped"),
+        (1, 9, 2, "no worker is left"),
+        (2, signal.SIGINT, 130, ""),
+        (2, signal.SIGTERM, 143, ""),
+    ],
+    ids=["scheduler ends", "scheduler dies", "last worker dies", "interrupt", "terminate"],
+)
+def test_a_run_that_cannot_go_on_stops_cleanly(tmp_path, victim, number, status, said):
+    with busy_run(tmp_path) as processes:
+        processes[victim].send_signal(number)
+        _, errors = processes[2].communicate(timeout=60)
+    assert (processes[2].returncode, len(errors.splitlines())) == (status, bool(said)), errors
+    assert said in errors and not os.path.exists("r.json")
+
+
+@pytest.mark.parametrize("name", ["one_group.parquet", "all.csv.gz", "all.feather"])
+def test_a_file_that_cannot_be_entered_midway_is_still_shared_out(address, name, monkeypatch):
+    frame = shaped("shuffled", 200_000)[["label", "score", "w"]]
+    getattr(frame.reset_index(drop=True), f"to_{name.split('.')[1]}")(name)
+    shares, count = [], dask_reading.ClusterEngine._shares
+    monkeypatch.setattr(
+        dask_reading.ClusterEngine, "_shares", lambda *given: shares.extend(count(*given)) or shares
+    )
+    monkeypatch.setattr(Budget, "part_bytes", 1 << 19)
+    spread = evaluate(name, weight="w", scheduler=address)
+    assert len(shares) > 2
+    assert_same(spread.to_frame(), evaluate(name, weight="w").to_frame())

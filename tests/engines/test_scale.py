@@ -1,9 +1,9 @@
 """Batches, shards and spilling, each against the plain in-memory run."""
 
-import errno
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -96,13 +96,56 @@ def test_a_signal_ends_the_run_silently_and_leaves_nothing(tmp_path, number, sta
     assert [path.name for path in tmp_path.rglob("*")] == ["tmp"]
 
 
-def test_a_full_disk_gets_a_clear_error(rocpr, spills, monkeypatch):
-    class Full(tempfile.SpooledTemporaryFile):
-        def write(self, data):
-            raise OSError(errno.ENOSPC, "No space left on device")
+@posix_only
+@pytest.mark.parametrize("name", ["gate", "by position", "classes", None])
+def test_a_full_disk_gets_a_clear_error(name):
+    """The system refuses the write, as it does when a disk fills."""
+    import resource
 
-    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: Full())
+    path, options = row_work(name, 60_000) if name else (write(shaped("sorted", 60_000)), {})
+    flags = [f"--{key.replace('_', '-')}={value}" for key, value in options.items()]
+    write("old", "r.json")
+    ran = process(
+        *(path, *flags, "--memory", "256K", "-o", "r.json"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
+    )
+    assert ran.refused("cannot write to the temporary folder", "TMPDIR")
+    assert Path("r.json").read_text() == "old"
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_device_with_no_space_is_named_as_such(rocpr, spills, monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: open("/dev/full", "r+b", 0))  # noqa: SIM115
     assert rocpr(write(shaped("sorted")), "--memory 256K").refused("No space left", "TMPDIR")
+
+
+@posix_only
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.parametrize("nth", [1, 12])
+def test_a_signal_during_a_spill_leaves_nothing(tmp_path, number, status, nth):
+    (folder := tmp_path / "tmp").mkdir()
+    script = (
+        "import itertools, os, time\n"
+        "from rocpr_cli.support.scratch import Scratch\n"
+        "from rocpr_cli.cli.main import run\n"
+        "append, calls = Scratch.append, itertools.count(1)\n"
+        "def signalling(scratch, data):\n"
+        f"    if next(calls) == {nth}:\n"
+        f"        os.kill(os.getpid(), {int(number)})\n"
+        "    return append(scratch, data)\n"
+        "Scratch.append = signalling\n"
+        "run()\n"
+    )
+    path, _ = row_work("gate")
+    flags = "--truth truth.csv --id id --baseline old.csv --cluster user --memory 64K -o r.json"
+    done = subprocess.run(
+        [sys.executable, "-c", script, path, *flags.split()],
+        capture_output=True,
+        env=os.environ | {"TMPDIR": str(folder)},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (status, b"", b"")
+    assert not list(folder.iterdir()) and not os.path.exists("r.json")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from reference import sample
 from rocpr_cli import evaluate
 from rocpr_cli.engines.local import Engine
 from rocpr_cli.inputs.cells.arrays import from_texts
-from rocpr_cli.inputs.cells.hashing import BUCKETS, buckets_of
+from rocpr_cli.inputs.cells.keys import BUCKETS, as_keys, as_texts, buckets_of
 from rocpr_cli.inputs.join import by_id
 
 JOIN = "scores.csv --truth truth.csv --id id"
@@ -55,7 +55,8 @@ def test_ids_that_share_a_partition_are_still_told_apart(rocpr, frame, monkeypat
 @pytest.mark.parametrize("pattern", ["{}", "{:09}", "/data/images/{}/scan.png", "é" * 40 + "{:x}"])
 def test_ids_spread_evenly_whatever_is_around_them(pattern):
     ids = [pattern.format(number) for number in range(8 * BUCKETS)]
-    buckets = buckets_of(from_texts(ids))
+    buckets = buckets_of(as_keys(from_texts(ids)))
+    assert as_texts(as_keys(from_texts(ids))).to_pylist() == ids
     assert np.bincount(buckets).max() < 30
     mixed = from_texts(["", *(text for one in ids[:99] for text in ("x" * len(one) * 3, one))])
     assert buckets_of(mixed[2:])[::2].tolist() == buckets[:99].tolist()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from rocpr_cli.inputs.cells.hashing import BUCKETS
+from rocpr_cli.inputs.cells.keys import BUCKETS
 from rocpr_cli.inputs.detect.columns import (
     BASELINE,
     DATA,

@@ -11,11 +11,10 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, from_texts, to_numpy
-from rocpr_cli.inputs.cells.hashing import buckets_of, rows_for_each
+from rocpr_cli.inputs.cells.keys import as_keys, buckets_of, rows_for_each
 from rocpr_cli.inputs.detect.columns import DATA
 from rocpr_cli.inputs.join.match import JOINER, Findings, KeyedRows, match
 from rocpr_cli.inputs.join.sections import Cells, Section, Sections, by_kind
@@ -66,11 +65,12 @@ class Matched(NamedTuple):
 def join_by_id(
     sides: Mapping[str, Side], files: Mapping[str, Sections], count: int, keeps_spares: bool
 ) -> Matched:
-    """In `count` parts. It uses up the input's sections."""
+    """In `count` parts. It uses up the sections that are not shared."""
     received, dealings = [], {}
     for file_role, side in sides.items():
-        parts = files[file_role].parts.drained() if file_role == DATA else files[file_role].parts
-        dealt, rest, found = parts.split(3, partial(_deal, side, count), files[file_role].firsts)
+        file = files[file_role]
+        parts = file.parts if file.is_shared else file.parts.drained()
+        dealt, rest, found = parts.split(3, partial(_deal, side, count), file.firsts)
         received.append(dealt.exchange(count))
         dealings[file_role] = Dealing.total(found.values())
         if file_role == DATA:
@@ -113,7 +113,7 @@ def _ids_of(side: Side, cells: Cells) -> tuple[Arrow, Array]:
     is_blank = np.all([to_numpy(pc.binary_length(part), np.int64) == 0 for part in parts], axis=0)
     if len(parts) > 1:
         parts = [pc.binary_join_element_wise(*parts, from_texts([JOINER])[0])]
-    return parts[0].cast(pa.string()), is_blank
+    return as_keys(parts[0]), is_blank
 
 
 def _pieces(keyed: Cells, kept: Array, count: int) -> Iterable[list[Cells]]:
@@ -133,12 +133,11 @@ def _pieces(keyed: Cells, kept: Array, count: int) -> Iterable[list[Cells]]:
     return ([keyed.picked(rows)] if len(rows) else [] for rows in by_part)
 
 
-def _gathered(dealt: list[list[Cells]]) -> tuple[list[Cells], KeyedRows]:
+def _gathered(dealt: list[list[Cells]], is_in_order: bool) -> tuple[list[Cells], KeyedRows]:
     """A part's rows of one file: by kind without their ids, and all together as ids."""
     pieces = list(chain(*dealt))
-    kinds = [Cells.joined([pieces[at] for at in positions]) for positions in by_kind(pieces)]
-    dealt.clear()
-    ids = pa.chunked_array([cells.columns.pop(_ID) for cells in kinds], pa.string())
+    kinds = [Cells.joined([pieces[at] for at in own]) for own in by_kind(pieces, is_in_order)]
+    ids = [cells.columns.pop(_ID) for cells in kinds]
     kept = [
         to_numpy(cells.columns.pop(_KEPT), bool)
         if _KEPT in cells.columns
@@ -163,12 +162,10 @@ def _match_part(
     input_rows: list[list[Cells]],
     *others: list[list[Cells]],
 ) -> tuple[Dealt, Spares, dict[str, Findings]]:
-    # The input's rows carry no cells, so that whatever their shard, they stay in order.
-    _, ours = _gathered([[one._replace(title="") for one in own] for own in input_rows])
-    input_rows.clear()
+    _, ours = _gathered(input_rows, is_in_order=True)
     spares, findings, partners = Spares([], []), {}, {}
     for role, dealt in zip(roles, others, strict=True):
-        kinds, theirs = _gathered(dealt)
+        kinds, theirs = _gathered(dealt, is_in_order=False)
         found, findings[role] = match(ours, theirs)
         ours, partners[role] = ours._replace(kept=found.kept), (kinds, found.partner)
         if keeps_spares and role == roles[0]:

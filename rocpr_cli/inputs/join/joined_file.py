@@ -24,9 +24,13 @@ class JoinedFile:
         """Another process reads the rows for itself, as they may be in a scratch file."""
         return vars(self) | {"rows": None}
 
-    def used(self) -> None:
+    def lend(self) -> Sections:
+        """The rows, which it has read. They are given up unless another data set will want them."""
+        rows = self.rows
+        assert rows is not None
         if not self.is_shared:
             self.rows = None
+        return rows._replace(is_shared=self.is_shared)
 
     def assume(self, assumptions: Assumptions) -> None:
         """The rows are dropped only if something new is known of this very file."""

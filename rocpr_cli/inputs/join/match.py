@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, texts_of, to_numpy
+from rocpr_cli.inputs.cells.keys import alike, as_texts
 from rocpr_cli.inputs.join.sides import Side
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing, plural, quote
@@ -34,7 +35,7 @@ class Examples(NamedTuple):
 class KeyedRows(NamedTuple):
     """Some of one file's rows, each with its id as one text."""
 
-    ids: Arrow
+    ids: list[Arrow]  # as keys, end to end
     numbers: Array
     kept: Array  # by --where
 
@@ -42,7 +43,7 @@ class KeyedRows(NamedTuple):
         if not len(rows):
             return Examples()
         firsts = self.numbers[rows].argsort()[:_SHOWN]
-        texts = texts_of(self.ids.take(from_numpy(rows[firsts])))
+        texts = texts_of(as_texts(pa.concat_arrays(alike(self.ids)).take(from_numpy(rows[firsts]))))
         numbers = (
             self.numbers[own[firsts]].tolist() for own in (rows, rows if blamed is None else blamed)
         )
@@ -105,7 +106,7 @@ class Match(NamedTuple):
 
 
 def match(ours: KeyedRows, theirs: KeyedRows) -> tuple[Match, Findings]:
-    our_codes, their_codes, size = _codes(ours.ids, theirs.ids)
+    our_codes, their_codes, size = _codes(ours, theirs)
     our_rows, our_repeats = _positions(ours, our_codes, size)
     their_rows, their_repeats = _positions(theirs, their_codes, size)
     partner, kept = their_rows.take(our_codes), ours.kept
@@ -131,13 +132,13 @@ def match(ours: KeyedRows, theirs: KeyedRows) -> tuple[Match, Findings]:
     return Match(partner, kept, spare, is_excused), findings
 
 
-def _codes(ours: Arrow, theirs: Arrow) -> tuple[Array, Array, int]:
+def _codes(ours: KeyedRows, theirs: KeyedRows) -> tuple[Array, Array, int]:
     """A number for each id, the same in both; and how many there are."""
-    encoded = pa.chunked_array([*theirs.chunks, *ours.chunks], pa.string()).dictionary_encode()
+    encoded = pa.chunked_array(alike([*theirs.ids, *ours.ids])).dictionary_encode()
     codes = np.concatenate(
         [np.empty(0, np.int32), *(to_numpy(c.indices, np.int32) for c in encoded.chunks)]
     )
-    return codes[len(theirs) :], codes[: len(theirs)], int(codes.max(initial=-1)) + 1
+    return codes[len(theirs.kept) :], codes[: len(theirs.kept)], int(codes.max(initial=-1)) + 1
 
 
 def _positions(file: KeyedRows, codes: Array, size: int) -> tuple[Array, Examples]:

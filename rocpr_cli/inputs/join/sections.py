@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -38,8 +39,12 @@ class Cells(NamedTuple):
         return cls(first.title, columns, sum(part.size for part in parts), numbers)
 
     def picked(self, rows: Array) -> "Cells":
+        import pyarrow.compute as pc
+
         index = from_numpy(rows)
-        columns = {name: column.take(index) for name, column in self.columns.items()}
+        columns = {
+            name: pc.call_function("array_take", [own, index]) for name, own in self.columns.items()
+        }
         numbers = None if self.numbers is None else self.numbers.take(rows)
         return Cells(self.title, columns, len(rows), numbers)
 
@@ -86,8 +91,10 @@ def numbered(section: Section, first: int, total: int) -> Section:
     return found
 
 
-def by_kind(parts: Sequence[Cells]) -> list[list[int]]:
-    """The positions of those that can be joined."""
+def by_kind(parts: Sequence[Cells], is_in_order: bool = False) -> list[list[int]]:
+    """The positions of those that can be joined; if they are to stay in order, of neighbours."""
+    if is_in_order:
+        return [list(run) for _, run in groupby(range(len(parts)), lambda at: parts[at].kind)]
     kinds: dict[tuple[object, ...], list[int]] = {}
     for position, cells in enumerate(parts):
         kinds.setdefault(cells.kind, []).append(position)
@@ -135,6 +142,7 @@ class Sections(NamedTuple):
     parts: Parts[Section]
     edges: list[int]  # the number of each section's first row, and then the number of rows
     size: int  # in bytes
+    is_shared: bool = False  # another join will want them too
 
     @classmethod
     def of(
