@@ -88,13 +88,17 @@ def _await_worker(client: Any, otherwise: str) -> None:
         raise RocprError(otherwise) from None
 
 
-def result_of(future: Any) -> Any:
+def wait_for(future: Any) -> None:
     """Dask would wait for ever for a worker to come back."""
     while not future.done():
         with suppress(TimeoutError):
             future.exception(timeout=_POLL_SECONDS)
         if not future.done() and future.client.status == "running":
             _await_worker(future.client, "no worker is left on the Dask cluster")
+
+
+def result_of(future: Any) -> Any:
+    wait_for(future)
     return future.result()
 
 

@@ -8,11 +8,15 @@ from typing import Any
 from uuid import uuid4
 
 import numpy as np
+import pyarrow as pa
 
-from rocpr_cli.engines.dask_client import result_of, worker_count
+from rocpr_cli.engines.dask_client import result_of, wait_for, worker_count
 from rocpr_cli.support.parts import Dealt, Found, Item, Parts, size_of
 
 _AHEAD = 8  # results that are asked for at once, for each of the workers' threads
+# Dask spills once the parts fill 60% of a worker, and knows nothing of the libraries, the task in
+# hand or the shuffle's buffers. Counting each part this many times leaves room for those.
+_OVERHEAD = 4
 
 
 class _Sized:
@@ -22,7 +26,7 @@ class _Sized:
         self.value = value
 
     def __sizeof__(self) -> int:
-        return size_of(self.value)
+        return _OVERHEAD * size_of(self.value)
 
 
 class _Task:
@@ -39,6 +43,7 @@ class _Task:
             arguments.insert(position, value)
         with np.errstate(all="ignore"):
             found = self.work(*arguments)
+        pa.default_memory_pool().release_unused()  # or Dask would take it for memory in use
         return _Sized(found) if self.keeps else found
 
 
@@ -110,7 +115,10 @@ class DaskParts(Parts[Item]):
             rows = dd.from_delayed(frames, meta=_as_frame(_Sized(Dealt()), 0), verify_meta=False)
             shuffled = rows.set_index("to", divisions=list(range(count + 1)), shuffle_method="p2p")
             received = [delayed(_from_frame)(one, len(self)) for one in shuffled.to_delayed()]
-        return DaskParts(self.client, self.client.compute(received))
+        futures = self.client.compute(received)
+        for future in futures:  # each shuffle has buffers of its own, so one runs at a time
+            wait_for(future)
+        return DaskParts(self.client, futures)
 
 
 def _submit(client: Any, name: str, task: _Task, *held: Any) -> Any:

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 SMALLEST_PART = 1 * MB
 _ON_A_WORKER = Budget(1 << 60, 1)  # Dask manages a worker's memory and threads
+_SHARE_OF_A_WORKER = 3  # Dask, its buffers and the parts that it holds take the rest
 _PACKING = 5  # about how many times compression shrinks a text
 _MOST_SHARES = 64  # each share reads past all those before it
 
@@ -133,7 +134,9 @@ class ClusterEngine(Engine):
         super().__init__(settings, budget, progress)
         self.client = client
         self.workers = worker_count(client)
-        self.worker_budget = Budget.of(worker_memory(client), 1)
+        self.worker_budget = Budget.of(None, 1)
+        if memory := worker_memory(client):
+            self.worker_budget = Budget(max(memory // _SHARE_OF_A_WORKER, 1), 1)
 
     @property
     def match_bytes(self) -> int:
