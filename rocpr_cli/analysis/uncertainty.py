@@ -270,6 +270,7 @@ class Uncertainty:
         if point is None or name.measure == "threshold":
             return interval
         is_certain = np.any([self.new.points[point].value(cell) == 0 for cell in CELLS], axis=0)
+        is_certain |= name.measure == "dor"  # choosing flatters it by more than resamples show
         is_certain &= ~np.isnan(interval.low) | name.about.is_ratio
         if not is_certain.any():
             return interval
