@@ -14,6 +14,7 @@ from rocpr_cli.engines.fan_out import fan_out
 from rocpr_cli.engines.loading import Needs, load
 from rocpr_cli.engines.local import Engine
 from rocpr_cli.inputs.opening import InputSpec
+from rocpr_cli.support.batch_memory import BatchMemory
 from rocpr_cli.support.budget import Budget
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.progress import Progress
@@ -51,9 +52,11 @@ def _run(
     plan, engine = context.plan, engine.with_settings(context.plan.settings)
     work = context.work(partial(_evaluate, context))
     tables, warnings, errors, heeded = [], list(context.warnings), [], context.heeded
+    memory = BatchMemory(len(specs), engine.budget)
     with closing(fan_out(work, specs, engine, may_spawn)) as answers:
         for spec, answer in zip(specs, answers, strict=True):
             if isinstance(answer, DatasetResults):
+                memory.admit(spec.name, answer.tables, len(answer.warnings))
                 tables += answer.tables
                 warnings += *answer.warnings, *unheeded.same_files(spec, answer, context)
                 heeded = heeded.plus(answer.heeded)

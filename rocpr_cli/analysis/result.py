@@ -1,7 +1,7 @@
 """Results, kept as tables with a column for each name. A `Result` is a view of one row."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
@@ -25,6 +25,13 @@ from rocpr_cli.stats.measures.extent import KeyRanges
 from rocpr_cli.stats.measures.reliability import Reliability
 from rocpr_cli.stats.measures.trace import Trace
 from rocpr_cli.support.diagnostics import Diagnostic
+from rocpr_cli.support.scratch import Scratch
+from rocpr_cli.support.shelved import Shelved
+
+# Measured, and with their shares of making a report: a table, and each of its names and rows.
+_TABLE_BYTES, _NAME_BYTES, _ROW_BYTES = 5000, 260, 250
+_ARRAY_BYTES = 130
+_POINT_ARRAYS = 20
 
 
 class Identity(NamedTuple):
@@ -107,8 +114,8 @@ class ResultTable:
     mistakes: Mistakes | None = None
     confusion: ClassConfusion | None = None  # on a model's first average, over all rows
     ranges: KeyRanges | None = None  # if any measure needs probabilities
-    points: dict[Point, OperatingPoint] = field(default_factory=dict)
-    curves: dict[int, Curves] = field(default_factory=dict)  # by row
+    points: Mapping[Point, OperatingPoint] = field(default_factory=dict)
+    curves: MutableMapping[int, Curves] = field(default_factory=dict)  # by row
     thresholds: dict[int, Callable[[], Iterator[Trace]]] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -120,6 +127,25 @@ class ResultTable:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, values=dict(zip(*state["values"], strict=True)))
+
+    @property
+    def kept_bytes(self) -> int:
+        """About the memory that it takes until the run ends, without its details."""
+        cells = len(self.values) * (_NAME_BYTES + 8 * len(self))
+        fetched = self.mistakes.rows.cells.values() if self.mistakes else ()
+        mistakes: int = sum(_TABLE_BYTES + array.nbytes for array in fetched)
+        return _TABLE_BYTES + cells + _ROW_BYTES * len(self) + mistakes
+
+    @property
+    def detail_bytes(self) -> int:
+        """Likewise for its curves and operating points."""
+        traces = (column for curves in self.curves.values() for column in curves.trace)
+        points = len(self.points) * _POINT_ARRAYS * (_ARRAY_BYTES + 8 * len(self))
+        return points + sum(column.nbytes for column in traces)
+
+    def shelve_details(self, scratch: Scratch) -> None:
+        self.curves = Shelved(scratch, self.curves) if self.curves else self.curves
+        self.points = Shelved(scratch, self.points) if self.points else self.points
 
     @property
     def is_slices(self) -> bool:
@@ -197,8 +223,11 @@ class Result:
         self.identity = table.identity_of(row)
         self.provenance = table.provenance
         self.is_slice = table.is_slices
-        self.curves = table.curves.get(row)
         self.thresholds = table.thresholds.get(row)
+
+    @cached_property
+    def curves(self) -> Curves | None:
+        return self.table.curves.get(self.row)
 
     @cached_property
     def values(self) -> dict[Name, float]:
@@ -210,7 +239,7 @@ class Result:
 
     @cached_property
     def points(self) -> dict[Point, OperatingPoint]:
-        points = row_of(self.table.points, self.row)
+        points = row_of(dict(self.table.points), self.row)
         for point, operating in points.items():
             if operating.tuned and np.isnan(operating.tuned.totals.rows):  # no such slice there
                 points[point] = operating._replace(tuned=None)

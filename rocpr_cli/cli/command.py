@@ -114,7 +114,7 @@ def _warnings(arguments: Arguments, outputs: Outputs) -> Iterator[Diagnostic]:
 
 
 def _write_report(evaluation: Evaluation, format_name: str, digits: int, file: BinaryIO) -> None:
-    file.write(report_bytes(evaluation, format_name, digits))
+    file.writelines(report_bytes(evaluation, format_name, digits))
 
 
 def _writers(evaluation: Evaluation, outputs: Outputs) -> dict[str, Writer]:
@@ -157,7 +157,8 @@ def _print(evaluation: Evaluation, outputs: Outputs) -> None:
 
             print_curves(evaluation, console, outputs.digits)
     else:
-        write_stdout(report_bytes(evaluation, outputs.format, outputs.digits))
+        for piece in report_bytes(evaluation, outputs.format, outputs.digits):
+            write_stdout(piece)
 
 
 def _say_warnings_and_files(evaluation: Evaluation, outputs: Outputs) -> None:

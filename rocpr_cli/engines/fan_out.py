@@ -17,6 +17,7 @@ Evaluate = Callable[[InputSpec, Engine], Any]
 Answers = Generator[Any, None, None]
 FILES_PER_PROCESS = 50  # fewer do not repay starting one; threads share the work within a file
 _FILE_COST = 1 * MB
+_RESULT_BYTES = 12_000  # of an ordinary file
 _RETAINED_COST = 20  # times that of a plain file
 
 
@@ -49,8 +50,13 @@ def _answers(work: Work, specs: Sequence[InputSpec], engine: Engine, may_spawn: 
             yield work.evaluate(spec, engine)
 
 
+def _to_share(budget: Budget, specs: Sequence[InputSpec]) -> int:
+    """This process has a share like a worker's, and more if the results will outgrow that."""
+    return budget.memory - max(_RESULT_BYTES * len(specs) - SMALLEST // 2, 0)
+
+
 def _processes_worth_starting(work: Work, specs: Sequence[InputSpec], budget: Budget) -> int:
-    most = min(budget.cores, len(specs), budget.memory // SMALLEST - 1)
+    most = min(budget.cores, len(specs), _to_share(budget, specs) // SMALLEST - 1)
     if most < 2 or not work.can_travel or work.writes_here:
         return 1
     if not all(spec.is_plain_file for spec in specs):
@@ -79,7 +85,7 @@ def _evaluate_lot(
 def _in_processes(work: Work, specs: Sequence[InputSpec], engine: Engine, count: int) -> Answers:
     from rocpr_cli.support.processes import process_map
 
-    share = Budget(engine.budget.memory // (count + 1), engine.budget.cores // count)
+    share = Budget(_to_share(engine.budget, specs) // (count + 1), engine.budget.cores // count)
     evaluate = partial(_evaluate_lot, work.evaluate, engine.settings, share)
     with closing(process_map(evaluate, _lots(specs, count), count)) as done:
         answers = (answer for lot in done for answer in lot)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,10 +9,10 @@ from rocpr_cli.inputs.detect.columns import DATA, TRUTH
 from rocpr_cli.inputs.files.lakes import check_live
 from rocpr_cli.inputs.files.paths import expand, refuse_url
 from rocpr_cli.inputs.files.sources import Source
+from rocpr_cli.inputs.shards import open_shards
 from rocpr_cli.inputs.tables.constants import with_partitions
 from rocpr_cli.inputs.tables.formats import open_table
 from rocpr_cli.inputs.tables.label_matrix import with_label_matrix
-from rocpr_cli.inputs.tables.layout import EmptyFile
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.budget import Budget
@@ -135,12 +134,15 @@ def open_input(spec: InputSpec, settings: Settings, budget: Budget, file_role: s
     if spec.table is not None:
         return with_label_matrix([spec.table], settings)[0]
 
-    files: list[Table] = []
-    for index in range(len(spec.paths)):
-        with suppress(EmptyFile) if spec.is_pool else nullcontext():
-            table = open_table(spec.source(index), settings, budget)
-            is_labels = table.is_bare_array and file_role == TRUTH
-            files.append(table.with_names(["label"]) if is_labels else table)
+    def open_file(index: int, room: Budget) -> Table:
+        table = open_table(spec.source(index), settings, room)
+        is_labels = table.is_bare_array and file_role == TRUTH
+        return table.with_names(["label"]) if is_labels else table
+
+    if spec.is_pool:
+        files = open_shards(spec.name, len(spec.paths), open_file, budget)
+    else:
+        files = [open_file(index, budget) for index in range(len(spec.paths))]
     files = with_partitions(files, settings)
     if spec.is_pool or len(files) == 1:
         files = with_label_matrix(files, settings, file_role)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 class ReportFormat(NamedTuple):
     """One `--format`: what renders it, and the file names that ask for it."""
 
-    function: str  # `module:function` in render/formats, from an Evaluation and digits to text
+    function: str  # `module:function` in render/formats, giving text, whole or in pieces
     extensions: tuple[str, ...]
     has_explorer: bool = False  # embeds curves on which the reader moves the threshold
 

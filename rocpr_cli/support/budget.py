@@ -10,6 +10,7 @@ from rocpr_cli.support.errors import InputError
 
 MB = 1 << 20
 PROCESS = 170 * MB  # Python, the libraries, and the chunks in flight on two threads
+IN_FLIGHT = 70 * MB  # the chunks' part of that, which is free before and after a scan
 SMALLEST = 256 * MB
 _PER_THREAD = 24 * MB
 
@@ -77,6 +78,11 @@ class Budget(NamedTuple):
         """A budget too small for the process itself still shrinks the rows' share."""
         return max(self.memory - PROCESS - (self.threads - 2) * _PER_THREAD, self.memory // 4)
 
+    @property
+    def for_small_things(self) -> int:
+        """What the files of a pool or a batch may keep in memory before it goes to disk."""
+        return (max(self.memory, SMALLEST) - PROCESS) // 8
+
     def allows(self, size: float) -> bool:
         return size <= max(self.memory, SMALLEST) - PROCESS
 
@@ -84,14 +90,18 @@ class Budget(NamedTuple):
         """Refuse work that cannot spill and would not fit."""
         if not self.allows(size):
             needed = f"{ceil((size + PROCESS) / (64 * MB)) * 64}M"
-            raise OverBudget(
+            refusal = OverBudget(
                 title,
                 f"{purpose} cannot spill to disk, and needs"
                 f" {'more than' if is_partial else 'about'}"
                 f" {needed} of memory where the budget is {max(self.memory // MB, 1)}M; raise"
                 " --memory",
             )
+            refusal.size = size
+            raise refusal
 
 
 class OverBudget(InputError):
     """Work that needs more memory than the budget has."""
+
+    size = 0.0  # the bytes that it asked for

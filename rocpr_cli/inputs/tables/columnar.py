@@ -1,7 +1,7 @@
 """Typed columns: what Arrow's files share, Feather, and tables that a caller already holds."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,7 @@ from rocpr_cli.inputs.tables.held import HeldTable
 from rocpr_cli.inputs.tables.labelled_scores import with_labelled_scores
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, Table
 from rocpr_cli.inputs.tables.typed_columns import plain, with_struct_fields
+from rocpr_cli.support.budget import Budget
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing
 
@@ -33,6 +34,9 @@ def first_texts(batches: Iterable[Sequence[Arrow]], width: int) -> list[list[str
         if len(batch[0]) >= room:
             break
     return columns
+
+
+_BATCH_GROWTH = 4  # of its stored size: it may be packed, and the one before is still in use
 
 
 class ArrowFileTable(Table):
@@ -103,7 +107,14 @@ class ArrowFileTable(Table):
 
 
 class FeatherTable(ArrowFileTable):
-    """A Feather file, or an Arrow stream."""
+    """A Feather file, or an Arrow stream. Arrow reads each record batch whole."""
+
+    def __init__(self, source: Source, decimal: str | None, budget: Budget) -> None:
+        source.make_seekable()
+        if not budget.allows(_BATCH_GROWTH * source.size):
+            purpose = "reading a record batch this large (smaller ones would stream)"
+            budget.reserve(source.title, purpose, _BATCH_GROWTH * _largest_batch(source))
+        super().__init__(source, decimal)
 
     @staticmethod
     def _reader(stream: Any) -> tuple[Any, Iterator[Any]]:
@@ -123,6 +134,17 @@ class FeatherTable(ArrowFileTable):
             batch.validate(full=True)
             for start in range(0, batch.num_rows, rows):
                 yield [plain(batch[at].slice(start, rows), batch.field(at)) for at in positions]
+
+
+def _largest_batch(source: Source) -> int:
+    """As stored. Mapping the file lets Arrow step over the batches without reading them."""
+    largest = 0
+    if source.path is not None:
+        with pa.memory_map(source.path) as mapped, suppress(pa.ArrowException, OSError):
+            mapped.seek(8 if mapped.read(6) == b"ARROW1" else 0)
+            for message in pa.ipc.MessageReader.open_stream(mapped):
+                largest = max(largest, message.body.size if message.body else 0)
+    return largest
 
 
 def table_of(name: str, columns: Mapping[Any, Any], decimal: str | None) -> Table:

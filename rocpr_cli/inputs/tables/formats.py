@@ -8,12 +8,8 @@ from rocpr_cli.inputs.tables.labelled_scores import with_labelled_scores
 from rocpr_cli.inputs.tables.layout import EmptyFile
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
-from rocpr_cli.support.budget import Budget
+from rocpr_cli.support.budget import IN_FLIGHT, Budget
 from rocpr_cli.support.errors import InputError
-
-# Peak memory for each byte of the formats that cannot be read a piece at a time.
-_JSON_GROWTH = 14
-_WORKBOOK_GROWTH = 60
 
 
 def open_table(source: Source, settings: Settings, budget: Budget) -> Table:
@@ -37,7 +33,7 @@ def _open_source(source: Source, settings: Settings, budget: Budget) -> Table:
     if start.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
         from rocpr_cli.inputs.tables.columnar import FeatherTable
 
-        return FeatherTable(source, settings.decimal).with_structs()
+        return FeatherTable(source, settings.decimal, budget).with_structs()
     if start.startswith(b"\x93NUMPY") or (start.startswith(b"PK\x03\x04") and _is_npz(source)):
         from rocpr_cli.inputs.tables.npy import NumpyTable
 
@@ -45,8 +41,7 @@ def _open_source(source: Source, settings: Settings, budget: Budget) -> Table:
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         from rocpr_cli.inputs.tables.workbook import WorkbookTable
 
-        budget.reserve(source.title, "reading a workbook", source.size * _WORKBOOK_GROWTH)
-        return WorkbookTable(source, settings)
+        return WorkbookTable(source, settings, budget)
     if not start:
         raise EmptyFile(source.title, "the file is empty")
     values = (split.comparison.value for where in settings.where for split in where.splits)
@@ -87,10 +82,12 @@ def _open_text(text: Text, settings: Settings, budget: Budget) -> Table:
             lines = opening if json_tables.has_line_end(opening, start) else text.read(0, 1 << 24)
             if json_tables.is_json_lines(lines[start:]):
                 return json_tables.JsonLinesTable(text, start, settings.decimal)
-            size = sum(map(len, text.pieces(1 << 20)))
-            budget.reserve(
-                text.title, "reading a JSON document (JSON Lines would stream)", size * _JSON_GROWTH
-            )
+            size = peak = 0
+            for piece in text.pieces(1 << 20):
+                size += len(piece)
+                peak += json_tables.document_bytes(piece)
+            purpose = "reading a JSON document (JSON Lines would stream)"
+            budget.reserve(text.title, purpose, peak - IN_FLIGHT)
             return json_tables.JsonTable(text, text.read(start, size), start, settings.decimal)
     is_list = settings.positive_scores is not None and is_one_list(text, settings.decimal)
     return DelimitedTable(text, settings, is_list)

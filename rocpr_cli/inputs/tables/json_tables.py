@@ -7,6 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 
 from rocpr_cli.inputs import limits
@@ -15,7 +16,7 @@ from rocpr_cli.inputs.cells.arrays import Arrow
 from rocpr_cli.inputs.cells.nested import dense_values, is_spark_vector, scores_by_label
 from rocpr_cli.inputs.detect.vocabulary import is_known
 from rocpr_cli.inputs.files.text import Text
-from rocpr_cli.inputs.tables.block import Block, ColumnRequest, Numbering
+from rocpr_cli.inputs.tables.block import BLOCK_ROWS, Block, ColumnRequest, Numbering
 from rocpr_cli.inputs.tables.held import HeldTable
 from rocpr_cli.inputs.tables.lined import LinedTable
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS
@@ -25,6 +26,7 @@ from rocpr_cli.support.prose import listing, quote
 _LEAD = re.compile(rb"(?:\xef\xbb\xbf)?(?:\s*+(?:```|//)[^\r\n]*+)*+\s*+")
 _OPENING = re.compile(rb'\{\s*["}]|\[\s*[{\[\]]')
 _TOO_DEEP = f"JSON is nested deeper than the limit of {limits.JSON_DEPTH} levels"
+_SIGN_BYTES = {",": 45, ":": 90, "{": 150, "[": 130}  # measured
 _ARROW_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
 
 
@@ -83,7 +85,19 @@ def _cause(error: Exception) -> str:
 
 
 def _column(values: Sequence[Any]) -> Arrow:
-    return arrays.from_texts([arrays.text_of(value) for value in values])
+    """A lot at a time, as the texts on their way take several times the room of the column."""
+    lots = (values[at : at + BLOCK_ROWS] for at in range(0, len(values) or 1, BLOCK_ROWS))
+    parts = [arrays.from_texts([arrays.text_of(value) for value in lot]) for lot in lots]
+    return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
+
+
+def document_bytes(piece: bytes) -> int:
+    """The peak memory of reading this much of a document. Short values cost most for their size."""
+    codes = np.frombuffer(piece, np.uint8)
+    signs = codes[1:][(codes[:-1] | 32) - ord("a") >= 26]  # one that follows a letter is prose
+    objects = sum(cost * np.count_nonzero(signs == ord(sign)) for sign, cost in _SIGN_BYTES.items())
+    is_wide = not piece.isascii()  # Python may then take four bytes for every letter
+    return (10 if is_wide else 6) * len(piece) + int(objects)
 
 
 class JsonLinesTable(LinedTable):

@@ -18,9 +18,12 @@ from rocpr_cli.inputs.tables.block import Block, Chunk, ColumnRequest, block_row
 from rocpr_cli.support.diagnostics import Diagnostic
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import quote
+from rocpr_cli.support.scratch import Scratch
+from rocpr_cli.support.shelved import Shelved
 from rocpr_cli.support.threads import ordered_map
 
 SAMPLE_ROWS = 200
+_TEXT_BYTES = 64  # a str in a list, besides its letters
 FORMAT_OPTIONS = {
     "sheet": "no file is a workbook",
     "header": "no file is a text table or a workbook",
@@ -151,9 +154,20 @@ class Table:
 
     def _with_sample(self, sample: SampleCells) -> Self:
         table = copy(self)
-        table.sample = sample
+        table.sample = self.sample.beside(sample) if isinstance(self.sample, Shelved) else sample
         table.columns = list(sample)
         table._sampled_styles = {}
+        return table
+
+    @property
+    def held_bytes(self) -> int:
+        """About the memory that `shelved` would free."""
+        return sum(len("".join(cells)) + _TEXT_BYTES * len(cells) for cells in self.sample.values())
+
+    def shelved(self, scratch: Scratch) -> Self:
+        """The same table, with the cells that it holds moved to a scratch file."""
+        table = copy(self)
+        table.sample = Shelved(scratch, self.sample)
         return table
 
     def parts(self, size: int) -> Sequence["Table"]:

@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 import warnings
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -14,8 +15,10 @@ from rocpr_cli.inputs.tables.block import ColumnRequest, Numbering
 from rocpr_cli.inputs.tables.held import HeldTable
 from rocpr_cli.inputs.tables.layout import Layout, find_layout, footer_fault
 from rocpr_cli.inputs.tables.records import Record
+from rocpr_cli.inputs.tables.sheet_sizes import SheetLoader
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS
 from rocpr_cli.request.settings import Settings
+from rocpr_cli.support.budget import Budget
 from rocpr_cli.support.diagnostics import Diagnostic, warning
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import hint, listing, quote
@@ -88,16 +91,17 @@ class WorkbookTable(HeldTable):
 
     options = frozenset(("sheet", "header"))
 
-    def __init__(self, source: Source, settings: Settings) -> None:
+    def __init__(self, source: Source, settings: Settings, budget: Budget) -> None:
         from python_calamine import CalamineWorkbook
 
         super().__init__(source.name, source.title, settings.decimal)
         source.make_seekable()
+        loader = SheetLoader(source, budget)
         with _opening(source):
             with source.open() as stream:
                 book = CalamineWorkbook.from_filelike(stream)
-            name = self._choose_sheet(book, settings)
-            sheet = book.get_sheet_by_name(name)
+            name = self._choose_sheet(book, loader, settings)
+            sheet = loader.load(book, name)
             records = _records(sheet)
             self._knows_merges = sheet.merged_cell_ranges is not None
         layout = self._layout(records, settings)
@@ -116,7 +120,9 @@ class WorkbookTable(HeldTable):
             arrays.from_texts([cells[index] for _, cells in rows])
             for index in range(len(layout.names))
         ]
-        self.hold(layout.names, columns, Numbering("row", 0, [line for line, _ in rows]))
+        self.hold(
+            layout.names, columns, Numbering("row", 0, array("I", (line for line, _ in rows)))
+        )
 
     def _restore_errors(self, body: list[Record], source: Source, sheet: str) -> None:
         """A row of errors is a row with missing values, and not an empty one to skip."""
@@ -141,7 +147,7 @@ class WorkbookTable(HeldTable):
         layout = find_layout(records[: first + SAMPLE_ROWS], settings, self.title, "row")
         return layout._replace(has_hash_ids=True)  # nobody comments out a row of a sheet
 
-    def _choose_sheet(self, book: Any, settings: Settings) -> str:
+    def _choose_sheet(self, book: Any, loader: SheetLoader, settings: Settings) -> str:
         from python_calamine import SheetVisibleEnum
 
         names: list[str] = book.sheet_names
@@ -155,7 +161,7 @@ class WorkbookTable(HeldTable):
             return matches[0]
         if len(names) == 1:
             return names[0]
-        ranks = {name: self._promise(book.get_sheet_by_name(name), settings) for name in names}
+        ranks = {name: self._promise(loader.load(book, name), settings) for name in names}
         best = [name for name in names if ranks[name] == max(ranks.values())]
         shown = {s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible}
         best = [name for name in best if name in shown] or best

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import islice
 from math import isfinite, isnan
 from typing import Any
 
@@ -16,6 +17,7 @@ from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.version import SCHEMA, VERSION
 
 _NO_EFFECT_ON_VALUES = ("jobs", "memory", "scheduler")
+_ITEMS_AT_ONCE = 200
 
 
 def strict(value: Any) -> Any:
@@ -84,19 +86,23 @@ def _metrics(evaluation: Evaluation) -> dict[str, Any]:
         for name in evaluation.names
         if not name.field and name.about.better and not name.about.is_count
     ]
+    keys = {str(name): name for name in names}
     return {
         titles.full(result.identity): {
-            str(name): strict(result.values[name]) for name in names if result.table.has(name)
+            key: strict(result.number(name)) for key, name in keys.items() if result.table.has(name)
         }
         for result in evaluation.results.overall
     }
 
 
 def checks(evaluation: Evaluation) -> list[dict[str, Any]]:
-    described = []
+    return list(_checks(evaluation))
+
+
+def _checks(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
     for check in evaluation.checks:
         p_holm = check.name.with_field("p_holm")
-        described.append(
+        yield (
             {
                 "check": check.gate,
                 "kind": "require" if check.requirement else "no-regression",
@@ -108,32 +114,52 @@ def checks(evaluation: Evaluation) -> list[dict[str, Any]]:
                 "passed": check.passed,
             }
         )
-    return described
 
 
 def warnings(evaluation: Evaluation) -> list[dict[str, Any]]:
-    described = []
+    return list(_warnings(evaluation))
+
+
+def _warnings(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
     for code, message, file, about in evaluation.warnings:
         for identity in about if about else [(file, None, None, None)]:
             subject = dict(zip(IDENTITY, identity, strict=True))
-            described.append({"code": code, "message": message, **subject})
-    return described
+            yield {"code": code, "message": message, **subject}
 
 
 def errors(evaluation: Evaluation) -> list[dict[str, Any]]:
     return [{"file": error.file, "message": str(error)} for error in evaluation.errors]
 
 
-def render(evaluation: Evaluation, digits: int) -> str:
+def _text(value: Any, depth: int) -> str:
+    text = json.dumps(value, indent=2, allow_nan=False, ensure_ascii=False)
+    return text.replace("\n", "\n" + "  " * depth)
+
+
+def _array(items: Iterator[Any]) -> Iterator[str]:
+    opening = "["
+    while lot := list(islice(items, _ITEMS_AT_ONCE)):
+        yield opening + _text(lot, 1).removeprefix("[").removesuffix("\n  ]")
+        opening = ","
+    yield "[]" if opening == "[" else "\n  ]"
+
+
+def render(evaluation: Evaluation, digits: int) -> Iterator[str]:
+    """In pieces, as the whole takes many times the memory of the results."""
     report = {
         "schema": SCHEMA,
         "version": VERSION,
         "passed": evaluation.passed,
         "settings": _settings(evaluation.settings),
-        "results": list(_results(evaluation)),
+        "results": _results(evaluation),
         "metrics": _metrics(evaluation),
-        "checks": checks(evaluation),
-        "warnings": warnings(evaluation),
+        "checks": _checks(evaluation),
+        "warnings": _warnings(evaluation),
         "errors": errors(evaluation),
     }
-    return json.dumps(report, indent=2, allow_nan=False, ensure_ascii=False) + "\n"
+    opening = "{"
+    for key, value in report.items():
+        yield f'{opening}\n  "{key}": '
+        yield from _array(value) if isinstance(value, Iterator) else [_text(value, 1)]
+        opening = ","
+    yield "\n}\n"

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from rocpr_cli.support.prose import printable
 _NUMBER = re.compile(r"[+-]?\d*\.?\d+(?:[eE][+-]?\d+)?")
 _WORTH_ARROW = 2000  # rows
 _ROWS_AT_ONCE = 1 << 14
+_LINES_AT_ONCE = 1000
 
 
 def printed(evaluation: Evaluation, names: Sequence[Name]) -> str:
@@ -31,12 +33,14 @@ def inert(text: str) -> str:
     return f"'{text}" if is_formula and text != "-" and not _NUMBER.fullmatch(text) else text
 
 
-def as_csv(evaluation: Evaluation, digits: int) -> str:
-    page = io.StringIO()
-    writer = csv.writer(page, lineterminator="\n")
-    writer.writerow(map(str, evaluation.names))
-    writer.writerows(_rows(evaluation, evaluation.names, inert, ""))
-    return page.getvalue()
+def as_csv(evaluation: Evaluation, digits: int) -> Iterator[str]:
+    rows = chain(
+        [tuple(map(str, evaluation.names))], _rows(evaluation, evaluation.names, inert, "")
+    )
+    while lot := list(islice(rows, _LINES_AT_ONCE)):
+        page = io.StringIO()
+        csv.writer(page, lineterminator="\n").writerows(lot)
+        yield page.getvalue()
 
 
 def _rows(
