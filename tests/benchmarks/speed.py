@@ -78,6 +78,16 @@ def main_job(work, file):
     ]
 
 
+def gate(size):
+    files = f"{size}-new.csv --truth {size}-truth.csv --baseline {size}-old.csv"
+    return f"{files} --id id --cluster user"
+
+
+def join(work, ids):
+    arguments = f"10m-submission{ids}.csv --truth 10m-truth{ids}.csv --id id"
+    return against_release(work, arguments, 1)._replace(peak=900)
+
+
 USERS = "10m-users.csv --by user"
 # fmt: off
 TOPICS = {
@@ -96,10 +106,6 @@ TOPICS = {
                 "Parquet", "rocpr 10m.parquet", slower=1),
         against_clean("Labels by position", "10m-scores.csv --truth 10m-labels.csv", 1.5),
         against_clean("The same, with ids to check", "10m-scores.csv --truth 10m-truth.csv", None),
-        against_clean("Join, shuffled whole-number ids",
-                      "10m-submission.csv --truth 10m-truth.csv --id id", 5),
-        against_clean("Join, shuffled text ids",
-                      "10m-submission-text.csv --truth 10m-truth-text.csv --id id", 5),
     ],
     "slices": [
         Contest("10M rows in 200,000 slices, AUC and AP", f"{USERS} --print auc,ap",
@@ -136,11 +142,22 @@ TOPICS = {
                 "in memory", "rocpr 100m.csv", slower=2, peak=512),
         Contest("100M rows", "100m.csv", "10M rows", "rocpr 10m.csv", slower=12),
     ],
+    "gate": [
+        join("Join of 10M rows, shuffled whole-number ids", ""),
+        join("Join of 10M rows, shuffled text ids", "-text"),
+        against_release("30M rows joined, paired and clustered", f"{gate('30m')} --memory 20G", 0.5),
+        Contest("The same, `--memory 512M`", f"{gate('30m')} --memory 512M",
+                "ample memory", f"rocpr {gate('30m')} --memory 20G", slower=3, peak=512),
+    ],
+    "small-workers": [
+        Contest("12M such rows, two Dask workers of 700 MB", f"{gate('12m')} --scheduler {{address}}",
+                "one process", f"rocpr {gate('12m')}", peak=350),
+    ],
     "cluster": [
         Contest("10M rows, two Dask workers", "10m.csv --scheduler {address}",
                 "one process", "rocpr 10m.csv"),
         Contest("100M rows, two Dask workers", "100m.csv --scheduler {address}",
-                "one process", "rocpr 100m.csv"),
+                "one process", "rocpr 100m.csv", slower=3),
     ],
     "report": [
         against_clean("`--plot`", "10m.csv --plot figures", None),
@@ -206,6 +223,8 @@ def hold(contest, address):
     is_peer = not contest.theirs.startswith(("rocpr", "release", "pyarrow"))
     if is_peer and not contest.agrees(runs[0][0][2], runs[1][0][2]):
         sys.exit(f"{contest.work}: rocpr and the peer disagree")
+    if contest.rival in ("one process", "ample memory") and runs[0][0][2] != runs[1][0][2]:
+        sys.exit(f"{contest.work}: the two reports differ")
     ratio = f"{theirs / ours:.1f}× faster" if contest.faster else f"{ours / theirs:.2f}× the time"
     targets = [
         (contest.faster, f"≥ {contest.faster}×", lambda: theirs / ours >= contest.faster),
@@ -229,14 +248,14 @@ def hold(contest, address):
 
 
 @contextmanager
-def two_workers():
+def two_workers(memory):
     """In a process of its own, since a child's peak memory starts from its parent's."""
-    script = [sys.executable, HERE / "workers.py"]
+    script = [sys.executable, HERE / "workers.py", memory]
     with subprocess.Popen(
         script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as cluster:
         yield cluster.stdout.readline().strip()
-        print("\n" + cluster.communicate(f"{command_of('rocpr 10m.csv')[-1]}\n")[0], flush=True)
+        cluster.communicate()
 
 
 def has_proc():
@@ -250,7 +269,8 @@ def main(topics):
     print("| Work | rocpr, s | MB | Against | s | MB | Ratio | Target |")
     print("|---|--:|--:|---|--:|--:|---|---|")
     for topic in topics or TOPICS:
-        with two_workers() if topic == "cluster" else nullcontext() as address:
+        memory = {"cluster": "auto", "small-workers": "700MB"}.get(topic)
+        with two_workers(memory) if memory else nullcontext() as address:
             for contest in TOPICS[topic]:
                 if contest.rival == "pROC" and not has_proc():
                     print(f"| {contest.work} | | | pROC | | | skipped: needs R with pROC | |")

@@ -1,5 +1,7 @@
 """Labels in another file."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from conftest import write
@@ -9,7 +11,9 @@ from rocpr_cli import evaluate
 from rocpr_cli.engines.local import Engine
 from rocpr_cli.inputs.cells.arrays import from_texts
 from rocpr_cli.inputs.cells.keys import BUCKETS, as_keys, as_texts, buckets_of
+from rocpr_cli.inputs.files import text
 from rocpr_cli.inputs.join import by_id
+from rocpr_cli.support.budget import Budget
 
 JOIN = "scores.csv --truth truth.csv --id id"
 
@@ -109,3 +113,55 @@ def test_an_error_names_the_file_that_holds_the_cell(rocpr, frame):
         "truth.csv",
     )
     assert rocpr(JOIN).refused("truth.csv, line 4", "--drop-missing")
+
+
+def flawed(frame, random):
+    """Shuffled, and perhaps with rows lost, repeated, blanked or relabelled."""
+    frame, rows = frame.copy(), random.choice(len(frame), 5, replace=False)
+    flaw = random.choice(["lost", "repeated", "blank", "label", "score", *[""] * 7])
+    if flaw == "lost":
+        frame = frame.drop(rows)
+    elif flaw == "repeated":
+        frame = frame.iloc[[*range(len(frame)), *rows]]
+    elif flaw == "label":
+        frame.loc[rows, "label"] = 1 - frame.label[rows]
+    elif flaw:
+        column = "id" if flaw == "blank" else "score"
+        frame[column] = frame[column].astype(str).mask(frame.index == rows[0], "")
+    return frame.sample(frac=1, random_state=random)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_many_parts_give_the_results_and_errors_of_one(rocpr, monkeypatch, seed):
+    random = np.random.default_rng(seed)
+    ids = [f"{'long identifier ' * (row % 50 == 0)}{row}" for row in range(150)]
+    frame = sample(seed, 150).assign(id=ids, split=random.choice(["a", "b"], 150))
+    has_truth = seed % 2
+    write(flawed(frame, random).drop(columns=["label"] * has_truth))
+    write(flawed(frame, random).drop(columns="score"), "truth.csv")
+    write(flawed(frame.assign(score=frame.score.round(1)), random), "old.csv")
+    options = "--where split=a", "--drop-missing", "--by split", "--cluster split"
+    flags = [
+        "data.csv --id id --baseline old.csv --mistakes m.csv" + " --truth truth.csv" * has_truth,
+        "--print rows,dropped,auc,auc.delta,threshold",
+        *(option for option in options if random.random() < 0.4),
+    ]
+    whole = rocpr(*flags), whole_file("m.csv")
+    monkeypatch.setattr(text, "CHUNK_BYTES", 400)
+    monkeypatch.setattr(Budget, "part_bytes", 1000)
+    assert (rocpr(*flags), whole_file("m.csv")) == whole
+
+
+def whole_file(name):
+    return Path(name).read_text() if Path(name).exists() else None
+
+
+def test_one_id_on_every_row_is_refused_without_crowding_a_part(rocpr, monkeypatch):
+    frame = sample(0, 20_000).assign(id=7)
+    write(frame[["id", "label"]][:1], "truth.csv")
+    scores(frame)
+    sizes, match = [], by_id.match
+    monkeypatch.setattr(by_id, "match", lambda *two: sizes.append(len(two[0].kept)) or match(*two))
+    monkeypatch.setattr(Engine, "match_bytes", 100_000)
+    assert rocpr(JOIN).refused("line 3", "1 id on more than one row ('7')")
+    assert max(sizes) == 2
