@@ -55,13 +55,18 @@ def connect(address: str) -> Iterator[Any]:
 @contextmanager
 def _without_dasks_log() -> Iterator[None]:
     """A lost connection is one error of ours, and not pages of tracebacks."""
-    log = logging.getLogger("distributed")
-    handlers, propagates = log.handlers, log.propagate
-    log.handlers, log.propagate = [logging.NullHandler()], False
+    logs = [logging.getLogger(f"distributed.{name}") for name in ("client", "batched", "core")]
+    for log in logs:
+        log.addFilter(_nothing)
     try:
         yield
     finally:
-        log.handlers, log.propagate = handlers, propagates
+        for log in logs:
+            log.removeFilter(_nothing)
+
+
+def _nothing(_: logging.LogRecord) -> bool:
+    return False
 
 
 def _is_reachable(client: Any) -> bool:

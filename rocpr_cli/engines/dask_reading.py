@@ -1,9 +1,9 @@
 """Reading on Dask: each worker reads some parts of a table, and only sums reach the client."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
-from math import ceil, inf
+from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -21,8 +21,9 @@ from rocpr_cli.inputs.rows.decode import Decoder
 from rocpr_cli.inputs.rows.scan_stats import ScanStats
 from rocpr_cli.inputs.rows.slice_numbers import BlockSlices, SliceNumbering
 from rocpr_cli.inputs.rows.view import View
-from rocpr_cli.inputs.tables.block import Block, ColumnRequest
+from rocpr_cli.inputs.tables.block import ColumnRequest
 from rocpr_cli.inputs.tables.lined import LinedTable
+from rocpr_cli.inputs.tables.shares import Share, may_outgrow, shares_of
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.segments import Array
@@ -37,39 +38,6 @@ if TYPE_CHECKING:
 SMALLEST_PART = 1 * MB
 _ON_A_WORKER = Budget(1 << 60, 1)  # Dask manages a worker's memory and threads
 _SHARE_OF_A_WORKER = 3  # Dask, its buffers and the parts that it holds take the rest
-_PACKING = 5  # about how many times compression shrinks a text
-_MOST_SHARES = 64  # each share reads past all those before it
-
-
-class _Share(NamedTuple):
-    """A part of a table. Where the table cannot be entered midway, chunks before it are skipped."""
-
-    table: Table
-    start: float = 0  # in the units of its chunks' sizes
-    stop: float = inf
-
-    def blocks(self, request: ColumnRequest) -> Iterator[Block]:
-        self.table.check(request)
-        passed = 0
-        for chunk in self.table.chunks(request):
-            if passed >= self.stop:
-                break
-            if passed >= self.start:
-                yield chunk.load()
-            passed += chunk.size
-
-
-def _shares(table: Table, request: ColumnRequest, size: int) -> Iterator[_Share]:
-    for file in table.files:
-        parts = file.parts(size) if file.has_rows else ()
-        for part in parts:
-            unit_bytes = 8 * len(request.columns)
-            if isinstance(part, LinedTable):
-                unit_bytes = 0 if len(parts) > 1 else 1 if part.text.is_raw else _PACKING
-            units = part.size or 0
-            count = min(max(units * unit_bytes // size, 1), _MOST_SHARES)
-            edges = [*range(0, max(units, 1), max(ceil(units / count), 1)), inf]
-            yield from map(partial(_Share, part), edges, edges[1:])
 
 
 class _Summary(NamedTuple):
@@ -102,7 +70,7 @@ def _collect_views(
     )
 
 
-def _read(collector: Callable[[], Collector], request: ColumnRequest, share: _Share) -> Any:
+def _read(collector: Callable[[], Collector], request: ColumnRequest, share: Share) -> Any:
     return _collect_views(collector, map(View.of, share.blocks(request)), [share.table])
 
 
@@ -110,7 +78,7 @@ def _decode(collector: Callable[[], Collector], make: Callable[..., View], *part
     return _collect_views(collector, [make(*part)])
 
 
-def _section(request: ColumnRequest, share: _Share) -> Section:
+def _section(request: ColumnRequest, share: Share) -> Section:
     return next(into_sections(share.blocks(request), inf, 0))
 
 
@@ -146,14 +114,23 @@ class ClusterEngine(Engine):
         (found,) = DaskParts.of(self.client, "run", lambda own: work(*own), [arguments]).values()
         return found
 
-    def _shares(self, table: Table, request: ColumnRequest, most: int) -> list[_Share]:
+    def _shares(self, table: Table, request: ColumnRequest, most: int) -> list[Share]:
         table.check(request)
         size = (
             (table.size or 0) // (4 * self.workers)
             if isinstance(table.files[0], LinedTable)
             else most
         )
-        return list(_shares(table, request, min(max(size, SMALLEST_PART), most))) or [_Share(table)]
+        size = min(max(size, SMALLEST_PART), most)
+        parts = list(table.parts(size))
+        large = [part for part in parts if may_outgrow(part, request, size)]
+        cut = iter(
+            DaskParts.of(self.client, "weigh", partial(shares_of, request, size), large).values()
+        )
+        by_part = (
+            next(cut) if may_outgrow(part, request, size) else [Share(part)] for part in parts
+        )
+        return list(chain(*by_part)) or [Share(table)]
 
     def read_sections(
         self, table: Table, request: ColumnRequest, more_row_bytes: float

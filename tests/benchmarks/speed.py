@@ -145,12 +145,14 @@ TOPICS = {
     "gate": [
         join("Join of 10M rows, shuffled whole-number ids", ""),
         join("Join of 10M rows, shuffled text ids", "-text"),
-        against_release("30M rows joined, paired and clustered", f"{gate('30m')} --memory 20G", 0.5),
+        against_release("30M rows joined, paired and clustered",
+                        f"{gate('30m')} --memory 20G", 0.5),
         Contest("The same, `--memory 512M`", f"{gate('30m')} --memory 512M",
                 "ample memory", f"rocpr {gate('30m')} --memory 20G", slower=3, peak=512),
     ],
     "small-workers": [
-        Contest("12M such rows, two Dask workers of 700 MB", f"{gate('12m')} --scheduler {{address}}",
+        Contest("12M such rows, two Dask workers of 700 MB",
+                f"{gate('12m')} --scheduler {{address}}",
                 "one process", f"rocpr {gate('12m')}", peak=350),
     ],
     "cluster": [

@@ -31,6 +31,10 @@ class Stamp(NamedTuple):
         status = os.stat(file)
         return cls(title, file, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
+    @property
+    def size(self) -> int:
+        return self.state[0]
+
     def verify(self) -> None:
         with suppress(OSError):
             if self == Stamp.of(self.title, self.file):

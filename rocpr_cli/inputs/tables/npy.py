@@ -199,5 +199,6 @@ class NumpyTable(Table):
         for first in self.rows[::step]:
             part = copy(self)
             part.rows = self.rows[first : first + step]
+            part.size = len(part.rows)
             parts.append(part)
         return parts
