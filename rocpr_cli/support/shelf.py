@@ -56,6 +56,8 @@ class Kept:
 
 
 class _Held(Kept):
+    """In memory, until it has been read for the last time or nothing refers to it."""
+
     def __init__(self, shelf: Shelf, values: list[Any], size: int) -> None:
         self.shelf = shelf
         self.values = values
