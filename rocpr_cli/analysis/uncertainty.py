@@ -178,8 +178,8 @@ class Uncertainty:
 
     @cached_property
     def support(self) -> Support:
-        is_auto = self.settings.interval == "auto"
-        sizes = independent_rows(self.new.model) if is_auto else self.sizes
+        is_fixed = self.settings.interval in ("logit", "wald")
+        sizes = self.sizes if is_fixed else independent_rows(self.new.model)
         return Support(sizes, excess_weight(self.totals), self.freedom)
 
     def _area_interval(self, name: Name) -> Interval:

@@ -16,7 +16,7 @@ from rocpr_cli.inputs.rows.view import View
 from rocpr_cli.inputs.tables.block import BLOCK_ROWS, Block, Chunk, ColumnRequest
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
-from rocpr_cli.support.budget import MB, Budget
+from rocpr_cli.support.budget import Budget
 from rocpr_cli.support.diagnostics import Diagnostic
 from rocpr_cli.support.progress import Progress
 from rocpr_cli.support.shelf import LocalParts, Shelf
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from rocpr_cli.inputs.join.align import Views
 
 Found = TypeVar("Found")
-_MATCH_BYTES = 32 * MB  # matching ids is quickest in parts that stay in cache
 
 
 class Scan(NamedTuple):
@@ -50,7 +49,8 @@ class Engine:
 
     @property
     def match_bytes(self) -> int:
-        return min(2 * self.budget.part_bytes, _MATCH_BYTES)
+        """The most that a part of a join may take."""
+        return 2 * self.budget.part_bytes
 
     def with_settings(self, settings: Settings) -> Self:
         engine = copy(self)

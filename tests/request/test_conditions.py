@@ -285,3 +285,11 @@ def test_shards_that_spell_a_day_or_a_cluster_differently_are_warned_of(rocpr):
     frame.assign(visit=7.0).to_parquet("b.parquet")
     ran = rocpr("a.csv b.parquet --pool --by day --cluster visit -f json")
     assert ran.codes >= {"twin_slices", "twin_clusters"}
+
+
+@pytest.mark.parametrize("written", ["2020-01-04T13:00:00.500000", "2020-01-04 13:00:00.500"])
+def test_shards_that_write_a_cluster_s_time_differently_are_warned_of(rocpr, written):
+    frame = sample(0, 40)
+    frame.assign(visit=written).to_csv("a.csv", index=False)
+    frame.assign(visit=pd.Timestamp(written)).to_parquet("b.parquet")
+    assert "twin_clusters" in rocpr("a.csv b.parquet --pool --cluster visit -f json").codes

@@ -71,9 +71,10 @@ def test_ordinary_samples_keep_their_widths(shift):
         assert 1 <= widths[0] / widths[1] < 1.05
 
 
-def test_large_sites_that_are_alike_are_worth_more_than_a_row_each():
+@pytest.mark.parametrize("interval", ["auto", "bootstrap"])
+def test_large_sites_that_are_alike_are_worth_more_than_a_row_each(interval):
     frame = sample(0, 20_000, shift=2).assign(site=np.arange(20_000) % 8)
-    report = evaluate(frame, cluster="site")
+    report = evaluate(frame, cluster="site", interval=interval, resamples=100)
     assert report["auc"] - report["auc.low"] < 0.015
 
 

@@ -34,6 +34,8 @@ from rocpr_cli.support.prose import plural, quote
 
 _USE_ID = "pair the rows with --id"
 _MATCH_ROW_BYTES = 40  # what matching takes for each row, besides its cells
+# Matching is quickest in parts that stay in cache, until their pieces become too many.
+_IN_CACHE, _FEW_PARTS = 16 << 20, 160
 
 
 class Views(NamedTuple):
@@ -142,7 +144,8 @@ class Aligner:
     ) -> tuple[Parts[Section], Parts[Pairing], int]:
         """Adds to `spares`. Also gives the number of rows that are kept."""
         size = sum(file.size + _MATCH_ROW_BYTES * file.rows for file in files.values())
-        count = min(max(size // part_bytes, 1), BUCKETS)
+        count = max(size // part_bytes, min(size // _IN_CACHE, _FEW_PARTS), 1)
+        count = min(count, BUCKETS)
         matched = join_by_id(sides, files, count, self.settings.drop_missing)
         self._check_dealing(sides[DATA], matched.dealings[DATA])
         for file_role, found in matched.findings.items():

@@ -163,10 +163,17 @@ def _twin_slices(slice_values: Sequence[Sequence[str]]) -> Iterator[Diagnostic]:
 
 
 def _twin_clusters(spellings: Mapping[str, str]) -> Iterator[Diagnostic]:
-    for kinds in (("whole", "pointed"), ("day", "time")):
+    rivals = (
+        ("whole", "pointed"),
+        ("day", "time"),
+        ("time after T", "time after a space"),
+        ("milliseconds", "microseconds"),
+    )
+    for kinds in rivals:
         if all(kind in spellings for kind in kinds):
             one, other = (quote(spellings[kind]) for kind in kinds)
             yield warning("twin_clusters", one=one, other=other)
+            return
 
 
 def _guessed_encodings(

@@ -26,6 +26,10 @@ _SPELLINGS = {
     "pointed": r"-?\d+[.,]0",
     "day": r"\d{4}-\d\d-\d\d",
     "time": r"\d{4}-\d\d-\d\d[ T]00:00:00[.0]*",
+    "time after T": r"\d{4}-\d\d-\d\dT\d\d:.*",
+    "time after a space": r"\d{4}-\d\d-\d\d \d\d:.*",
+    "milliseconds": r"\d{4}-\d\d-\d\d[ T][\d:]{8}\.\d{3}(?!\d).*",
+    "microseconds": r"\d{4}-\d\d-\d\d[ T][\d:]{8}\.\d{6}(?!\d).*",
 }
 _MOST_SUSPECTS = 1000
 _GLANCE = 64  # rows; a real model makes a mistake in so many, which spares looking at the rest
