@@ -227,7 +227,7 @@ def _mean(name: Name, parts: Array, weights: Array) -> Array:
     mean = np.where(weights > 0, weights * parts, 0).sum(0) / weights.sum(0)
     has_no_mean = np.isnan(parts).any(0) | (name.measure == "threshold")
     if name.measure == "threshold" and name.field in ("low", "high"):
-        # Thresholds have no mean, but an end that one class leaves open is open for all.
-        mean = parts.min(0) if name.field == "low" else parts.max(0)
-        has_no_mean = ~np.isinf(mean)
+        # Thresholds have no mean, but one interval can span them all.
+        spanning: Array = parts.min(0) if name.field == "low" else parts.max(0)
+        return spanning
     return np.where((parts == parts[0]).all(0), parts[0], np.where(has_no_mean, np.nan, mean))

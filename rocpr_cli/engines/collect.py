@@ -32,6 +32,7 @@ from rocpr_cli.support.shelf import Getter, LocalParts, Shelf
 Sliced = TypeVar("Sliced", Rows, Piece)
 RESULT_BYTES = 2500  # a slice's columns, and its line in a report
 _ALL_ROWS = 1 << 60
+_ONE_PART_ROWS, _ONE_PART_ROW_BYTES = 1 << 21, 250  # so few are quicker with no exchange
 _ROWS_PER_KNOWN_SLICE = 4  # wait for this many before numbering slices, which rehashes the known
 
 
@@ -206,7 +207,9 @@ class Collector:
         )
         if self.kept:
             batches = partial(_batches, self.shelf, self.kept)
-            part_rows = _ALL_ROWS if self.whole_bytes else self.budget.part_rows
+            rows = sum(map(sum, self.tally.sizes.values()))
+            is_small = rows <= _ONE_PART_ROWS and rows * _ONE_PART_ROW_BYTES <= self.budget.for_rows
+            part_rows = _ALL_ROWS if self.whole_bytes or is_small else self.budget.part_rows
             retained = RetainedRows(
                 batches, self.tally, part_rows, self.is_clustered, bool(self.retention)
             )
