@@ -5,6 +5,8 @@ from copy import copy
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
+import pyarrow as pa
+
 from rocpr_cli.engines.collect import Collected, Collector, Prepared
 from rocpr_cli.engines.retained import RowRetention
 from rocpr_cli.inputs.detect.columns import BASELINE, DATA, TRUTH
@@ -151,6 +153,7 @@ class Engine:
         with self.progress.task("Matching rows", None):
             views = aligner.views(files, self.match_bytes)
             del files
+            pa.default_memory_pool().release_unused()  # so that numpy can have the room
             collected = self._collect_joined(tables, views, read_plan, retention)
         collected.scan_stats.add(aligner.scan_stats)
         return Scan(collected, tuple(aligner.notes), tuple(aligner.warnings))
