@@ -12,6 +12,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 from conftest import COMMAND, process, write
+from dask import config as dask_config
 from distributed import Client, LocalCluster, WorkerPlugin
 from scenarios import EVERYTHING, ROW_WORK, assert_same, posix_only, row_work, shaped, spark_folder
 
@@ -24,6 +25,8 @@ from rocpr_cli.support.budget import Budget
 def dask():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
     with (
+        # Else a worker that is down again 15 s after an earlier death is taken as gone for good.
+        dask_config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(
             n_workers=2,
             threads_per_worker=1,
