@@ -107,7 +107,7 @@ def _evaluate_baseline(context: RunContext, spec: InputSpec, engine: Engine) -> 
         settings = replace(settings, score=(ours.settings.baseline_score,))
     wanted = (*ours.names, *ours.whole_model_names)
     names = [n for n in wanted if n.estimate in ours.compared and n.field in ("", *INTERVAL_FIELDS)]
-    plan = plan_evaluation(settings, names)
+    plan = plan_evaluation(settings, names, curves="none" if ours.curves == "none" else "overall")
     engine = engine_for(spec, plan.retention, engine.with_settings(settings))
     dataset = load_other_rows(spec, engine, context.joined_files, plan.retention)
     found = study(dataset, plan, engine, context.tunings, None, None)

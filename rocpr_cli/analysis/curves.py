@@ -1,51 +1,112 @@
 """Adding to a result table the curves that figures and `--curve` are made from."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from rocpr_cli.analysis import gates
 from rocpr_cli.analysis.estimates import EXTENT
 from rocpr_cli.analysis.models import Model
 from rocpr_cli.analysis.plan import EvaluationPlan
-from rocpr_cli.analysis.result import Curves, ResultTable
+from rocpr_cli.analysis.reference import Reference, compare_unpaired
+from rocpr_cli.analysis.result import Curves, Result, ResultTable
+from rocpr_cli.analysis.uncertainty import Uncertainty
 from rocpr_cli.engines.curve_log import CurveLog
-from rocpr_cli.engines.local import Engine
-from rocpr_cli.request.names import AUC
+from rocpr_cli.inputs.detect.tasks import BinaryTask
+from rocpr_cli.request.names import AP, AUC, SIZES
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import take
 from rocpr_cli.stats.core.row_set import RowSet
 from rocpr_cli.stats.core.rows import Rows, SlicedRows
 from rocpr_cli.stats.core.segments import Array, Number
+from rocpr_cli.stats.core.sums import ClassSums
 from rocpr_cli.stats.inference.variances import rate_design_effects
 from rocpr_cli.stats.inference.wilson import DesignEffects, normal_quantile, rate_interval
+from rocpr_cli.stats.measures.histogram import Histogram, choose_bars, sums_between, total
 from rocpr_cli.stats.measures.reliability import BinSums, Reliability, bin_edges
 from rocpr_cli.stats.measures.trace import Trace, join_thinned, thin, whole_trace
 
-WORST_SLICES, BEST_SLICES = 8, 2  # whose curves are kept for figures
+WORST_SLICES, BEST_SLICES, FAILED_SLICES = 8, 2, 40  # whose curves are kept
+
+
+def _rows_to_draw(
+    table: ResultTable, plan: EvaluationPlan, reference: Reference | None
+) -> list[int]:
+    """The lowest and highest slices, those that may fail a gate, and a baseline slice."""
+    if table.is_slices and plan.curves == "overall":
+        return []
+    auc = table.values[AUC]
+    ranked = auc.argsort(kind="stable")[: np.count_nonzero(~np.isnan(auc))].tolist()
+    if plan.curves == "all" or len(ranked) <= WORST_SLICES + BEST_SLICES:
+        return sorted(ranked)
+    # Comparisons with other rows are made once the rows are gone, so this is a rehearsal.
+    compared = replace(table, values=dict(table.values))
+    compare_unpaired(compared, plan, reference)
+    failed = [row for row in gates.likely_failures(compared, plan) if not np.isnan(auc[row])]
+    rows = {*ranked[:WORST_SLICES], *ranked[-BEST_SLICES:], *failed[:FAILED_SLICES]}
+    if compared.is_compared is not None:
+        rows.update(np.flatnonzero(~compared.is_compared & ~np.isnan(auc)).tolist())
+    return sorted(rows)
 
 
 def add_curves(
-    table: ResultTable, model: Model, order: Array, plan: EvaluationPlan, engine: Engine
+    table: ResultTable,
+    found: Uncertainty,
+    order: Array,
+    task: BinaryTask,
+    plan: EvaluationPlan,
+    reference: Reference | None,
 ) -> None:
     """`order` has the number of the slice in each of the table's rows."""
-    if plan.curves == "none":
+    if plan.curves == "none" or not (rows := _rows_to_draw(table, plan, reference)):
         return
-    auc = table.values[AUC]
-    rows = auc.argsort(kind="stable")[: np.count_nonzero(~np.isnan(auc))].tolist()
-    if plan.curves == "best_and_worst" and len(rows) > WORST_SLICES + BEST_SLICES:
-        rows = rows[:WORST_SLICES] + rows[-BEST_SLICES:]
-    are_probabilities = model.sweep(EXTENT).are_probabilities(model.is_lower, plan.settings.logits)
-    for row in sorted(rows):
-        index, bands = order.item(row), None
-        if plan.has_curve_bands:
-            from rocpr_cli.analysis.resampling import curve_bands
+    model, indexes = found.new.model, order[rows].tolist()
+    own = _curves_of(model, indexes, found.settings)
+    if plan.has_curve_bands:
+        from rocpr_cli.analysis.resampling import curve_bands
 
-            bands = curve_bands(model, index, engine)
-        trace = join_thinned(list(model.store.map_bands(thin, model.totals, index)))
-        bins = (
-            _reliability(model, index, trace, plan.settings) if are_probabilities[index] else None
-        )
-        table.curves[row] = Curves(trace, bins, bands)
+        bands = (curve_bands(model, index, found.engine) for index in indexes)
+        own = [curves._replace(bands=one) for curves, one in zip(own, bands, strict=True)]
+    table.curves.update(zip(rows, own, strict=True))
+    if found.old is not None and not found.settings.against_best:
+        theirs = _curves_of(found.old.model, indexes, found.settings)
+        for row, curves in zip(rows, theirs, strict=True):
+            baseline = _baseline_of(table, row, task, curves)
+            table.curves[row] = table.curves[row]._replace(baseline=baseline)
+
+
+def _baseline_of(table: ResultTable, row: int, task: BinaryTask, curves: Curves) -> Result:
+    """The baseline on the same rows, as a result of its own."""
+    values = {name: table.values[name] for name in SIZES}
+    values |= {name: table.values[name.with_field("baseline")] for name in (AUC, AP)}
+    values, totals = take((values, table.totals), np.array([row]))
+    identity = table.identity._replace(score=str(task.baseline))
+    provenance = table.provenance._replace(lower_is_positive=task.is_baseline_lower)
+    alone = ResultTable(identity, provenance, [table.groups[row]], values, totals)
+    alone.curves[0] = curves
+    return Result(alone, 0)
+
+
+def _curves_of(model: Model, indexes: list[int], settings: Settings) -> list[Curves]:
+    are_probabilities = model.sweep(EXTENT).are_probabilities(model.is_lower, settings.logits)
+    return [_curves(model, index, are_probabilities[index], settings) for index in indexes]
+
+
+def _curves(model: Model, index: int, are_probabilities: bool, settings: Settings) -> Curves:
+    def between(cuts: Array) -> ClassSums:
+        return total(list(model.store.map_bands(partial(sums_between, cuts), model.totals, index)))
+
+    trace = join_thinned(list(model.store.map_bands(thin, model.totals, index)))
+    class_rows = model.totals.pos.rows[index], model.totals.neg.rows[index]
+    bars = choose_bars(trace, class_rows, model.is_lower)
+    histogram = Histogram.of(bars, model.is_lower, between(bars.cuts(model.is_lower)))
+    bins = _reliability(model, index, trace, settings) if are_probabilities else None
+    rows = None
+    if settings.reweighted:
+        pos, neg = between(trace.keys)
+        rows = np.cumsum(pos.rows + neg.rows)
+    return Curves(trace, histogram, bins, rows)
 
 
 def _reliability(model: Model, index: int, trace: Trace, settings: Settings) -> Reliability:

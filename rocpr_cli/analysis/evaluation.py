@@ -6,6 +6,7 @@ from rocpr_cli.analysis.gates import Checks
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import Results
 from rocpr_cli.request.names import Name
+from rocpr_cli.request.presentation import Presentation
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.diagnostics import Diagnostic
 from rocpr_cli.support.errors import InputError
@@ -19,6 +20,7 @@ class Evaluation(NamedTuple):
     checks: Checks
     warnings: list[Diagnostic]
     errors: list[InputError]
+    presentation: Presentation = Presentation()
 
     @classmethod
     def of_failure(cls, plan: EvaluationPlan, error: InputError) -> "Evaluation":

@@ -1,7 +1,8 @@
 """Checks, and the adjustment for many comparisons that they rely on."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain, zip_longest
 from math import log
 from typing import NamedTuple
 
@@ -80,10 +81,22 @@ class Checks:
     def __iter__(self) -> Iterator[Check]:
         return (column.check(row) for column in self.columns for row in range(len(column.passed)))
 
-    def failures_first(self) -> Iterator[Check]:
-        for passed in (False, True):
-            for column in self.columns:
-                yield from map(column.check, (column.passed == passed).nonzero()[0].tolist())
+    def those_that(self, passed: bool) -> Iterator[Check]:
+        for column in self.columns:
+            yield from map(column.check, (column.passed == passed).nonzero()[0].tolist())
+
+    def failed_rows(self, table: ResultTable) -> Array:
+        """A mask of the table's results that failed any check."""
+        return self._failed.get(table, np.zeros(len(table), bool))
+
+    @cached_property
+    def _failed(self) -> dict[ResultTable, Array]:
+        failed: dict[ResultTable, Array] = {}
+        for column in self.columns:
+            if not column.passed.all() and column.verdicts.item(0) != NO_RESULT:
+                mask = failed.setdefault(column.table, np.zeros(len(column.table), bool))
+                mask[column.rows[~column.passed]] = True
+        return failed
 
 
 def significance(settings: Settings) -> float:
@@ -178,6 +191,21 @@ def _judged(
     if plan.settings.reweighted or gate.name.is_summary:  # as when a point meets its bound
         values = np.where(np.isclose(values, gate.bound, ROUNDING, 0), gate.bound, values)
     return gate.holds(values), values, np.full(len(values), "")
+
+
+def likely_failures(table: ResultTable, plan: EvaluationPlan) -> list[int]:
+    """The rows that fail a gate if no p-value is adjusted: each gate's worst, in turn."""
+    by_gate = []
+    for gate in _gates(plan.settings):
+        for _, rows in _checked(Results([table]), _name_checked(gate), gate.scope):
+            passed, values, _ = take(_judged(table, gate, plan), rows)
+            if isinstance(gate, Requirement):
+                order = np.argsort(-abs(values - gate.bound), kind="stable")
+            else:
+                order = table.values[gate.name.with_field("p")][rows].argsort(kind="stable")
+            by_gate.append(rows[order][~passed[order]].tolist())
+    in_turn = chain.from_iterable(zip_longest(*by_gate))
+    return list(dict.fromkeys(row for row in in_turn if row is not None))
 
 
 def doubts(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:

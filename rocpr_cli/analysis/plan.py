@@ -31,7 +31,7 @@ SLICE_FIGURE_NAMES = tuple(name.with_field(f) for name in (AUC, AP) for f in INT
 _LOSSES = frozenset((Name("logloss"), Name("brier")))  # these are defined for one class alone
 
 Method = Literal["influence", "calibration", "wilson", "inversion", "bootstrap"]
-CurveChoice = Literal["none", "best_and_worst", "all"]
+CurveChoice = Literal["none", "overall", "best_and_worst", "all"]
 
 
 class Quantity(NamedTuple):
@@ -57,7 +57,7 @@ class EvaluationPlan(NamedTuple):
     summary_names: tuple[Name, ...]
     compared: tuple[Name, ...]  # the estimates that are set against a baseline
     asked: frozenset[Name]  # the estimates that the user named, with any field or none
-    only_drawn: frozenset[Name]  # a legend says for itself that these are undefined
+    only_shown: frozenset[Name]  # a table or legend says for itself that these are undefined
     needs_both_classes: bool
     quantities: dict[Name, Quantity]  # by estimate
     retention: RowRetention | None
@@ -94,8 +94,12 @@ def plan_evaluation(
     columns, whole_model_columns = _apart(report_columns(settings) if is_full_report else ())
     drawn = [] if curves == "none" else [AP, *(Name("threshold", "", at) for at in settings.at)]
     fields = ("",) if settings.interval == "none" else ("low", "high")
-    in_legend = [name.with_field(field) for name in legend for field in fields]
-    drawn += in_legend
+    shown = [name.with_field(field) for name in legend for field in fields]
+    if is_full_report:
+        shown += [Name("fpr", "", point) for point in settings.at]
+    if drawn and (settings.is_paired or settings.unpaired):
+        shown += AUC.with_field("baseline"), AP.with_field("baseline")
+    drawn += shown
     if keeps_mistakes:
         drawn.append(Name("threshold", "", settings.at[0]))
     gated = [gate.name for gate in settings.require]
@@ -127,7 +131,7 @@ def plan_evaluation(
         summary_names=tuple(dict.fromkeys(name for name in wanted if name.is_summary)),
         compared=tuple(name.estimate for name in needed if name.field == "delta"),
         asked=frozenset(name.estimate for name in asked),
-        only_drawn=frozenset(in_legend).union(legend).difference(asked, columns),
+        only_shown=frozenset(shown).union(legend).difference(asked, columns, names, (AUC, AP)),
         needs_both_classes=(
             not (is_only_losses and has_loss) or keeps_thresholds or bool(settings.prevalence)
         ),

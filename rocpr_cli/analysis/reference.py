@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rocpr_cli.analysis.plan import EvaluationPlan
-from rocpr_cli.analysis.result import ResultTable
-from rocpr_cli.analysis.unpaired import Baseline, compare, estimate_of
+from rocpr_cli.analysis.result import Result, ResultTable
+from rocpr_cli.analysis.unpaired import Baseline, compare, compare_slices, estimate_of
 from rocpr_cli.inputs.cells.classes import class_key, polarity
 from rocpr_cli.inputs.detect.columns import fits_pattern
 from rocpr_cli.request.gates import OVERALL
@@ -32,6 +32,7 @@ class ReferenceTable(NamedTuple):
     groups: list[str]
     estimates: dict[Name, Estimate]
     stored_label: str | None = None  # the column, if this is from a report
+    drawn: Result | None = None  # the overall result, if it has curves
 
 
 class Reference(NamedTuple):
@@ -54,7 +55,8 @@ class Reference(NamedTuple):
                 name: concatenate([estimate_of(t.values, name, t.freedom, level) for t in own])
                 for name in plan.compared
             }
-            merged.append(ReferenceTable(file, score, class_name, groups, estimates))
+            drawn = Result(own[0], 0) if own[0].curves else None
+            merged.append(ReferenceTable(file, score, class_name, groups, estimates, None, drawn))
         return cls(title, merged, f"{title} holds other rows, so the tests are unpaired")
 
     def compare(self, table: ResultTable, plan: EvaluationPlan) -> Iterator[Diagnostic]:
@@ -65,6 +67,8 @@ class Reference(NamedTuple):
             baseline=f"{match.score} in {self.title}, unpaired",
             notes=(*table.provenance.notes, self.note),
         )
+        if match.drawn and not table.is_slices and table.curves:
+            table.curves[0] = table.curves[0]._replace(baseline=match.drawn)
         names = filter(table.has, plan.compared)
         baselines = {name: Baseline(take_or_nan(match.estimates[name], rows)) for name in names}
         yield from compare(table, baselines, plan)
@@ -108,6 +112,15 @@ class Reference(NamedTuple):
             advice = "give the input one of those paths, or store a report of one file"
         cause = f"no one baseline for {quote(typed or score)} among {scores}; {advice}"
         raise InputError(self.title, cause)
+
+
+def compare_unpaired(
+    table: ResultTable, plan: EvaluationPlan, reference: Reference | None
+) -> list[Diagnostic]:
+    """With a baseline slice or a reference, if the run has either."""
+    if plan.settings.baseline_slice:
+        return list(compare_slices(table, plan))
+    return list(reference.compare(table, plan)) if reference else []
 
 
 def _is_same_class(one: str, other: str, is_binary: bool) -> bool:

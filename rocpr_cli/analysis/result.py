@@ -22,6 +22,7 @@ from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sums import Totals
 from rocpr_cli.stats.inference.unpaired import Dependence
 from rocpr_cli.stats.measures.extent import KeyRanges
+from rocpr_cli.stats.measures.histogram import Histogram
 from rocpr_cli.stats.measures.reliability import Reliability
 from rocpr_cli.stats.measures.trace import Trace
 from rocpr_cli.support.diagnostics import Diagnostic
@@ -30,7 +31,7 @@ from rocpr_cli.support.shelved import Shelved
 
 # Measured, and with their shares of making a report: a table, and each of its names and rows.
 _TABLE_BYTES, _NAME_BYTES, _ROW_BYTES = 5000, 260, 250
-_ARRAY_BYTES = 130
+_ARRAY_BYTES, _CURVE_BYTES = 130, 3000
 _POINT_ARRAYS = 20
 
 
@@ -41,6 +42,15 @@ class Identity(NamedTuple):
     score: str
     group: str
     class_name: str
+
+
+class RoleColumns(NamedTuple):
+    """The names of the columns that these options found, which may have been typed as positions."""
+
+    weight: str | None
+    counts: str | None
+    cluster: str | None
+    predicted: str | None
 
 
 class Provenance(NamedTuple):
@@ -55,6 +65,7 @@ class Provenance(NamedTuple):
     default_point: Point
     class_set: ClassSet | None
     is_own_baseline: bool  # the two have the same score on every row
+    role_columns: RoleColumns
     is_average: bool = False
 
     @property
@@ -94,8 +105,17 @@ class Curves(NamedTuple):
     """What figures are drawn from."""
 
     trace: Trace
+    histogram: Histogram
     bins: Reliability | None  # if the scores are probabilities
+    rows: Array | None  # how many each point of the trace flags, if they are weighted
     bands: Array | None = None  # low and high, along the bootstrap's two grids
+    baseline: "Result | None" = None  # with curves of its own
+
+    @property
+    def nbytes(self) -> int:
+        own: int = _CURVE_BYTES + (3 if self.rows is None else 4) * self.trace.keys.nbytes
+        other = self.baseline.curves if self.baseline else None
+        return own + (_TABLE_BYTES + other.nbytes if other else 0)
 
 
 @dataclass(repr=False, eq=False)
@@ -139,9 +159,8 @@ class ResultTable:
     @property
     def detail_bytes(self) -> int:
         """Likewise for its curves and operating points."""
-        traces = (column for curves in self.curves.values() for column in curves.trace)
         points = len(self.points) * _POINT_ARRAYS * (_ARRAY_BYTES + 8 * len(self))
-        return points + sum(column.nbytes for column in traces)
+        return points + sum(curves.nbytes for curves in self.curves.values())
 
     def shelve_details(self, scratch: Scratch) -> None:
         self.curves = Shelved(scratch, self.curves) if self.curves else self.curves
@@ -311,6 +330,11 @@ class Results:
 
     def with_curves(self) -> list[Result]:
         return [Result(table, row) for table in self.tables for row in table.curves]
+
+    @property
+    def have_probabilities(self) -> bool:
+        """Whether any result that has curves does."""
+        return any(curves.bins for table in self.tables for curves in table.curves.values())
 
     def numbers(self, name: Name) -> Array:
         return np.concatenate([table.numbers(name) for table in self.tables])

@@ -12,11 +12,10 @@ from rocpr_cli.analysis.averages import Averages
 from rocpr_cli.analysis.mistakes import add_mistakes
 from rocpr_cli.analysis.models import TaskRows
 from rocpr_cli.analysis.plan import EvaluationPlan
-from rocpr_cli.analysis.reference import Reference
+from rocpr_cli.analysis.reference import Reference, compare_unpaired
 from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.analysis.task_study import TaskStudy
 from rocpr_cli.analysis.tuning import Tuning, tuning_for
-from rocpr_cli.analysis.unpaired import compare_slices
 from rocpr_cli.analysis.whole_model import add_whole_model
 from rocpr_cli.engines.curve_log import CurveLog
 from rocpr_cli.engines.dataset import SortedDataset
@@ -50,7 +49,7 @@ def study(
 ) -> DatasetResults:
     tasks = dataset.read_plan.tasks
     with np.errstate(all="ignore"), engine.progress.task("Measuring", len(tasks)) as advance:
-        one = _Study(dataset, plan, engine, tunings, log, advance)
+        one = _Study(dataset, plan, engine, tunings, log, reference, advance)
         for class_set, positions in groupby(range(len(tasks)), lambda at: tasks[at].class_set):
             if class_set is None:
                 one.add_tasks(list(positions), None)
@@ -74,10 +73,7 @@ def _across(
             yield from across_slices.add_summaries(table, sliced, plan)
             if sliced is not None:
                 yield from across_slices.doubts(table, sliced, is_first=table is tables[0])
-        if plan.settings.baseline_slice:
-            yield from compare_slices(table, plan)
-        elif reference is not None:
-            yield from reference.compare(table, plan)
+        yield from compare_unpaired(table, plan, reference)
 
 
 class _Study:
@@ -90,6 +86,7 @@ class _Study:
         engine: Engine,
         tunings: Sequence[Tuning],
         log: CurveLog | None,
+        reference: Reference | None,
         advance: Callable[[int], None],
     ) -> None:
         self.dataset = dataset
@@ -97,13 +94,14 @@ class _Study:
         self.engine = engine
         self.tunings = tunings
         self.log = log
+        self.reference = reference
         self.advance = advance
         self.tables: list[ResultTable] = []
         self.warnings = [one._replace(file=dataset.name) for one in dataset.warnings]
 
     def _run(self, rows: TaskRows, plan: EvaluationPlan) -> TaskStudy:
         tune_on = plan.settings.tune_on
-        one = TaskStudy(self.dataset, rows, plan, self.engine, self.log)
+        one = TaskStudy(self.dataset, rows, plan, self.engine, self.log, self.reference)
         one.run(tuning_for(rows.task, self.dataset, self.tunings, tune_on) if tune_on else None)
         self.warnings += one.warnings
         return one

@@ -10,7 +10,8 @@ from rocpr_cli.analysis.curves import add_curves, add_thresholds
 from rocpr_cli.analysis.estimates import Points, estimate
 from rocpr_cli.analysis.models import Model, TaskRows
 from rocpr_cli.analysis.plan import EvaluationPlan
-from rocpr_cli.analysis.result import Identity, Provenance, ResultTable
+from rocpr_cli.analysis.reference import Reference
+from rocpr_cli.analysis.result import Identity, Provenance, ResultTable, RoleColumns
 from rocpr_cli.analysis.spanning_clusters import dependences
 from rocpr_cli.analysis.tuning import Tuning, shared
 from rocpr_cli.analysis.uncertainty import Uncertainty
@@ -41,12 +42,14 @@ class TaskStudy:
         plan: EvaluationPlan,
         engine: Engine,
         log: CurveLog | None,
+        reference: Reference | None,
     ) -> None:
         self.dataset = dataset
         self.rows = rows
         self.plan = plan
         self.engine = engine
         self.log = log
+        self.reference = reference
         self.settings = plan.settings
         self.task = rows.task
         self.slices = dataset.collected.slices
@@ -116,6 +119,7 @@ class TaskStudy:
             baseline += f" in {settings.baseline}"
         positive = dataset.positive_class(task)
         has_both_scores = baseline is not None and overall.new.model.rows is not None
+        roles = (getattr(dataset.read_plan, role) for role in RoleColumns._fields)
         provenance = Provenance(
             label=task.label.column,
             positive=positive,
@@ -126,6 +130,7 @@ class TaskStudy:
             default_point=settings.at[0],
             class_set=task.class_set,
             is_own_baseline=has_both_scores and bool(overall.is_identical.all()),
+            role_columns=RoleColumns._make(ref and ref.column for ref in roles),
             is_average=self.rows.is_micro,
         )
         class_name = MICRO if self.rows.is_micro else task.label_name or positive
@@ -150,7 +155,7 @@ class TaskStudy:
             table.values, table.totals, table.points, table.ranges, sizes = columns
             if found.intervals:
                 self._add_unpaired(table, found, order)
-            add_curves(table, found.new.model, order, self.plan, self.engine)
+            add_curves(table, found, order, self.task, self.plan, self.reference)
             if self.log is not None:
                 add_thresholds(table, found.new.model, order, self.log)
             self.tables.append(table)

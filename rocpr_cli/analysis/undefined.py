@@ -37,7 +37,7 @@ def why_undefined(
 ) -> Iterator[Diagnostic]:
     """`lacking` are names that were not worked out, for a reason that is given elsewhere."""
     is_undefined = np.isnan([table.values[name] for name in plan.names])
-    for name in (*lacking, *plan.only_drawn, *(() if plan.needs_both_classes else [AUC])):
+    for name in (*lacking, *plan.only_shown, *(() if plan.needs_both_classes else [AUC])):
         is_undefined[plan.names.index(name)] = False
     explained: dict[Diagnostic, dict[Name, Array]] = defaultdict(dict)
     for index in np.flatnonzero(is_undefined.any(1)).tolist():

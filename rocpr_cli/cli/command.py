@@ -34,7 +34,7 @@ from rocpr_cli.render.document.titles import Titles
 from rocpr_cli.render.document.warning_lines import error_lines, warning_lines
 from rocpr_cli.render.files import Writer, check_targets, extension_of, write_all
 from rocpr_cli.render.formats.dispatch import report_bytes
-from rocpr_cli.request.plot_kinds import PLOT_KINDS
+from rocpr_cli.request.plot_kinds import PLOT_FORMATS, PLOT_KINDS
 from rocpr_cli.request.report_formats import FORMATS
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.diagnostics import Diagnostic, warning
@@ -53,7 +53,11 @@ def _plan_for(outputs: Outputs, settings: Settings) -> EvaluationPlan:
         curves = "all"
     elif outputs.figures or outputs.show or has_explorer:
         curves = "best_and_worst"
-    names = outputs.printed + (EXPLORER_NAMES if has_explorer else ())
+    elif outputs.presentation.explain:
+        curves = "overall"
+    names = outputs.printed
+    if has_explorer or outputs.presentation.explain:
+        names += EXPLORER_NAMES
     if settings.by and outputs.figures and settings.interval != "none":
         names += SLICE_FIGURE_NAMES
     return plan_evaluation(
@@ -79,17 +83,30 @@ def _progress(outputs: Outputs) -> AbstractContextManager[Progress]:
 def execute(arguments: Arguments, settings: Settings, outputs: Outputs) -> int:
     """Returns the exit status."""
     specs = data_sets(arguments.files, settings)
-    config_files = arguments.options.get("config", ())
-    check_targets(outputs.targets, [*input_files(specs, settings), *config_files])
+    presentation = outputs.presentation
+    others = [*arguments.options.get("config", ()), *filter(None, [presentation.plot_style])]
+    check_targets(outputs.targets, [*input_files(specs, settings), *others])
+    if presentation.plot_style is not None:
+        from rocpr_cli.render.figures.sheets import read_sheet
+
+        read_sheet(presentation.plot_style)  # a fault in it should not wait for the work
     plan = _plan_for(outputs, settings)
     with _progress(outputs) as progress:
         try:
-            evaluation = run(specs, plan, progress, may_spawn=True)
+            evaluation = run(specs, plan, progress, may_spawn=True)._replace(
+                presentation=presentation
+            )
         except InputError as error:
             if is_batch(specs, arguments.files):  # an old report would still show it green
-                write_all(_writers(Evaluation.of_failure(plan, error), outputs))
+                failure = Evaluation.of_failure(plan, error)._replace(presentation=presentation)
+                write_all(_writers(failure, outputs))
             raise
         evaluation.warnings[:0] = [*arguments.warnings, *_warnings(arguments, outputs)]
+        evaluation.warnings.extend(Titles.of(evaluation).warnings() if presentation.name else ())
+        if outputs.skips_unfit_figures and not evaluation.results.have_probabilities:
+            kinds = outputs.figures.items()
+            fit = {path: kind for path, kind in kinds if not PLOT_KINDS[kind].needs_probabilities}
+            outputs = outputs._replace(figures=fit)
         if outputs.targets:
             with progress.task("Writing", None):
                 write_all(_writers(evaluation, outputs))
@@ -107,10 +124,18 @@ def _warnings(arguments: Arguments, outputs: Outputs) -> Iterator[Diagnostic]:
     if "measure" in arguments.options and not outputs.formats:
         reason = "--print shows only the names given to it"
         yield warning("unused_option", option="--measure", reason=reason)
-    if folder := os.environ.get("TMPDIR"):
+    is_read = outputs.figures or any(FORMATS[name].is_for_people for name in outputs.formats)
+    if outputs.presentation.title and not is_read:
+        reason = "only tables and figures for people have a title"
+        yield warning("unused_option", option="--title", reason=reason)
+    for folder in {os.path.dirname(path) for path in outputs.figures}:
+        if (ending := extension_of(folder)[1:]) in (*PLOT_FORMATS, "jpg", "jpeg", "eps", "tiff"):
+            choice = ending if ending in PLOT_FORMATS else "|".join(PLOT_FORMATS)
+            yield warning("plot_folder", folder=folder, choice=choice)
+    if temporary := os.environ.get("TMPDIR"):
         with suppress(FileNotFoundError):  # no folder at all is an error only if one is needed
-            if (used := tempfile.gettempdir()) != os.path.abspath(folder):
-                yield warning("unusable_tmpdir", folder=folder, used=used)
+            if (used := tempfile.gettempdir()) != os.path.abspath(temporary):
+                yield warning("unusable_tmpdir", folder=temporary, used=used)
 
 
 def _write_report(evaluation: Evaluation, format_name: str, digits: int, file: BinaryIO) -> None:
@@ -172,8 +197,8 @@ def _say_failures(evaluation: Evaluation, outputs: Outputs) -> None:
     # A table on the same screen has shown the failures already.
     failed = evaluation.checks.failures
     if failed and not (outputs.format == "table" and sys.stdout.isatty()):
-        titles = Titles(evaluation.results.tables)
-        for check in islice(evaluation.checks.failures_first(), min(failed, _MOST_FAILURES)):
+        titles = Titles.of(evaluation)
+        for check in islice(evaluation.checks.those_that(passed=False), _MOST_FAILURES):
             subject = ""
             if len(evaluation.results) > 1 and check.verdict != NO_RESULT:
                 title = titles.full(check.result.identity)

@@ -63,6 +63,7 @@ def _command(arguments: Sequence[str]) -> int:
     from rocpr_cli.cli.outputs import plan_outputs
     from rocpr_cli.request.config import merge_config
     from rocpr_cli.request.output_options import build_output_options
+    from rocpr_cli.request.presentation import build_presentation
     from rocpr_cli.request.settings import build_settings
 
     with writing_stdout():
@@ -74,7 +75,7 @@ def _command(arguments: Sequence[str]) -> int:
             return 0
     options = merge_config(parsed.options)
     settings = build_settings(options)
-    outputs = plan_outputs(build_output_options(options), settings)
+    outputs = plan_outputs(build_output_options(options), build_presentation(options), settings)
     if not parsed.files and not settings.demo and not settings.positive_scores:
         if not _has_piped_input(outputs.quiet):
             with writing_stdout():

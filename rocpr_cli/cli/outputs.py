@@ -7,7 +7,8 @@ from rocpr_cli.render.files import descriptor_of, extension_of
 from rocpr_cli.request.names import Name, parse_names
 from rocpr_cli.request.output_options import OutputOptions
 from rocpr_cli.request.plot_kinds import DEFAULT_PLOT_KINDS, PLOT_KINDS
-from rocpr_cli.request.report_formats import FORMAT_BY_EXTENSION
+from rocpr_cli.request.presentation import Presentation
+from rocpr_cli.request.report_formats import FORMAT_BY_EXTENSION, FORMATS
 from rocpr_cli.request.settings import Settings, check_name
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.prose import hint, quote
@@ -25,6 +26,8 @@ class Outputs(NamedTuple):
     show: bool
     digits: int
     quiet: bool
+    presentation: Presentation
+    skips_unfit_figures: bool  # under --plot-kind all, some may turn out not to apply
 
     @property
     def targets(self) -> list[str]:
@@ -35,7 +38,7 @@ class Outputs(NamedTuple):
         return {*self.reports.values(), *filter(None, [self.format])}
 
 
-def plan_outputs(options: OutputOptions, settings: Settings) -> Outputs:
+def plan_outputs(options: OutputOptions, presentation: Presentation, settings: Settings) -> Outputs:
     printed = parse_names(options.print, settings.at[0])
     for name in printed:
         check_name(name, settings)
@@ -43,6 +46,10 @@ def plan_outputs(options: OutputOptions, settings: Settings) -> Outputs:
     reports = _reports(options)
     _check_extension("--curve", options.curve, (".csv", ".parquet", ".json"))
     _check_extension("--mistakes", options.mistakes, (".csv", ".parquet"))
+    if presentation.explain:
+        _check_explain(stdout_format, reports)
+    if presentation.plot_style is not None and options.plot is None:
+        raise UsageError("--plot-style needs --plot DIR")
     return Outputs(
         format=stdout_format,
         printed=printed,
@@ -53,7 +60,17 @@ def plan_outputs(options: OutputOptions, settings: Settings) -> Outputs:
         show=options.show,
         digits=options.digits,
         quiet=options.quiet,
+        presentation=presentation,
+        skips_unfit_figures="all" in _typed_kinds(options.plot_kind),
     )
+
+
+def _check_explain(stdout_format: str | None, reports: dict[str, str]) -> None:
+    if not any(FORMATS[name].is_for_people for name in (stdout_format, *reports.values()) if name):
+        other = f"--format {stdout_format}" if stdout_format else "--print"
+        raise UsageError(
+            f"--explain cannot be used with {other}, unless --output writes .txt, .md or .html"
+        )
 
 
 def _check_extension(flag: str, path: str | None, extensions: tuple[str, ...]) -> None:
@@ -106,8 +123,12 @@ def _figures(options: OutputOptions, settings: Settings) -> dict[str, str]:
     return {os.path.join(options.plot, f"{kind}.{extension}"): kind for kind in kinds}
 
 
+def _typed_kinds(lists: tuple[str, ...]) -> list[str]:
+    return [kind.strip().lower() for text in lists for kind in text.split(",")]
+
+
 def _plot_kinds(lists: tuple[str, ...], settings: Settings) -> list[str]:
-    kinds = [kind.strip().lower() for text in lists for kind in text.split(",")]
+    kinds = _typed_kinds(lists)
     for kind in kinds:
         if kind not in PLOT_KINDS and kind != "all":
             raise UsageError(

@@ -1,16 +1,22 @@
 """A result's thinned curve in the forms that pictures need."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
-from rocpr_cli.analysis.result import Result, Results
+from rocpr_cli.analysis.evaluation import Evaluation
+from rocpr_cli.analysis.result import Result, Results, ResultTable
 from rocpr_cli.inputs.rows.slices import SliceNames
-from rocpr_cli.request.names import AUC
+from rocpr_cli.request.names import AUC, PREVALENCE
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.measures.formulas import at_point
-from rocpr_cli.stats.measures.trace import WHOLE_BELOW, Trace
+from rocpr_cli.stats.measures.trace import Trace
+
+RARE = 0.05  # a prevalence below which pictures use logarithmic axes
+_DECADES_BELOW = 3  # how far such an axis may reach below the prevalence
 
 
 def trace_of(result: Result) -> Trace:
@@ -66,65 +72,85 @@ def pr_line(result: Result) -> tuple[Array, Array]:
     return np.append(0, recall).repeat(2)[1:-1], precision.repeat(2)
 
 
-class Histogram(NamedTuple):
-    """How each class's scores are spread."""
-
-    edges: Array  # in scores, rising
-    positives: Array  # each bin's share of the class
-    negatives: Array
-    is_clipped: bool  # the end bins also hold the scores beyond them
-
-
-def histogram(result: Result) -> Histogram:
-    assert result.curves is not None and result.totals is not None
-    trace, rows = result.curves.trace, result.totals.pos.rows + result.totals.neg.rows
-    shares = trace.tp / trace.tp[-1], trace.fp / trace.fp[-1]
-    low, high = _key_span(trace.keys, (shares[0] + shares[1]) / 2)
-    edges = np.linspace(low, high, int(np.clip(2 * rows ** (1 / 3), 10, 50)) + 1)
-    keys = np.clip(trace.keys, low, high)
-    bins = []
-    for share in shares:
-        if rows <= WHOLE_BELOW or len(keys) < 200:
-            bins.append(np.histogram(keys, edges, weights=np.diff(share, prepend=0))[0])
-        else:  # between the kept points, rows are taken as evenly spread
-            bins.append(np.diff(np.concatenate(([0], np.interp(edges[1:-1], keys, share), [1]))))
-    step = 1 if result.provenance.lower_is_positive else -1
-    is_clipped = bool(trace.keys[0] < low or trace.keys[-1] > high)
-    return Histogram(to_keys(edges, step > 0)[::step], bins[0][::step], bins[1][::step], is_clipped)
+def smooth_roc(result: Result) -> tuple[Array, Array]:
+    """With points along each tie, whose straight line bends on any other scale."""
+    fpr, tpr = roc_line(result)
+    small = np.geomspace(1e-9, 1, 300)
+    stops = np.concatenate((fpr + tpr, np.linspace(0, 2, 400), small + np.interp(small, fpr, tpr)))
+    travelled = np.unique(stops)
+    return np.interp(travelled, fpr + tpr, fpr), np.interp(travelled, fpr + tpr, tpr)
 
 
-def _key_span(keys: Array, reached: Array) -> tuple[float, float]:
-    """The range of the keys, unless a few far out would squeeze the rest into one bin."""
-    is_drawable = np.abs(keys) < 1e300
-    keys, reached = keys[is_drawable], reached[is_drawable]
-    if not len(keys):
-        return -1.0, 1.0
-    low, high = keys[0], keys[-1]
-    inner = keys[np.minimum(reached.searchsorted((0.01, 0.99)), len(keys) - 1)]
-    if (width := inner[1] - inner[0]) > 0:
-        low, high = max(low, inner[0] - width), min(high, inner[1] + width)
-    if high - low <= 1e-12 * max(abs(low), abs(high), 1e-280):
-        margin = max(abs(low) * 0.05, 0.5)
-        return float(low - margin), float(high + margin)
-    return float(low), float(high)
+def calibration_limits(results: Sequence[Result]) -> tuple[float, float] | None:
+    """The ends of logarithmic axes for their bins; None unless the probabilities are small."""
+    prevalences = [result.values[PREVALENCE] for result in results]
+    if not results or max(prevalences) >= RARE:
+        return None
+    every = (result.curves.bins for result in results if result.curves and result.curves.bins)
+    values = np.concatenate([column for bins in every for column in (*bins[:2], bins.high)])
+    least = max(values[values > 0].min(initial=1), min(prevalences) / 10**_DECADES_BELOW)
+    return 10 ** np.floor(np.log10(least * 0.9)), min(10 ** np.ceil(np.log10(np.nanmax(values))), 1)
 
 
-def best_and_worst(results: Results, most: int) -> tuple[list[Result], int]:
-    """The best models and the worst; or a model with its worst slices and its best. Also how many
-    results with a curve to draw are left out."""
+def least_fpr(results: Sequence[Result]) -> float:
+    """Where a log axis of FPR starts: at the power of ten below one false alarm."""
+    rows = max(result.totals.neg.rows for result in results if result.totals)
+    return float(10 ** np.clip(np.floor(-np.log10(rows)), -7, -2))
+
+
+def best_and_worst(evaluation: Evaluation, most: int) -> tuple[list[Result], int]:
+    """The best models and the worst; or a model with its worst slices and its best. Those that
+    failed a check get room first. Also how many results with a curve to draw are left out."""
+    results, failed = evaluation.results, evaluation.checks.failed_rows
     drawable = sum(np.count_nonzero(t.totals.has_both_classes) for t in results.tables if t.totals)
     ranked = sorted(results.with_curves(), key=lambda result: -result.number(AUC))
     models = [result for result in ranked if not result.is_slice]
     slices = [result for result in reversed(ranked) if result.is_slice]
 
-    def with_last(ordered: list[Result], room: int) -> list[Result]:
-        if len(ordered) <= room or room < 3:
-            return ordered[:room]
-        return [*ordered[: room - 1], ordered[-1]]
+    def has_failed(result: Result) -> bool:
+        return bool(failed(result.table)[result.row])
 
-    chosen = with_last(models, most)
-    some = with_last(slices, most - len(chosen))
+    def is_baseline_slice(result: Result) -> bool:
+        return (compared := result.table.is_compared) is not None and not compared[result.row]
+
+    def some_of(ordered: list[Result], room: int) -> list[Result]:
+        ends = [*ordered[:1], *ordered[-1:]] if room >= 3 else []
+        failures = list(filter(has_failed, ordered))
+        if len(failures) == len(ordered):
+            failures = []
+        wanted = (*filter(is_baseline_slice, ordered), *failures, *ends, *ordered)
+        kept = set(list(dict.fromkeys(wanted))[:room])
+        return [result for result in ordered if result in kept]
+
+    chosen = some_of(models, most - min(sum(map(has_failed, slices)), most // 2))
+    some = some_of(slices, most - len(chosen))
     if some and isinstance(groups := some[0].table.groups, SliceNames) and groups.are_ordered:
         some.sort(key=lambda result: result.row)
+    else:
+        some.sort(key=lambda result: not has_failed(result))
     chosen += some
     return chosen, int(drawable) - len(chosen)
+
+
+def sliced_tables(results: Results) -> list[tuple[ResultTable, ResultTable]]:
+    """Each table of slices, with its overall table. An average stands for its classes."""
+    return [
+        (table, overall)
+        for overall, table in pairwise(results.tables)
+        if table.is_slices and table.provenance.is_one_of_classes == table.is_average
+    ]
+
+
+def baselines(results: Sequence[Result]) -> dict[Result, Result]:
+    """Each result's baseline. One that several share, or that is among them, is one object."""
+    known, found = list(results), {}
+    for result in results:
+        if baseline := result.curves and result.curves.baseline:
+            found[result] = next(filter(partial(_has_same_curve, baseline), known), baseline)
+            known.append(found[result])
+    return found
+
+
+def _has_same_curve(one: Result, other: Result) -> bool:
+    assert one.curves and other.curves
+    return all(map(np.array_equal, one.curves.trace, other.curves.trace))

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from rocpr_cli.request import values
 
-Panel = Literal["Input", "Analysis", "Gates", "Output", "Scale"]
+Panel = Literal["Input", "Analysis", "Gates", "Output", "Presentation", "Scale"]
 T = TypeVar("T")
 
 

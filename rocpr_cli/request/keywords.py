@@ -5,7 +5,7 @@ setting holds, so this list is written out. A test keeps it equal to the declare
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict
 
 FilePath = str | os.PathLike[str]
@@ -58,6 +58,10 @@ class Options(TypedDict, total=False):
     cluster: Column
     require: str | Sequence[str]
     no_regression: str | Sequence[str]
+    explain: bool
+    title: str
+    name: str | Sequence[str] | Mapping[str, str]
+    plot_style: FilePath
     pool: bool
     jobs: int
     memory: str | int

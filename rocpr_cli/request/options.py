@@ -1,6 +1,6 @@
 """Every option by name, and the reading of raw values from any front end.
 
-Options are declared as the fields of `Settings` and `OutputOptions`.
+Options are declared as the fields of `Settings`, `OutputOptions` and `Presentation`.
 """
 
 import os
@@ -10,12 +10,13 @@ from typing import Any, get_args
 from rocpr_cli.request import values
 from rocpr_cli.request.declaration import Option, Panel, options_of
 from rocpr_cli.request.output_options import OutputOptions
+from rocpr_cli.request.presentation import Presentation
 from rocpr_cli.request.report_formats import FORMATS
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.prose import nearest, quote
 
-# These two are acted on before there are any settings, so they are fields of neither class.
+# These two are acted on before there are any settings, so they are fields of no class.
 CONFIG = Option(
     "config",
     "Input",
@@ -26,7 +27,8 @@ CONFIG = Option(
 )
 SHOW_VERSION = Option("version", "Output", "", "Show the version and exit.")
 
-_DECLARED = (*options_of(Settings), *options_of(OutputOptions), CONFIG, SHOW_VERSION)
+_CLASSES = (Settings, OutputOptions, Presentation)
+_DECLARED = (*(option for each in _CLASSES for option in options_of(each)), CONFIG, SHOW_VERSION)
 PANELS: dict[Panel, list[Option]] = {
     panel: [option for option in _DECLARED if option.panel == panel] for panel in get_args(Panel)
 }
@@ -56,6 +58,8 @@ def read_options(given: Mapping[str, object]) -> dict[str, Any]:
         option = OPTIONS[name]
         if value is None:
             continue
+        if option.read is values.naming and isinstance(value, Mapping):
+            value = [f"{typed}={text}" for typed, text in value.items()]
         if option.repeats:
             items = value if isinstance(value, list | tuple) else [value]
             read[name] = tuple(_read_one(option, item) for item in items)

@@ -6,7 +6,7 @@ from typing import Any
 
 from rocpr_cli.request import values
 from rocpr_cli.request.declaration import choice, option, switch
-from rocpr_cli.request.plot_kinds import PLOT_KINDS
+from rocpr_cli.request.plot_kinds import PLOT_FORMATS, PLOT_KINDS
 from rocpr_cli.request.report_formats import FORMATS
 
 
@@ -32,7 +32,7 @@ class OutputOptions:
         "Output", "KINDS", f"Figures to write: {', '.join(PLOT_KINDS)} or all.",
         default=(), choices=(*PLOT_KINDS, "all"))
     plot_format: str | None = choice(
-        "Output", "FORMAT", "File type of the figures", ("png", "svg", "pdf"),
+        "Output", "FORMAT", "File type of the figures", PLOT_FORMATS,
         default=None)
     show: bool = switch(
         "Output", "Draw the curves in the terminal.",

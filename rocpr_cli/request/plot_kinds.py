@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from rocpr_cli.request.names import OE, SLOPE, Name
+from rocpr_cli.request.names import AP, AUC, OE, SLOPE, Name
 
 
 class PlotKind(NamedTuple):
     """One `--plot-kind`: what draws it, and what it needs from the run."""
 
-    function: str  # `module:function` in render/figures, from a PlotSelection to a Figure
+    function: str  # `module:function` in render/figures, which draws a PlotSelection on a Page
     has_panels: bool = False  # each result gets axes of its own, so fewer results fit
     has_bands: bool = False  # shades a band under --interval bootstrap
     needs_probabilities: bool = False
@@ -17,8 +17,8 @@ class PlotKind(NamedTuple):
 
 
 PLOT_KINDS = {
-    "roc": PlotKind("curves:roc", has_bands=True),
-    "pr": PlotKind("curves:pr", has_bands=True),
+    "roc": PlotKind("curves:roc", has_bands=True, legend=(AUC,)),
+    "pr": PlotKind("curves:pr", has_bands=True, legend=(AP,)),
     "det": PlotKind("curves:det"),
     "threshold": PlotKind("panels:threshold", has_panels=True),
     "scores": PlotKind("panels:scores", has_panels=True),
@@ -31,3 +31,4 @@ PLOT_KINDS = {
     "slices": PlotKind("slices:slices", needs_slices=True),
 }
 DEFAULT_PLOT_KINDS = ("roc", "pr")
+PLOT_FORMATS = ("png", "svg", "pdf")

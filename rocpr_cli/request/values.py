@@ -96,5 +96,12 @@ def group(text: str) -> str:
     return text.strip()
 
 
+def naming(text: str) -> str:
+    typed, _, name = text.partition("=")
+    if not typed.strip() or not name.strip():
+        raise ValueError("expected a score column or a file and its name, as in old='Last release'")
+    return text
+
+
 def is_url(text: str) -> bool:
     return re.match(r"[A-Za-z][\w+.-]+://", text) is not None

@@ -9,6 +9,9 @@ MESSAGES = {
     "repeated_option": "{flag} was given more than once; only the last, {last}, is used",
     "unused_option": "{option} has no effect: {reason}",
     "unusable_tmpdir": "TMPDIR ({folder}) cannot be written to, so temporary files go to {used}",
+    "plot_style": "--plot-style {file}: {fault}",
+    "plot_folder": "--plot takes a folder, so the figures go inside one named {folder}; for their"
+    " type, use --plot-format {choice}",
     "bound_out_of_range": "{gate}: {measure} lies between {low:g} and {high:g}; for a percentage,"
     " add %",
     "same_file.baseline": "the baseline {file} is the input itself, so nothing can differ; check"

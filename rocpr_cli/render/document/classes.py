@@ -68,7 +68,7 @@ def class_section(lister: Lister) -> Section:
     listed = [*weakest, *averages]
     grids += [grid_of(point.title, listed, title, lister.point_columns(point)) for point in points]
 
-    lines = reading_lines(results.overall, lister.settings)
+    lines = reading_lines(results.overall, lister.settings, lister.titles)
     if is_one_model:
         lines.insert(1, _sizes(classes))
     notes = ["AUC, AP and thresholds set each class against the rest; AUC's chance level is 0.5."]

@@ -2,9 +2,18 @@
 
 from typing import Literal, NamedTuple
 
+from rocpr_cli.analysis.result import Identity
+from rocpr_cli.request.points import Point
 from rocpr_cli.support.prose import printable
 
 Tone = Literal["", "dim", "strong", "good", "bad"]
+
+
+class Link(NamedTuple):
+    """A result's curve, at a point or at the usual one."""
+
+    identity: Identity
+    point: Point | None = None
 
 
 class Cell(NamedTuple):
@@ -12,6 +21,11 @@ class Cell(NamedTuple):
 
     text: str
     tone: Tone = ""
+    short: str = ""  # will do in its place, where room is tight
+    link: Link | None = None
+
+    def safe(self) -> "Cell":
+        return self._replace(text=printable(self.text), short=printable(self.short))
 
 
 class Grid(NamedTuple):
@@ -22,6 +36,9 @@ class Grid(NamedTuple):
     keys: int = 1  # the first columns name the row: left-aligned, and repeated if the grid is split
     worded: frozenset[int] = frozenset()  # other columns that hold words
     attached: frozenset[int] = frozenset()  # columns that mean nothing without the one before
+
+    def is_words(self, column: int) -> bool:
+        return column < self.keys or column in self.worded
 
 
 class Section(NamedTuple):
@@ -37,7 +54,7 @@ class Section(NamedTuple):
         grids = [
             grid._replace(
                 header=list(map(printable, grid.header)),
-                rows=[[Cell(printable(text), tone) for text, tone in row] for row in grid.rows],
+                rows=[[cell.safe() for cell in row] for row in grid.rows],
             )
             for grid in self.grids
         ]

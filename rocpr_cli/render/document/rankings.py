@@ -10,7 +10,7 @@ from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.plan import AT_EACH_POINT, point_measures
 from rocpr_cli.analysis.result import Result, ResultTable
 from rocpr_cli.render.document import words
-from rocpr_cli.render.document.model import Cell, Grid, Section, Tone
+from rocpr_cli.render.document.model import Cell, Grid, Link, Section, Tone
 from rocpr_cli.render.document.summary import (
     has_interval,
     interval_title,
@@ -18,15 +18,17 @@ from rocpr_cli.render.document.summary import (
     name_title,
     other_names,
     reading_lines,
+    shown_measures,
     tuned_measures,
 )
-from rocpr_cli.render.document.titles import Titles
+from rocpr_cli.render.document.titles import Titles, slice_values
 from rocpr_cli.request.measures import CELLS
 from rocpr_cli.request.names import AP, AUC, DROPPED, PREVALENCE, ROWS, Name
 from rocpr_cli.request.points import MAX_F1, YOUDEN, Point
 from rocpr_cli.support.prose import plural
 
 Item = TypeVar("Item")
+FAIL = "FAIL"
 ALL_LISTED = "-f csv and -f json list all"
 _MOST_WITH_BOTH_POINTS = 12  # a longer leaderboard shows only the first of the default points
 
@@ -69,7 +71,10 @@ def grid_of(
             rows.append([Cell("...", "dim"), *(Cell("") for _ in columns)])
         else:
             cells = (Cell(column.text(result), column.tone) for column in columns)
-            rows.append([Cell(title(result)), *cells])
+            name = title(result)
+            short = name.removesuffix(result.identity.group) + slice_values(result)
+            link = Link(result.identity)
+            rows.append([Cell(name, "", short if result.is_slice else "", link), *cells])
     attached = frozenset(at for at, column in enumerate(columns, 1) if column.is_attached)
     return Grid([corner, *(column.title for column in columns)], rows, attached=attached)
 
@@ -82,12 +87,12 @@ class Lister:
         self.settings = evaluation.settings
         self.digits = digits
         self.most = most
-        self.titles = Titles(evaluation.results.tables)
+        self.titles = Titles.of(evaluation)
 
     @property
     def heading(self) -> str:
         files = list(dict.fromkeys(table.identity.file for table in self.evaluation.results.tables))
-        return plural(len(files), "file") if len(files) > 1 else words.file_name(files[0])
+        return plural(len(files), "file") if len(files) > 1 else self.titles.file(files[0])
 
     def columns(self, name: Name, title: str = "", interval: bool = True) -> list[Column]:
         averaged = None if name.about.is_count or name.field else name
@@ -103,6 +108,15 @@ class Lister:
     def others(self, of_slices: bool = False) -> list[Column]:
         names = (n for n in other_names(self.evaluation) if not (of_slices and n.is_summary))
         return [column for name in names for column in self.columns(name)]
+
+    def failures(self, tables: Sequence[ResultTable]) -> list[Column]:
+        """A mark on each result that failed a check, if any of these tables has one."""
+        failed = self.evaluation.checks.failed_rows
+        if not any(failed(table).any() for table in tables):
+            return []
+        return [
+            Column("", lambda result: FAIL if failed(result.table)[result.row] else "", None, "bad")
+        ]
 
     def against_best(self) -> list[Column]:
         """Under --against-best, whether each model's AUC can be told from the best one's."""
@@ -129,7 +143,7 @@ class Lister:
         asked = {name.measure for name in self.settings.measure if name.point == point}
         bounded = {name.measure for name in self.settings.measure if name.field in ("low", "high")}
         columns = []
-        for measure in (*point_measures(self.settings), *(cell for cell in CELLS if cell in asked)):
+        for measure in (*shown_measures(self.settings), *(cell for cell in CELLS if cell in asked)):
             name = Name(measure, "", point)
             is_shown = measure in bounded or self.settings.interval == "bootstrap"
             columns += self.columns(name, name.about.title, is_shown)
@@ -155,6 +169,7 @@ class Lister:
         is_one_size = len({result.number(ROWS) for result in models}) == 1
         chance = partial(words.value, name=PREVALENCE, digits=self.digits)
         columns = [
+            *self.failures([result.table for result in shown if result]),
             *self.columns(AUC),
             *self.against_best(),
             *self.columns(AP),
@@ -172,10 +187,11 @@ class Lister:
             points = points[:1]
         grids += [grid_of(point.title, shown, title, self.point_columns(point)) for point in points]
 
-        lines = reading_lines(models, self.settings)
+        lines = reading_lines(models, self.settings, self.titles)
         if is_one_size and not is_one_sample(models):
             lines.insert(1, f"{plural(models[0].number(ROWS), 'row')} each.")
-        footer = "AUC's chance level is 0.5. Recall is TPR; specificity is 1 - FPR; J = TPR - FPR."
+        footer = "AUC's chance level is 0.5. Recall is TPR, the share of positives flagged;"
+        footer += " FPR is that of negatives; J = TPR - FPR."
         if None in shown:
             footer = f"{len(models) - len(shown) + 1:,} models are not shown; {ALL_LISTED}."
         footer = f"{self.note_on_order} {footer}"

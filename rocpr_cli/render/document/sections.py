@@ -1,6 +1,7 @@
 """The whole report for people, as a list of sections."""
 
-from itertools import islice
+from collections.abc import Iterator
+from itertools import chain, islice
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from rocpr_cli.analysis.plan import compared
 from rocpr_cli.analysis.result import Result
 from rocpr_cli.render.document import summary, words
 from rocpr_cli.render.document.classes import class_section, is_telling
-from rocpr_cli.render.document.model import Cell, Grid, Section, Tone
-from rocpr_cli.render.document.rankings import ALL_LISTED, Lister
+from rocpr_cli.render.document.model import Cell, Grid, Link, Section, Tone
+from rocpr_cli.render.document.rankings import ALL_LISTED, FAIL, Lister
 from rocpr_cli.render.document.slices import slice_section
 from rocpr_cli.render.document.titles import Titles
 from rocpr_cli.render.document.warning_lines import error_lines
@@ -29,6 +30,19 @@ _SLICED_MODELS = 8
 _FLATTERING_ROWS = 200  # of the rarer class; at that size, J is about 0.02 too high
 
 
+def title_section(evaluation: Evaluation) -> list[Section]:
+    title = evaluation.presentation.title
+    return [Section(title, [], []).safe()] if title else []
+
+
+def explanation(evaluation: Evaluation, digits: int) -> list[Section]:
+    if not evaluation.presentation.explain:
+        return []
+    from rocpr_cli.render.document.explanation import explanation_sections
+
+    return [section.safe() for section in explanation_sections(evaluation, digits)]
+
+
 def result_sections(evaluation: Evaluation, digits: int, most: int) -> list[Section]:
     """`most` limits the rows of any one grid."""
     overall = evaluation.results.overall
@@ -41,8 +55,11 @@ def result_sections(evaluation: Evaluation, digits: int, most: int) -> list[Sect
         sections = [class_section(lister)]
     else:
         sections = [lister.leaderboard(overall)]
+    if evaluation.presentation.title == "":
+        sections[0] = sections[0]._replace(title="")
     sliced = [table for table in evaluation.results.tables if table.is_slices]
-    shown = sorted(sliced, key=lambda table: not table.is_average)[: min(_SLICED_MODELS, most)]
+    sliced.sort(key=lambda t: (not t.is_average, not evaluation.checks.failed_rows(t).any()))
+    shown = sliced[: min(_SLICED_MODELS, most)]
     sections += [slice_section(lister, table) for table in shown]
     if unshown := len(sliced) - len(shown):
         line = f"The slices of {unshown:,} more are not shown; {ALL_LISTED}."
@@ -75,29 +92,31 @@ def _comparison(evaluation: Evaluation, digits: int, most: int) -> Section:
         header += summary.interval_title(settings), "p", ""
     worded = frozenset([len(header)] if is_tested else [])
 
-    def row(title: str, result: Result, name: Name) -> list[Cell]:
+    def row(title: Cell, result: Result, name: Name) -> list[Cell]:
         def field(which: str) -> Cell:
             return Cell(words.value(result, name.with_field(which), digits))
 
-        cells = [Cell(title), field("baseline"), field("delta")]
+        cells = [title, field("baseline"), field("delta")]
         if is_tested:
             span = words.span(result, name, digits, ("delta_low", "delta_high"))
             verdict = gates.verdicts(result.values, name, evaluation.plan).item()
             cells += Cell(span, "dim"), field("p_holm"), Cell(verdict, _TONES.get(verdict, ""))
         return cells
 
-    title = _comparison_title(evaluation)
+    titles = Titles.of(evaluation)
+    title = _comparison_title(evaluation, titles)
     names = [name for name in compared(settings) if results.having(name)]
     if len(results) == 1:
-        rows = [row(summary.name_title(name), results[0], name) for name in names]
+        rows = [row(Cell(summary.name_title(name)), results[0], name) for name in names]
         return Section(title, [], [Grid(["", *header], rows, 1, worded)])
-    titles, grids = Titles(results.tables), []
+    grids = []
     if len(results.having(TOP1)) == 1 and not settings.baseline_slice:
         (model,) = results.whole_models
         of_model = [name for name in names if name.is_of_whole_model and is_telling(name, model)]
-        rows = [row(summary.name_title(name), model, name) for name in of_model]
+        rows = [row(Cell(summary.name_title(name)), model, name) for name in of_model]
         grids.append(Grid(["Whole model", *header], rows, 1, worded))
         names = [name for name in names if not name.is_of_whole_model]
+    has_failed = np.concatenate(list(map(evaluation.checks.failed_rows, results.tables)))
     is_best = results.mask(lambda table: table.provenance.is_own_baseline)
     for name in sorted(names, key=lambda name: not name.is_of_whole_model):
         places = results.places_of(name.with_field("delta"))
@@ -107,8 +126,9 @@ def _comparison(evaluation: Evaluation, digits: int, most: int) -> Section:
             continue
         if len(places) > most:
             places = _worst(name, places, evaluation)[:most]
+        places = places[np.argsort(~has_failed[places], kind="stable")]
         shown = map(results.__getitem__, places.tolist())
-        rows = [row(titles.full(result.identity), result, name) for result in shown]
+        rows = [row(_subject(result, titles, name), result, name) for result in shown]
         grids.append(Grid([summary.name_title(name), *header], rows, 1, worded))
     notes = []
     if is_tested:
@@ -121,9 +141,14 @@ def _comparison(evaluation: Evaluation, digits: int, most: int) -> Section:
     return Section(title, [], grids, " ".join(notes))
 
 
-def _comparison_title(evaluation: Evaluation) -> str:
+def _subject(result: Result, titles: Titles, name: Name) -> Cell:
+    link = Link(result.identity, name.operating_point)
+    return Cell(titles.full(result.identity), "", titles.short(result), link)
+
+
+def _comparison_title(evaluation: Evaluation, titles: Titles) -> str:
     settings, results = evaluation.settings, evaluation.results
-    baselines = (t.provenance.baseline or "" for t in results.tables if not t.is_average)
+    baselines = (titles.baseline(table) for table in results.tables if not table.is_average)
     named = listing(dict.fromkeys(baselines), 1 if results.whole_models else 2)
     if settings.baseline_slice:
         return f"Against {named}"
@@ -144,23 +169,44 @@ def _worst(name: Name, places: Array, evaluation: Evaluation) -> Array:
 
 
 def check_section(evaluation: Evaluation, digits: int, most: int) -> list[Section]:
+    """Every check, with the failures first."""
+    checks = chain(*map(evaluation.checks.those_that, (False, True)))
+    return _checks(evaluation, checks, len(evaluation.checks), digits, most)
+
+
+def failure_section(evaluation: Evaluation, digits: int, most: int) -> list[Section]:
     checks = evaluation.checks
-    if not checks:
+    return _checks(evaluation, checks.those_that(passed=False), checks.failures, digits, most)
+
+
+def pass_section(evaluation: Evaluation, digits: int, most: int) -> list[Section]:
+    checks = evaluation.checks
+    count = len(checks) - checks.failures
+    sections = _checks(evaluation, checks.those_that(passed=True), count, digits, most)
+    return [section._replace(title=f"{plural(count, 'check')} passed") for section in sections]
+
+
+def _checks(
+    evaluation: Evaluation, listed: Iterator[gates.Check], count: int, digits: int, most: int
+) -> list[Section]:
+    if not count:
         return []
-    titles, has_subjects = Titles(evaluation.results.tables), len(evaluation.results) > 1
+    titles, has_subjects = Titles.of(evaluation), len(evaluation.results) > 1
     header = ["", "Check", "Result"] if has_subjects else ["", "Check"]
     rows = []
-    for check in islice(checks.failures_first(), most):
-        row = [Cell("pass", "good") if check.passed else Cell("FAIL", "bad"), Cell(check.gate)]
-        if has_subjects:
-            is_matched = check.verdict != gates.NO_RESULT
-            row.append(Cell(titles.full(check.result.identity) if is_matched else ""))
+    for check in islice(listed, most):
+        is_matched = check.verdict != gates.NO_RESULT
+        subject = _subject(check.result, titles, check.name) if is_matched else Cell("")
+        row = [Cell("pass", "good") if check.passed else Cell(FAIL, "bad")]
+        row += (
+            [Cell(check.gate), subject] if has_subjects else [Cell(check.gate, link=subject.link)]
+        )
         rows.append([*row, Cell(words.check_value(check, digits), "" if check.passed else "bad")])
-    counted = plural(len(checks), "check")
-    title = f"{checks.failures:,} of {counted} failed" if checks.failures else f"{counted} passed"
+    failures, counted = evaluation.checks.failures, plural(len(evaluation.checks), "check")
+    title = f"{failures:,} of {counted} failed" if failures else f"{counted} passed"
     footer = ""
-    if len(checks) > most:
-        footer = f"{len(checks) - most:,} more are not shown; -f json and -f junit list all."
+    if count > most:
+        footer = f"{count - most:,} more are not shown; -f json and -f junit list all."
     grid = Grid([*header, "Value"], rows, len(header), frozenset([len(header)]))
     return [Section(title, [], [grid], footer).safe()]
 

@@ -9,6 +9,7 @@ from rocpr_cli.inputs.rows.slices import SliceNames
 from rocpr_cli.render.document import words
 from rocpr_cli.render.document.model import Cell, Section
 from rocpr_cli.render.document.rankings import ALL_LISTED, Column, Lister, ends, grid_of
+from rocpr_cli.request.groupings import Periods
 from rocpr_cli.request.names import AP, AUC, CROSS_ENTROPY, POSITIVES, ROWS, TOP1, TOP5, Name
 from rocpr_cli.request.points import YOUDEN
 from rocpr_cli.request.settings import Settings
@@ -42,9 +43,20 @@ def are_ordered(table: ResultTable) -> bool:
     return isinstance(table.groups, SliceNames) and table.groups.are_ordered
 
 
+def sliced_by(table: ResultTable) -> str:
+    """By the columns' names, though --by may have given positions."""
+    assert isinstance(table.groups, SliceNames)
+    slices = table.groups.slices
+    return ", ".join(
+        f"{column}:{grouping.unit}" if isinstance(grouping, Periods) else column
+        for column, grouping in zip(slices.columns, slices.groupings, strict=True)
+    )
+
+
 def slice_section(lister: Lister, table: ResultTable) -> Section:
     line, is_worse = verdict_on_slices(table, lister.settings)
-    rows = _listed(table, is_worse, lister.most)
+    has_failed = lister.evaluation.checks.failed_rows(table)
+    rows = listed_slices(table, has_failed, is_worse, lister.most)
     shown = [None if row is None else Result(table, row) for row in rows]
     layouts = _layouts(lister, table)
     if is_worse.any():
@@ -66,33 +78,37 @@ def slice_section(lister: Lister, table: ResultTable) -> Section:
     if unshown := len(table) - sum(row is not None for row in rows):
         notes.append(f"{unshown:,} slices are not shown; {ALL_LISTED}.")
     subject = "" if lister.titles.is_only_model else f"{lister.titles.model(table.identity)}: "
-    title = f"{subject}{plural(len(table), 'slice')} by {', '.join(lister.settings.by)}"
+    title = f"{subject}{plural(len(table), 'slice')} by {sliced_by(table)}"
     if not are_ordered(table):
-        title += ", lowest AUC first"
+        title += ", failures first, then lowest AUC" if has_failed.any() else ", lowest AUC first"
     return Section(title, [line] if line else [], grids, " ".join(notes))
 
 
-def _listed(table: ResultTable, is_worse: Array, most: int) -> list[int | None]:
-    """The rows to show, with None for each gap. Those that are clearly worse get room first."""
+def listed_slices(
+    table: ResultTable, has_failed: Array, is_worse: Array, most: int
+) -> list[int | None]:
+    """The rows to show, with None for each gap. Failures get room first, then the clearly worse."""
     if are_ordered(table):
         latest = np.arange(len(table))[::-1]
-        chosen = np.sort(latest[np.argsort(~is_worse[latest], kind="stable")][:most]).tolist()
+        chosen = np.sort(
+            latest[np.lexsort((~is_worse[latest], ~has_failed[latest]))][:most]
+        ).tolist()
         rows: list[int | None] = []
         for before, row in zip([-1, *chosen], chosen, strict=False):
             rows += [row] if row == before + 1 else [None, row]
         return rows
     auc = table.values[AUC]
-    ranked = auc.argsort(kind="stable")
-    defined = int(np.count_nonzero(~np.isnan(auc)))
-    if defined > most:
-        ranked = ranked[np.argsort(~is_worse[ranked], kind="stable")]
-    room = max(most // 5, most - defined)
-    return [*ends(ranked[:defined].tolist(), most), *ranked[defined : defined + room].tolist()]
+    is_ranked = has_failed | ~np.isnan(auc)
+    count = int(np.count_nonzero(is_ranked))
+    ranked = np.lexsort((auc, ~(is_worse & (count > most)), ~has_failed, ~is_ranked))
+    room = max(most // 5, most - count)
+    return [*ends(ranked[:count].tolist(), most), *ranked[count : count + room].tolist()]
 
 
 def _layouts(lister: Lister, table: ResultTable) -> list[tuple[str, list[Column]]]:
     """Each grid's corner and columns."""
     columns = [
+        *lister.failures([table]),
         *lister.sizes([table]),
         *(lister.columns(TOP1) if table.has(TOP1) else lister.columns(POSITIVES, "Pos.")),
         *lister.columns(AUC),

@@ -62,7 +62,19 @@ def is_one_sample(results: Sequence[Result]) -> bool:
     return len({(result.totals.pos, result.totals.neg) for result in results if result.totals}) == 1
 
 
-def reading_lines(results: Sequence[Result], settings: Settings) -> list[str]:
+def shown_measures(settings: Settings) -> list[str]:
+    """Those of each point. Machine formats have no FPR unless asked, as their columns are fixed."""
+    measures = [measure for measure in point_measures(settings) if measure != "fpr"]
+    measures.insert(measures.index("recall") + 1, "fpr")
+    return measures
+
+
+def flagging(result: Result, settings: Settings) -> str:
+    score = "log-odds" if settings.logits else "score"
+    return f"flag a {score} {'<=' if result.provenance.lower_is_positive else '>='}"
+
+
+def reading_lines(results: Sequence[Result], settings: Settings, titles: Titles) -> list[str]:
     """How the input was read, as far as these results agree on it."""
 
     def shared(text_of: Callable[[Result], str]) -> str:
@@ -71,7 +83,7 @@ def reading_lines(results: Sequence[Result], settings: Settings) -> list[str]:
 
     def score_of(result: Result) -> str:
         class_set = result.provenance.class_set
-        return class_set.name if class_set else result.identity.score
+        return titles.column(class_set.name if class_set else result.identity.score)
 
     first = results[0]
     positive = shared(lambda result: result.provenance.positive)
@@ -82,12 +94,13 @@ def reading_lines(results: Sequence[Result], settings: Settings) -> list[str]:
     lower = [result for result in results if result.provenance.lower_is_positive]
     direction = "lower" if len(lower) == len(results) else "higher"
     if 0 < len(lower) < len(results):
-        titles = Titles([result.table for result in results])
         direction = f"lower in {listing(titles.model(r.identity) for r in lower)}, else higher,"
     if settings.logits:
         direction = f"log-odds; {direction}"
     if settings.predicted and positive != CORRECT:
-        direction = f"confidence in {settings.predicted}, turned so that {direction}"
+        direction = (
+            f"confidence in {first.provenance.role_columns.predicted}, turned so that {direction}"
+        )
     lines = [
         f"Label: {shared(lambda result: result.provenance.label)} (positive: {positive})."
         f" Score: {shared(score_of)} ({direction} means positive)."
@@ -115,15 +128,16 @@ def _sizes(result: Result) -> str:
 
 
 def _settings_lines(result: Result, settings: Settings) -> list[str]:
+    weight, counts, cluster, _ = result.provenance.role_columns
     said = (
-        (settings.weight, f"weighted by {settings.weight}"),
-        (settings.count, f"each row counted {settings.count} times"),
+        (weight, f"weighted by {weight}"),
+        (counts, f"the column {counts} says how many rows each line stands for"),
         (
             settings.prevalence,
             f"negatives reweighted to {words.percent(settings.prevalence or 0)} prevalence",
         ),
         (settings.tune_on, f"thresholds chosen on {settings.tune_on}"),
-        (settings.cluster, f"clustered by {settings.cluster}"),
+        (cluster, f"clustered by {cluster}"),
         (settings.interval == "wald", "Wald intervals"),
         (settings.interval == "logit", "logit intervals"),
         (
@@ -137,8 +151,9 @@ def _settings_lines(result: Result, settings: Settings) -> list[str]:
 
 def single(result: Result, evaluation: Evaluation, digits: int) -> Section:
     grids = [_curve_grid(result, evaluation, digits), _point_grid(result, evaluation, digits)]
-    lines = reading_lines([result], evaluation.settings)
-    return Section(words.file_name(result.identity.file), lines, grids)
+    titles = Titles.of(evaluation)
+    lines = reading_lines([result], evaluation.settings, titles)
+    return Section(titles.file(result.identity.file), lines, grids)
 
 
 def _curve_grid(result: Result, evaluation: Evaluation, digits: int) -> Grid:
@@ -195,9 +210,8 @@ def _point_grid(result: Result, evaluation: Evaluation, digits: int) -> Grid:
         for cell in cells:
             add_span(f"  {cell.upper()} interval", cell)
 
-    score = "log-odds" if settings.logits else "score"
-    flags = f"flag a {score} {'<=' if result.provenance.lower_is_positive else '>='} this"
-    for measure in point_measures(settings):
+    flags = f"{flagging(result, settings)} this"
+    for measure in shown_measures(settings):
         add_measure(MEASURES[measure].title, MEASURES[measure].meaning or flags, measure)
         if measure == "threshold" and settings.logits:
             add("", "  as a probability", lambda p: words.probability_at(result, p, digits), True)

@@ -16,7 +16,7 @@ _MOST_NAMED = 2
 
 
 def warning_lines(evaluation: Evaluation) -> list[str]:
-    titles = Titles(evaluation.results.tables)
+    titles = Titles.of(evaluation)
     by_code: dict[str, dict[str, list[Diagnostic]]] = defaultdict(lambda: defaultdict(list))
     for diagnostic in evaluation.warnings:
         by_code[diagnostic.code][diagnostic.message].append(diagnostic)

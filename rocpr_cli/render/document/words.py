@@ -48,7 +48,14 @@ def count(value: float, signed: bool = False) -> str:
 def percent(share: float) -> str:
     if isnan(share):
         return DASH
+    if 0.999 < share < 1:
+        return f"{100 * share:.{_places_apart(100 * share, 100)}f}%"
     return f"{100 * share:.2g}%" if 0 < share < 0.01 else f"{100 * share:.1f}%"
+
+
+def whole_percent(share: float) -> str:
+    """In at most three letters, with no sign."""
+    return "<1" if 0 < share < 0.01 else ">99" if 0.99 < share < 1 else f"{100 * share:.0f}"
 
 
 def p_value(p: float) -> str:
@@ -57,10 +64,6 @@ def p_value(p: float) -> str:
 
 def exact(score: float) -> str:
     return DASH if isnan(score) else repr(score).removesuffix(".0")
-
-
-def file_name(file: str) -> str:
-    return "stdin" if file == "-" else file
 
 
 def threshold(result: Result, point: Point, digits: int) -> str:
@@ -84,7 +87,9 @@ def probability_at(result: Result, point: Point, digits: int) -> str:
 def value(result: Result, name: Name, digits: int) -> str:
     if name.measure == "threshold" and name.point and not name.field:
         return threshold(result, name.point, digits)
-    return number(result.values.get(name, float("nan")), name, digits)
+    follows = name.about.kind == "point" and not name.field and name.point in result.points
+    amount = result.number(name) if follows else result.values.get(name, float("nan"))
+    return number(amount, name, digits)
 
 
 def number(amount: float, name: Name, digits: int) -> str:
@@ -135,11 +140,8 @@ def check_value(check: Check, digits: int) -> str:
     for places in range(digits, 17):
         text = f"{check.value:.{places}f}"
         is_apart = (float(text) == check.bound) == (check.value == check.bound)
-        if (
-            check.requirement.holds(float(text)) == check.passed
-            and is_apart
-            and (float(text) or not check.value)
-        ):
+        is_true_to_ends = abs(float(text)) not in (0, 1) or float(text) == check.value
+        if check.requirement.holds(float(text)) == check.passed and is_apart and is_true_to_ends:
             return text
     return repr(check.value)
 

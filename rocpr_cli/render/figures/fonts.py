@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from matplotlib import font_manager
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
 
-from rocpr_cli.render.figures.style import FONT
 from rocpr_cli.support.prose import printable
 
 _CJK_FILE_WORDS = (
@@ -30,7 +30,7 @@ class FallbackFonts:
         self._characters_by_file: dict[str, set[str]] = {}
         self.missing = {char for name in names for char in printable(name) if not char.isascii()}
         if self.missing:
-            self.missing -= _covered(font_manager.findfont(FONT), self.missing)
+            self.missing -= _covered(font_manager.findfont(FontProperties()), self.missing)
         if not self.missing:
             return
         # Matplotlib's own list is a cache, which may be older than the font.
@@ -57,7 +57,7 @@ class FallbackFonts:
             if not paths:
                 continue
             if all(map(_is_listed, paths)):
-                text.set_fontfamily([FONT, *map(_family, paths)])
+                text.set_fontfamily([*text.get_fontfamily(), *map(_family, paths)])
             else:
                 # Matplotlib falls back only among listed families. One file must do for it all.
                 fullest = max(paths, key=lambda path: len(_covered(path, characters)))

@@ -4,50 +4,56 @@ from itertools import product
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
-from rocpr_cli.render.figures.style import FAINT
+from rocpr_cli.render.figures.style import faint
 from rocpr_cli.stats.core.segments import Array
 
-_DISTANCES = (14, 40, 80, 140, 220, 320)  # pixels
+_DISTANCES = (0.6, 1.7, 3.4, 6, 9, 13)  # in heights of the type
 _DIRECTIONS = ((1, -1), (1, 0), (1, 1), (-1, 1), (-1, -1), (-1, 0), (0, -1), (0, 1))
 
 
 class Labeller:
-    """Places labels on one axes. Make it after the lines are drawn and the limits set."""
+    """Places labels on one axes. Make it once the lines are drawn and the page is settled."""
 
     def __init__(self, axes: Axes) -> None:
         self.axes = axes
-        self.taken: list[Bbox] = []
+        others = [*axes.child_axes, *filter(None, [axes.get_legend()])]
+        self.taken = [box for other in others if (box := other.get_tightbbox())]
+        self.taken += map(Text.get_window_extent, axes.texts)
         lines = [line.get_transform().transform(line.get_xydata()) for line in axes.lines]
         self.ink = np.concatenate([_dotted(line) for line in lines if len(line)])
 
     def label(self, text: str, at: tuple[float, float], colour: str) -> None:
         axes = self.axes
-        probe = axes.text(0, 0, text, fontsize=8.5)
+        probe = axes.text(0, 0, text, fontsize="small")
         width, height = probe.get_window_extent().size
+        em = probe.get_fontproperties().get_size_in_points() * axes.figure.dpi / 72
         probe.remove()
         x, y = axes.transData.transform(at)
-        free = axes.bbox.padded(-10)
+        free = axes.bbox.padded(-0.4 * em)
         places = []
         for distance, (dx, dy) in product(_DISTANCES, _DIRECTIONS):
-            left = min(max(x + dx * distance + (dx - 1) * width / 2, free.x0), free.x1 - width)
-            base = min(max(y + dy * distance + (dy - 1) * height / 2, free.y0), free.y1 - height)
+            left = min(max(x + dx * distance * em + (dx - 1) * width / 2, free.x0), free.x1 - width)
+            base = min(
+                max(y + dy * distance * em + (dy - 1) * height / 2, free.y0), free.y1 - height
+            )
             places.append((distance, Bbox.from_bounds(left, base, width, height)))
-        distance, box = min(places, key=lambda place: self._clashes(place[1].padded(7)))
+        distance, box = min(places, key=lambda place: self._clashes(place[1].padded(0.3 * em)))
         self.taken.append(box)
-        leader = {"arrowstyle": "-", "color": FAINT, "linewidth": 0.6, "shrinkB": 4}
+        leader = {"arrowstyle": "-", "color": faint(), "linewidth": 0.6, "shrinkB": 4}
         corner = axes.transAxes.inverted().transform((box.x0, box.y0))
         axes.annotate(
             text,
             at,
             (corner[0], corner[1]),
             textcoords="axes fraction",
-            fontsize=8.5,
+            fontsize="small",
             color=colour,
             va="bottom",
             arrowprops=leader if distance > _DISTANCES[0] else None,
-        )
+        ).set_in_layout(False)
 
     def _clashes(self, box: Bbox) -> int:
         crossings = ((self.ink > box.min) & (self.ink < box.max)).all(1).sum()

@@ -1,105 +1,108 @@
 """Figures along the score, with a panel for each result: the classes' scores, and the measures."""
 
-from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from rocpr_cli.render import geometry
 from rocpr_cli.render.document import words
+from rocpr_cli.render.document.summary import flagging
+from rocpr_cli.render.figures.page import Layout, Page
 from rocpr_cli.render.figures.selection import PlotSelection, PlottedCurve
-from rocpr_cli.render.figures.style import COLOURS, DASHES, INK, LegendEntry, clip, page
+from rocpr_cli.render.figures.style import LegendEntry, clip, faint, ink, line_style
+from rocpr_cli.render.score_axis import ScoreAxis
 from rocpr_cli.request.measures import MEASURES
 
 _RULES = ("-", (0, (4, 2)), (0, (1, 1.5)), (0, (5, 1.5, 1, 1.5)))
 _MEASURES = ("precision", "recall", "specificity", "f1")
+_LETTER = 0.56  # the width of a tick label's letter, in heights of the usual type
 
 
-def _page(
-    selection: PlotSelection, title: str, legend: list[LegendEntry]
-) -> tuple[Figure, list[Axes]]:
-    for point, dashes in zip(selection.settings.at, _RULES, strict=False):
-        text = point.title
-        if selection.is_single:
-            result = selection.curves[0].result
-            text += f": threshold {words.threshold(result, point, selection.digits)}"
-        legend.append(LegendEntry(text, {"color": INK, "linewidth": 0.9, "linestyle": dashes}))
-    return page(title, legend + selection.notes, max(len(selection.curves), 1), aspect=0.72)
+def _score_axis(curve: PlottedCurve) -> ScoreAxis:
+    assert curve.result.curves is not None
+    return ScoreAxis(curve.result.curves.histogram)
+
+
+def _rule(dashes: Any) -> dict[str, Any]:
+    return {"color": ink(), "linewidth": 0.9, "linestyle": dashes, "zorder": 1.9}
 
 
 def _panels(
-    selection: PlotSelection, all_axes: list[Axes], noun: str
-) -> Iterator[tuple[PlottedCurve, Axes, geometry.Histogram]]:
-    """Sets up each result's axes, with a rule at each threshold, and yields them to draw on."""
-    for curve, axes in zip(selection.curves, all_axes, strict=False):
-        histogram = geometry.histogram(curve.result)
-        low = histogram.edges[0]
-        high = histogram.edges[-1]
-        margin = (high - low) / 50
-        axes.set_xlim(low - margin, high + margin)
-        axes.locator_params("x", nbins=5)
+    selection: PlotSelection, page: Page, title: str, legend: list[LegendEntry], noun: str
+) -> list[tuple[PlottedCurve, Axes, ScoreAxis]]:
+    """Each result's axes, with a rule at each threshold."""
+    settings = selection.settings
+    for point, dashes in zip(settings.at, _RULES, strict=False):
+        text = point.title
         if selection.is_single:
-            axes.set_xlabel(noun if curve.name == "score" else f"{noun} ({clip(curve.name, 40)})")
-        else:
-            axes.set_xlabel(noun)
-            axes.set_title(clip(curve.name, 36), fontsize=9.5)
-        for point, dashes in zip(selection.settings.at, _RULES, strict=False):
-            place = curve.at(point, "threshold")
-            if place and low - margin <= place[0] <= high + margin:
-                axes.axvline(place[0], color=INK, linewidth=0.9, linestyle=dashes)
-        yield curve, axes, histogram
-
-
-def scores(selection: PlotSelection) -> Figure:
-    legend = [
-        LegendEntry("Positives", {"color": COLOURS[1]}),
-        LegendEntry("Negatives", {"color": COLOURS[0], "linestyle": DASHES[1]}),
-    ]
-    if any(geometry.histogram(curve.result).is_clipped for curve in selection.curves):
-        legend.append(LegendEntry("The end bins also hold the few scores beyond them"))
-    figure, all_axes = _page(selection, "Scores by class", legend)
-    for _, axes, histogram in _panels(selection, all_axes, "Score"):
-        for shares, colour, dashes in (
-            (histogram.negatives, COLOURS[0], DASHES[1]),
-            (histogram.positives, COLOURS[1], "-"),
-        ):
-            axes.stairs(shares, histogram.edges, fill=True, color=colour, alpha=0.2, linewidth=0)
-            axes.stairs(shares, histogram.edges, color=colour, linestyle=dashes, linewidth=1.3)
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}"))
-        axes.set_ylabel("Share of the class (%)")
-    return figure
-
-
-def threshold(selection: PlotSelection) -> Figure:
-    styles = [
-        {"color": colour, "linestyle": dashes}
-        for colour, dashes in zip(COLOURS, DASHES, strict=True)
-    ]
-    legend = [
-        LegendEntry(MEASURES[measure].title, style)
-        for measure, style in zip(_MEASURES, styles, strict=False)
-    ]
-    figure, all_axes = _page(selection, "Measures by threshold", legend)
-    for curve, axes, histogram in _panels(selection, all_axes, "Threshold"):
-        trace = geometry.trace_of(curve.result)
-        edges = histogram.edges
-        reach = edges[-1] - edges[0]
-        x = np.clip(
-            geometry.measure_along(curve.result, trace, "threshold"),
-            edges[0] - reach,
-            edges[-1] + reach,
-        )
-        for measure, style in zip(_MEASURES, styles, strict=False):
-            y = geometry.measure_along(curve.result, trace, measure)
-            axes.plot(
-                x,
-                y,
-                drawstyle="steps-post",
-                linewidth=1.4,
-                marker="o" if len(x) < 3 else "",
-                **style,
+            result = selection.curves[0].result
+            text += (
+                f": {flagging(result, settings)} {words.threshold(result, point, selection.digits)}"
             )
+        legend.append(LegendEntry(text, _rule(dashes)))
+    layout = Layout(title, legend + selection.notes, max(len(selection.curves), 1), aspect=0.72)
+    all_axes = page.axes(layout)
+    panels = [(c, a, _score_axis(c)) for c, a in zip(selection.curves, all_axes, strict=False)]
+    for curve, axes, axis in panels:
+        axes.set_xlim(*axis.limits)
+        is_named = selection.is_single and curve.name != "score"
+        axes.set_xlabel(axis.title(noun, clip(curve.name, 40) if is_named else ""))
+        if not selection.is_single:
+            axes.set_title(clip(curve.name, 36))
+        for point, dashes in zip(settings.at, _RULES, strict=False):
+            if place := curve.at(point, "threshold"):
+                axes.axvline(axis.places(np.array(place)).item(), **_rule(dashes))
+        for place in axis.breaks():
+            on_axis = axes.get_xaxis_transform()
+            axes.text(place, 0, "//", transform=on_axis, ha="center", va="center", color=faint())
+    page.settle()
+    for _, axes, axis in panels:
+        letters = 0.85 * axes.bbox.width / axes.figure.dpi * 72 / (_LETTER * rcParams["font.size"])
+        ticks = axis.ticks(letters)
+        axes.set_xticks([tick.place for tick in ticks], [tick.label for tick in ticks])
+    return panels
+
+
+def scores(selection: PlotSelection, page: Page) -> None:
+    colours = line_style(1)["color"], line_style(0)["color"]
+    block = {"linewidth": 7, "alpha": 0.6, "solid_capstyle": "butt"}
+    legend = [
+        LegendEntry("Positives, upwards", block | {"color": colours[0]}),
+        LegendEntry("Negatives, downwards", block | {"color": colours[1]}),
+    ]
+    if any(_score_axis(curve).histogram.tied.size for curve in selection.curves):
+        stem = {"color": faint(), "marker": "o", "markersize": 4, "linestyle": "none"}
+        legend.append(LegendEntry("A stem is the rows that have one score", stem))
+    for _, axes, axis in _panels(selection, page, "Scores by class", legend, "Score"):
+        sides, binned = axis.bars()
+        stems = axis.places(axis.histogram.bars.ties)
+        classes = zip((1, -1), colours, binned, axis.histogram.tied, strict=True)
+        for sign, colour, shares, tied in classes:
+            left, right = sides[shares > 0].T
+            heights = sign * shares[shares > 0]
+            axes.bar(
+                left, heights, right - left, align="edge", color=colour, alpha=0.6, linewidth=0
+            )
+            axes.vlines(stems[tied > 0], 0, sign * tied[tied > 0], colour)
+            axes.plot(stems[tied > 0], sign * tied[tied > 0], "o", color=colour, markersize=4)
+        axes.axhline(0, color=faint(), linewidth=0.6)
+        axes.use_sticky_edges = False
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * abs(share):g}"))
+        axes.set_ylabel("Share of the class (%)")
+
+
+def threshold(selection: PlotSelection, page: Page) -> None:
+    styles = {measure: line_style(index) for index, measure in enumerate(_MEASURES)}
+    legend = [LegendEntry(MEASURES[measure].title, style) for measure, style in styles.items()]
+    panels = _panels(selection, page, "Measures by threshold", legend, "Threshold")
+    for curve, axes, axis in panels:
+        trace = geometry.trace_of(curve.result)
+        x = axis.places(geometry.measure_along(curve.result, trace, "threshold"))
+        for measure, style in styles.items():
+            y = geometry.measure_along(curve.result, trace, measure)
+            marker = "o" if len(x) < 3 else ""
+            axes.plot(x, y, drawstyle="steps-post", linewidth=1.4, marker=marker, **style)
         axes.set_ylim(-0.02, 1.02)
-    return figure

@@ -1,6 +1,5 @@
 """Which results a figure shows, and what it calls them."""
 
-from itertools import pairwise
 from math import isnan, nan
 from typing import Any, NamedTuple
 
@@ -9,11 +8,12 @@ from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.gates import significance
 from rocpr_cli.analysis.result import Result
 from rocpr_cli.render.document import words
+from rocpr_cli.render.document.summary import interval_title
 from rocpr_cli.render.document.titles import Titles
-from rocpr_cli.render.figures.style import COLOURS, DASHES, MOST_CURVES, LegendEntry, clip
-from rocpr_cli.render.geometry import best_and_worst
+from rocpr_cli.render.figures.style import MOST_CURVES, LegendEntry, clip, faint, line_style
+from rocpr_cli.render.geometry import baselines, best_and_worst, sliced_tables
 from rocpr_cli.request.names import Name
-from rocpr_cli.request.points import YOUDEN, Point
+from rocpr_cli.request.points import Point
 
 
 class PlottedCurve(NamedTuple):
@@ -21,12 +21,11 @@ class PlottedCurve(NamedTuple):
 
     result: Result
     name: str
-    colour: str
-    dashes: Any
+    line: dict[str, Any]
 
     @property
-    def line(self) -> dict[str, Any]:
-        return {"color": self.colour, "linestyle": self.dashes}
+    def colour(self) -> str:
+        return str(self.line["color"])
 
     def at(self, point: Point, *measures: str) -> tuple[float, ...] | None:
         """The measures at a point, or None if any is undefined there."""
@@ -37,46 +36,57 @@ class PlottedCurve(NamedTuple):
 class PlotSelection:
     """The results that one figure shows: all of them, or the best and the worst if too many."""
 
-    def __init__(self, evaluation: Evaluation, digits: int, most: int = MOST_CURVES) -> None:
+    def __init__(
+        self, evaluation: Evaluation, digits: int, most: int = MOST_CURVES, first_colour: int = 0
+    ) -> None:
         self.settings = evaluation.settings
         self.digits = digits
-        shown, self.left_out = best_and_worst(evaluation.results, most)
-        titles = Titles(evaluation.results.tables)
+        shown, self.left_out = best_and_worst(evaluation, most)
+        titles = Titles.of(evaluation)
         self.whole_models = [
-            (titles.model(model.identity).rpartition(": ")[0], model)
-            for model in evaluation.results.whole_models
+            (titles.whole_model(model.identity), model) for model in evaluation.results.whole_models
         ]
-        tables = evaluation.results.tables
-        # Each table of slices, with its name and its overall table; an average stands for classes.
         self.sliced = [
             (titles.model(table.identity), table, overall)
-            for overall, table in pairwise(tables)
-            if table.is_slices and table.provenance.is_one_of_classes == table.is_average
+            for table, overall in sliced_tables(evaluation.results)
         ]
         self.curves = [
-            PlottedCurve(result, titles.curve(result.identity), colour, dashes)
-            for result, colour, dashes in zip(shown, COLOURS, DASHES, strict=False)
+            PlottedCurve(result, titles.curve(result.identity), line_style(index))
+            for index, result in enumerate(shown, first_colour)
         ]
+        self.baselines = _baseline_curves(self.curves, titles)
 
     @property
     def is_single(self) -> bool:
         return len(self.curves) == 1
 
-    def entry(self, curve: PlottedCurve, figures: str = "") -> LegendEntry:
-        name = clip(curve.name, 62 - len(figures))
-        return LegendEntry(f"{name}: {figures}" if figures else name, curve.line)
+    @property
+    def lines(self) -> list[PlottedCurve]:
+        """Every curve to draw, with the first result last and so on top."""
+        return [*self.baselines, *reversed(self.curves)]
 
-    def measured(self, curve: PlottedCurve, name: Name) -> str:
+    def entry(self, curve: PlottedCurve, figures: str = "") -> LegendEntry:
+        name = clip(curve.name, max(68 - len(figures), 20))
+        return LegendEntry(f"{name}: {figures}" if figures else name, curve.line, is_curve=True)
+
+    def entries(self, name: Name | None = None) -> list[LegendEntry]:
+        """For the curves and their baselines, each with its value of a measure if one is named."""
+        named = self.curves + (self.baselines if len(self.baselines) == 1 else [])
+        entries = [self.entry(c, self._measured(c, name) if name else "") for c in named]
+        if len(self.baselines) > 1:
+            style = self.baselines[0].line | {"color": faint()}
+            entries.append(LegendEntry("Thin lines: the baseline of each", style))
+        return entries
+
+    def has_interval(self, curve: PlottedCurve, name: Name) -> bool:
+        return not isnan(curve.result.values.get(name.with_field("low"), nan))
+
+    def _measured(self, curve: PlottedCurve, name: Name) -> str:
         text = f"{name.about.title} {words.value(curve.result, name, self.digits)}"
-        has_interval = not isnan(curve.result.values.get(name.with_field("low"), nan))
-        if self.is_single and has_interval:
-            text += (
-                f" ({100 * self.settings.confidence:g}% interval"
-                f" {words.span(curve.result, name, self.digits)})"
-            )
-        if not self.is_single and name.measure == "auc" and self.settings.at[0] == YOUDEN:
-            text += f", J {words.decimal(curve.result.number(Name('j', '', YOUDEN)), self.digits)}"
-        return text
+        if not self.has_interval(curve, name):
+            return text
+        level = f"{interval_title(self.settings)} " if self.is_single else ""
+        return f"{text} ({level}{words.span(curve.result, name, self.digits)})"
 
     @property
     def notes(self) -> list[LegendEntry]:
@@ -87,3 +97,15 @@ class PlotSelection:
         if found and found.p >= significance(self.settings):
             notes.append("The slices' AUCs differ by no more than chance")
         return list(map(LegendEntry, notes))
+
+
+def _baseline_curves(curves: list[PlottedCurve], titles: Titles) -> list[PlottedCurve]:
+    """A lone baseline is grey. Of several, each is a thin line in its result's colour."""
+    own = {curve.result: curve for curve in curves}
+    owners = {old: own[new] for new, old in baselines(list(own)).items() if old not in own}
+    if len(owners) == 1:
+        ((baseline, owner),) = owners.items()
+        line = {"color": faint(), "linestyle": "-", "linewidth": 1.2}
+        return [PlottedCurve(baseline, titles.baseline_curve(owner.result), line)]
+    thin = {"linewidth": 0.7, "alpha": 0.7}
+    return [PlottedCurve(old, "", owner.line | thin) for old, owner in owners.items()]

@@ -2,23 +2,14 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.inputs.rows.slices import SliceNames
-from rocpr_cli.render.document.slices import are_ordered, verdict_on_slices
+from rocpr_cli.render.document.slices import are_ordered, sliced_by, verdict_on_slices
+from rocpr_cli.render.figures.page import Layout, Page
 from rocpr_cli.render.figures.selection import PlotSelection
-from rocpr_cli.render.figures.style import (
-    CHANCE,
-    COLOURS,
-    DASHES,
-    MARKERS,
-    LegendEntry,
-    clip,
-    page,
-    width_of,
-)
+from rocpr_cli.render.figures.style import MARKERS, LegendEntry, chance, clip, line_style, width_of
 from rocpr_cli.request.groupings import Periods
 from rocpr_cli.request.names import AP, AUC, Name
 from rocpr_cli.stats.core.segments import Array
@@ -29,23 +20,24 @@ _LABEL_LETTERS = 48
 _LETTER = 0.07  # inches
 
 
-def slices(selection: PlotSelection) -> Figure:
+def slices(selection: PlotSelection, page: Page) -> None:
     sliced = selection.sliced[:_MOST_MODELS]
     if not sliced:
-        return page("Slices", [LegendEntry("--min-rows left no slice")])[0]
+        page.axes(Layout("Slices", [LegendEntry("--min-rows left no slice")]))
+        return
     first = sliced[0][1]
     is_line = _are_periods(first)
     groups, labels = _periods([table for _, table, _ in sliced]) if is_line else _extremes(first)
     legend = [
-        LegendEntry(clip(name, 60), {"color": colour, "marker": marker})
-        for (name, _, _), colour, marker in zip(sliced, COLOURS, MARKERS, strict=False)
+        LegendEntry(clip(name, 60), line_style(index) | {"marker": MARKERS[index]})
+        for index, (name, _, _) in enumerate(sliced)
         if len(sliced) > 1
     ]
     legend += _notes(selection, first, len(groups))
-    title = f"Slices by {clip(', '.join(selection.settings.by), 50)}"
-    aspect = 0.8 if is_line else max(0.35, 0.06 * len(groups) * max(len(sliced) / 2, 1))
+    title = f"Slices by {clip(sliced_by(first), 50)}"
+    aspect = 0.9 if is_line else max(0.35, 0.06 * len(groups) * max(len(sliced) / 2, 1))
     left = 0 if is_line else _LETTER * max(max(map(width_of, labels)) - 7, 0)
-    figure, all_axes = page(title, legend, 2, aspect, left=left, below=0.3 * is_line)
+    all_axes = page.axes(Layout(title, legend, 2, aspect, left / 2))
     for name, axes in zip((AUC, AP), all_axes, strict=True):
         for index, (_, table, overall) in enumerate(sliced):
             columns = _columns(table, name, groups)
@@ -54,10 +46,10 @@ def slices(selection: PlotSelection) -> Figure:
             else:
                 _dots(axes, columns, index, len(sliced))
             rule = axes.axhline if is_line else axes.axvline
-            rule(overall.values[name].item(), **CHANCE).set_color(COLOURS[index])
+            rule(overall.values[name].item(), **chance(line_style(index)["color"]))
         _label(axes, labels, is_line)
         axes.set_title(name.about.title)
-    return figure
+    all_axes[1].tick_params(labelleft=is_line)  # the slices are named once
 
 
 def _are_periods(table: ResultTable) -> bool:
@@ -90,7 +82,7 @@ def _extremes(table: ResultTable) -> tuple[list[str], list[str]]:
 
 
 def _notes(selection: PlotSelection, first: ResultTable, shown: int) -> list[LegendEntry]:
-    notes = [LegendEntry("All rows", CHANCE)]
+    notes = [LegendEntry("All rows", chance())]
     if AUC.with_field("low") in first.values:
         notes.append(LegendEntry(f"With {100 * selection.settings.confidence:g}% intervals"))
     if len(selection.sliced) == 1 and (line := verdict_on_slices(first, selection.settings)[0]):
@@ -114,23 +106,17 @@ def _columns(table: ResultTable, name: Name, groups: list[str]) -> Array:
 def _dots(axes: Axes, columns: Array, index: int, models: int) -> None:
     value, low, high = columns
     places = np.arange(len(value)) + 0.7 * (index - (models - 1) / 2) / models
-    axes.hlines(places, low, high, color=COLOURS[index], linewidth=1.2)
-    axes.plot(value, places, MARKERS[index], color=COLOURS[index], markersize=4.5)
+    colour = line_style(index)["color"]
+    axes.hlines(places, low, high, color=colour, linewidth=1.2)
+    axes.plot(value, places, MARKERS[index], color=colour, markersize=4.5)
 
 
 def _line(axes: Axes, columns: Array, index: int) -> None:
     value, low, high = columns
-    places, colour = np.arange(len(value)), COLOURS[index]
-    axes.fill_between(places, low, high, color=colour, alpha=0.15, linewidth=0)
+    line = line_style(index)
+    axes.fill_between(range(len(value)), low, high, color=line["color"], alpha=0.15, linewidth=0)
     size = 3.5 if len(value) <= 60 else 1.2
-    axes.plot(
-        value,
-        color=colour,
-        linestyle=DASHES[index],
-        marker=MARKERS[index],
-        markersize=size,
-        linewidth=1.2,
-    )
+    axes.plot(value, marker=MARKERS[index], markersize=size, linewidth=1.2, **line)
 
 
 def _label(axes: Axes, labels: list[str], is_line: bool) -> None:

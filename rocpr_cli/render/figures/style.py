@@ -1,20 +1,21 @@
-"""One look for every figure: colours, type, and a layout in which nothing can collide."""
+"""One look for every figure. Colours and sizes come from matplotlib's settings, which a style
+sheet may change."""
 
 import unicodedata
-from collections.abc import Sequence
-from math import ceil
+from math import log10
 from typing import Any, NamedTuple
 
+from matplotlib import rcParams
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
+from matplotlib.colors import to_hex, to_rgb
+from matplotlib.rcsetup import cycler
+from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from rocpr_cli.support.prose import printable
 
 # Okabe and Ito's palette, less its yellow. The dashes tell the curves apart in grey as well.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")
-DASHES: tuple[Any, ...] = (
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")
+_DASHES: tuple[Any, ...] = (
     "-",
     (0, (5, 1.2)),
     (0, (1.2, 1)),
@@ -25,48 +26,38 @@ DASHES: tuple[Any, ...] = (
     (0, (8, 2)),
 )
 MARKERS = ("o", "s", "^", "D", "v", "P")
-MOST_CURVES = len(COLOURS)
+MOST_CURVES = len(_COLOURS)
 MOST_PANELS = 6
-INK = "#222222"
-FAINT = "#777777"
-CHANCE: dict[str, Any] = {"color": FAINT, "linewidth": 0.9, "linestyle": (0, (4, 3)), "zorder": 1}
-DPI = 200
-FONT = "DejaVu Sans"  # comes with matplotlib
+FONT_SIZE = 10
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
-SETTINGS: dict[Any, Any] = {
-    "font.family": [FONT],
-    "font.size": 9.5,
-    "text.parse_math": False,
-    "text.color": INK,
-    "axes.titlesize": 11,
+SETTINGS: dict[str, Any] = {
+    "font.size": FONT_SIZE,
+    "text.color": "#222222",
+    "figure.dpi": 200,
+    "figure.titleweight": "bold",
+    "axes.prop_cycle": cycler(color=_COLOURS),
+    "axes.titlesize": "medium",
     "axes.titlelocation": "left",
-    "axes.edgecolor": FAINT,
+    "axes.edgecolor": "#777777",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
     "grid.color": "#E9E9E9",
     "grid.linewidth": 0.6,
-    "xtick.labelsize": 8.5,
-    "ytick.labelsize": 8.5,
+    "xtick.labelsize": "small",
+    "ytick.labelsize": "small",
     "lines.linewidth": 1.7,
-    "legend.fontsize": 8.5,
-    "savefig.dpi": DPI,
+    "lines.markersize": 6.5,
+    "legend.fontsize": "small",
+    "legend.frameon": False,
+    "svg.fonttype": "none",  # text stays text
     "svg.hashsalt": "rocpr",
     "pdf.fonttype": 42,  # journals refuse the default, Type 3
 }
-
-# The layout, in inches.
-_WIDTH = 5.4
-_TWO_COLUMN_WIDTH = 7.6
-_LEFT = 0.75
-_RIGHT = 0.25
-_TOP = 0.45
-_PANEL_TITLE = 0.3
-_COLUMN_GAP = 0.8
-_ROW_GAP = 0.9
-_BELOW_AXES = 0.6
-_LEGEND_ROW = 0.192
+# Whatever the style, a name from the user's file is never read as a formula.
+PLAIN_TEXT = {"text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False}
 
 
 class LegendEntry(NamedTuple):
@@ -74,6 +65,35 @@ class LegendEntry(NamedTuple):
 
     text: str
     style: dict[str, Any] | None = None
+    is_curve: bool = False  # of a result, so it has a colour to itself
+
+
+def line_style(index: int) -> dict[str, Any]:
+    """The colour and dashes of one of several lines."""
+    cycle = list(rcParams["axes.prop_cycle"])
+    own = cycle[index % len(cycle)]
+    dashes = own.get("linestyle", _DASHES[index % len(_DASHES)])
+    return {"color": to_hex(own.get("color", ink())), "linestyle": dashes}
+
+
+def ink() -> str:
+    return to_hex(rcParams["text.color"])
+
+
+def paper() -> str:
+    colour = rcParams["axes.facecolor"]
+    return "white" if colour == "none" else to_hex(colour)
+
+
+def faint() -> str:
+    pairs = zip(to_rgb(ink()), to_rgb(paper()), strict=True)
+    red, green, blue = (0.62 * dark + 0.38 * light for dark, light in pairs)
+    return to_hex((red, green, blue))
+
+
+def chance(colour: str | None = None) -> dict[str, Any]:
+    """The line of a model that guesses."""
+    return {"color": colour or faint(), "linewidth": 0.8, "linestyle": (0, (4, 3)), "zorder": 1}
 
 
 def clip(text: str, most: int) -> str:
@@ -97,59 +117,17 @@ def _character_width(character: str) -> float:
     return 1.25 if character.isupper() else 1
 
 
-def page(
-    title: str,
-    legend: Sequence[LegendEntry],
-    panels: int = 1,
-    aspect: float = 1.0,
-    left: float = 0.0,
-    below: float = 0.0,
-) -> tuple[Figure, list[Axes]]:
-    """Axes with the legend below them, where it can cover no curve.
-
-    `left` and `below` are more room beside each panel, in inches.
-    """
-    columns = min(panels, 2)
-    rows = ceil(panels / columns)
-    width = _WIDTH if columns == 1 else _TWO_COLUMN_WIDTH
-    panel_width = (width - _LEFT - _RIGHT - _COLUMN_GAP * (columns - 1)) / columns
-    panel_height = panel_width * aspect
-    width += columns * left
-    top = _TOP + _PANEL_TITLE if panels > 1 else _TOP
-    bottom = _BELOW_AXES + _LEGEND_ROW * len(legend) + 0.12
-    height = top + rows * (panel_height + below) + (rows - 1) * _ROW_GAP + bottom
-    figure = Figure((width, height), DPI, facecolor="white")
-    FigureCanvasAgg(figure)  # attaches itself, so that text can be measured
-    axes = []
-    for index in range(panels):
-        row, column = divmod(index, columns)
-        edge = _LEFT + left + column * (panel_width + _COLUMN_GAP + left)
-        base = height - top - panel_height - row * (panel_height + _ROW_GAP + below)
-        bounds = (edge / width, base / height, panel_width / width, panel_height / height)
-        axes.append(figure.add_axes(bounds))
-    figure.text(_LEFT / width, 1 - 0.3 / height, title, fontsize=11.5, fontweight="bold")
-    if legend:
-        _draw_legend(figure, legend, (0.2 / width, (bottom - _BELOW_AXES) / height))
-    return figure, axes
-
-
-def _draw_legend(
-    figure: Figure, legend: Sequence[LegendEntry], corner: tuple[float, float]
-) -> None:
-    handles = [Line2D([], [], **(entry.style or {"linestyle": "none"})) for entry in legend]
-    drawn = figure.legend(
-        handles,
-        ["x"] * len(legend),
-        loc="upper left",
-        frameon=False,
-        handlelength=2.6,
-        borderaxespad=0,
-        bbox_to_anchor=corner,
-    )
-    for text, entry in zip(drawn.get_texts(), legend, strict=True):
-        text.set_text(entry.text)  # set late, as a leading underscore would hide the entry
-        text.set_color(INK if entry.style else FAINT)
-
-
 def unit_square(axes: Axes, x_label: str, y_label: str) -> None:
     axes.set(xlim=(-0.015, 1.015), ylim=(-0.015, 1.015), xlabel=x_label, ylabel=y_label)
+
+
+def logarithmic(axes: Axes, axis: str, limits: tuple[float, float]) -> None:
+    axes.set(**{f"{axis}scale": "log", f"{axis}lim": limits})
+    own = getattr(axes, f"{axis}axis")
+    own.set_major_formatter(FuncFormatter(_power_of_ten))
+    own.set_minor_formatter(NullFormatter())
+
+
+def _power_of_ten(value: float, _: object) -> str:
+    power = round(log10(value))
+    return f"{value:g}" if power > -4 else f"10{str(power).translate(_SUPERSCRIPTS)}"

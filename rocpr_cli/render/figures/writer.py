@@ -7,13 +7,16 @@ from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import Any, BinaryIO
 
-import matplotlib
+import matplotlib.style
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.render.figures import style
 from rocpr_cli.render.figures.fonts import FallbackFonts
+from rocpr_cli.render.figures.page import CallersAxes, Page
 from rocpr_cli.render.figures.selection import PlotSelection
+from rocpr_cli.render.figures.sheets import read_sheet
 from rocpr_cli.request.plot_kinds import PLOT_KINDS
 from rocpr_cli.support.diagnostics import Diagnostic, warning
 
@@ -23,6 +26,7 @@ _METADATA: dict[str, dict[str, Any]] = {
     "svg": {"Date": None},
     "pdf": {"CreationDate": None},
 }
+_HARMLESS = "Glyph .* missing|Matplotlib currently does not|Style includes a parameter"
 
 
 class FigureWriter:
@@ -35,16 +39,21 @@ class FigureWriter:
     def __init__(self, evaluation: Evaluation, digits: int, may_add_fonts: bool = False) -> None:
         self._evaluation = evaluation
         self._digits = digits
+        self._sheet = read_sheet(evaluation.presentation.plot_style)
+        self._title = evaluation.presentation.title
         selection = PlotSelection(evaluation, digits)
         self._curves = selection.curves
         groups = (group for _, table, _ in selection.sliced[:1] for group in table.groups)
         confusions = (table.confusion for table in evaluation.results.tables)
         classes = (name for confusion in confusions if confusion for name in confusion.classes)
-        self._fonts = FallbackFonts([*(curve.name for curve in self._curves), *classes, *groups])
+        names = (curve.name for curve in selection.lines)
+        with self._styled():
+            self._fonts = FallbackFonts([self._title or "", *names, *classes, *groups])
         if may_add_fonts:
             self._fonts.add_to_matplotlib()
 
     def warnings(self, kinds: Iterable[str]) -> Iterator[Diagnostic]:
+        yield from self._sheet.warnings
         if self._fonts.missing:
             yield warning("missing_font", characters="".join(sorted(self._fonts.missing))[:8])
         needy = [kind for kind in kinds if PLOT_KINDS[kind].needs_probabilities]
@@ -53,32 +62,34 @@ class FigureWriter:
             named = f"{' and '.join(needy)} {'figure' if len(needy) == 1 else 'figures'}"
             yield warning("not_probabilities.figure", kinds=named)
 
-    def figure(self, kind: str) -> Figure:
+    def figure(self, kind: str, axes: Axes | None = None) -> Figure:
         declared = PLOT_KINDS[kind]
         draw = resolve_name(f"rocpr_cli.render.figures.{declared.function}")
         most = style.MOST_PANELS if declared.has_panels else style.MOST_CURVES
-        with _styled():
-            figure: Figure = draw(PlotSelection(self._evaluation, self._digits, most))
-            self._fonts.apply(figure)
-        return figure
+        page = Page(self._title, self._sheet.settings.get("figure.figsize"))
+        if axes is not None:
+            page = CallersAxes(self._title, axes)
+        with self._styled(keeps_callers=axes is not None):
+            draw(PlotSelection(self._evaluation, self._digits, most, page.curves_before), page)
+            self._fonts.apply(page.figure)
+            return page.finish()
 
     def save(self, kind: str, file_format: str, file: BinaryIO) -> None:
         figure = self.figure(kind)
-        with _styled():
+        with self._styled():
             figure.savefig(file, format=file_format, metadata=_METADATA[file_format])
 
-
-@contextmanager
-def _styled() -> Iterator[None]:
-    """Our style in place of the caller's, and no complaints about fonts, until the block ends."""
-    log = logging.getLogger("matplotlib.font_manager")
-    level = log.level
-    log.setLevel(logging.ERROR)  # a fallback font seldom has every weight
-    try:
-        with warnings.catch_warnings(), matplotlib.rc_context():
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
-            matplotlib.rcdefaults()
-            matplotlib.rcParams.update(style.SETTINGS)
-            yield
-    finally:
-        log.setLevel(level)
+    @contextmanager
+    def _styled(self, keeps_callers: bool = False) -> Iterator[None]:
+        """Our style under the sheet's, and no complaints about fonts, until the block ends."""
+        log = logging.getLogger("matplotlib.font_manager")
+        level = log.level
+        log.setLevel(logging.ERROR)  # a fallback font seldom has every weight
+        ours: list[Any] = [] if keeps_callers else ["default", style.SETTINGS]
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", _HARMLESS)
+                with matplotlib.style.context([*ours, self._sheet.settings, style.PLAIN_TEXT]):
+                    yield
+        finally:
+            log.setLevel(level)

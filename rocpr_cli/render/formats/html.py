@@ -1,115 +1,110 @@
-"""The interactive report: one file, with its style, script and data inside."""
+"""The interactive report, as one file with its style, script and data inside; and its tables
+alone, for a notebook."""
 
 import json
 from base64 import b64encode
 from hashlib import sha256
 from importlib.resources import files
-from math import isfinite, isnan
-from typing import Any
 
-import numpy as np
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, FunctionLoader, StrictUndefined, Template
 
 from rocpr_cli.analysis.evaluation import Evaluation
-from rocpr_cli.analysis.result import Result
-from rocpr_cli.render import geometry
-from rocpr_cli.render.document import words
+from rocpr_cli.render.document import sections
 from rocpr_cli.render.document.model import Section
-from rocpr_cli.render.document.sections import check_section, error_section, result_sections
-from rocpr_cli.render.document.titles import Titles
 from rocpr_cli.render.document.warning_lines import warning_lines
-from rocpr_cli.request.points import MAX_F1, YOUDEN
-from rocpr_cli.stats.core.sorting import to_keys
+from rocpr_cli.render.formats.html_curves import Explorer
+from rocpr_cli.render.formats.html_views import heat_maps, slice_charts
 from rocpr_cli.support.prose import printable
 from rocpr_cli.support.version import VERSION
 
 MOST_BYTES = 1_000_000
-MOST_CURVES = 12
-ALL_POSITIONS, CURVE_POSITIONS = 11_000, 4000
+# The rows of a table and the positions of all curves, less and less until the page is that small.
+_SIZES = ((200, 18_000), (200, 9000), (40, 6000), (8, 3000))
+_SCRIPTS = ("numbers.js", "charts.js", "comparison.js", "explorer.js", "tables.js")
+_NOTEBOOK_ROWS = 24
 
 
-def _compact(mass: float) -> float | int:
-    return int(mass) if mass.is_integer() and mass < 2**53 else mass
+def _read(name: str) -> str:
+    return (files("rocpr_cli.render.formats") / "page" / name).read_text("utf-8")
 
 
-def _explorable(
-    result: Result, title: str, evaluation: Evaluation, most: int, digits: int
-) -> dict[str, Any]:
-    """Positions are real thresholds with exact counts: a thinned curve, and every point."""
-    assert result.totals is not None
-    lower_is_positive, factor = result.provenance.lower_is_positive, result.totals.factor
-    trace = geometry.thinned(geometry.trace_of(result), most)
-    positions = {
-        key: (words.exact(to_keys(key, lower_is_positive)), tp, fp)
-        for key, tp, fp in zip(*(column.tolist() for column in trace), strict=True)
-    }
-    stops = {}
-    for point in dict.fromkeys((YOUDEN, MAX_F1, *evaluation.settings.at)):
-        chosen = result.points[point].chosen
-        if not isnan(chosen.key):
-            stops[point.title] = chosen.key
-            text = words.threshold(result, point, digits)
-            positions[chosen.key] = text, chosen.pos.mass, chosen.neg.mass
-    keys = sorted(positions)
-    histogram = geometry.histogram(result)
-    return {
-        "title": printable(title),
-        "lowerIsPositive": lower_is_positive,
-        "positives": _compact(float(result.totals.pos.mass)),
-        "negatives": _compact(float(result.totals.neg.mass * factor)),
-        "thresholds": [positions[key][0] for key in keys],
-        "tp": [_compact(float(positions[key][1])) for key in keys],
-        "fp": [_compact(float(positions[key][2] * factor)) for key in keys],
-        "stops": [{"title": name, "index": keys.index(key)} for name, key in stops.items()],
-        "start": keys.index(stops[first])
-        if (first := evaluation.settings.at[0].title) in stops
-        else 0,
-        "range": [edge if isfinite(edge) else 0 for edge in histogram.edges[[0, -1]].tolist()],
-        "positiveBins": np.round(histogram.positives, 5).tolist(),
-        "negativeBins": np.round(histogram.negatives, 5).tolist(),
-    }
+def _template(name: str) -> Template:
+    return Environment(
+        loader=FunctionLoader(_read),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=StrictUndefined,
+    ).get_template(name)
 
 
 def _digest(text: str) -> str:
     return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
 
 
+def _warning_section(evaluation: Evaluation, most: int) -> list[Section]:
+    lines = warning_lines(evaluation)
+    footer = f"{len(lines) - most:,} more; -f json lists all." if len(lines) > most else ""
+    return [Section("Warnings", lines[:most], [], footer)] if lines else []
+
+
 def render(evaluation: Evaluation, digits: int) -> str:
-    page = files("rocpr_cli.render.formats") / "page"
-    template, style, script = (
-        (page / name).read_text("utf-8") for name in ("report.html", "report.css", "explorer.js")
-    )
-    shown, left_out = geometry.best_and_worst(evaluation.results, MOST_CURVES)
-    titles = Titles(evaluation.results.tables)
-    positions = min(CURVE_POSITIONS, ALL_POSITIONS // max(len(shown), 1))
-    data = {
-        "digits": digits,
-        "curves": [
-            _explorable(r, titles.curve(r.identity), evaluation, positions, digits) for r in shown
-        ],
+    style = _read("report.css")
+    script = "\n".join(('"use strict";', *map(_read, _SCRIPTS)))
+    title = evaluation.presentation.title
+    explorer = Explorer(evaluation, digits)
+    template = _template("report.html")
+    fixed = {
+        "heading": "rocpr report" if title is None else printable(title),
+        "passed": evaluation.passed if evaluation.checks or evaluation.errors else None,
+        "anchor": explorer.anchor,
+        "reading": explorer.reading(),
+        "left_out": explorer.left_out,
+        "settings": evaluation.settings,
+        "explanation": sections.explanation(evaluation, digits),
+        "slice_charts": slice_charts(evaluation, digits),
+        "heat_maps": heat_maps(evaluation),
+        "style": style,
+        "script": script,
+        "policy": f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}",
+        "version": VERSION,
     }
-    warnings = warning_lines(evaluation)
-    cautions = [Section("Warnings", warnings, [])] if warnings else []
-    environment = Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=StrictUndefined
-    )
-    for most in (200, 40, 8):
-        results = result_sections(evaluation, digits, most)
-        alerts = [*error_section(evaluation, most), *check_section(evaluation, digits, most)]
-        text = environment.from_string(template).render(
-            title=results[0].title if results else "No results",
-            passed=evaluation.passed if evaluation.checks or evaluation.errors else None,
-            before=[*([] if evaluation.passed else alerts), *results[:1], *cautions],
-            after=[*(alerts if evaluation.passed else []), *results[1:]],
-            curves=data["curves"],
-            left_out=left_out,
-            is_weighted=evaluation.settings.reweighted,
-            data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
-            style=style,
-            script=script,
-            policy=f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}",
-            version=VERSION,
+    for most, positions in _SIZES:
+        results = sections.result_sections(evaluation, digits, most)
+        curves = explorer.curves(positions)
+        data = json.dumps(
+            {"digits": digits, "curves": curves}, separators=(",", ":"), allow_nan=False
+        )
+        text = template.render(
+            fixed,
+            title=printable(title or "")
+            or f"rocpr: {results[0].title if results else 'no results'}",
+            before=[
+                *sections.error_section(evaluation, most),
+                *sections.failure_section(evaluation, digits, most),
+                *results[:1],
+                *_warning_section(evaluation, most),
+            ],
+            after=results[1:],
+            passes=sections.pass_section(evaluation, digits, most),
+            curves=curves,
+            data=data.replace("<", "\\u003c"),
         )
         if len(text.encode(errors="replace")) < MOST_BYTES:
             break
     return text + "\n"
+
+
+def tables(evaluation: Evaluation, digits: int) -> str:
+    """What the terminal shows, with the warnings, and with no script."""
+    return _template("notebook.html").render(
+        parts=[
+            *sections.title_section(evaluation),
+            *sections.result_sections(evaluation, digits, _NOTEBOOK_ROWS),
+            *sections.explanation(evaluation, digits),
+            *sections.check_section(evaluation, digits, _NOTEBOOK_ROWS),
+            *sections.error_section(evaluation, _NOTEBOOK_ROWS),
+            *_warning_section(evaluation, _NOTEBOOK_ROWS),
+        ],
+        anchor=lambda _: "",
+    )

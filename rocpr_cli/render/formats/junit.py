@@ -24,7 +24,9 @@ def render(evaluation: Evaluation, digits: int) -> str:
         name = printable(name)
         used[name] += 1
         unique = name if used[name] == 1 else f"{name} #{used[name]}"  # GitLab drops repeats
-        return SubElement(suite, "testcase", classname=printable(file), name=unique)
+        # Jenkins takes what follows the last dot for the class, and the rest for its package.
+        classname = f"rocpr.{printable(file).replace('.', '_')}"
+        return SubElement(suite, "testcase", classname=classname, name=unique)
 
     for error in evaluation.errors:
         message = printable(str(error))

@@ -5,7 +5,13 @@ import re
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.render.document import words
 from rocpr_cli.render.document.model import Cell, Grid, Section
-from rocpr_cli.render.document.sections import check_section, error_section, result_sections
+from rocpr_cli.render.document.sections import (
+    check_section,
+    error_section,
+    explanation,
+    result_sections,
+    title_section,
+)
 from rocpr_cli.render.document.warning_lines import warning_lines
 
 MOST_BYTES = 60_000  # a GitHub comment holds 65,536 characters
@@ -31,7 +37,7 @@ def _cell(cell: Cell) -> str:
 
 
 def _table(grid: Grid) -> str:
-    rules = [":--" if c < grid.keys or c in grid.worded else "--:" for c in range(len(grid.header))]
+    rules = [":--" if grid.is_words(c) else "--:" for c in range(len(grid.header))]
     rows = [list(map(escape, grid.header)), rules, *(list(map(_cell, row)) for row in grid.rows)]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
@@ -47,9 +53,11 @@ def render(evaluation: Evaluation, digits: int) -> str:
     warnings = warning_lines(evaluation)
     for most in (50, 20, 8, 3):
         sections = [
+            *title_section(evaluation),
             *error_section(evaluation, most),
             *check_section(evaluation, digits, most),
             *result_sections(evaluation, digits, most),
+            *explanation(evaluation, digits),
         ]
         if warnings:
             sections.append(Section("Warnings", warnings[:most], []))

@@ -1,39 +1,38 @@
-"""The report as tables for a terminal."""
+"""The report as tables for a terminal. No name or number is ever split across lines."""
 
-import re
 from collections.abc import Iterable, Iterator
 from io import StringIO
 from math import ceil
 
-from rich import box
 from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from rocpr_cli.analysis.evaluation import Evaluation
-from rocpr_cli.render.document.model import Grid
-from rocpr_cli.render.document.sections import check_section, error_section, result_sections
+from rocpr_cli.render.document.model import Cell, Grid
+from rocpr_cli.render.document.sections import (
+    check_section,
+    error_section,
+    explanation,
+    result_sections,
+    title_section,
+)
 
 MOST_ROWS = 24
 _STYLES = {"": "", "dim": "dim", "strong": "bold", "good": "green", "bad": "bold red"}
 _GAP = 2
-_NARROWEST_KEY = 14  # below this, another table is better than more wrapping
-_NARROWEST_WRAPPED_KEY = 4
-_UNBREAKABLE = re.compile(
-    r"-?\d+(?:[.,]\d+)*(?:e[-+]?\d+)?|.", re.DOTALL
-)  # a number or a character
-_RULE = box.Box("    \n    \n ── \n    \n    \n    \n    \n    \n")
-_ASCII_RULE = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
+_LONGEST_KEYS = 0.6  # of the width; in a table that does not fit, longer ones get their own line
 
 
 def print_report(evaluation: Evaluation, console: Console, digits: int) -> None:
     sections = [
+        *title_section(evaluation),
         *result_sections(evaluation, digits, MOST_ROWS),
+        *explanation(evaluation, digits),
         *check_section(evaluation, digits, MOST_ROWS),
         *(section._replace(lines=[], footer="") for section in error_section(evaluation, 0)),
     ]
-    rule = _ASCII_RULE if console.options.ascii_only else _RULE
+    rule = "-" if console.options.ascii_only else "─"
     for index, section in enumerate(sections):
         if index:
             console.line()
@@ -45,7 +44,7 @@ def print_report(evaluation: Evaluation, console: Console, digits: int) -> None:
         for position, table in enumerate(tables):
             if position or section.lines:
                 console.line()
-            console.print(table)
+            console.print(table, soft_wrap=True)
         if section.footer:
             console.print(Text(section.footer, "dim"))
 
@@ -58,117 +57,96 @@ def as_text(evaluation: Evaluation, digits: int) -> str:
     return "".join(line.rstrip() + "\n" for line in page.getvalue().splitlines())
 
 
-def _tables(grid: Grid, width: int, rule: box.Box) -> Iterator[Table]:
-    """Long names wrap, and columns that do not fit go on to another table. No number is cut."""
-    widths = [
+def _span(widths: Iterable[int]) -> int:
+    """The width of columns side by side, with a gap after each."""
+    return sum(width + _GAP for width in widths)
+
+
+def _widths(grid: Grid) -> list[int]:
+    return [
         max(cell_len(title), *(cell_len(row[column].text) for row in grid.rows))
         for column, title in enumerate(grid.header)
     ]
-    values = list(range(grid.keys, len(widths)))
-    if not values:
+
+
+def _tables(grid: Grid, width: int, rule: str) -> Iterator[Text]:
+    """What does not fit is shortened if it can be, and then goes on to another table."""
+    if grid.keys == len(grid.header):
         return
-    values_width = _span(widths[column] for column in values)
-    keys, keys_width = _key_columns(grid, widths, width)
+    room = width + _GAP
+    if _span(_widths(grid)) > room:
+        grid = _shortened(grid, room)
+    widths = _widths(grid)
+    keys_width = _span(widths[: grid.keys])
     groups: list[list[int]] = []
-    for column in values:
-        joined = [*groups[-1], column] if column in grid.attached else []
-        if joined and keys_width + _span(widths[c] for c in joined) <= width:
-            groups[-1] = joined
+    for column in range(grid.keys, len(widths)):
+        if column in grid.attached and _span(widths[c] for c in (*groups[-1], column)) <= room:
+            groups[-1].append(column)
         else:
             groups.append([column])
-    widest_value = max(_span(widths[column] for column in group) for group in groups)
+    widest = max(_span(widths[column] for column in group) for group in groups)
+    if _span(widths) > room:
+        keys_width = _keys_width(grid, widths, min(room - widest, int(width * _LONGEST_KEYS)))
     # Share the columns out evenly, so that no table is left with a lone straggler.
-    count = ceil(values_width / max(width - keys_width, 1))
-    room = width
-    if count > 1:
-        room = min(width, keys_width + values_width // count + widest_value)
+    values_width, free = _span(widths[grid.keys :]), max(room - keys_width, 1)
+    share = min(free, values_width // ceil(values_width / free) + widest)
     while groups:
         taken = groups.pop(0)
-        while groups and keys_width + _span(widths[c] for c in (*taken, *groups[0])) <= room:
+        while groups and _span(widths[column] for column in (*taken, *groups[0])) <= share:
             taken += groups.pop(0)
-        wanted = {column: widths[column] for column in (*keys, *taken)}
-        yield _table(grid, _narrowed(grid, wanted, width), taken, rule)
-        room = width
+        yield _table(grid, widths, keys_width, taken, width, rule)
+        share = free
 
 
-def _span(widths: Iterable[int]) -> int:
-    """The width of columns side by side."""
-    return sum(width + _GAP for width in widths) - _GAP
+def _shortened(grid: Grid, room: int) -> Grid:
+    """With short names; and without explanations, if it then fits or no value fits beside them."""
+    rows = [[cell._replace(text=cell.short or cell.text) for cell in row] for row in grid.rows]
+    grid = grid._replace(rows=rows)
+    if grid.keys != 2 or any(grid.header[:2]):
+        return grid
+    # With no room for explanations, an aside names itself.
+    rows = [[row[0] if row[0].text else row[1], *row[2:]] for row in rows]
+    bare, widths = Grid(grid.header[1:], rows), _widths(grid)
+    is_cramped = _span((*widths[:2], max(widths[2:]))) > room
+    return bare if is_cramped or _span(_widths(bare)) <= room else grid
 
 
-def _key_columns(grid: Grid, widths: list[int], width: int) -> tuple[list[int], int]:
-    """The columns that name the rows, and the least width that they take with their gaps."""
-    keys = list(range(grid.keys))
-    has_explanations = grid.keys == 2 and not grid.header[1]
-    if not has_explanations:
-        narrowest = [max(_NARROWEST_KEY, _longest_number(grid, key)) for key in keys]
-        return keys, sum(min(widths[key], narrowest[key]) + _GAP for key in keys)
-    names_width = widths[0] + _GAP
-    both_width = names_width + widths[1] + _GAP
-    values_width = _span(widths[2:])
-    # The explanations go if that keeps the table in one piece, or if no value fits beside them.
-    avoids_split = names_width + values_width <= width < both_width + values_width
-    if avoids_split or both_width + max(widths[2:]) > width:
-        return [0], names_width
-    return keys, both_width
+def _keys_width(grid: Grid, widths: list[int], most: int) -> int:
+    """What the columns that name the rows take, leaving aside names that would take more."""
+    before = _span(widths[: grid.keys - 1])
+    names = (grid.header[grid.keys - 1], *(row[grid.keys - 1].text for row in grid.rows))
+    spans = (before + cell_len(name) + _GAP for name in names)
+    return max((span for span in spans if span <= most), default=_GAP)
 
 
-def _longest_number(grid: Grid, column: int) -> int:
-    pieces = (piece for row in grid.rows for piece in _UNBREAKABLE.findall(row[column].text))
-    return max(map(len, pieces), default=0)
+def _table(
+    grid: Grid, widths: list[int], keys_width: int, values: list[int], width: int, rule: str
+) -> Text:
+    def padded(cell: Cell, column: int) -> Text:
+        text = Text(cell.text, _STYLES[cell.tone])
+        padding = " " * (widths[column] - cell_len(cell.text))
+        parts = (text, padding) if grid.is_words(column) else (padding, text)
+        return Text.assemble(*parts, " " * _GAP)
 
+    def lines_of(row: list[Cell]) -> Iterator[Text]:
+        line = Text()
+        for column in range(grid.keys):
+            if line and line.cell_len + cell_len(row[column].text) > width:
+                yield line
+                line = Text(" " * _GAP)
+            line += padded(row[column], column)
+        line.rstrip()
+        if line.cell_len + _GAP > keys_width:
+            yield line
+            line = Text()
+        line.pad_right(keys_width - line.cell_len)
+        yield Text.assemble(line, *(padded(row[column], column) for column in values))
 
-def _narrowed(grid: Grid, wanted: dict[int, int], width: int) -> dict[int, int]:
-    """Column widths that fit, taken from the widest of the columns that can best spare it."""
-    widths = dict(wanted)
-    keys = [column for column in widths if column < grid.keys]
-    floors_in_turn = (
-        {key: max(_NARROWEST_WRAPPED_KEY, _longest_number(grid, key)) for key in keys},
-        dict.fromkeys(keys, _NARROWEST_WRAPPED_KEY),
-        dict.fromkeys(widths, 1),
-    )
-    for floors in floors_in_turn:
-        while _span(widths.values()) > width:
-            spare = [column for column, floor in floors.items() if widths[column] > floor]
-            if not spare:
-                break
-            widest = max(spare, key=lambda column: widths[column])
-            widths[widest] = min(widths[widest] - 1, width)
-    return widths
-
-
-def _folded(text: str, width: int) -> str:
-    """Breaks each word that is wider than its column. Rich would do so even inside a number."""
-    words = []
-    for word in text.split(" "):
-        lines = [""]
-        for piece in _UNBREAKABLE.findall(word):
-            if lines[-1] and cell_len(lines[-1] + piece) > width:
-                lines.append("")
-            lines[-1] += piece
-        words.append("\n".join(lines))
-    return " ".join(words)
-
-
-def _table(grid: Grid, widths: dict[int, int], values: list[int], rule: box.Box) -> Table:
-    table = Table(box=rule, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for column, width in widths.items():
-        is_words = column < grid.keys or column in grid.worded
-        table.add_column(
-            Text(grid.header[column]),
-            justify="left" if is_words else "right",
-            width=width,
-            overflow="fold",
-        )
+    length = min(keys_width + _span(widths[column] for column in values) - _GAP, width)
+    lines = [*lines_of([Cell(title, "strong") for title in grid.header]), Text(rule * length)]
     for row in grid.rows:
         if any(row[column].text for column in values) or row[0].text == "...":
-            if 1 not in widths and grid.keys == 2 and not row[0].text:
-                row = [row[1], *row[1:]]  # with no room for explanations, an aside names itself
-            cells = []
-            for column, width in widths.items():
-                text, tone = row[column]
-                if column < grid.keys:
-                    text = _folded(text, width)
-                cells.append(Text(text, _STYLES[tone]))
-            table.add_row(*cells)
-    return table
+            lines += lines_of(row)
+    for line in lines:
+        line.rstrip()
+    return Text("\n").join(filter(None, lines))

@@ -56,20 +56,24 @@ def _can_carry(console: Console, symbols: str) -> bool:
 
 
 def print_curves(evaluation: Evaluation, console: Console, digits: int) -> None:
-    results, left_out = geometry.best_and_worst(evaluation.results, len(_COLOURS))
+    results, left_out = geometry.best_and_worst(evaluation, len(_COLOURS))
+    titles = Titles.of(evaluation)
+    names = {result: titles.curve(result.identity) for result in results}
+    for result, baseline in geometry.baselines(results).items():
+        if len(names) < len(_COLOURS):
+            names.setdefault(baseline, titles.baseline_curve(result))
     has_unicode = _can_carry(console, "⣿┤")
     # Dots are finer than letters, but only colour can tell several curves of dots apart.
     has_dots = has_unicode and (
-        len(results) == 1 or (console.color_system is not None and not console.no_color)
+        len(names) == 1 or (console.color_system is not None and not console.no_color)
     )
     roc = [Line((0, 1), (0, 1), ".", _GREY)]
     pr = []
     if results:
         prevalence = results[0].values[Name("prevalence")]
         pr.append(Line((0, 1), (prevalence, prevalence), ".", _GREY))
-    titles = Titles(evaluation.results.tables)
     legend = []
-    for result, colour, letter in zip(results, _COLOURS, _LETTERS, strict=False):
+    for result, colour, letter in zip(names, _COLOURS, _LETTERS, strict=False):
         symbol = "braille" if has_dots else letter
         # Later lines cover earlier ones, so chance stays first and the first result ends last.
         roc.insert(1, Line(*geometry.roc_line(result), symbol, colour))
@@ -78,7 +82,7 @@ def print_curves(evaluation: Evaluation, console: Console, digits: int) -> None:
             f"{name.about.title} {words.value(result, name, digits)}" for name in (AUC, AP)
         )
         key = ("⠒⠒" if has_dots else letter * 2, f"color({colour})")
-        legend.append(Text.assemble(key, f" {printable(titles.curve(result.identity))}: {figures}"))
+        legend.append(Text.assemble(key, f" {printable(names[result])}: {figures}"))
     width = min(max((console.width - 2) // 2, 12), 60)
     charts = (
         _chart("ROC: TPR against FPR", roc, width),

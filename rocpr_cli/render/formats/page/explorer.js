@@ -1,13 +1,4 @@
-"use strict";
-const { curves, digits } = JSON.parse(document.getElementById("data").textContent);
-const byId = (id) => document.getElementById(id);
-const BOX = { left: 42, top: 10, size: 246 };
-const px = (x) => BOX.left + x * BOX.size;
-const py = (y) => BOX.top + (1 - y) * BOX.size;
-const clamp = (x) => Math.min(1, Math.max(0, x));
-const pathOf = (points) => "M" + points.map(([x, y]) => `${px(x).toFixed(1)},${py(y).toFixed(1)}`).join("L");
-const amount = (n) => n.toLocaleString("en-US", { maximumSignificantDigits: Number.isInteger(n) ? 21 : Math.max(4, String(Math.round(n)).length) });
-
+// The selected curve and its threshold, and the ways to change them.
 const RATES = [
   ["TPR (recall)", "TP / all positives", (c) => [c.tp, c.tp + c.fn]],
   ["FPR", "FP / all negatives", (c) => [c.fp, c.fp + c.tn]],
@@ -15,154 +6,148 @@ const RATES = [
   ["Precision", "TP / all flagged", (c) => [c.tp, c.tp + c.fp]],
   ["F1", "2TP / (2TP + FP + FN)", (c) => [2 * c.tp, 2 * c.tp + c.fp + c.fn]],
 ];
+const DRAG_PIXELS = 8;
 
 let curve;
+let position;
 let charts = [];
-
-function add(parent, tag, attributes = {}, text = "") {
-  const node = parent.appendChild(document.createElementNS(parent.namespaceURI, tag));
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.textContent = text;
-  return node;
-}
-
-function frame(id, xTitle, yTitle, xTick = String, yTick = String) {
-  const svg = byId(id);
-  svg.replaceChildren();
-  svg.setAttribute("viewBox", "0 0 304 296");
-  for (const at of [0, 0.25, 0.5, 0.75, 1]) {
-    add(svg, "path", { class: "grid", d: pathOf([[at, 0], [at, 1]]) + pathOf([[0, at], [1, at]]) });
-    if (at % 0.5) continue;
-    add(svg, "text", { x: px(at), y: py(0) + 15, class: at === 1 ? "right" : "" }, xTick(at));
-    add(svg, "text", { x: px(0) - 5, y: py(at) + 4, class: "right" }, yTick(at));
-  }
-  add(svg, "text", { x: px(0.5), y: py(0) + 32 }, xTitle);
-  add(svg, "text", { transform: `translate(10 ${py(0.5)}) rotate(-90)` }, yTitle);
-  return svg;
-}
-
-function nearest(distanceOf) {
-  let best = 0;
-  for (let index = 1; index < curve.tp.length; index++) {
-    if (distanceOf(index) < distanceOf(best) || Number.isNaN(distanceOf(best))) best = index;
-  }
-  return best;
-}
-
-// `points` has one [x, y] a position; `line` is what joins them.
-function curveChart(id, titles, points, line, chance) {
-  const svg = frame(id, ...titles);
-  add(svg, "path", { class: "chance", d: pathOf(chance) });
-  add(svg, "path", { class: "line", d: pathOf(line) });
-  const marker = add(svg, "circle", { class: "marker", r: 6 });
-  return {
-    svg,
-    indexAt: (x, y) => nearest((index) => Math.hypot(points[index][0] - x, points[index][1] - y)),
-    show(index) {
-      const [x, y] = points[index];
-      marker.setAttribute("visibility", Number.isNaN(y) ? "hidden" : "visible");
-      marker.setAttribute("cx", px(x));
-      marker.setAttribute("cy", py(y || 0));
-    },
-  };
-}
-
-function scoreChart() {
-  const [low, high] = curve.range;
-  const tallest = Math.max(...curve.positiveBins, ...curve.negativeBins) * 1.05;
-  const unit = 10 ** (Math.floor(Math.log10(high - low)) - 2);
-  const scoreAt = (at) => String(Number((Math.round((low + at * (high - low)) / unit) * unit).toPrecision(15)));
-  const svg = frame("scores", "Score (shaded: flagged)", "Share of the class (%)", scoreAt, (at) => String(Math.round(100 * at * tallest)));
-  const shade = add(svg, "rect", { class: "flagged", y: py(1), height: BOX.size });
-  for (const side of ["negative", "positive"]) {
-    const bins = curve[`${side}Bins`];
-    const tops = bins.flatMap((share, bin) => [[bin / bins.length, share / tallest], [(bin + 1) / bins.length, share / tallest]]);
-    add(svg, "path", { class: side, d: pathOf([[0, 0], ...tops, [1, 0]]) });
-  }
-  const guide = add(svg, "path", { class: "guide" });
-  const marker = add(svg, "circle", { class: "marker", r: 6, cy: py(0) });
-  const places = curve.thresholds.map((text) => clamp((Number(text.replace("inf", "Infinity")) - low) / (high - low)));
-  return {
-    svg,
-    indexAt: (x) => nearest((index) => Math.abs(places[index] - x)),
-    show(index) {
-      const x = places[index];
-      guide.setAttribute("d", pathOf([[x, 0], [x, 1]]));
-      marker.setAttribute("cx", px(x));
-      shade.setAttribute("x", px(curve.lowerIsPositive ? 0 : x));
-      shade.setAttribute("width", BOX.size * (curve.lowerIsPositive ? x : 1 - x));
-    },
-  };
-}
 
 // Positions run from the fewest rows flagged to the most; the slider runs from low scores to high.
 const onSlider = (index) => (curve.lowerIsPositive ? index : curve.tp.length - 1 - index);
 
-function moveTo(index) {
-  const [tp, fp, threshold] = [curve.tp[index], curve.fp[index], curve.thresholds[index]];
-  const counts = { tp, fp, fn: curve.positives - tp, tn: curve.negatives - fp };
-  byId("slider").value = onSlider(index);
-  byId("slider").setAttribute("aria-valuetext", `${threshold}: ${amount(tp)} true and ${amount(fp)} false positives`);
-  byId("threshold").textContent = threshold;
-  byId("flag").textContent = `--at ${threshold}`;
-  for (const [cell, count] of Object.entries(counts)) {
-    byId(cell).textContent = amount(count);
-    byId(cell).title = count;
-  }
+function showRates(counts) {
   const rows = RATES.map(([title, formula, fractionOf]) => {
     const [top, bottom] = fractionOf(counts);
     return [title, formula, `${amount(top)} / ${amount(bottom)}`, top / bottom];
   });
   const [tpr, fpr] = rows.map((row) => row[3]);
-  rows.push(["J", "TPR − FPR", `${tpr.toFixed(digits)} − ${fpr.toFixed(digits)}`, tpr - fpr]);
+  rows.push(["J", "TPR − FPR", `${decimal(tpr)} − ${decimal(fpr)}`, Math.abs(tpr - fpr) < 1e-14 ? 0 : tpr - fpr]);
   byId("rates").replaceChildren();
   for (const [title, formula, fraction, value] of rows) {
     const row = add(byId("rates"), "tr");
     add(row, "th", { scope: "row" }, title);
     add(row, "td", { class: "dim" }, `= ${formula}`);
     add(row, "td", {}, `= ${fraction}`);
-    add(row, "td", { class: "strong" }, Number.isNaN(value) ? "undefined" : `= ${value.toFixed(digits)}`);
+    add(row, "td", { class: "strong" }, Number.isNaN(value) ? "undefined" : `= ${decimal(value)}`);
   }
+}
+
+function flaggedText({ tp, fp }) {
+  const rows = `${amount(curve.rows ? curve.rows[position] : tp + fp)} of ${amount(curve.allRows)} rows flagged`;
+  return curve.rows ? `${rows}; by weight, ${amount(tp + fp)} of ${amount(curve.positives + curve.negatives)}` : rows;
+}
+
+function moveTo(index) {
+  position = index;
+  const [counts, threshold] = [countsAt(curve, index), curve.thresholds[index]];
+  byId("slider").value = onSlider(index);
+  byId("slider").setAttribute("aria-valuetext", `${threshold}: ${amount(counts.tp)} true and ${amount(counts.fp)} false positives`);
+  byId("threshold").textContent = threshold;
+  byId("flagged").textContent = flaggedText(counts);
+  byId("flag").textContent = `--at ${threshold}`;
+  if (curve.isBaseline) byId("flag").append(" -m recall.baseline,fpr.baseline,precision.baseline");
+  for (const [cell, count] of Object.entries(counts)) {
+    byId(cell).textContent = amount(count);
+    byId(cell).title = count;
+  }
+  showRates(counts);
   curve.stops.forEach((stop, at) => byId("stops").children[at].setAttribute("aria-pressed", stop.index === index));
   for (const chart of charts) chart.show(index);
 }
 
-function follow(chart) {
+// A finger may be scrolling the page, so it counts only once it has tapped or gone sideways.
+function follow({ svg, indexAt }) {
+  let start = null;
+  let isDragging = false;
   const drag = (event) => {
-    const at = new DOMPoint(event.clientX, event.clientY).matrixTransform(chart.svg.getScreenCTM().inverse());
-    moveTo(chart.indexAt((at.x - BOX.left) / BOX.size, 1 - (at.y - BOX.top) / BOX.size));
+    const at = new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse());
+    moveTo(indexAt((at.x - BOX.left) / BOX.size, 1 - (at.y - BOX.top) / BOX.size));
   };
-  chart.svg.onpointerdown = (event) => {
-    chart.svg.setPointerCapture(event.pointerId);
-    drag(event);
+  const travel = (event) => [Math.abs(event.clientX - start.clientX), Math.abs(event.clientY - start.clientY)];
+  svg.onpointerdown = (event) => {
+    if (event.button) return;
+    [start, isDragging] = [event, event.pointerType === "mouse"];
+    svg.setPointerCapture(event.pointerId);
+    if (isDragging) drag(event);
   };
-  chart.svg.onpointermove = (event) => chart.svg.hasPointerCapture(event.pointerId) && drag(event);
-  chart.svg.onpointerup = () => byId("slider").focus({ preventScroll: true });
+  svg.onpointermove = (event) => {
+    if (!start) return;
+    const [across, down] = travel(event);
+    isDragging ||= across > DRAG_PIXELS && across > 2 * down;
+    if (isDragging) drag(event);
+  };
+  svg.onpointerup = (event) => {
+    if (start && Math.max(...travel(event)) <= DRAG_PIXELS) drag(event);
+    start = null;
+  };
+  svg.onpointercancel = () => (start = null);
 }
 
-function explore(chosen) {
-  curve = chosen;
-  byId("relation").textContent = curve.lowerIsPositive ? "≤" : "≥";
-  const roc = curve.tp.map((tp, index) => [curve.fp[index] / curve.negatives, tp / curve.positives]);
-  const pr = curve.tp.map((tp, index) => [tp / curve.positives, tp / (tp + curve.fp[index])]);
-  const steps = pr.flatMap(([x, y], index) => (Number.isNaN(y) ? [] : [[index ? pr[index - 1][0] : 0, y], [x, y]]));
-  const prevalence = curve.positives / (curve.positives + curve.negatives);
-  charts = [
-    curveChart("roc", ["False positive rate", "True positive rate"], roc, [[0, 0], ...roc], [[0, 0], [1, 1]]),
-    curveChart("pr", ["Recall", "Precision"], pr, steps, [[0, prevalence], [1, prevalence]]),
-    scoreChart(),
-  ];
+function draw(index = position) {
+  const shown = shownBeside(curve);
+  const [rate, level] = [byId("rate").value, byId("level").valueAsNumber];
+  const view = { curve, shown, rate, level, readings: readAll(shown, rate, level), teaches: byId("teach").checked, isLog: byId("log").checked };
+  updateLegend(view);
+  charts = [rocChart(view), prChart(view), scoreChart(view)];
   charts.forEach(follow);
+  moveTo(index);
+}
+
+function explore(chosen, stop) {
+  curve = chosen;
+  byId("selected").textContent = curves.length > 1 ? `${curve.title}:` : "";
+  byId("advice").textContent = curves.length > 1 && !curve.isBaseline ? `, and read the line of ${curve.title}` : "";
+  byId("relation").textContent = curve.lowerIsPositive ? "≤" : "≥";
+  byId("thinned").hidden = !curves.some((each) => each.isThinned);
   byId("stops").replaceChildren();
-  for (const stop of curve.stops) {
-    add(byId("stops"), "button", { type: "button" }, stop.title).onclick = () => moveTo(stop.index);
+  for (const { title, index } of curve.stops) {
+    add(byId("stops"), "button", { type: "button" }, title).onclick = () => moveTo(index);
   }
   byId("slider").max = curve.tp.length - 1;
-  moveTo(curve.start);
+  calibrationChart(curve);
+  draw(curve.stops[stop]?.index ?? curve.start);
+}
+
+// The address holds the selection, so that Back and a copied link show the same.
+function exploreAddress(hash = location.hash) {
+  const [, index, stop] = /^#curve-(\d+)(?:-(\d+))?$/.exec(hash) ?? [];
+  explore(curves[index] ?? curves[0], stop);
+  const list = curve.row.closest(".scroll");
+  list.scrollTop += curve.row.getBoundingClientRect().top - list.getBoundingClientRect().top - list.clientHeight / 3;
+}
+
+function step(event) {
+  const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+  const { target } = event;
+  const isTaken = target.matches("#slider, #level, select") || (target.matches(".scroll") && target.scrollWidth > target.clientWidth);
+  if (!by || isTaken || event.altKey || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  moveTo(onSlider(Math.min(Math.max(onSlider(position) + by, 0), curve.tp.length - 1)));
 }
 
 if (curves.length) {
+  buildLegend((chosen) => {
+    explore(chosen);
+    history.replaceState(null, "", `#curve-${curves.indexOf(chosen)}`);
+  });
   byId("slider").oninput = (event) => moveTo(onSlider(Number(event.target.value)));
-  byId("curve").onchange = (event) => explore(curves[event.target.selectedIndex]);
-  explore(curves[byId("curve").selectedIndex]);
+  byId("rate").onchange = byId("level").oninput = () => draw();
+  // On a log axis, the area under the curve is not the AUC.
+  for (const [toggle, other] of [["teach", "log"], ["log", "teach"]]) {
+    byId(toggle).onchange = () => {
+      byId(other).checked = false;
+      draw();
+    };
+  }
+  for (const link of document.querySelectorAll('a[href^="#curve-"]')) {
+    link.onclick = () => {
+      exploreAddress(link.hash);
+      // After the browser has noted, for Back, where the reader was.
+      setTimeout(() => byId("explorer").scrollIntoView());
+    };
+  }
+  addEventListener("keydown", step);
+  addEventListener("hashchange", () => exploreAddress());
+  addEventListener("DOMContentLoaded", () => location.hash && byId("explorer").scrollIntoView());
+  exploreAddress();
 }
