@@ -7,40 +7,16 @@ from typing import Annotated, Any, NamedTuple
 import typer
 from typer.core import TyperCommand
 
+from rocpr_cli.cli.console import stdout_console
 from rocpr_cli.request.declaration import Option
 from rocpr_cli.request.measures import MEASURES
-from rocpr_cli.request.names import FIELDS
 from rocpr_cli.request.options import OPTIONS, option_hint
-from rocpr_cli.request.points import EXAMPLES, OPTIMA
+from rocpr_cli.request.points import SAMPLE_POINTS
 from rocpr_cli.support.diagnostics import Diagnostic, warning
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.prose import quote
 
-_HELP = """Exact AUC, average precision, F1 and thresholds from labels and scores.
-
-Reads CSV, Parquet, JSON, Excel or NumPy, from files or a pipe, and finds the columns itself."""
 _NUMERIC = [name for name, measure in MEASURES.items() if measure.kind != "identity"]
-_POINTS = [*OPTIMA, "0.5", *(f"{kind}={value}" for kind, value in EXAMPLES.items())]
-_EXAMPLES = (
-    "rocpr --demo",
-    "rocpr predictions.csv --plot figures",
-    "rocpr predictions.csv -l outcome -p sick -s risk --print auc,ap",
-    "rocpr test.csv --tune-on val.csv --at precision=0.9 --by site",
-    "rocpr new.csv --baseline old.csv --no-regression auc -o report.html",
-    "rocpr logits.npy --truth labels.npy --logits --require 'top1>=0.9'",
-    "rocpr data.csv --by sex --baseline-slice sex=male --at 0.5 -m recall",
-    "rocpr 'runs/*.csv' --against-best",
-)
-_EPILOG = "\n\n".join(
-    (
-        "[bold]Names[/] are MEASURE\\[.FIELD]\\[@POINT], as in auc.low or recall@fpr=0.01.",
-        f"[bold]Measures:[/] file score group class {' '.join(_NUMERIC)}",
-        f"[bold]Fields:[/] {' '.join(FIELDS)}",
-        f"[bold]Points:[/] {' '.join(_POINTS)}",
-        "[bold]Exit status:[/] 0 done, 1 a gate failed, 2 bad usage or input, 3 a bug.",
-        "[bold]Examples:[/]\n" + "\n".join(_EXAMPLES),
-    )
-)
 
 
 class Arguments(NamedTuple):
@@ -67,9 +43,14 @@ class _TextCommand(TyperCommand):
                 return rest
         return super().parse_args(ctx, args)
 
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        from rocpr_cli.cli.help import print_help
+
+        print_help(stdout_console())
+
 
 def _completer(option: Option) -> Callable[[str], list[str]] | None:
-    by_metavar = {"NAMES": list(MEASURES), "NAME": _NUMERIC, "POINT": _POINTS}
+    by_metavar = {"NAMES": list(MEASURES), "NAME": _NUMERIC, "POINT": SAMPLE_POINTS}
     known = by_metavar.get(option.metavar, option.choices)
 
     def complete(incomplete: str) -> list[str]:
@@ -79,23 +60,12 @@ def _completer(option: Option) -> Callable[[str], list[str]] | None:
     return complete if known else None
 
 
-def _opposite(option: Option) -> str:
-    return "--no-" + option.flag.removeprefix("--")
-
-
-def _flags(option: Option) -> str:
-    return f"{option.flag}/{_opposite(option)}" if option.has_opposite else option.flag
-
-
 def _parameter(option: Option) -> Parameter:
     # Values are collected in a list, so that one given twice is seen and not just replaced.
     kind = bool if option.is_switch else list[str]
     declared = typer.Option(
-        *filter(None, (_flags(option), option.short)),
-        metavar=option.metavar or " ",
-        help=option.help,
-        rich_help_panel=option.panel,
-        show_default=False,
+        *filter(None, (option.spellings, option.short)),
+        help=option.summary,  # shown by some shells' completion
         autocompletion=_completer(option),
     )
     return Parameter(
@@ -118,32 +88,27 @@ def _keep_last(files: list[str], given: dict[str, Any], typed: Sequence[str]) ->
                 warnings.append(warning("repeated_option", flag=option.flag, last=quote(value[-1])))
     for name, value in given.items():
         option = OPTIONS[name]
-        if option.has_opposite and option.flag in typed and _opposite(option) in typed:
-            last = option.flag if value else _opposite(option)
-            warnings.append(warning("repeated_option", flag=_flags(option), last=last))
+        if option.has_opposite and option.flag in typed and option.opposite in typed:
+            last = option.flag if value else option.opposite
+            warnings.append(warning("repeated_option", flag=option.spellings, last=last))
     return Arguments(files, options, warnings)
 
 
 def _application(function: Callable[..., None]) -> typer.Typer:
     """Typer reads a function's signature, so this gives it one with a parameter for each option."""
-    files = typer.Argument(
-        metavar="FILE",
-        help="Files, folders, quoted globs, or - for stdin.",
-        show_default=False,
-    )
     parameters = [
         Parameter(
             "files",
             Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[list[str] | None, files],
+            annotation=Annotated[list[str] | None, typer.Argument(metavar="FILE")],
         ),
         *map(_parameter, OPTIONS.values()),
     ]
     function.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     app = typer.Typer(context_settings={"help_option_names": ["-h", "--help"]})
-    app.command(cls=_TextCommand, help=_HELP, epilog=_EPILOG)(function)
+    app.command(cls=_TextCommand)(function)
     return app
 
 

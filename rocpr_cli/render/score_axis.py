@@ -38,13 +38,13 @@ class ScoreAxis:
         first, last = self.edges[[0, -1]].tolist()
         self._width = width = last - first
         self._slots = first - (_GAP + _SLOT / 2) * width, last + (_GAP + _SLOT / 2) * width
-        self._has_slots = histogram.binned[:, [0, -1]].any(0).tolist()
+        self._has_slots = [bool(histogram.binned[:, end].any()) for end in (0, -1)]
         before, after = (_MARGIN + (_GAP + _SLOT) * has for has in self._has_slots)
         self.limits = first - before * width, last + after * width
 
     def places(self, scores: Array) -> Array:
         inside = self._scale.forward(scores) - self.offset
-        return np.select([scores < self._low, scores > self._high], self._slots, inside)
+        return np.asarray(np.select([scores < self._low, scores > self._high], self._slots, inside))
 
     def title(self, noun: str, *remarks: str) -> str:
         if self.offset:

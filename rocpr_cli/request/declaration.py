@@ -32,6 +32,19 @@ class Option(NamedTuple):
         return flag_of(self.name)
 
     @property
+    def opposite(self) -> str:
+        return flag_of(f"no_{self.name}")
+
+    @property
+    def spellings(self) -> str:
+        return f"{self.flag}/{self.opposite}" if self.has_opposite else self.flag
+
+    @property
+    def summary(self) -> str:
+        """The first sentence of its help."""
+        return self.help.partition(". ")[0].removesuffix(".") + "."
+
+    @property
     def is_switch(self) -> bool:
         return not self.metavar
 

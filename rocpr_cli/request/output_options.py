@@ -20,10 +20,11 @@ class OutputOptions:
         default=None, short="-f")
     output: tuple[str, ...] = option(
         "Output", "FILE",
-        "Also write a report: .json .csv .md .xml .html .txt, or - for stdout. Repeats.",
+        "Also write a report: .html .json .csv .md .xml .txt. Repeats; - is stdout.",
         default=(), read=values.path, short="-o", guesses="out save report")
     print: tuple[str, ...] = option(
-        "Output", "NAMES", "Print only these values, tab-separated.",
+        "Output", "NAMES",
+        "Print only these values, as in auc,ap. They are tab-separated, a line for each result.",
         default=())
     plot: str | None = option(
         "Output", "DIR", "Write roc.png and pr.png in this folder.",

@@ -21,6 +21,7 @@ OPTIMA = {
 RATE_BOUNDS = ("precision", "recall", "fpr", "specificity", "npv")
 BOUNDS = (*RATE_BOUNDS, "precision.low")
 EXAMPLES = {**dict.fromkeys(BOUNDS, "0.9"), "fpr": "0.01", "top": "100", "cost": "1:20"}
+SAMPLE_POINTS = [*OPTIMA, "0.5", *(f"{kind}={value}" for kind, value in EXAMPLES.items())]
 _UNSIGNED = re.compile(r"(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?%?", re.ASCII)
 
 

@@ -46,8 +46,8 @@ class Settings:
         "Input", "Evaluate the real predictions shipped with rocpr.",
         default=False)
     label: str | None = option(
-        "Input", "COL", "Column of true classes: a name or a 1-based position. Several: -l 'true_*'"
-        " -s 'prob_*'.",
+        "Input", "COL", "Column of true classes. Any COL is a name or a 1-based position. Several:"
+        " -l 'true_*' -s 'prob_*'.",
         default=None, short="-l",
         guesses="target y y_true actual outcome response label_col label_column")
     score: tuple[str, ...] = option(
@@ -114,7 +114,8 @@ class Settings:
         "Analysis", "NAMES", "Add measures to the report.",
         default=(), short="-m", guesses="metric metrics")
     at: tuple[Point, ...] = option(
-        "Analysis", "POINT", "Operating point to report. Repeats. Default: youden and max_f1.",
+        "Analysis", "POINT", "Threshold to report, as in 0.5 or recall=0.9. Repeats. Default:"
+        " youden and max_f1.",
         default=DEFAULT_POINTS,
         guesses="threshold thresholds thresh cutoff cut_off cut point operating_point")
     average: tuple[str, ...] = option(
@@ -133,7 +134,7 @@ class Settings:
         "Analysis", "P", "Reweight to the positive rate met in production.",
         default=None, read=values.proportion)
     by: tuple[str, ...] = option(
-        "Analysis", "COL", "Also evaluate each slice of this column, or bands (age:30,50) or"
+        "Analysis", "COL", "Also evaluate each slice of this column. Takes bands (age:30,50) and"
         " periods (time:day, week, month, quarter, year). Repeats.",
         default=(),
         guesses="group groups group_by groupby slice slice_by strata stratify segment subgroup")
@@ -144,7 +145,7 @@ class Settings:
         "Analysis", "Apply the overall threshold to every slice.",
         default=False)
     baseline: str | None = option(
-        "Analysis", "FILE", "Compare with the scores in this file, or with a stored JSON report.",
+        "Analysis", "FILE", "Compare with this file's scores, or a JSON report.",
         default=None, read=values.path, guesses="compare against reference vs")
     baseline_score: str | None = option(
         "Analysis", "COL", "Compare with the scores in this column.",

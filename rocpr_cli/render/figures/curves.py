@@ -153,23 +153,26 @@ def roc(selection: PlotSelection, page: Page) -> None:
 def _low_fpr(axes: Axes, selection: PlotSelection, points: Sequence[Point]) -> None:
     """The same curves on a log axis: among rare positives, a small FPR is many false alarms."""
     least = geometry.least_fpr([curve.result for curve in selection.curves])
-    inset = next(iter(axes.child_axes), None) or axes.inset_axes(_INSET)
+    earlier = (child for child in axes.child_axes if isinstance(child, Axes))
+    inset = next(earlier, None) or axes.inset_axes(_INSET)
     inset.set(ylim=(-0.03, 1.03), yticks=(0, 0.5, 1))
     logarithmic(inset, "x", (least, 1))
     inset.set_xlabel("FPR on a log scale", fontsize="x-small", labelpad=1)
     inset.tick_params(labelsize="x-small", pad=1.5, length=2)
     inset.minorticks_off()
-    inset.xaxis.get_major_locator().set_params(numticks=4)
+    inset.locator_params("x", numticks=4)
     rates = np.geomspace(least, 1)
     inset.plot(rates, rates, **chance())
     for curve in selection.lines:
         fpr, tpr = geometry.smooth_roc(curve.result)
-        inset.plot(np.maximum(fpr, least / 10), tpr, **{"linewidth": 1.2} | curve.line)
+        (line,) = inset.plot(np.maximum(fpr, least / 10), tpr, **curve.line)
+        line.set_linewidth(0.7 * line.get_linewidth())
     for curve in selection.curves:
         for index, point in enumerate(points):
             if (place := curve.at(point, "fpr", "recall")) and place[0] >= least:
                 colour = ink() if selection.is_single else curve.colour
-                inset.plot(*place, **_marker(index, colour) | {"markersize": 4.5})
+                (dot,) = inset.plot(*place, **_marker(index, colour))
+                dot.set_markersize(0.7 * dot.get_markersize())
 
 
 def pr(selection: PlotSelection, page: Page) -> None:

@@ -55,9 +55,9 @@ def _panels(
         for point, dashes in zip(settings.at, _RULES, strict=False):
             if place := curve.at(point, "threshold"):
                 axes.axvline(axis.places(np.array(place)).item(), **_rule(dashes))
-        for place in axis.breaks():
+        for gap in axis.breaks():
             on_axis = axes.get_xaxis_transform()
-            axes.text(place, 0, "//", transform=on_axis, ha="center", va="center", color=faint())
+            axes.text(gap, 0, "//", transform=on_axis, ha="center", va="center", color=faint())
     page.settle()
     for _, axes, axis in panels:
         letters = 0.85 * axes.bbox.width / axes.figure.dpi * 72 / (_LETTER * rcParams["font.size"])

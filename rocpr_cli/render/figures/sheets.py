@@ -34,7 +34,8 @@ def read_sheet(path: str | None) -> Sheet:
     if path is None:
         return Sheet({}, [])
     if path in matplotlib.style.library and not os.path.isfile(path):
-        settings, faults = dict(matplotlib.style.library[path]), []
+        settings = {str(key): value for key, value in matplotlib.style.library[path].items()}
+        faults: list[str] = []
     else:
         settings, faults = _read_file(path)
     if size := settings.get("figure.figsize"):

@@ -175,7 +175,7 @@ def _score_chart(result: Result, keys: Array) -> dict[str, Any]:
             zip(
                 placed(axis.places(ties)),
                 shares(histogram.tied),
-                keys.searchsorted(to_keys(ties, is_lower)).tolist(),
+                np.digitize(to_keys(ties, is_lower), keys, right=True).tolist(),
                 strict=True,
             )
         ),

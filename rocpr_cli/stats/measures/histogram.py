@@ -81,7 +81,7 @@ class Histogram(NamedTuple):
         masses = np.array([own.mass for own in sums])
         shares = masses / masses.sum(1, keepdims=True)
         # A threshold at an edge flags a bin whole or not at all. The outer edges are inside.
-        columns = edges[1:-1].searchsorted(scores, "left" if is_lower else "right") + 1
+        columns = np.digitize(scores, edges[1:-1], right=is_lower) + 1
         columns[scores < edges[0]] = 0
         columns[scores > edges[-1]] = len(edges)
         is_tie = np.isin(scores, bars.ties)
@@ -122,7 +122,8 @@ def choose_bars(trace: Trace, class_rows: tuple[float, float], is_lower: bool) -
     scale = _scale_for(scores, shares, spread)
     low, high = _span(scale, scores, shares)
     count = int(np.clip(2 * rows ** (1 / 3), 10, _MOST_BINS))
-    inner = scale.inverse(np.linspace(*scale.forward(np.array([low, high])), count + 1)[1:-1])
+    first, last = scale.forward(np.array([low, high]))
+    inner = scale.inverse(np.linspace(first, last, count + 1)[1:-1])
     edges = np.concatenate(([low], inner.clip(low, high), [high]))
     is_inside = (low <= scores) & (scores <= high)
     return Bars(scale, edges, scores[is_tie & is_inside], scores[[0, -1]])

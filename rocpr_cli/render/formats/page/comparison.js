@@ -1,8 +1,8 @@
 // The legend: it selects a curve, and reads every curve at one FPR or recall.
 
-// The position with the most recall within an FPR, or the least FPR for a recall; -1 if none.
+// The position that `--at fpr=` or `--at recall=` chooses; -1 if none.
 function positionAt({ fpr, recall }, rate, level) {
-  if (rate === "recall") return fpr.lastIndexOf(fpr[recall.findIndex((value) => value >= level)]);
+  if (rate === "recall") return recall.findIndex((value) => value >= level);
   return recall.indexOf(recall[fpr.findLastIndex((value) => value <= level)]);
 }
 
@@ -19,11 +19,12 @@ function readAll(shown, rate, level) {
 }
 
 function buildLegend(select) {
-  const beforeBaselines = (curve) => {
-    const baseline = curves[curve.baseline];
-    return baseline?.isBaseline && baseline.isSlice ? [curve, baseline] : [curve];
+  // A baseline follows the last curve that is compared with it.
+  const withBaseline = (curve) => {
+    const isLast = curve === curves.findLast((other) => other.baseline === curve.baseline);
+    return isLast && curves[curve.baseline]?.isBaseline ? [curve, curves[curve.baseline]] : [curve];
   };
-  for (const curve of new Set(curves.flatMap(beforeBaselines))) {
+  for (const curve of new Set(curves.flatMap(withBaseline))) {
     curve.row = add(byId("legend"), "tr");
     const button = add(add(curve.row, "td", { class: "words" }), "button", { type: "button" });
     add(add(button, "svg", { viewBox: "0 0 24 8", "aria-hidden": true }), "path", { class: look(curve), d: "M0,4H24" });
@@ -32,18 +33,20 @@ function buildLegend(select) {
     for (const [value, interval] of [curve.auc, curve.ap]) {
       add(add(curve.row, "td", {}, value), "small", { class: "dim" }, interval && ` ${interval}`);
     }
-    for (let column = 0; column < 4; column++) add(curve.row, "td");
+    for (let column = 0; column < 3; column++) add(curve.row, "td");
     curve.row.onclick = () => select(curve);
   }
 }
 
-function updateLegend({ curve: selected, shown, readings }) {
+function updateLegend({ curve: selected, shown, readings }, moveTo) {
+  byId("go").disabled = !readings.has(selected);
+  byId("go").onclick = () => moveTo(readings.get(selected));
   for (const curve of curves) {
     curve.row.hidden = !shown.includes(curve);
     curve.row.querySelector("button").setAttribute("aria-pressed", curve === selected);
     const at = readings.get(curve);
     const rates = [curve.recall, curve.fpr, curve.precision];
-    const texts = at === undefined ? ["none", "", "", ""] : [curve.thresholds[at], ...rates.map((rate) => decimal(rate[at]))];
+    const texts = at === undefined ? ["none", "", ""] : rates.map((rate) => decimal(rate[at]));
     texts.forEach((text, column) => (curve.row.cells[3 + column].textContent = text));
   }
 }

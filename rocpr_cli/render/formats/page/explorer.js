@@ -44,8 +44,12 @@ function moveTo(index) {
   byId("slider").setAttribute("aria-valuetext", `${threshold}: ${amount(counts.tp)} true and ${amount(counts.fp)} false positives`);
   byId("threshold").textContent = threshold;
   byId("flagged").textContent = flaggedText(counts);
-  byId("flag").textContent = `--at ${threshold}`;
-  if (curve.isBaseline) byId("flag").append(" -m recall.baseline,fpr.baseline,precision.baseline");
+  const ofBaseline = ["-m", "recall.baseline,fpr.baseline,precision.baseline"];
+  byId("flag").replaceChildren();
+  for (const word of ["--at", threshold, ...(curve.isBaseline ? ofBaseline : [])]) {
+    if (word !== "--at") byId("flag").append(" ");
+    add(byId("flag"), "span", {}, word);
+  }
   for (const [cell, count] of Object.entries(counts)) {
     byId(cell).textContent = amount(count);
     byId(cell).title = count;
@@ -87,7 +91,7 @@ function draw(index = position) {
   const shown = shownBeside(curve);
   const [rate, level] = [byId("rate").value, byId("level").valueAsNumber];
   const view = { curve, shown, rate, level, readings: readAll(shown, rate, level), teaches: byId("teach").checked, isLog: byId("log").checked };
-  updateLegend(view);
+  updateLegend(view, moveTo);
   charts = [rocChart(view), prChart(view), scoreChart(view)];
   charts.forEach(follow);
   moveTo(index);
@@ -96,7 +100,7 @@ function draw(index = position) {
 function explore(chosen, stop) {
   curve = chosen;
   byId("selected").textContent = curves.length > 1 ? `${curve.title}:` : "";
-  byId("advice").textContent = curves.length > 1 && !curve.isBaseline ? `, and read the line of ${curve.title}` : "";
+  byId("advice").textContent = curves.length > 1 && !curve.isBaseline ? `, and read its results for “${curve.title}”` : "";
   byId("relation").textContent = curve.lowerIsPositive ? "≤" : "≥";
   byId("thinned").hidden = !curves.some((each) => each.isThinned);
   byId("stops").replaceChildren();
