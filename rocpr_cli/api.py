@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.plan import EXPLORER_NAMES, EvaluationPlan, plan_evaluation
 from rocpr_cli.analysis.result import Result
+from rocpr_cli.inputs import in_memory
+from rocpr_cli.inputs.in_memory import Columns
 from rocpr_cli.inputs.opening import InputSpec, data_sets
 from rocpr_cli.inputs.tables.columnar import table_of
 from rocpr_cli.pipeline import run
+from rocpr_cli.render.document.titles import presented
 from rocpr_cli.render.formats import json_report
 from rocpr_cli.render.formats.dispatch import render_report
 from rocpr_cli.request.config import merge_config
@@ -19,6 +22,7 @@ from rocpr_cli.request.keywords import Options
 from rocpr_cli.request.names import AUC, parse_name
 from rocpr_cli.request.options import LIBRARY_KEYWORDS, option_hint
 from rocpr_cli.request.plot_kinds import PLOT_KINDS
+from rocpr_cli.request.presentation import build_presentation
 from rocpr_cli.request.report_formats import FORMATS
 from rocpr_cli.request.settings import Settings, build_settings
 from rocpr_cli.support.errors import InputError, RocprError, UsageError
@@ -26,6 +30,7 @@ from rocpr_cli.support.progress import Progress
 from rocpr_cli.support.prose import hint, quote
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
@@ -117,11 +122,14 @@ class Report:
         old, new = (one.results.numbers(AUC) for one in (self._evaluation, evaluation))
         if old.shape != new.shape or (abs(old - new) > 1e-9).any():
             raise InputError("data", "it has changed since it was evaluated")
-        return evaluation
+        return evaluation._replace(presentation=self._evaluation.presentation)
 
-    def figure(self, kind: str = "roc", digits: int = 3) -> "Figure":
-        """A matplotlib figure of any `--plot-kind`. For the slope and O/E in the legend of
-        `calibration` the data is read again, unless they were asked for or it is gone."""
+    def figure(self, kind: str = "roc", digits: int = 3, *, ax: "Axes | None" = None) -> "Figure":
+        """A matplotlib figure of any `--plot-kind`: a new one, or that of `ax`, drawn on.
+
+        For the slope and O/E in the legend of `calibration` the data is read again, unless they
+        were asked for or it is gone.
+        """
         from rocpr_cli.render.figures.writer import FigureWriter
 
         if PLOT_KINDS[_one_of(kind, PLOT_KINDS)].needs_slices and not self._evaluation.settings.by:
@@ -131,11 +139,16 @@ class Report:
             with suppress(RocprError):
                 plan = plan_evaluation(self._settings, curves="best_and_worst", legend=legend)
                 evaluation = self._read_again(plan)
-        return FigureWriter(evaluation, digits).figure(kind)
+        return FigureWriter(evaluation, digits).figure(kind, ax)
 
     def render(self, format: str = "table", digits: int = 3) -> str:
         """The report as `--format` would print it."""
         return render_report(self._evaluation, _one_of(format, FORMATS), digits)
+
+    def _repr_html_(self) -> str:
+        from rocpr_cli.render.formats.html import tables
+
+        return tables(self._evaluation, digits=3)
 
     def __str__(self) -> str:
         return self.render()
@@ -161,16 +174,15 @@ def evaluate(
     """Evaluate a path, a list of paths, a DataFrame, a dict of columns, or labels and `scores`.
 
     `scores` is one array, a matrix with a column for each class, or a dict of arrays by model.
+    Beside data in memory, `weight`, `count`, `cluster`, `by` and `baseline` may be arrays too.
     Raises `RocprError` for bad options or bad input.
     """
     for name in options:
         if name not in LIBRARY_KEYWORDS:
             raise UsageError(f"unknown option {quote(name)}.{option_hint(name)}")
-    chosen = merge_config(options)
-    if scores is not None:
-        data, implied = _columns_of(data, scores)
-        chosen = implied | chosen
-    settings = build_settings(chosen)
+    paths = _paths_in(data) if scores is None else None
+    columns, chosen = _columns_and_options(data, scores, options, is_in_memory=paths is None)
+    settings, presentation = build_settings(chosen), build_presentation(chosen)
     plan = plan_evaluation(
         settings,
         EXPLORER_NAMES,
@@ -180,34 +192,34 @@ def evaluate(
         draws_bands=True,
         keeps_mistakes=mistakes,
     )
-    specs = _data_sets(data, settings)
+    specs = _data_sets(paths, columns, settings)
     # Starting processes needs an `if __name__ == "__main__"` guard, so only `jobs` asks for them.
     run_plan = partial(run, specs, progress=Progress(), may_spawn="jobs" in chosen)
-    return Report(run_plan(plan), settings, run_plan)
+    return Report(presented(run_plan(plan), presentation), settings, run_plan)
 
 
-def _columns_of(labels: Any, scores: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Labels and scores as one table, and the options that name its columns."""
-    if hasattr(scores, "keys") and getattr(scores, "ndim", 2) == 2:  # a Series has keys too
-        columns = {str(name): scores[name] for name in scores.keys()}  # noqa: SIM118
+def _columns_and_options(
+    data: Any, scores: Any, options: Mapping[str, Any], is_in_memory: bool
+) -> tuple[Columns, dict[str, Any]]:
+    if not is_in_memory:
+        in_memory.refuse_arrays(options)
+        return {}, merge_config(options)
+    if scores is None:
+        columns, implied = in_memory.of_table(data), dict[str, Any]()
     else:
-        columns = {"score": scores}
-    if "label" in columns:
-        raise UsageError("a score cannot be named 'label'")
-    # A pattern lets a column for each class be read as such; a lone column is taken as it is.
-    names = tuple(f"{name}*" for name in columns) if len(columns) > 1 else tuple(columns)
-    return {"label": labels, **columns}, {"label": "label", "score": names}
+        columns, implied = in_memory.of_labels_and_scores(data, scores)
+    columns, named = in_memory.with_arrays(columns, options)
+    return columns, implied | merge_config(named)
 
 
-def _data_sets(data: Any, settings: Settings) -> list[InputSpec]:
-    paths = _paths_in(data)
+def _data_sets(paths: list[str] | None, columns: Columns, settings: Settings) -> list[InputSpec]:
     if paths is not None:
         if not paths and not settings.demo and not settings.positive_scores:
             raise UsageError("nothing to evaluate")
         return data_sets(paths, settings)
     if settings.demo or settings.positive_scores:
         raise UsageError("data cannot be used with demo or positive_scores")
-    return [InputSpec("data", table=table_of("data", _columns_in(data), settings.decimal))]
+    return [InputSpec("data", table=table_of("data", columns, settings.decimal))]
 
 
 def _paths_in(data: Any) -> list[str] | None:
@@ -218,23 +230,3 @@ def _paths_in(data: Any) -> list[str] | None:
     if all(isinstance(item, str | os.PathLike) for item in items):
         return [os.fspath(item) for item in items]
     return None
-
-
-def _columns_in(data: Any) -> dict[Any, Any]:
-    """The columns of a pandas DataFrame, a mapping, or any table that Arrow can read."""
-    if hasattr(data, "iloc") and data.ndim == 2:
-        if not data.columns.is_unique:
-            raise UsageError("the DataFrame's column names repeat")
-        columns = dict(data.items())
-        for name in data.index.names:
-            if name is not None and name not in data:
-                columns[name] = data.index.get_level_values(name)
-        return columns
-    if isinstance(data, Mapping):
-        return dict(data)
-    if hasattr(data, "columns") and hasattr(data, "__arrow_c_stream__"):
-        import pyarrow as pa
-
-        table = pa.table(data)
-        return dict(zip(table.column_names, table.columns, strict=True))
-    raise UsageError("expected a path, a DataFrame, a dict of columns, or labels and scores")

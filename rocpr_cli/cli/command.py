@@ -30,7 +30,7 @@ from rocpr_cli.cli.outputs import Outputs
 from rocpr_cli.inputs.opening import data_sets, input_files, is_batch
 from rocpr_cli.pipeline import run
 from rocpr_cli.render.document import words
-from rocpr_cli.render.document.titles import Titles
+from rocpr_cli.render.document.titles import Titles, presented
 from rocpr_cli.render.document.warning_lines import error_lines, warning_lines
 from rocpr_cli.render.files import Writer, check_targets, extension_of, write_all
 from rocpr_cli.render.formats.dispatch import report_bytes
@@ -93,16 +93,13 @@ def execute(arguments: Arguments, settings: Settings, outputs: Outputs) -> int:
     plan = _plan_for(outputs, settings)
     with _progress(outputs) as progress:
         try:
-            evaluation = run(specs, plan, progress, may_spawn=True)._replace(
-                presentation=presentation
-            )
+            evaluation = presented(run(specs, plan, progress, may_spawn=True), presentation)
         except InputError as error:
             if is_batch(specs, arguments.files):  # an old report would still show it green
-                failure = Evaluation.of_failure(plan, error)._replace(presentation=presentation)
+                failure = presented(Evaluation.of_failure(plan, error), presentation)
                 write_all(_writers(failure, outputs))
             raise
         evaluation.warnings[:0] = [*arguments.warnings, *_warnings(arguments, outputs)]
-        evaluation.warnings.extend(Titles.of(evaluation).warnings() if presentation.name else ())
         if outputs.skips_unfit_figures and not evaluation.results.have_probabilities:
             kinds = outputs.figures.items()
             fit = {path: kind for path, kind in kinds if not PLOT_KINDS[kind].needs_probabilities}

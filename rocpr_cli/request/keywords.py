@@ -5,11 +5,12 @@ setting holds, so this list is written out. A test keeps it equal to the declare
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Literal, TypedDict
 
 FilePath = str | os.PathLike[str]
 Column = str | int
+Values = Sized  # an array, Series or list with an item for each row, or a dict of them by name
 
 
 class Options(TypedDict, total=False):
@@ -23,7 +24,7 @@ class Options(TypedDict, total=False):
     lower_is_positive: bool
     lower: Column | Sequence[Column]
     logits: bool
-    predicted: Column
+    predicted: Column | Values
     drop_missing: bool
     truth: FilePath
     id: Column | Sequence[Column]
@@ -40,14 +41,14 @@ class Options(TypedDict, total=False):
     at: str | float | Sequence[str | float]
     average: str | Sequence[str]
     tune_on: FilePath
-    weight: Column
-    count: Column
+    weight: Column | Values
+    count: Column | Values
     prevalence: float
-    by: Column | Sequence[Column]
+    by: Column | Values | Sequence[Column | Values]
     min_rows: int
     shared_threshold: bool
-    baseline: FilePath
-    baseline_score: Column
+    baseline: FilePath | Values
+    baseline_score: Column | Values
     unpaired: bool
     baseline_slice: str
     against_best: bool
@@ -55,7 +56,7 @@ class Options(TypedDict, total=False):
     confidence: float
     resamples: int
     seed: int
-    cluster: Column
+    cluster: Column | Values
     require: str | Sequence[str]
     no_regression: str | Sequence[str]
     explain: bool

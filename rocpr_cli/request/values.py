@@ -20,6 +20,13 @@ _BYTES_IN = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 _SMALLEST_SIZE = 1 << 16  # anything less was surely typed without its unit
 
 
+class OneOfSeveral(str):
+    """The name of a score column that the library was given among others, as in a dict.
+
+    Like a pattern's match, it may be read as the column of a class, or be set aside as one.
+    """
+
+
 def one_of(*choices: str) -> Callable[[str], str]:
     def read(text: str) -> str:
         if text.lower() not in choices:

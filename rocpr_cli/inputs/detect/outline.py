@@ -25,6 +25,7 @@ from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.conditions import Where, fault_of
 from rocpr_cli.request.groupings import Periods, column_of, parse_grouping
 from rocpr_cli.request.settings import Settings
+from rocpr_cli.request.values import OneOfSeveral
 from rocpr_cli.support.errors import InputError, UsageError
 from rocpr_cli.support.prose import listing, quote
 
@@ -166,11 +167,13 @@ class Outliner:
 
     def requested_scores(self, outline: ReadPlan) -> tuple[list[Ref], set[Ref]]:
         """The columns of `--score`, and those of them that were named one by one."""
+        table = self.data.table
         refs: list[Ref] = []
         literal: set[Ref] = set()
         for requested in self.settings.score:
             found = requested_scores(self.data, requested, "--score", self.taken(outline, DATA))
             refs += found
-            if len(found) == 1 and not is_pattern(self.data.table, requested):
+            is_matched = isinstance(requested, OneOfSeveral) or is_pattern(table, requested)
+            if len(found) == 1 and not is_matched:
                 literal.update(found)
         return list(dict.fromkeys(refs)), literal

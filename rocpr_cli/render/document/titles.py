@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.result import Identity, Result, ResultTable
 from rocpr_cli.inputs.rows.slices import SliceNames
 from rocpr_cli.request.gates import OVERALL
+from rocpr_cli.request.presentation import Presentation
 from rocpr_cli.support.diagnostics import Diagnostic, warning
 from rocpr_cli.support.prose import listing, quote
 
@@ -39,7 +40,7 @@ class Titles:
         self._baseline_file = baseline_file
         self._file_names: dict[str, str] = {}
         self._column_names: dict[str, str] = {}
-        self._unused: list[Diagnostic] = []
+        self.warnings: list[Diagnostic] = []
         if namings:
             self._take(namings, tables, files)
 
@@ -69,7 +70,7 @@ class Titles:
             else:
                 reason = f"it names none of {listing(map(quote, (*columns, *files)), 6)}"
                 option = f"--name {quote(naming)}"
-                self._unused.append(warning("unused_option", option=option, reason=reason))
+                self.warnings.append(warning("unused_option", option=option, reason=reason))
         self.files = {file: self._file_names.get(file, short) for file, short in self.files.items()}
 
     def _files_called(self, typed: str, files: list[str]) -> list[str]:
@@ -82,9 +83,6 @@ class Titles:
             if len(found := list(filter(is_it, files))) == 1:
                 return found
         return []
-
-    def warnings(self) -> Iterator[Diagnostic]:
-        return iter(self._unused)
 
     def file(self, file: str) -> str:
         return self._file_names.get(file, "stdin" if file == "-" else file)
@@ -167,3 +165,11 @@ def _shorten(paths: list[str]) -> list[str]:
     if len(endings) == 1 and not any(character.isdigit() for character in min(endings)[:2]):
         names = [os.path.splitext(name)[0] for name in names]
     return names if all(names) and len(set(names)) == len(names) else paths
+
+
+def presented(evaluation: Evaluation, presentation: Presentation) -> Evaluation:
+    """With its title and names, and a warning for each name that nothing takes."""
+    evaluation = evaluation._replace(presentation=presentation)
+    if presentation.name and evaluation.results:
+        evaluation.warnings.extend(Titles.of(evaluation).warnings)
+    return evaluation
