@@ -119,20 +119,22 @@ def _reliability(model: Model, index: int, trace: Trace, settings: Settings) -> 
     if settings.interval != "none":
         effect: Number = 1.0
         if model.rows is not None and model.is_clustered:
-            effect = _clustering(model.rows, index, edges, settings.confidence)
+            effect = _clustering(model.rows, model.is_baseline, index, edges, settings.confidence)
         z, effects = normal_quantile(settings.confidence), DesignEffects(effect, effect, effect)
         # A bin's share of positives is the precision of flagging that bin alone.
         _, low, high = rate_interval("precision", pos, neg, totals, z, effects)
     return Reliability(expected / mass, pos.mass / mass, low, high, is_top_split)
 
 
-def _clustering(rows: RowSet, index: int, edges: Array, confidence: float) -> Array:
+def _clustering(
+    rows: RowSet, is_baseline: bool, index: int, edges: Array, confidence: float
+) -> Array:
     """The design effect in each bin of one slice."""
     is_sliced = rows.count > 1
 
     def binned(own: Rows) -> Rows:
         own = take(own, own.slices == index) if is_sliced else own
-        return own._replace(slices=edges.searchsorted(own.keys))
+        return own._replace(slices=edges.searchsorted(own.keys_of(is_baseline)))
 
     def outcomes(part: SlicedRows) -> list[tuple[Array, Array]]:
         return [(part.rows.positive, ~part.rows.positive)]

@@ -55,7 +55,7 @@ def of_table(data: Any) -> Columns:
 def refuse_arrays(options: Mapping[str, Any]) -> None:
     """Nothing shows that an array's items are in the order of a file's rows."""
     for keyword in _ARRAY_NAMES:
-        value = options.get(keyword)
+        value: Any = options.get(keyword)
         if any(map(_is_array, value if keyword == "by" and _is_list(value) else [value])):
             raise UsageError(f"{keyword}= takes an array only beside data in memory, not a file")
 
@@ -64,7 +64,7 @@ def with_arrays(columns: Columns, options: Mapping[str, Any]) -> tuple[Columns, 
     """Each array among the options becomes a column, and its option names that column."""
     columns, named = dict(columns), dict(options)
     for keyword, usual in _ARRAY_NAMES.items():
-        value = named.get(keyword)
+        value: Any = named.get(keyword)
         if keyword == "by" and _is_list(value) and not _holds_values(value, columns):
             named["by"] = [name for item in value for name in _added(columns, item, usual)]
         elif keyword == "by" and _is_array(value):

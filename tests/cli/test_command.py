@@ -100,10 +100,33 @@ def test_a_long_slice_name_wraps_around_its_number(rocpr, grids, flags):
     assert not numbers_cut(grids, ran.out)
 
 
-def test_a_cut_number_would_be_noticed(rocpr, grids, monkeypatch):
+def test_no_number_is_cut_even_where_it_cannot_fit(rocpr, grids, monkeypatch):
     monkeypatch.setenv("COLUMNS", "16")
     ran = rocpr(NEW, "--digits 17")
-    assert numbers_cut(grids, ran.out)
+    assert not numbers_cut(grids, ran.out)
+    assert numbers_cut(grids, "\n".join(line[:16] for line in ran.out.splitlines()))
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--at 0.2 -m flagged",
+        "--baseline-score old --no-regression auc,ap",
+        "-s score -s old --at fpr=0.0125 -m auc.se,lr_pos.low --require recall@fpr=0.0125>0.99",
+    ],
+)
+def test_long_names_stay_whole_at_80_columns(rocpr, flags):
+    values = [f"latam_grocery_online_marketplace_{kind}" for kind in ("small", "large sellers")]
+    frame = sample(0, 400).assign(merchant_category=values * 200, old=sample(1, 400).score)
+    ran = rocpr(write(frame), "--by merchant_category", flags)
+    assert ran.status < 2 and max(map(len, ran.out.splitlines())) <= 80
+    assert ran.out.count("latam") == sum(map(ran.out.count, values)) > 0
+    assert ran.out.endswith("\n")
+
+
+def test_a_column_given_by_position_is_named(rocpr):
+    ran = rocpr(write(sample(0, 50).assign(visits=2)), "--count 3")
+    assert "visits" in ran.out and "3 times" not in ran.out
 
 
 @pytest.mark.parametrize(
@@ -227,15 +250,22 @@ def test_no_input_gives_help_and_exit_2():
     assert ran.status == 2 and "Usage" in ran.out
 
 
-def test_help_groups_every_option_and_ends_with_examples(rocpr):
+def test_help_groups_every_option(rocpr):
     ran = rocpr("--help")
-    assert ran.status == 0
+    assert ran.status == 0 and max(map(len, ran.out.splitlines())) <= 80
     # A flag counts only at the start of a row: one option's help may mention another.
-    panels = re.findall(r"─ (\w+) ─+╮\n(.*?)╰", ran.out, re.DOTALL)
-    shown = {title: re.findall(r"^│ (--[\w-]+)", rows, re.MULTILINE) for title, rows in panels}
+    groups = dict(block.split("\n", 1) for block in ran.out.strip().split("\n\n"))
     for title, options in PANELS.items():
-        assert shown[title] == [option.flag for option in options]
-    assert ran.out.strip().splitlines()[-1].strip().startswith("rocpr ")
+        shown = re.findall(r"^  (?:-\w,|   ) (--[\w-]+)", groups[title], re.MULTILINE)
+        assert shown == [option.flag for option in options]
+    assert not re.search(r"<\w", ran.out)
+
+
+def test_the_first_screen_of_help_has_the_examples_and_common_options(rocpr):
+    screen = "\n".join(rocpr("-h").out.splitlines()[:23])
+    assert "rocpr --demo" in screen
+    for flag in ("--label COL", "--score COL", "--by COL", "--require CHECK", "--explain  "):
+        assert flag in screen
 
 
 def test_completion():

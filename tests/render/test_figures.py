@@ -196,17 +196,20 @@ def test_the_library_uses_an_installed_font_and_changes_no_global_state(
         with warnings.catch_warnings(action="error"):  # as for a glyph that is missing
             figure.savefig(svg, format="svg")
             figure.savefig(io.BytesIO(), format="png")
-        assert 'id="Triangles-' in svg.getvalue() and 'id="DejaVuSans-' in svg.getvalue()
+        assert "分數" in svg.getvalue()
+        pdf = io.BytesIO()
+        figure.savefig(pdf, format="pdf")
+        assert b"Triangles" in pdf.getvalue() and b"DejaVuSans" in pdf.getvalue()
     assert not caplog.records
 
 
 def test_the_command_mixes_a_newly_installed_font_with_the_usual_one(rocpr, install_font):
     install_font("分數")
     path = write(sample(0, 200).rename(columns={"score": "分數"}))
-    ran = rocpr(path, "--plot out --plot-kind roc --plot-format svg")
-    svg = Path("out/roc.svg").read_text("utf-8")
+    ran = rocpr(path, "--plot out --plot-kind roc --plot-format pdf")
+    pdf = Path("out/roc.pdf").read_bytes()
     assert ran.status == 0 and "font" not in ran.err
-    assert 'id="Triangles-' in svg and "LastResort" not in svg
+    assert b"Triangles" in pdf and b"LastResort" not in pdf
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "ascii", "cp1252"])

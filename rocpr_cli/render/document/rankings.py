@@ -190,8 +190,8 @@ class Lister:
         lines = reading_lines(models, self.settings, self.titles)
         if is_one_size and not is_one_sample(models):
             lines.insert(1, f"{plural(models[0].number(ROWS), 'row')} each.")
-        footer = "AUC's chance level is 0.5. Recall is TPR, the share of positives flagged;"
-        footer += " FPR is that of negatives; J = TPR - FPR."
+        footer = "Chance AUC is 0.5. Recall (TPR) is the share of positives flagged,"
+        footer += " FPR that of negatives, J their gap."
         if None in shown:
             footer = f"{len(models) - len(shown) + 1:,} models are not shown; {ALL_LISTED}."
         footer = f"{self.note_on_order} {footer}"

@@ -24,6 +24,7 @@ _WIDTH, _TWO_COLUMN_WIDTH = 5.4, 7.6
 _BESIDE_PANEL, _AROUND_PANEL = 0.85, 0.75
 _TITLE, _LEGEND_ROW = 0.3, 0.18
 _LARGEST_LEGEND = 0.33  # of a height that a style sheet fixes
+_SAVING = ("font.", "savefig.", "svg.", "pdf.", "text.", "axes.formatter.")  # read only then
 _CURVE, _STRIP = "rocpr-curve", "rocpr-strip"  # mark what an earlier call drew
 
 
@@ -43,7 +44,7 @@ class StyledFigure(Figure):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self._settings = dict(rcParams.find_all(r"^(font|savefig|svg|pdf|text|axes\.formatter)\."))
+        self._settings = {key: rcParams[key] for key in rcParams if key.startswith(_SAVING)}
         FigureCanvasAgg(self)  # attaches itself, so that text can be measured
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
