@@ -85,8 +85,12 @@ class ScoreAxis:
         for end, several in enumerate(("lower", "higher")):
             label = _short(self.histogram.bars.extremes[end].item())
             is_named = self.histogram.is_one_beyond[end] and len(label) <= _LONGEST_LABEL
+            if "inf" in label:
+                label = label if is_named else f"to {label}"
+            elif self.offset or not is_named:
+                label = several
             if self._has_slots[end]:
-                yield Tick(self._slots[end], label if is_named and not self.offset else several)
+                yield Tick(self._slots[end], label)
 
     def _round_ticks(self, count: int) -> list[Tick]:
         if self._scale.kind == "linear":

@@ -1,17 +1,23 @@
 """The HTML report in real, headless Chromium."""
 
 import os
+import re
 import shutil
+from io import StringIO
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from conftest import EXAMPLES, write
 from playwright.sync_api import sync_playwright
 from reference import sample
+from test_score_chart import LABELS, SCORES
 
 NEW = EXAMPLES / "predictions.csv"
 CELLS = ("tp", "fp", "fn", "tn")
+PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -35,11 +41,12 @@ def browser():
 
 @pytest.fixture
 def report(browser, rocpr):
-    context, faults = browser.new_context(offline=True), []
+    contexts, faults = [], []
 
-    def open_report(*arguments):
+    def open_report(*arguments, **device):
         assert rocpr(*arguments, "-o r.html").status < 2
-        page = context.new_page()
+        contexts.append(browser.new_context(offline=True, **device))
+        page = contexts[-1].new_page()
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
         page.on("console", lambda message: faults.append(message.text))
@@ -50,12 +57,31 @@ def report(browser, rocpr):
         return page
 
     yield open_report
-    context.close()
+    for context in contexts:
+        context.close()
     assert faults == []
 
 
 def counts(page):
     return [float(page.locator(f"#{cell}").get_attribute("title")) for cell in CELLS]
+
+
+def select(page, title):
+    page.locator("#legend button", has=page.get_by_text(title, exact=True)).click()
+
+
+def selected(page):
+    """The curve that the legend marks, which must be the one that the charts show."""
+    title = page.inner_text("#legend [aria-pressed=true] span")
+    assert page.inner_text("#selected") == f"{title}:"
+    return title
+
+
+def sites():
+    """Forty sites. The best of them has got worse, and is still among the best."""
+    frame = sample(0, 8000).assign(site=[f"s{row % 40:02}" for row in range(8000)])
+    lift = frame.label * (frame.site == "s07")
+    return write(frame.assign(old=frame.score + lift, score=frame.score + lift / 9))
 
 
 def markers(page):
@@ -109,7 +135,7 @@ def test_slices_with_hostile_names_on_a_phone_in_the_dark(report, rocpr):
     page = report(path, "--by site --require auc>0.99 --baseline data.csv")
     assert all(text in page.inner_text("main") for text in ("Failed", name, "baseline"))
     assert "patient-" not in page.content()
-    page.select_option("#curve", label="site=b")
+    select(page, "site=b")
     assert [counts(page)] == rocpr(path, "--where site=b --print tp,fp,fn,tn").rows
     page.set_viewport_size({"width": 340, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 340
@@ -127,3 +153,189 @@ def test_the_page_stays_under_a_megabyte(rocpr):
     frame["score"] *= -1e-100
     assert rocpr(write(frame), "--weight w --by g --require auc>0.5 -o r.html").status == 1
     assert Path("r.html").stat().st_size < 1_000_000
+
+
+@pytest.mark.parametrize(("rate", "level"), [("fpr", 0.1), ("fpr", 0.003), ("recall", 0.9)])
+def test_all_curves_are_overlaid_and_read_at_one_rate(report, rocpr, rate, level):
+    page = report("--demo")
+    assert [page.locator(f"{chart} path.line").count() for chart in ("#roc", "#pr")] == [3, 3]
+    page.select_option("#rate", rate)
+    page.fill("#level", str(level))
+    wanted = rocpr(f"--demo --at {rate}={level} --print recall,fpr,precision,tp,fp,fn,tn").rows
+    for row, values in zip(page.locator("#legend tr").all(), wanted, strict=True):
+        shown = [float(cell) for cell in row.locator("td").all_inner_texts()[3:]]
+        assert shown == pytest.approx(values[:3], abs=5e-4)
+    select(page, "bayes_prob")
+    page.click("#go")
+    assert counts(page) == wanted[2][3:]
+
+
+def test_the_baseline_is_a_curve_with_a_flag_of_its_own(report, rocpr):
+    command = NEW, "--baseline", EXAMPLES / "baseline.csv"
+    page = report(*command)
+    assert page.locator("#roc path.baseline").count() == 1
+    page.locator("#legend button", has_text="Baseline").click()
+    tp, fp, fn, tn = counts(page)
+    ran = rocpr(*command, page.inner_text("#flag"), "-f csv")
+    (result,) = pd.read_csv(StringIO(ran.out)).to_dict("records")
+    offered = [value for name, value in result.items() if re.match("(recall|fpr).base", name)]
+    assert offered == pytest.approx([tp / (tp + fn), fp / (fp + tn)])
+
+
+def test_a_toggle_shades_the_auc_and_labels_the_corners(report):
+    page = report(NEW)
+    assert page.locator("#roc .area, #roc .label").count() == 0
+    page.check("#teach")
+    labels = page.locator("#roc .label").all_text_contents()
+    assert {"Perfect", "Flag all", "Flag nothing", "Area: AUC 0.950"} <= set(labels)
+    x, y = corners(page.get_attribute("#roc .area", "d")).T
+    assert -np.trapezoid(y - y[0], x) / np.ptp(x) ** 2 == pytest.approx(0.950, abs=0.002)
+    page.check("#log")
+    assert page.locator("#roc .area").count() == 0
+
+
+def corners(path):
+    return np.array(re.findall(r"([\d.]+),([\d.]+)", path or ""), float).reshape(-1, 2)
+
+
+def test_a_failed_check_comes_first_and_links_to_its_curve(report, rocpr):
+    flags = sites(), "-s score --baseline-score old --by site"
+    page = report(*flags, ["--no-regression", "auc on slices"])
+    assert page.locator("h2").first.inner_text() == "1 of 40 checks failed"
+    assert page.locator("#legend button").first.inner_text().split() == ["site=s07", "FAIL"]
+    assert page.locator(".slices tr").first.inner_text().split()[:2] == ["s07", "FAIL"]
+    assert not page.locator("details table").is_visible()
+    select(page, "all")
+    page.locator("section").first.get_by_role("link").click()
+    page.wait_for_url("**#curve-0*")
+    assert selected(page) == "site=s07" and page.locator("#roc .rival").count() == 1
+    assert [counts(page)] == rocpr(flags[0], "-s score --where site=s07 --print tp,fp,fn,tn").rows
+
+
+def test_after_back_the_legend_and_the_charts_agree(report):
+    page = report("--demo")
+    select(page, "forest_prob")
+    before = counts(page)
+    page.goto("about:blank")
+    page.go_back()
+    assert selected(page) == "forest_prob" and counts(page) == before
+    page.get_by_role("link", name="bayes_prob").first.click()
+    assert selected(page) == "bayes_prob"
+    page.go_back()
+    page.wait_for_selector("#selected:has-text('forest_prob')")
+    assert selected(page) == "forest_prob" and counts(page) == before
+
+
+def test_arrow_keys_work_before_any_click(report):
+    page = report(NEW)
+    flagged = sum(counts(page)[:2])
+    page.keyboard.press("ArrowRight")
+    assert sum(counts(page)[:2]) == flagged - 1
+
+
+def test_a_rate_is_never_rounded_to_nothing_or_all(report):
+    page = report(write(sample(0, 30_000).assign(w=2)), "--weight w")
+    last = int(page.get_attribute("#slider", "max"))
+    for position in (1, 2, last - 2, last - 1):
+        page.locator("#slider").fill(str(position))
+        tp, fp, fn, tn = counts(page)
+        shown = [float(text[2:]) for text in page.locator("#rates .strong").all_inner_texts()]
+        for rate, true in zip(shown, (tp / (tp + fn), fp / (fp + tn)), strict=False):
+            assert (rate in (0, 1)) == (true in (0, 1))
+        rows, weight = f"{(tp + fp) / 2:,.0f} of 30,000", f"{tp + fp:,.0f} of 60,000"
+        assert page.inner_text("#flagged") == f"{rows} rows flagged; by weight, {weight}"
+
+
+@pytest.mark.parametrize("case", SCORES)
+def test_the_solid_scores_add_up_to_the_matrix_and_the_flag_gives_it(report, rocpr, case):
+    path = write(pd.DataFrame({"label": LABELS, "score": SCORES[case]}))
+    page = report(path, "--at recall=0.9")
+    last = int(page.get_attribute("#slider", "max"))
+    for position in (0, last // 2, last):
+        page.locator("#slider").fill(str(position))
+        tp, fp, fn, tn = counts(page)
+        assert rocpr(path, page.inner_text("#flag"), "--print tp,fp").rows == [[tp, fp]]
+        for side, rate in (("positive", tp / (tp + fn)), ("negative", fp / (fp + tn))):
+            solid = height(page, f".{side}.flagged")
+            whole = height(page, f".{side}.stem, .{side}.bars:not(.flagged)")
+            assert solid / whole == pytest.approx(rate, abs=0.01)
+    boxes = [tick.bounding_box() for tick in page.locator("#scores .tick").all()]
+    assert all(left["x"] + left["width"] < right["x"] for left, right in pairwise(boxes))
+
+
+def height(page, selector):
+    """Of all such bars and stems, end to end."""
+    paths = (
+        node.get_attribute("d") or "" for node in page.locator("#scores").locator(selector).all()
+    )
+    return sum(np.ptp(corners(shape)[:, 1]) for path in paths for shape in path.split("M")[1:])
+
+
+def swipe(page, start, end):
+    session = page.context.new_cdp_session(page)
+    for step, (x, y) in enumerate(np.linspace(start, end, 8).tolist()):
+        kind = "touchMove" if step else "touchStart"
+        session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y}]})
+    session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+
+def test_a_finger_scrolls_past_a_chart_and_drags_across_it(report):
+    page = report(NEW, **PHONE)
+
+    def middle():
+        page.evaluate("document.getElementById('roc').scrollIntoView({block: 'center'})")
+        box = page.locator("#roc").bounding_box()
+        return np.array([box["x"] + box["width"] / 2, box["y"] + box["height"] / 2])
+
+    start, before = middle(), counts(page)
+    swipe(page, start, start + np.array([100, -20]))
+    dragged, top = counts(page), page.evaluate("scrollY")
+    assert dragged != before
+    swipe(page, start, start + np.array([5, -150]))
+    assert page.evaluate("scrollY") > top and counts(page) == dragged
+
+
+def overflowing(page, width):
+    """The visible cells that end beyond this width."""
+    script = """width => [...document.querySelectorAll("table.grid :is(td, th)")]
+        .filter(cell => cell.getBoundingClientRect().right > width).map(cell => cell.textContent)"""
+    return page.evaluate(script, width)
+
+
+WIDE = "-s score --baseline-score old --by site --no-regression auc -m brier,mcc,npv,lift,eer,ks"
+
+
+def test_a_phone_shows_every_verdict_without_scrolling_sideways(report):
+    page = report(sites(), WIDE, **PHONE)
+    page.click("summary")
+    page.evaluate("new Promise(requestAnimationFrame)")  # the tables are fitted once it is open
+    assert "worse" in page.inner_text("main") and overflowing(page, 360) == []
+
+
+def test_printing_keeps_every_column_and_the_passes_in_dark_ink(report):
+    page = report(sites(), WIDE, "--digits 6", color_scheme="dark")
+    ink = "getComputedStyle(document.body).color"
+    on_screen = page.evaluate(ink)
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 680, "height": 900})
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert overflowing(page, 680) == [] and page.locator("details table").is_visible()
+    assert brightness(page.evaluate(ink)) < 60 and brightness(on_screen) > 200
+
+
+def brightness(colour):
+    return np.mean([int(part) for part in re.findall(r"\d+", colour)[:3]])
+
+
+def test_other_views_appear_where_they_apply(report, rocpr):
+    page = report(NEW)
+    assert page.locator("#calibration circle").count() == 10
+    assert page.locator(".slices, .confusion").count() == 0
+    frame = sample(0, 200)
+    assert not report(write(frame.assign(score=9 * frame.score))).is_visible("#calibration")
+    generator = np.random.default_rng(0)
+    frame = pd.DataFrame(generator.dirichlet(np.ones(3), 90), columns=["ant", "bee", "cat"])
+    best, labels = frame.idxmax(axis=1), generator.choice(frame.columns, 90)
+    page = report(write(frame.assign(label=labels)))
+    cells = [int(text or 0) for text in page.locator(".heat tbody td").all_inner_texts()]
+    assert cells == list(pd.crosstab(labels, best).to_numpy().ravel())
