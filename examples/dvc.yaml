@@ -10,8 +10,8 @@ plots:
   - ROC:
       x: fpr
       y: {curves.json: tpr}
-      template: simple
+      template: dvc-curves.json
   - Precision-recall:
       x: recall
       y: {curves.json: precision}
-      template: simple
+      template: dvc-curves.json

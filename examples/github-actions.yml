@@ -6,8 +6,8 @@ jobs:
   evaluate:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - run: pip install "${{ vars.ROCPR_SOURCE }}"
@@ -16,7 +16,7 @@ jobs:
           rocpr predictions.csv --baseline baseline.csv --id id
           --require 'auc>=0.9' --no-regression auc
           -o report.html -f markdown >> "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: rocpr-report
