@@ -20,7 +20,7 @@ from rocpr_cli.render.formats.dispatch import render_report
 from rocpr_cli.request.config import merge_config
 from rocpr_cli.request.keywords import Options
 from rocpr_cli.request.names import AUC, parse_name
-from rocpr_cli.request.options import LIBRARY_KEYWORDS, option_hint
+from rocpr_cli.request.options import LIBRARY_KEYWORDS, OPTIONS, option_hint
 from rocpr_cli.request.plot_kinds import PLOT_KINDS
 from rocpr_cli.request.presentation import build_presentation
 from rocpr_cli.request.report_formats import FORMATS
@@ -179,7 +179,8 @@ def evaluate(
     """
     for name in options:
         if name not in LIBRARY_KEYWORDS:
-            raise UsageError(f"unknown option {quote(name)}.{option_hint(name)}")
+            advice = " The report's methods give outputs." if name in OPTIONS else option_hint(name)
+            raise UsageError(f"unknown option {quote(name)}.{advice}")
     paths = _paths_in(data) if scores is None else None
     columns, chosen = _columns_and_options(data, scores, options, is_in_memory=paths is None)
     settings, presentation = build_settings(chosen), build_presentation(chosen)
@@ -207,6 +208,7 @@ def _columns_and_options(
     if scores is None:
         columns, implied = in_memory.of_table(data), dict[str, Any]()
     else:
+        in_memory.refuse_numbers(options)
         columns, implied = in_memory.of_labels_and_scores(data, scores)
     columns, named = in_memory.with_arrays(columns, options)
     return columns, implied | merge_config(named)

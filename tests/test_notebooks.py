@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from conftest import EXAMPLES
+from matplotlib.colors import same_color
 from matplotlib.figure import Figure
 from matplotlib.image import imread
 from nbclient import NotebookClient
@@ -97,6 +98,11 @@ def test_a_frames_own_column_keeps_its_name():
         ({"weight": -FRAME.w}, InputError, "0 or more"),
         ({"weight": FRAME[["w", "n"]]}, UsageError, "one array, not 2"),
         ({"baseline": FRAME.old, "unpaired": True}, UsageError, "unpaired"),
+        ({"weight": 2}, UsageError, "an item for each row"),
+        ({"weight": iter(FRAME.w)}, UsageError, "cannot take"),
+        ({"tune_on": FRAME}, UsageError, "cannot take a DataFrame"),
+        ({"baseline": evaluate(Y, P)}, UsageError, "cannot take a Report"),
+        ({"show": True}, UsageError, "methods"),
         ({"by": ["sight"]}, InputError, "no column"),
     ],
 )
@@ -124,6 +130,37 @@ def test_a_dict_of_models_keeps_its_order_and_takes_no_other_column():
     models = {name: _random.random(ROWS) for name in names}
     report = evaluate(Y, models, weight=FRAME.w, by=FRAME.sex)
     assert [result["score"] for result in report.results[::3]] == names
+
+
+@pytest.mark.parametrize("logits", [False, True])
+@pytest.mark.parametrize(
+    "names",
+    [("seed=0", "seed=1"), ("C=0.1", "C=10"), ("bias=False", "bias=True"), ("a=0", "a=.5", "a=1")],
+)
+def test_models_named_for_their_settings_are_no_classes(names, logits):
+    models = dict(zip(names, (P, FRAME.old, FRAME.w), strict=False))
+    found = [result["auc"] for result in evaluate(Y, models, logits=logits).results]
+    assert found == pytest.approx([roc_auc_score(Y, scores) for scores in models.values()])
+
+
+@pytest.mark.parametrize("stem", ["sick", "P(y", "class"])
+def test_equations_that_add_up_are_classes(stem):
+    assert evaluate(Y, {f"{stem}=0": 1 - P, f"{stem}=1": P})["auc"] == evaluate(Y, P)["auc"]
+
+
+@pytest.mark.parametrize("name", ["class", "target", 2])
+def test_an_array_of_slices_is_never_the_label_or_a_position(name):
+    frame = pd.DataFrame({"sick": Y, "risk": P})
+    report = evaluate(frame, score=2, by=(FRAME.sex - 1).rename(name))
+    assert report.results[0]["auc"] == evaluate(Y, P)["auc"]
+
+
+def test_a_baseline_may_name_its_classes():
+    names = ["ant", "bee", "cat"]
+    new, old = (pd.DataFrame(_random.dirichlet(np.ones(3), ROWS), columns=names) for _ in "ab")
+    labels = np.array(names)[FRAME.n - 1]
+    paired = evaluate(labels, new, baseline=old[names[::-1]]).to_frame()["auc.baseline"]
+    assert list(paired) == pytest.approx(list(evaluate(labels, old).to_frame()["auc"]))
 
 
 def test_a_model_of_text_is_not_hidden_by_one_with_a_longer_name():
@@ -176,7 +213,32 @@ def test_two_reports_share_axes_in_different_colours():
     handles = dict(zip(labels, axes.get_legend().legend_handles, strict=True))
     new, old = (next(handles[t] for t in labels if t.startswith(name)) for name in ("new", "old"))
     assert new.get_color() != old.get_color() and axes.get_title() == "Mine"
-    assert len(set(labels)) == len(labels)
+    assert len(set(labels)) == len(labels) and not axes.texts
+
+
+def test_a_curve_takes_a_colour_that_the_callers_lines_lack():
+    axes = Figure().subplots()
+    (own,) = axes.plot([0, 1], [0, 1])
+    evaluate(Y, P).figure(ax=axes)
+    assert not any(same_color(own.get_color(), line.get_color()) for line in axes.lines[1:])
+
+
+def test_a_second_report_leaves_the_first_in_view():
+    axes = Figure().subplots()
+    evaluate(Y, P).figure("decision", ax=axes)
+    before = axes.viewLim.frozen()
+    evaluate(Y * (FRAME.w < 0.3), P / 6).figure("decision", ax=axes)
+    assert all(axes.viewLim.contains(*corner) for corner in before.corners())
+
+
+@pytest.mark.parametrize(("first", "second"), [("confusion",) * 2, ("scores",) * 2, ("roc", "pr")])
+def test_figures_that_cannot_be_read_together_are_not_overlaid(first, second):
+    axes, report = Figure().subplots(), evaluate(Y, P)
+    report.figure(first, ax=axes)
+    with pytest.raises(UsageError, match="axes"):
+        report.figure(second, ax=axes)
+    axes.clear()
+    assert report.figure(second, ax=axes) is axes.figure
 
 
 def test_a_real_kernel_shows_tables_and_each_figure_once():

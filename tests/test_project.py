@@ -1,6 +1,7 @@
 """The layering, the packaging, and the truth of the docs."""
 
 import ast
+import json
 import os
 import re
 import shutil
@@ -14,7 +15,7 @@ import yaml
 from conftest import EXAMPLES, ROOT
 
 from rocpr_cli.request.measures import MEASURES
-from rocpr_cli.request.options import OPTIONS
+from rocpr_cli.request.options import PANELS
 from rocpr_cli.support.diagnostics import MESSAGES
 
 PACKAGE = ROOT / "rocpr_cli"
@@ -151,14 +152,42 @@ def test_the_example_jobs_run(job, product):
     assert shell(command).returncode == 0 and Path(product).stat().st_size
 
 
-def test_the_docs_name_every_option_measure_and_warning_and_their_links_resolve():
+def test_the_dvc_template_draws_a_line_for_each_result(rocpr):
+    rocpr("--demo --by fold --curve curves.json")
+    point = json.loads(Path("curves.json").read_text())["roc"][0]
+    for plot in yaml.safe_load((EXAMPLES / "dvc.yaml").read_text())["plots"]:
+        (declared,) = plot.values()
+        template = json.loads((EXAMPLES / declared["template"]).read_text())
+        (naming,) = template["transform"]
+        assert template["encoding"]["color"]["field"] == naming["as"]
+        assert all(key in naming["calculate"] for key in set(point) - {"fpr", "tpr", "threshold"})
+
+
+def test_the_option_reference_is_the_table_of_options():
+    text = (ROOT / "docs" / "options.md").read_text("utf-8").replace("\\", "")
+    listed = {
+        panel: re.findall(r"^\| \[?`(.+?)`\S* \| (.+) \|$", table, re.MULTILINE)
+        for panel, table in re.findall(r"^## (\w+)\n\n((?:\|.*\n)+)", text, re.MULTILINE)
+    }
+    assert listed == {
+        panel: [(option.usage, option.help) for option in options]
+        for panel, options in PANELS.items()
+    }
+
+
+def test_the_docs_name_every_measure_and_warning():
     manual = "".join(page.read_text("utf-8") for page in PAGES)
     codes = {key.partition(".")[0] for key in MESSAGES}
     assert [name for name in (*MEASURES, *codes) if f"`{name}" not in manual] == []
-    assert [option.flag for option in OPTIONS.values() if option.flag not in manual] == []
-    for page in PAGES:
-        for target in re.findall(r"\]\(([^)#:]+)[^):]*\)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), (page, target)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        headings = re.findall(r"^#+ (.+)", target.read_text("utf-8"), re.MULTILINE)
+        slugs = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]
+        assert not anchor or anchor in slugs, (path, anchor)
 
 
 def test_a_wheel_runs_outside_the_checkout():

@@ -74,8 +74,7 @@ def print_help(console: Console) -> None:
 
 
 def _term(option: Option) -> str:
-    short = f"{option.short}, " if option.short else "    "
-    return f"{short}{option.spellings} {option.metavar}".rstrip()
+    return option.usage if option.short else f"    {option.usage}"
 
 
 def _entry(term: str, meaning: str, indent: int, width: int) -> Text:

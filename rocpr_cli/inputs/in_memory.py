@@ -2,25 +2,18 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sized
-from itertools import count
+from itertools import chain, count
+from numbers import Number
 from typing import Any
 
+from rocpr_cli.inputs.detect.vocabulary import label_rank
 from rocpr_cli.request.groupings import column_of
 from rocpr_cli.request.values import OneOfSeveral
 from rocpr_cli.support.errors import UsageError
 
 Columns = dict[Any, Any]
 
-# The keywords that may hold an array, and what its column is called.
-_ARRAY_NAMES = {
-    "weight": "weight",
-    "count": "count",
-    "cluster": "cluster",
-    "predicted": "predicted",
-    "by": "group",
-    "baseline": "baseline",
-    "baseline_score": "baseline",
-}
+_ARRAY_KEYWORDS = ("weight", "count", "cluster", "predicted", "by", "baseline", "baseline_score")
 
 
 def of_labels_and_scores(labels: Any, scores: Any) -> tuple[Columns, dict[str, Any]]:
@@ -54,26 +47,30 @@ def of_table(data: Any) -> Columns:
 
 def refuse_arrays(options: Mapping[str, Any]) -> None:
     """Nothing shows that an array's items are in the order of a file's rows."""
-    for keyword in _ARRAY_NAMES:
+    for keyword in _ARRAY_KEYWORDS:
         value: Any = options.get(keyword)
         if any(map(_is_array, value if keyword == "by" and _is_list(value) else [value])):
             raise UsageError(f"{keyword}= takes an array only beside data in memory, not a file")
 
 
+def refuse_numbers(options: Mapping[str, Any]) -> None:
+    """Beside labels and scores, `weight=2` would be taken for the position of the scores."""
+    for keyword in ("weight", "count", "cluster"):
+        if isinstance(options.get(keyword), Number):
+            raise UsageError(f"{keyword}= takes an array, with an item for each row")
+
+
 def with_arrays(columns: Columns, options: Mapping[str, Any]) -> tuple[Columns, dict[str, Any]]:
     """Each array among the options becomes a column, and its option names that column."""
     columns, named = dict(columns), dict(options)
-    for keyword, usual in _ARRAY_NAMES.items():
+    for keyword in _ARRAY_KEYWORDS:
         value: Any = named.get(keyword)
         if keyword == "by" and _is_list(value) and not _holds_values(value, columns):
-            named["by"] = [name for item in value for name in _added(columns, item, usual)]
+            named["by"] = [name for item in value for name in _added_slices(columns, item)]
         elif keyword == "by" and _is_array(value):
-            named["by"] = list(_added(columns, value, usual))
+            named["by"] = list(_added_slices(columns, value))
         elif _is_array(value):
-            names = list(_added(columns, value, usual, keeps_name=False))
-            if len(names) != 1:
-                raise UsageError(f"{keyword}= takes one array, not {len(names)}")
-            named[keyword] = names[0]
+            named[keyword] = _added_as(columns, value, keyword)
     if _is_array(options.get("baseline")):
         if options.get("unpaired") or options.get("baseline_score") is not None:
             raise UsageError("an array as baseline= cannot be used with unpaired or baseline_score")
@@ -81,20 +78,42 @@ def with_arrays(columns: Columns, options: Mapping[str, Any]) -> tuple[Columns, 
     return columns, named
 
 
-def _added(columns: Columns, value: Any, usual: str, keeps_name: bool = True) -> Iterator[Any]:
+def _added_as(columns: Columns, value: Any, keyword: str) -> str:
+    """The name of the column that this adds, or the pattern of a baseline's several."""
+    name = keyword.removesuffix("_score")
+    arrays = _by_name(value) if _has_names(value) else {name: value}
+    if len(arrays) == 1:
+        ((own, array),) = arrays.items()
+        return _added(columns, own if name == "baseline" else name, array)
+    if name != "baseline" or not arrays:
+        raise UsageError(f"{keyword}= takes one array, not {len(arrays)}")
+    for own, array in arrays.items():
+        _added(columns, f"baseline class={own}", array)
+    return "baseline class=*"
+
+
+def _added_slices(columns: Columns, value: Any) -> Iterator[Any]:
     """The names of the columns that this adds. What is a name already stays as it is."""
     if not _is_array(value):
         yield value
         return
-    own = getattr(value, "name", None) if keeps_name else None
-    arrays = _by_name(value) if _has_names(value) else {str(own or usual): value}
-    for name, array in arrays.items():
-        if not (hasattr(array, "iloc") and array.equals(columns.get(name))):
-            taken = set(map(str, columns))
-            numbered = (f"{name}_{number}" for number in count(2))
-            name = next(one for one in numbered if one not in taken) if name in taken else name
-            columns[name] = array
-        yield name
+    alone = str(getattr(value, "name", None) or "group")
+    for name, array in (_by_name(value) if _has_names(value) else {alone: value}).items():
+        if hasattr(array, "iloc") and array.equals(columns.get(name)):
+            yield name
+        else:
+            yield _added(columns, name, array)
+
+
+def _added(columns: Columns, name: str, array: Any) -> str:
+    """Under a name that is no other column's, and cannot pass for a position or the label."""
+    if name.isdecimal() or label_rank(name) > 1:
+        name = f"given_{name}"
+    taken = set(map(str, columns))
+    names = chain([name], (f"{name}_{number}" for number in count(2)))
+    name = next(one for one in names if one not in taken)
+    columns[name] = array
+    return name
 
 
 def _holds_values(items: Any, columns: Columns) -> bool:
@@ -117,7 +136,8 @@ def _by_name(arrays: Any) -> Columns:
 
 
 def _has_names(value: Any) -> bool:
-    is_keyed = hasattr(value, "keys") and getattr(value, "ndim", 2) == 2  # a Series has keys too
+    # A Series has keys too.
+    is_keyed = callable(getattr(value, "keys", None)) and getattr(value, "ndim", 2) == 2
     return is_keyed or _is_table(value)
 
 

@@ -40,6 +40,12 @@ class Option(NamedTuple):
         return f"{self.flag}/{self.opposite}" if self.has_opposite else self.flag
 
     @property
+    def usage(self) -> str:
+        """As in `-l, --label COL`."""
+        flags = ", ".join(filter(None, (self.short, self.spellings)))
+        return f"{flags} {self.metavar}".rstrip()
+
+    @property
     def summary(self) -> str:
         """The first sentence of its help."""
         return self.help.partition(". ")[0].removesuffix(".") + "."

@@ -4,7 +4,7 @@ Options are declared as the fields of `Settings`, `OutputOptions` and `Presentat
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, get_args
 
 from rocpr_cli.request import values
@@ -75,6 +75,9 @@ def _read_one(option: Option, value: object) -> object:
         return value
     if isinstance(value, list | tuple | dict | set):
         raise UsageError(f"{option.flag} takes a single value here, not {value!r}")
+    is_data = isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0
+    if (is_data or option.is_path) and not isinstance(value, str | int | os.PathLike):
+        raise UsageError(f"{option.flag} cannot take a {type(value).__name__}")
     text = os.fspath(value) if isinstance(value, os.PathLike) else str(value)
     try:
         return option.read(text)

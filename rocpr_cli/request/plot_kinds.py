@@ -13,6 +13,7 @@ class PlotKind(NamedTuple):
     has_bands: bool = False  # shades a band under --interval bootstrap
     needs_probabilities: bool = False
     needs_slices: bool = False
+    can_overlay: bool = True  # its axes mean the same for any report
     legend: tuple[Name, ...] = ()  # measures that are worked out only to be shown there
 
 
@@ -20,15 +21,15 @@ PLOT_KINDS = {
     "roc": PlotKind("curves:roc", has_bands=True, legend=(AUC,)),
     "pr": PlotKind("curves:pr", has_bands=True, legend=(AP,)),
     "det": PlotKind("curves:det"),
-    "threshold": PlotKind("panels:threshold", has_panels=True),
-    "scores": PlotKind("panels:scores", has_panels=True),
+    "threshold": PlotKind("panels:threshold", has_panels=True, can_overlay=False),
+    "scores": PlotKind("panels:scores", has_panels=True, can_overlay=False),
     "calibration": PlotKind(
         "probabilities:calibration", needs_probabilities=True, legend=(SLOPE, OE)
     ),
     "decision": PlotKind("probabilities:decision", needs_probabilities=True),
     "gain": PlotKind("curves:gain"),
-    "confusion": PlotKind("confusion:confusion", has_panels=True),
-    "slices": PlotKind("slices:slices", needs_slices=True),
+    "confusion": PlotKind("confusion:confusion", has_panels=True, can_overlay=False),
+    "slices": PlotKind("slices:slices", needs_slices=True, can_overlay=False),
 }
 DEFAULT_PLOT_KINDS = ("roc", "pr")
 PLOT_FORMATS = ("png", "svg", "pdf")

@@ -80,6 +80,8 @@ MESSAGES = {
     " could be; confirm it with --label",
     "guessed_label.word": "{label} is taken as the label only for a word in its name; confirm it"
     " with --label",
+    "guessed_label.by": "{label} is taken as the label, though --by slices it too; confirm it or"
+    " name another with --label",
     "guessed_score": "{score} is taken as the score, and {others} passed over; choose with {flag}",
     "guessed_score.rank": "{score} holds ranks; name a column of scores with {flag}, or add --lower"
     " if rank 1 is the most positive",

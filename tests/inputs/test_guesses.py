@@ -125,3 +125,9 @@ def test_the_sample_may_end_inside_a_letter(rocpr, encoding, padding):
     rows = "".join(f"{'台北' * 9},{'否是'[i % 2]},0.{i}\n" for i in range(2500))
     path = write(f"{'x' * padding},label,score\n{rows}".encode(encoding))
     assert rocpr(path, "--print class,rows").rows == [["是", 2500]]
+
+
+def test_a_label_that_is_also_sliced_is_in_doubt(rocpr):
+    frame = sample(0, 200).rename(columns={"label": "sick"}).assign(target=[0, 1] * 100)
+    assert "--by slices it too" in rocpr(write(frame), "--by target").err
+    assert "--label" not in rocpr(write(frame), "--by target -l sick").err

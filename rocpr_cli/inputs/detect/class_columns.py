@@ -1,5 +1,6 @@
 """Score columns that name a class: `.pred_yes`, `p1`, `P (churn=yes)`, or an item of a list."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from itertools import takewhile
@@ -25,6 +26,7 @@ class Naming(NamedTuple):
     before: Words  # the rest of the column's name, which its siblings share
     after: Words
     is_terse: bool = False  # named by a digit or a letter, which may mean something else
+    may_be_setting: bool = False  # as `seed=1`, where nothing says that the 1 is a class
 
     @property
     def stem(self) -> tuple[Words, Words]:
@@ -89,10 +91,18 @@ def _naming(
                 is_terse &= name[0].isascii()
                 rest = tuple(word for word in before + after if word not in subject)
                 is_whole_name = not before + after and not vocabulary.names_a_score(ref.column)
-                is_equation = f"={name[0]}" in ref.column.casefold().replace(" ", "")
-                if not is_terse or is_whole_name or is_equation or vocabulary.only_says(rest):
-                    return Naming(known[name], before, after, is_terse and not is_equation)
+                if _is_equation(ref.column, name[0]):
+                    may_be_setting = is_terse and not vocabulary.is_about_classes(rest)
+                    return Naming(known[name], before, after, False, may_be_setting)
+                if not is_terse or is_whole_name or vocabulary.only_says(rest):
+                    return Naming(known[name], before, after, is_terse)
     return None
+
+
+def _is_equation(column: str, word: str) -> bool:
+    """`y=0` is one of the word 0, but `C=0.1` and `lr=1e-3` are of other numbers."""
+    pattern = rf"= *{re.escape(word)}(?!\.0*[1-9]|\d|e-?\d)"
+    return re.search(pattern, column.casefold()) is not None
 
 
 def name_classes(
@@ -117,9 +127,12 @@ def name_classes(
         siblings = {
             ref: key for ref in refs if ref not in namings and (key := _sibling_key(ref, first))
         }
+        everyone = [*group, *siblings]
+        if first.may_be_setting and len(class_counts) <= 2 and not sample.add_up_evenly(group, 1):
+            namings = {ref: naming for ref, naming in namings.items() if ref not in group}
+            continue
         if not siblings:
             continue
-        everyone = [*group, *siblings]
         if {namings[ref].key for ref in group} >= class_counts.keys():
             are_alike = len({key.isdigit() for key in (first.key, *siblings.values())}) == 1
             are_logits = sample.has_logits and are_alike and len(group) > 1

@@ -233,6 +233,8 @@ class Planner:
         if settings.label is None and not settings.demo:
             taken = self.taken[label.file_role] | self.grouping
             doubts += label_doubt(self.labelled, tasks, taken, class_counts, settings)
+            if label.column in self.grouping:
+                doubts.append(warning("guessed_label.by", label=quote(label.column)))
         if not settings.score and not is_named_by_scores:
             taken = self.taken[DATA] | self.grouping
             taken |= {one.ref.column for one in self.outline.where}

@@ -131,6 +131,13 @@ def only_says(parts: Words, wanted: frozenset[str] = PROBABILITY | _SCORE) -> bo
     return bool(sense & wanted) and sense <= wanted | _FILLER
 
 
+def is_about_classes(parts: Words) -> bool:
+    """Whether `WORDS=1` is the score of class 1, as in `P(sick=1)`, rather than a setting."""
+    sense = set(meanings(parts))
+    is_output = bool(sense & (PROBABILITY | _SCORE)) and sense.isdisjoint(_BOOKKEEPING)
+    return is_output or sense <= _LABEL | _FILLER
+
+
 @lru_cache(maxsize=COLUMNS)
 def label_rank(name: str) -> int:
     """How plainly a name says "true class": `y_true` 3, `label` 2, `churn_label` 1."""

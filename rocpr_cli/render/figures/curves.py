@@ -106,7 +106,7 @@ def _mark(
             if not selection.is_single or place not in labels:
                 axes.plot(*place, **_marker(index, ink() if selection.is_single else curve.colour))
             labels.setdefault(place, []).append(point)
-    if selection.is_single and not is_crowded:
+    if selection.is_single and not page.curves_before:
         page.settle()
         _label(axes, selection, labels, measures)
 

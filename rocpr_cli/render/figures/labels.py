@@ -10,6 +10,7 @@ from matplotlib.transforms import Bbox
 from rocpr_cli.render.figures.style import faint
 from rocpr_cli.stats.core.segments import Array
 
+LABEL = "rocpr-label"  # starts their ids, by which a later curve clears them
 _DISTANCES = (0.6, 1.7, 3.4, 6, 9, 13)  # in heights of the type
 _DIRECTIONS = ((1, -1), (1, 0), (1, 1), (-1, 1), (-1, -1), (-1, 0), (0, -1), (0, 1))
 
@@ -53,7 +54,7 @@ class Labeller:
             color=colour,
             va="bottom",
             arrowprops=leader if distance > _DISTANCES[0] else None,
-        ).set_in_layout(False)
+        ).set(in_layout=False, gid=f"{LABEL}-{len(axes.texts)}")
 
     def _clashes(self, box: Bbox) -> int:
         crossings = ((self.ink > box.min) & (self.ink < box.max)).all(1).sum()

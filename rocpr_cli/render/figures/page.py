@@ -25,7 +25,7 @@ _BESIDE_PANEL, _AROUND_PANEL = 0.85, 0.75
 _TITLE, _LEGEND_ROW = 0.3, 0.18
 _LARGEST_LEGEND = 0.33  # of a height that a style sheet fixes
 _SAVING = ("font.", "savefig.", "svg.", "pdf.", "text.", "axes.formatter.")  # read only then
-_CURVE, _STRIP = "rocpr-curve", "rocpr-strip"  # mark what an earlier call drew
+_STRIP = "rocpr-strip"  # marks what an earlier call drew
 
 
 class Layout(NamedTuple):
@@ -63,7 +63,7 @@ class Page:
     `title` replaces the usual one, and `size` is a style sheet's.
     """
 
-    curves_before = 0
+    curves_before = first_colour = 0
 
     def __init__(self, title: str | None, size: Sequence[float] | None = None) -> None:
         self._title = title
@@ -103,7 +103,7 @@ class Page:
         tallest = _LARGEST_LEGEND * page.height if self._size else page.height
 
         def drawn(columns: int, excess: float = 1) -> Legend:
-            handles, blanks = list(map(_handle, entries)), ["x"] * len(entries)
+            handles, blanks = list(map(legend_handle, entries)), ["x"] * len(entries)
             size = FontProperties(size=rcParams["legend.fontsize"]).get_size_in_points() / excess
             place: Any = "outside lower left"
             legend = self.figure.legend(
@@ -142,61 +142,11 @@ class Page:
     def finish(self) -> Figure:
         self.settle()
         for axes in self.figure.axes:
-            _fit_labels(axes)
+            fit_labels(axes)
         return self.figure
 
 
-class CallersAxes(Page):
-    """Draws on axes that may hold other curves, and adds to their legend."""
-
-    def __init__(self, title: str | None, axes: Axes) -> None:
-        super().__init__(title)
-        self._axes = axes
-        self.figure = axes.figure.figure  # the axes may be in a subfigure
-        self.curves_before = sum(line.get_gid() == _CURVE for line in axes.lines)
-
-    def axes(self, layout: Layout) -> list[Axes]:
-        host = self._axes
-        if self._title is not None or not host.get_title():
-            host.set_title(self.title_for(layout))
-        if layout.legend and layout.legend_place:
-            self._extend_legend(layout)
-        if layout.panels == 1:
-            return [host]
-        host.set_axis_off()
-        rows = ceil(layout.panels / 2)
-        places = (divmod(index, 2) for index in range(layout.panels))
-        return [
-            host.inset_axes((0.08 + column / 2, 1 - (row + 0.8) / rows, 0.38, 0.66 / rows))
-            for row, column in places
-        ]
-
-    def _extend_legend(self, layout: Layout) -> None:
-        """By empty lines with labels, which a later `legend()` of the caller's finds too."""
-        host = self._axes
-        labels = host.get_legend_handles_labels()[1]
-        for entry in layout.legend:
-            if entry.is_curve or entry.text not in labels:
-                # A leading underscore would hide the entry.
-                line = host.add_line(_handle(entry))
-                line.set(label=re.sub("^_", " _", entry.text), gid=_CURVE * entry.is_curve or None)
-                line.set_in_layout(False)
-        below: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (0, 0)}
-        place = {"loc": layout.legend_place} if layout.panels == 1 else below
-        host.legend(fontsize="x-small", **place)
-
-    def settle(self) -> None:
-        if engine := self.figure.get_layout_engine():
-            engine.execute(self.figure)
-        self._axes.apply_aspect()
-
-    def finish(self) -> Figure:
-        self.settle()
-        _fit_labels(self._axes)
-        return self.figure
-
-
-def _handle(entry: LegendEntry) -> Line2D:
+def legend_handle(entry: LegendEntry) -> Line2D:
     return Line2D([], [], **(entry.style or {"linestyle": "none"}))
 
 
@@ -208,7 +158,7 @@ def _word(legend: Legend, entries: Sequence[LegendEntry]) -> None:
             text.set_color(faint())
 
 
-def _fit_labels(axes: Axes) -> None:
+def fit_labels(axes: Axes) -> None:
     """An axis's label that is longer than the axis is broken before its explanation."""
     for label, room in zip((axes.xaxis.label, axes.yaxis.label), axes.bbox.size, strict=True):
         if max(label.get_window_extent().size) > 1.1 * room:

@@ -13,8 +13,9 @@ from matplotlib.figure import Figure
 
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.render.figures import style
+from rocpr_cli.render.figures.callers_axes import CallersAxes
 from rocpr_cli.render.figures.fonts import FallbackFonts
-from rocpr_cli.render.figures.page import CallersAxes, Page
+from rocpr_cli.render.figures.page import Page
 from rocpr_cli.render.figures.selection import PlotSelection
 from rocpr_cli.render.figures.sheets import read_sheet
 from rocpr_cli.request.plot_kinds import PLOT_KINDS
@@ -66,11 +67,11 @@ class FigureWriter:
         declared = PLOT_KINDS[kind]
         draw = resolve_name(f"rocpr_cli.render.figures.{declared.function}")
         most = style.MOST_PANELS if declared.has_panels else style.MOST_CURVES
-        page = Page(self._title, self._sheet.settings.get("figure.figsize"))
-        if axes is not None:
-            page = CallersAxes(self._title, axes)
         with self._styled(keeps_callers=axes is not None):
-            draw(PlotSelection(self._evaluation, self._digits, most, page.curves_before), page)
+            page = Page(self._title, self._sheet.settings.get("figure.figsize"))
+            if axes is not None:
+                page = CallersAxes(self._title, axes, kind)
+            draw(PlotSelection(self._evaluation, self._digits, most, page.first_colour), page)
             self._fonts.apply(page.figure)
             return page.finish()
 
