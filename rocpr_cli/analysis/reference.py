@@ -14,13 +14,15 @@ from rocpr_cli.inputs.cells.classes import class_key, polarity
 from rocpr_cli.inputs.detect.columns import fits_pattern
 from rocpr_cli.request.gates import OVERALL
 from rocpr_cli.request.measures import AVERAGES
-from rocpr_cli.request.names import AUC, Name
+from rocpr_cli.request.names import AP, AUC, PREVALENCE, Name
 from rocpr_cli.stats.core.columns import concatenate, take_or_nan
 from rocpr_cli.stats.core.segments import NOWHERE
 from rocpr_cli.stats.inference.unpaired import Estimate
 from rocpr_cli.support.diagnostics import Diagnostic, warning
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing, quote
+
+_OTHER_ODDS = 1.5  # a ratio of two prevalences' odds that moves AP as a real change would
 
 
 class ReferenceTable(NamedTuple):
@@ -31,6 +33,7 @@ class ReferenceTable(NamedTuple):
     class_name: str
     groups: list[str]
     estimates: dict[Name, Estimate]
+    prevalence: float  # of all rows
     stored_label: str | None = None  # the column, if this is from a report
     drawn: Result | None = None  # the overall result, if it has curves
 
@@ -56,7 +59,10 @@ class Reference(NamedTuple):
                 for name in plan.compared
             }
             drawn = Result(own[0], 0) if own[0].curves else None
-            merged.append(ReferenceTable(file, score, class_name, groups, estimates, None, drawn))
+            prevalence = own[0].values[PREVALENCE].item()
+            merged.append(
+                ReferenceTable(file, score, class_name, groups, estimates, prevalence, drawn=drawn)
+            )
         return cls(title, merged, f"{title} holds other rows, so the tests are unpaired")
 
     def compare(self, table: ResultTable, plan: EvaluationPlan) -> Iterator[Diagnostic]:
@@ -73,6 +79,12 @@ class Reference(NamedTuple):
         baselines = {name: Baseline(take_or_nan(match.estimates[name], rows)) for name in names}
         yield from compare(table, baselines, plan)
         yield from (one._replace(file=table.identity.file) for one in self._doubts(table, match))
+        if AP in baselines and not table.is_slices and not table.provenance.is_one_of_classes:
+            ours, theirs = table.values[PREVALENCE].item(), match.prevalence
+            odds = ours * (1 - theirs), theirs * (1 - ours)
+            if max(odds) > _OTHER_ODDS * min(odds):
+                doubt = warning("other_prevalence", baseline=self.title, theirs=theirs, ours=ours)
+                yield doubt._replace(file=table.identity.file)
 
     def _doubts(self, table: ResultTable, match: ReferenceTable) -> Iterator[Diagnostic]:
         if table.is_slices:

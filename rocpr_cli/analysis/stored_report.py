@@ -55,6 +55,7 @@ def reference_of(report: Report, title: str, plan: EvaluationPlan) -> Reference:
                     name: _estimate(results, name, report["settings"], plan)
                     for name in plan.compared
                 },
+                float(results[0].get("prevalence") or "nan"),
                 results[0].get("input", {}).get("label"),
             )
             for identity, results in by_model.items()

@@ -64,6 +64,8 @@ MESSAGES = {
     "other_classes": "{report} was made {theirs} and this run {ours}, so they may not measure the"
     " same thing",
     "other_filter": "{report} was made with another --where ({where}), so it is of other rows",
+    "other_prevalence": "{baseline} is {theirs:.1%} positive and this data {ours:.1%}, which alone"
+    " moves AP and precision; compare AUC, or give both one --prevalence",
     "twin_slices": "{one} and {other} are different slices, as --by compares text",
     "unchecked_pairing": "rows are paired by position and {reason}, so a reordering would go"
     " unseen; pair the rows with --id",

@@ -124,6 +124,14 @@ def test_long_names_stay_whole_at_80_columns(rocpr, flags):
     assert ran.out.endswith("\n")
 
 
+def test_a_model_and_a_slice_too_long_for_a_line_get_one_each(rocpr):
+    model, site = "m" * 50, "Massachusetts General Hospital Emergency Department"
+    frame = sample(0, 400).assign(**{model: sample(1, 400).score}, site=[site, "b"] * 200)
+    ran = rocpr(write(frame), "-s score -s", model, "--by site --require auc>0.99")
+    assert max(map(len, ran.out.splitlines())) <= 80
+    assert ran.out.count("Massa") == ran.out.count(site) > 0
+
+
 def test_a_column_given_by_position_is_named(rocpr):
     ran = rocpr(write(sample(0, 50).assign(visits=2)), "--count 3")
     assert "visits" in ran.out and "3 times" not in ran.out

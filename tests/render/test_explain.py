@@ -28,7 +28,7 @@ def test_five_rows_by_hand(rocpr):
         "5 of 6 pairs",
         "(1/1 + 2/3) / 2",
         "the prevalence, 2 / 5 = 0.400",
-        "above it",
+        "above it. It is greatest, 0.667, at the threshold 0.6.",
         "0.7 neg. 1 1 0.500 0.333 0.500 0.167 0.6 pos. 2 1 1.000 0.333 0.667 0.667 Youden",
     ):
         assert words in text
@@ -42,7 +42,7 @@ def test_the_pairs_and_fractions_are_those_of_the_rows(rocpr, flags):
     rows = frame.loc[frame.index.repeat(frame.n)] if "count" in flags else frame
     keys = -rows.score if "lower" in flags else rows.score
     gaps = np.subtract.outer(*(keys[rows.label == label].to_numpy() for label in (1, 0)))
-    won, pairs = re.search(r"in ([\d,.]+) of ([\d,]+) pairs", text).groups()
+    won, pairs = re.search(r"wins ([\d,.]+) of ([\d,]+) pairs", text).groups()
     assert float(won.replace(",", "")) == (gaps > 0).sum() + (gaps == 0).sum() / 2
     assert pairs == f"{gaps.size:,}"
     tp, fp, fn, tn = map(int, rocpr(path, flags, "--print tp,fp,fn,tn").rows[0])

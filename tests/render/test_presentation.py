@@ -123,3 +123,37 @@ def test_a_junit_class_is_not_the_files_extension(rocpr):
     (name,) = {case.get("classname") for case in report.iter("testcase")}
     package, _, own = name.rpartition(".")
     assert package == "rocpr" and own.endswith("predictions_csv")
+
+
+def test_a_baseline_of_other_rows_has_its_own_chance_level():
+    other = write(sample(1, 500, prevalence=0.7), "other.csv")
+    report = evaluate(sample(0, 500), baseline=other, unpaired=True)
+    heights = (line.get_ydata() for line in report.figure("pr").axes[0].lines)
+    levels = sorted(y[0] for y in heights if len(y) == 2 and y[0] == y[1])
+    assert levels == [report["prevalence"], evaluate(other)["prevalence"]]
+    assert "other_prevalence" in [warning["code"] for warning in report.warnings]
+
+
+def test_a_stored_report_is_doubted_only_at_another_prevalence(rocpr):
+    rocpr(write(sample(1, 500, prevalence=0.7)), "-o other.json")
+    rocpr(OLD, "-o same.json")
+    assert "other_prevalence" in rocpr(NEW, "--baseline other.json -f json").codes
+    assert "other_prevalence" not in rocpr(NEW, "--baseline same.json -f json").codes
+
+
+@pytest.mark.parametrize("kind", ["roc", "det", "gain", "calibration", "decision", "slices"])
+def test_no_figure_of_curves_leaves_the_baselines_out_in_silence(kind):
+    report = evaluate(NEW, baseline=OLD, by="fold")
+    assert any("baseline" in entry for entry in legend_of(report.figure(kind)))
+
+
+def test_two_models_given_one_name_can_be_told_apart(rocpr):
+    out = rocpr("--demo --name forest_prob=Old --name bayes_prob=Old").out
+    assert "Old (forest_prob)" in out and "Old (bayes_prob)" in out
+
+
+def test_where_lower_is_positive_the_lowest_score_names_the_class():
+    labels, losses = np.arange(60) % 3, np.random.default_rng(0).random((60, 3))
+    report = evaluate(labels, losses, lower_is_positive=True)
+    assert report.figure("confusion").axes[0].get_xlabel() == "Lowest-scoring class"
+    assert "scores lowest" in str(report) and "against lowest-scoring" in report.render("html")

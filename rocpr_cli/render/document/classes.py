@@ -75,7 +75,8 @@ def class_section(lister: Lister) -> Section:
     if not is_one_model:
         notes.append(lister.note_on_order)
     if results.whole_models:
-        notes.append("Taken for is the wrong class that most often scores highest.")
+        top = words.top(results.whole_models[0])
+        notes.append(f"Taken for is the wrong class that most often scores {top}.")
     if unshown := len(classes) - len(weakest):
         notes.append(f"{unshown:,} stronger classes are not shown; {ALL_LISTED}.")
     if None in averages:

@@ -127,8 +127,8 @@ def _auc(result: Result, settings: Settings, digits: int) -> str:
     if settings.weight is not None:
         among += ", by weight"
     return (
-        f"AUC {words.decimal(auc, digits)}: the positive scores {wins} in {won} of"
-        f" {words.count(pairs)} pairs of a positive and a negative ({among}; a tie counts half)."
+        f"AUC {words.decimal(auc, digits)}: the positive wins {won} of {words.count(pairs)} pairs"
+        f" of a positive and a negative ({among}). The {wins} score wins, and a tie counts half."
         " Guessing wins half."
     )
 
@@ -143,8 +143,9 @@ def _ap(result: Result, digits: int) -> str:
         )
         terms = (f"{tp:.0f}/{tp + fp:.0f}" for tp, fp in zip(steps.tp, steps.fp, strict=True))
         working = f", ({' + '.join(terms)}) / {totals.pos.rows:.0f}"
+    mean = "weighted mean" if totals.weighted else "mean"
     return (
-        f"AP {words.value(result, AP, digits)}: the mean of the precision at each positive's"
+        f"AP {words.value(result, AP, digits)}: the {mean} of the precision at each positive's"
         f" score{working}. Guessing gets the prevalence, {_fraction(totals.pos.mass, totals.mass)}"
         f" = {words.value(result, PREVALENCE, digits)}."
     )
@@ -161,7 +162,7 @@ def _youden(result: Result, settings: Settings, digits: int) -> str:
         return f"{text}."
     if settings.tune_on is not None:
         return f"{text}. On the tuning file it is greatest at {threshold}, which here gives {j}."
-    return f"{text}, and no threshold is higher than {threshold}, with {j}."
+    return f"{text}. It is greatest, {j}, at the threshold {threshold}."
 
 
 def _which_curve(result: Result, point: Point, digits: int) -> str:

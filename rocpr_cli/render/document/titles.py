@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from rocpr_cli.analysis.evaluation import Evaluation
@@ -71,6 +72,8 @@ class Titles:
                 reason = f"it names none of {listing(map(quote, (*columns, *files)), 6)}"
                 option = f"--name {quote(naming)}"
                 self.warnings.append(warning("unused_option", option=option, reason=reason))
+        self._column_names = _told_apart(self._column_names, columns)
+        self._file_names = _told_apart(self._file_names, files)
         self.files = {file: self._file_names.get(file, short) for file, short in self.files.items()}
 
     def _files_called(self, typed: str, files: list[str]) -> list[str]:
@@ -146,6 +149,12 @@ def slice_values(result: Result) -> str:
     if not isinstance(groups, SliceNames):
         return result.identity.group
     return ", ".join(cell or "(missing)" for cell in groups.cells(result.row))
+
+
+def _told_apart(names: dict[str, str], every: list[str]) -> dict[str, str]:
+    """A name that two would share keeps the real one beside it."""
+    uses = Counter(names.get(real, real) for real in every)
+    return {real: f"{text} ({real})" if uses[text] > 1 else text for real, text in names.items()}
 
 
 def _columns_called(typed: str, columns: list[str]) -> list[str]:

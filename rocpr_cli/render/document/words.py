@@ -158,3 +158,8 @@ def _change_and_p(check: Check, digits: int) -> str:
     if check.passed:
         return f"{change}, {check.verdict} (p {shown})"
     return f"{change}, {check.verdict} (p {shown} < {check.bound:g})"
+
+
+def top(result: Result) -> str:
+    """The score that speaks most for a class."""
+    return "lowest" if result.provenance.lower_is_positive else "highest"

@@ -19,7 +19,7 @@ def confusion(selection: PlotSelection, page: Page) -> None:
     if models:
         most = MOST_CLASSES if len(models) == 1 else _MOST_IN_A_PANEL
         matrices = [_clipped(of_classes(name, model, most)) for name, model in models]
-        x_label = "Highest-scoring class"
+        x_label = f"{words.top(models[0][1]).title()}-scoring class"
         notes = _notes_on_classes(selection, most)
     else:
         matrices = [_at_threshold(curve, selection) for curve in selection.curves]

@@ -177,7 +177,7 @@ def _low_fpr(axes: Axes, selection: PlotSelection, points: Sequence[Point]) -> N
 
 def pr(selection: PlotSelection, page: Page) -> None:
     points = _points(selection, [MAX_F1, YOUDEN])
-    levels = {curve.result.values[PREVALENCE]: curve.colour for curve in selection.curves}
+    levels = {curve.result.values[PREVALENCE]: curve.colour for curve in selection.lines}
     guessing = "each one's prevalence"
     if len(levels) == 1:
         guessing = f"the prevalence, {words.decimal(min(levels), selection.digits)}"

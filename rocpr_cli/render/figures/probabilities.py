@@ -33,9 +33,11 @@ def _of_probabilities(selection: PlotSelection) -> list[tuple[PlottedCurve, Reli
 
 
 def _notes(selection: PlotSelection) -> list[LegendEntry]:
-    others = sum(not (c.result.curves and c.result.curves.bins) for c in selection.curves)
-    note = LegendEntry(f"{others} not drawn: the scores are not probabilities")
-    return [note, *selection.notes] if others else selection.notes
+    others = sum(not (c.result.curves and c.result.curves.bins) for c in selection.lines)
+    notes = [f"{others} not drawn: the scores are not probabilities"] if others else []
+    if len(selection.baselines) > 1:
+        notes.append(f"The {len(selection.baselines)} baselines are not drawn")
+    return [*map(LegendEntry, notes), *selection.notes]
 
 
 def _probabilities(curve: PlottedCurve, selection: PlotSelection) -> Array:
@@ -88,7 +90,10 @@ def _calibration_legend(
         halved = ", the top one halved further" if any(b.is_top_split for b in every) else ""
         has_bars = any(np.isfinite(bins.low).any() for bins in every)
         bars = f"; {100 * selection.settings.confidence:g}% intervals" if has_bars else ""
-        legend.append(LegendEntry(f"Bins of equal counts{halved}{bars}"))
+        equal = "weight" if selection.settings.reweighted else "counts"
+        if any(c.result.curves and c.result.curves.histogram.tied.size for c, _ in binned):
+            equal += " where ties allow"
+        legend.append(LegendEntry(f"Bins of equal {equal}{halved}{bars}"))
     if limits and any(np.min(bins[:2]) < limits[0] for bins in every):
         legend.append(LegendEntry("A triangle is a bin below the axes, as with no positives"))
     return legend + _notes(selection)

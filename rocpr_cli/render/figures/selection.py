@@ -93,6 +93,10 @@ class PlotSelection:
         notes = []
         if self.left_out:
             notes.append(f"{self.left_out:,} more left out; the highest and lowest are drawn")
+        olds = set(baselines([curve.result for curve in self.curves]).values())
+        same = [curve.name for curve in self.curves if curve.result in olds]
+        if same and not self.baselines:
+            notes.append(f"The baseline's curve is that of {clip(same[0], 36)}")
         found = slices_differ(self.sliced[0][1]) if len(self.sliced) == 1 else None
         if found and found.p >= significance(self.settings):
             notes.append("The slices' AUCs differ by no more than chance")

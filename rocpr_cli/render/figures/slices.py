@@ -1,5 +1,7 @@
 """Each slice's AUC and AP with intervals: a dot for each, or a line through periods."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -9,11 +11,20 @@ from rocpr_cli.inputs.rows.slices import SliceNames
 from rocpr_cli.render.document.slices import are_ordered, sliced_by, verdict_on_slices
 from rocpr_cli.render.figures.page import Layout, Page
 from rocpr_cli.render.figures.selection import PlotSelection
-from rocpr_cli.render.figures.style import MARKERS, LegendEntry, chance, clip, line_style, width_of
+from rocpr_cli.render.figures.style import (
+    MARKERS,
+    LegendEntry,
+    chance,
+    clip,
+    faint,
+    line_style,
+    width_of,
+)
 from rocpr_cli.request.groupings import Periods
 from rocpr_cli.request.names import AP, AUC, Name
 from rocpr_cli.stats.core.segments import Array
 
+_FIELDS = ("", "low", "high", "baseline")
 _MOST_SLICES = 30
 _MOST_MODELS = 4
 _LABEL_LETTERS = 48
@@ -45,11 +56,28 @@ def slices(selection: PlotSelection, page: Page) -> None:
                 _line(axes, columns, index)
             else:
                 _dots(axes, columns, index, len(sliced))
+            if _has_other_model(selection, table):
+                places = np.arange(len(groups)) + (0 if is_line else _shift(index, len(sliced)))
+                ends = (places, columns[3]) if is_line else (columns[3], places)
+                axes.plot(*ends, **_ring(line_style(index)["color"]))
             rule = axes.axhline if is_line else axes.axvline
             rule(overall.values[name].item(), **chance(line_style(index)["color"]))
         _label(axes, labels, is_line)
         axes.set_title(name.about.title)
     all_axes[1].tick_params(labelleft=is_line)  # the slices are named once
+
+
+def _has_other_model(selection: PlotSelection, table: ResultTable) -> bool:
+    """Whether each slice has a baseline of its own, which a baseline slice is not."""
+    return AUC.with_field("baseline") in table.values and not selection.settings.baseline_slice
+
+
+def _ring(colour: str) -> dict[str, Any]:
+    return {"marker": "o", "markersize": 5, "fillstyle": "none", "linestyle": "", "color": colour}
+
+
+def _shift(index: int, models: int) -> float:
+    return 0.7 * (index - (models - 1) / 2) / models
 
 
 def _are_periods(table: ResultTable) -> bool:
@@ -85,6 +113,8 @@ def _notes(selection: PlotSelection, first: ResultTable, shown: int) -> list[Leg
     notes = [LegendEntry("All rows", chance())]
     if AUC.with_field("low") in first.values:
         notes.append(LegendEntry(f"With {100 * selection.settings.confidence:g}% intervals"))
+    if _has_other_model(selection, first):
+        notes.append(LegendEntry("The baseline", _ring(faint())))
     if len(selection.sliced) == 1 and (line := verdict_on_slices(first, selection.settings)[0]):
         notes.append(LegendEntry(line.removesuffix(".")))
     if len(first) > shown:
@@ -95,24 +125,24 @@ def _notes(selection: PlotSelection, first: ResultTable, shown: int) -> list[Leg
 
 
 def _columns(table: ResultTable, name: Name, groups: list[str]) -> Array:
-    """The value and its two bounds × groups."""
+    """The value, its two bounds and its baseline × groups."""
     places = {group: row for row, group in enumerate(table.groups)}
     rows = [places.get(group, -1) for group in groups]
     unknown = np.full(len(table), np.nan)
-    fields = (table.values.get(name.with_field(field), unknown) for field in ("", "low", "high"))
+    fields = (table.values.get(name.with_field(field), unknown) for field in _FIELDS)
     return np.array([np.append(column, np.nan)[rows] for column in fields])
 
 
 def _dots(axes: Axes, columns: Array, index: int, models: int) -> None:
-    value, low, high = columns
-    places = np.arange(len(value)) + 0.7 * (index - (models - 1) / 2) / models
+    value, low, high, _ = columns
+    places = np.arange(len(value)) + _shift(index, models)
     colour = line_style(index)["color"]
     axes.hlines(places, low, high, color=colour, linewidth=1.2)
     axes.plot(value, places, MARKERS[index], color=colour, markersize=4.5)
 
 
 def _line(axes: Axes, columns: Array, index: int) -> None:
-    value, low, high = columns
+    value, low, high, _ = columns
     line = line_style(index)
     axes.fill_between(range(len(value)), low, high, color=line["color"], alpha=0.15, linewidth=0)
     size = 3.5 if len(value) <= 60 else 1.2

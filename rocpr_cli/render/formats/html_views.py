@@ -47,6 +47,7 @@ class HeatMap(NamedTuple):
     columns: list[str]
     rows: list[tuple[str, list[tuple[str, int]]]]  # each cell has its count and its shade
     classes: int
+    top: str
 
 
 def slice_charts(evaluation: Evaluation, digits: int) -> list[SliceChart]:
@@ -105,5 +106,7 @@ def heat_maps(evaluation: Evaluation) -> list[HeatMap]:
         ]
         columns = list(map(printable, matrix.columns))
         classes = len(model.table.confusion.classes)
-        maps.append(HeatMap(printable(matrix.title), columns, rows, classes))
+        maps.append(
+            HeatMap(printable(matrix.title), columns, rows, classes, f"{words.top(model)}-scoring")
+        )
     return maps

@@ -1,5 +1,6 @@
 """The report as tables for a terminal. No name or number is ever split across lines."""
 
+import re
 from collections.abc import Iterable, Iterator
 from io import StringIO
 from math import ceil
@@ -21,6 +22,7 @@ from rocpr_cli.render.document.sections import (
 MOST_ROWS = 24
 _STYLES = {"": "", "dim": "dim", "strong": "bold", "good": "green", "bad": "bold red"}
 _GAP = 2
+_JOINT = re.compile(r": |,(?=[^,=]+=)")
 _LONGEST_KEYS = 0.6  # of the width; in a table that does not fit, longer ones get their own line
 
 
@@ -136,6 +138,10 @@ def _table(
                 line = Text(" " * _GAP)
             line += padded(row[column], column)
         line.rstrip()
+        # What is too long for any line is broken between a model and its slice, or two columns.
+        while line.cell_len > width and (joint := _JOINT.search(line.plain)):
+            yield line[: joint.end()]
+            line = Text(" " * _GAP) + line[joint.end() :]
         if line.cell_len + _GAP > keys_width:
             yield line
             line = Text()

@@ -120,13 +120,19 @@ function rocChart(view) {
 }
 
 function prChart(view) {
-  const prevalence = view.curve.positives / (view.curve.positives + view.curve.negatives);
+  const prevalenceOf = ({ positives, negatives }) => positives / (positives + negatives);
+  const prevalence = prevalenceOf(view.curve);
   const pointOf = (curve, index) => [curve.recall[index], curve.precision[index]];
   // Steps whose area is AP: each rise in recall is held at the precision that it ends on.
   const lineOf = ({ recall, precision }) =>
     precision.flatMap((y, index) => (Number.isNaN(y) ? [] : [[recall[index - 1] ?? 0, y], [recall[index], y]]));
   const beside = prevalence + (prevalence < 0.12 ? 0.03 : -0.06);
-  return overlay(frame("pr", "Recall", "Precision", LINEAR.ticks, LINEAR.ticks), view, {
+  const svg = frame("pr", "Recall", "Precision", LINEAR.ticks, LINEAR.ticks);
+  // Curves of other rows have other chance levels.
+  for (const other of view.shown.filter((other) => Math.abs(prevalenceOf(other) - prevalence) > 0.005)) {
+    add(svg, "path", { class: `${look(other)} level`, d: pathOf([[0, prevalenceOf(other)], [1, prevalenceOf(other)]]) });
+  }
+  return overlay(svg, view, {
     pointOf,
     lineOf,
     chance: [[0, prevalence], [1, prevalence]],
