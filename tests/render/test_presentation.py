@@ -157,3 +157,9 @@ def test_where_lower_is_positive_the_lowest_score_names_the_class():
     report = evaluate(labels, losses, lower_is_positive=True)
     assert report.figure("confusion").axes[0].get_xlabel() == "Lowest-scoring class"
     assert "scores lowest" in str(report) and "against lowest-scoring" in report.render("html")
+
+
+def test_a_small_sheet_takes_fewer_panels_and_says_so():
+    sheet = write("figure.figsize: 3.5, 3\n", "s.mplstyle")
+    figure = evaluate(NEW, by="fold", plot_style=sheet).figure("threshold")
+    assert len(figure.axes) == 2 and any("4 more left out" in text for text in legend_of(figure))

@@ -16,13 +16,14 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
-from rocpr_cli.render.figures.style import FONT_SIZE, LegendEntry, faint
+from rocpr_cli.render.figures.style import FONT_SIZE, MOST_PANELS, LegendEntry, faint
 from rocpr_cli.support.prose import printable
 
 # In inches, at the usual size of type.
 _WIDTH, _TWO_COLUMN_WIDTH = 5.4, 7.6
 _BESIDE_PANEL, _AROUND_PANEL = 0.85, 0.75
 _TITLE, _LEGEND_ROW = 0.3, 0.18
+_LOWEST_PANEL = 1.8  # with its labels and its share of the legend
 _LARGEST_LEGEND = 0.33  # of a height that a style sheet fixes
 _SAVING = ("font.", "savefig.", "svg.", "pdf.", "text.", "axes.formatter.")  # read only then
 _STRIP = "rocpr-strip"  # marks what an earlier call drew
@@ -69,6 +70,13 @@ class Page:
         self._title = title
         self._size = size
         self.figure: Figure
+
+    @property
+    def most_panels(self) -> int:
+        """Fewer fit a height that a style sheet fixes."""
+        if self._size is None:
+            return MOST_PANELS
+        return min(2 * max(int(self._size[1] / _LOWEST_PANEL), 1), MOST_PANELS)
 
     def title_for(self, layout: Layout) -> str:
         return layout.title if self._title is None else printable(self._title)

@@ -66,11 +66,11 @@ class FigureWriter:
     def figure(self, kind: str, axes: Axes | None = None) -> Figure:
         declared = PLOT_KINDS[kind]
         draw = resolve_name(f"rocpr_cli.render.figures.{declared.function}")
-        most = style.MOST_PANELS if declared.has_panels else style.MOST_CURVES
         with self._styled(keeps_callers=axes is not None):
             page = Page(self._title, self._sheet.settings.get("figure.figsize"))
             if axes is not None:
                 page = CallersAxes(self._title, axes, kind)
+            most = page.most_panels if declared.has_panels else style.MOST_CURVES
             draw(PlotSelection(self._evaluation, self._digits, most, page.first_colour), page)
             self._fonts.apply(page.figure)
             return page.finish()
