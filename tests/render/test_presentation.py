@@ -163,3 +163,11 @@ def test_a_small_sheet_takes_fewer_panels_and_says_so():
     sheet = write("figure.figsize: 3.5, 3\n", "s.mplstyle")
     figure = evaluate(NEW, by="fold", plot_style=sheet).figure("threshold")
     assert len(figure.axes) == 2 and any("4 more left out" in text for text in legend_of(figure))
+
+
+def test_a_long_title_is_wrapped_and_is_never_a_formula():
+    title = "Cost from $\\frac{ to $5_^ in the cohort that was held out, " * 3
+    figure = evaluate(NEW, title=title).figure()
+    (text,) = figure.texts
+    assert text.get_text().split() == title.split() and "\n" in text.get_text()
+    assert text.get_window_extent().width < figure.bbox.width

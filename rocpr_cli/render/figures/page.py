@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from io import BytesIO
 from math import ceil
+from textwrap import fill
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -92,7 +93,7 @@ class Page:
         for axes in panels if layout.aspect is None else ():
             axes.set_box_aspect(1)
         if title := self.title_for(layout):
-            _shrink(figure.suptitle(title, wrap=True), 0.97 * figure.bbox.width)
+            _wrap(figure.suptitle(title), 0.97 * figure.bbox.width)
         if layout.legend:
             self._add_legend(layout.legend)
         return panels
@@ -172,6 +173,14 @@ def fit_labels(axes: Axes) -> None:
         if max(label.get_window_extent().size) > 1.1 * room:
             label.set_text(re.sub(r"(?<=:) | (?=\()", "\n", label.get_text(), count=1))
             _shrink(label, 1.15 * room)
+
+
+def _wrap(text: Text, room: float) -> None:
+    """Matplotlib's own wrapping reads what stands between dollar signs as a formula."""
+    if (length := text.get_window_extent().width) > room:
+        letters = max(int(len(text.get_text()) * room / length), 1)
+        text.set_text(fill(text.get_text(), letters, break_on_hyphens=False))
+        _shrink(text, room)
 
 
 def _shrink(text: Text, room: float) -> None:
