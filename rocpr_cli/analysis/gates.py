@@ -89,6 +89,9 @@ class Checks:
         """A mask of the table's results that failed any check."""
         return self._failed.get(table, np.zeros(len(table), bool))
 
+    def has_failed(self, result: Result) -> bool:
+        return result.table in self._failed and bool(self._failed[result.table][result.row])
+
     @cached_property
     def _failed(self) -> dict[ResultTable, Array]:
         failed: dict[ResultTable, Array] = {}

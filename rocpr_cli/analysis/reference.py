@@ -79,17 +79,11 @@ class Reference(NamedTuple):
         baselines = {name: Baseline(take_or_nan(match.estimates[name], rows)) for name in names}
         yield from compare(table, baselines, plan)
         yield from (one._replace(file=table.identity.file) for one in self._doubts(table, match))
-        if AP in baselines and not table.is_slices and not table.provenance.is_one_of_classes:
-            ours, theirs = table.values[PREVALENCE].item(), match.prevalence
-            odds = ours * (1 - theirs), theirs * (1 - ours)
-            if max(odds) > _OTHER_ODDS * min(odds):
-                doubt = warning("other_prevalence", baseline=self.title, theirs=theirs, ours=ours)
-                yield doubt._replace(file=table.identity.file)
 
     def _doubts(self, table: ResultTable, match: ReferenceTable) -> Iterator[Diagnostic]:
         if table.is_slices:
-            ours = {OVERALL, *table.groups}
-            if lost := [quote(group) for group in match.groups if group not in ours]:
+            kept = {OVERALL, *table.groups}
+            if lost := [quote(group) for group in match.groups if group not in kept]:
                 yield warning("lost_slices", baseline=self.title, slices=listing(lost, 3))
         elif match.stored_label is not None:  # a baseline file is doubted as it is read
             if match.stored_label != (label := table.provenance.label):
@@ -97,6 +91,12 @@ class Reference(NamedTuple):
                 yield warning("other_classes", report=self.title, theirs=one, ours=other)
             if AUC in match.estimates and (auc := match.estimates[AUC].value[0]) < 0.5:
                 yield warning("baseline_below_chance", auc=auc, advice="")
+        is_one_curve = not table.is_slices and not table.provenance.is_one_of_classes
+        if is_one_curve and AP in match.estimates and table.has(AP):
+            ours, theirs = table.values[PREVALENCE].item(), match.prevalence
+            odds = ours * (1 - theirs), theirs * (1 - ours)
+            if max(odds) > _OTHER_ODDS * min(odds):
+                yield warning("other_prevalence", baseline=self.title, theirs=theirs, ours=ours)
 
     def _match(self, table: ResultTable, typed: str | None) -> ReferenceTable:
         file, score, _, class_name = table.identity

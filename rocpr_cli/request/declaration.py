@@ -3,7 +3,7 @@
 The field's name is the attribute, the library keyword and, with hyphens, the flag and config key.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import field, fields
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -115,3 +115,8 @@ def choice(
 def options_of(dataclass: type) -> list[Option]:
     """The options that a dataclass declares, each named after its field."""
     return [each.metadata["option"]._replace(name=each.name) for each in fields(dataclass)]
+
+
+def given_for(dataclass: type, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the options that the dataclass declares."""
+    return {each.name: options[each.name] for each in fields(dataclass) if each.name in options}

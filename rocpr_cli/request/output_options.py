@@ -1,11 +1,11 @@
 """The options that decide what the command writes. The library has methods for these."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from rocpr_cli.request import values
-from rocpr_cli.request.declaration import choice, option, switch
+from rocpr_cli.request.declaration import choice, given_for, option, switch
 from rocpr_cli.request.plot_kinds import PLOT_FORMATS, PLOT_KINDS
 from rocpr_cli.request.report_formats import FORMATS
 
@@ -55,5 +55,4 @@ class OutputOptions:
 
 
 def build_output_options(options: Mapping[str, Any]) -> OutputOptions:
-    names = {field.name for field in fields(OutputOptions)}
-    return OutputOptions(**{name: value for name, value in options.items() if name in names})
+    return OutputOptions(**given_for(OutputOptions, options))

@@ -1,11 +1,11 @@
 """The options that change only what people read, and no number or machine format."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from rocpr_cli.request import values
-from rocpr_cli.request.declaration import option, switch
+from rocpr_cli.request.declaration import given_for, option, switch
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,5 +31,4 @@ class Presentation:
 
 
 def build_presentation(options: Mapping[str, Any]) -> Presentation:
-    names = (field.name for field in fields(Presentation))
-    return Presentation(**{name: options[name] for name in names if name in options})
+    return Presentation(**given_for(Presentation, options))

@@ -1,13 +1,13 @@
 """The options that decide what is read and computed, and the checks on how they combine."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, TypeVar
 
 from rocpr_cli.request import values
 from rocpr_cli.request.conditions import Where, parse_where
-from rocpr_cli.request.declaration import choice, flag_of, option, switch
+from rocpr_cli.request.declaration import choice, flag_of, given_for, option, switch
 from rocpr_cli.request.gates import (
     RegressionGate,
     Requirement,
@@ -275,9 +275,7 @@ _CLASHES = (
 
 def build_settings(options: Mapping[str, Any]) -> Settings:
     """Settings from converted options. Every name is checked here, before any file is read."""
-    chosen = {
-        field.name: options[field.name] for field in fields(Settings) if field.name in options
-    }
+    chosen = given_for(Settings, options)
     # These are parsed together, since a name with no point of its own is at the first --at.
     points = _distinct(map(parse_point, chosen.get("at", ()))) or DEFAULT_POINTS
     chosen["at"] = points

@@ -111,12 +111,10 @@ class Lister:
 
     def failures(self, tables: Sequence[ResultTable]) -> list[Column]:
         """A mark on each result that failed a check, if any of these tables has one."""
-        failed = self.evaluation.checks.failed_rows
-        if not any(failed(table).any() for table in tables):
+        checks = self.evaluation.checks
+        if not any(checks.failed_rows(table).any() for table in tables):
             return []
-        return [
-            Column("", lambda result: FAIL if failed(result.table)[result.row] else "", None, "bad")
-        ]
+        return [Column("", lambda result: FAIL if checks.has_failed(result) else "", None, "bad")]
 
     def against_best(self) -> list[Column]:
         """Under --against-best, whether each model's AUC can be told from the best one's."""

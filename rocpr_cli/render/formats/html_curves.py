@@ -38,7 +38,7 @@ class Explorer:
         self._digits = digits
         titles = Titles.of(evaluation)
         shown, self.left_out = geometry.best_and_worst(evaluation, MOST_CURVES)
-        self._failed = {r for r in shown if evaluation.checks.failed_rows(r.table)[r.row]}
+        self._failed = set(filter(evaluation.checks.has_failed, shown))
         shown.sort(key=lambda result: result not in self._failed)
         self._places = {result.identity: index for index, result in enumerate(shown)}
         self._baselines = geometry.baselines(shown)
