@@ -19,7 +19,7 @@ from rocpr_cli.render.formats import json_report
 from rocpr_cli.render.formats.dispatch import render_report
 from rocpr_cli.request.config import merge_config
 from rocpr_cli.request.keywords import Options
-from rocpr_cli.request.names import AUC, parse_name
+from rocpr_cli.request.names import AUC
 from rocpr_cli.request.options import LIBRARY_KEYWORDS, OPTIONS, option_hint
 from rocpr_cli.request.plot_kinds import PLOT_KINDS
 from rocpr_cli.request.presentation import build_presentation
@@ -60,6 +60,9 @@ class Report:
         """Whether every file was scored and every gate held."""
         return self._evaluation.passed
 
+    def __bool__(self) -> bool:
+        return self.passed
+
     @property
     def checks(self) -> list[dict[str, Any]]:
         return json_report.checks(self._evaluation)
@@ -78,7 +81,7 @@ class Report:
             raise self._evaluation.errors[0]
         results = self._evaluation.results
         with suppress(UsageError):  # some names belong to one result of the many
-            parsed = parse_name(name, self._evaluation.settings.at[0])
+            parsed = self._settings.parser.name(name)
             if len(owners := results.places_of(parsed)) == 1:
                 return results[owners.item()][name]
         if len(results) != 1:
@@ -124,7 +127,7 @@ class Report:
             raise InputError("data", "it has changed since it was evaluated")
         return evaluation._replace(presentation=self._evaluation.presentation)
 
-    def figure(self, kind: str = "roc", digits: int = 3, *, ax: "Axes | None" = None) -> "Figure":
+    def figure(self, kind: str = "roc", *, digits: int = 3, ax: "Axes | None" = None) -> "Figure":
         """A matplotlib figure of any `--plot-kind`: a new one, or that of `ax`, drawn on.
 
         For the slope and O/E in the legend of `calibration` the data is read again, unless they
@@ -186,7 +189,7 @@ def evaluate(
     settings, presentation = build_settings(chosen), build_presentation(chosen)
     plan = plan_evaluation(
         settings,
-        EXPLORER_NAMES,
+        drawn=EXPLORER_NAMES,
         is_full_report=True,
         curves="best_and_worst",
         keeps_thresholds=curve,

@@ -6,10 +6,10 @@ import numpy as np
 
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import ResultTable
-from rocpr_cli.request.names import AUC, NEGATIVES, POSITIVES, ROWS
+from rocpr_cli.request.names import AUC, NEGATIVES, POSITIVES, ROWS, Name
 from rocpr_cli.stats.inference.heterogeneity import Heterogeneity, heterogeneity
 from rocpr_cli.stats.measures.spread import summaries
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import listing, plural
 
 _FEW_SLICES = 20
@@ -21,7 +21,7 @@ def add_summaries(
     overall: ResultTable, sliced: ResultTable | None, plan: EvaluationPlan
 ) -> Iterator[Diagnostic]:
     """`sliced` is None if --min-rows left no slice."""
-    by_left_out: dict[tuple[int, int], list[str]] = {}
+    by_left_out: dict[tuple[int, int], list[Name]] = {}
     for name in plan.summary_names:
         if not overall.has(name.estimate):
             continue
@@ -32,14 +32,20 @@ def add_summaries(
         if sliced is not None and (is_left_out := np.isnan(values)).any():
             has_one_class = np.isnan(sliced.values[AUC][is_left_out])
             counts = len(has_one_class), int(np.count_nonzero(has_one_class))
-            by_left_out.setdefault(counts, []).append(str(name))
+            by_left_out.setdefault(counts, []).append(name)
     for (left_out, one_class), names in by_left_out.items():
         assert sliced is not None
         why = "one class" if one_class == left_out else f"no value ({one_class:,} with one class)"
         slices = f"{left_out:,} of {plural(len(sliced), 'slice')}"
-        yield overall.attach(
-            warning("partial_summary", names=listing(names, 3), slices=slices, why=why)
+        # A mean may do without some slices, but the worst may be one of them.
+        extremes = [name for name in names if name.field in ("min", "max", "gap")]
+        gates = [gate for gate in plan.settings.require if gate.name in extremes]
+        if gates:
+            why += "; leave small ones out with --min-rows, or others with --where"
+        partial = diagnose(
+            "partial_summary", names=listing(map(str, names), 3), slices=slices, why=why
         )
+        yield overall.attach(partial.blocking(gates))
 
 
 def slices_differ(sliced: ResultTable) -> Heterogeneity | None:
@@ -51,12 +57,15 @@ def slices_differ(sliced: ResultTable) -> Heterogeneity | None:
         return heterogeneity(values[AUC], se, values[POSITIVES], values[NEGATIVES])
 
 
-def doubts(overall: ResultTable, sliced: ResultTable, is_first: bool) -> Iterator[Diagnostic]:
+def doubts(
+    overall: ResultTable, sliced: ResultTable, plan: EvaluationPlan, is_first: bool
+) -> Iterator[Diagnostic]:
     """`is_first` among the data set's results, which all have the same slices."""
     rows = int(overall.values[ROWS].item())
     if is_first and len(sliced) > max(_FEW_SLICES, rows / 2):
-        yield overall.attach(warning("near_unique_slices", slices=len(sliced), rows=rows))
-    yield from _pooled_differs(overall, sliced)
+        yield overall.attach(diagnose("near_unique_slices", slices=len(sliced), rows=rows))
+    if AUC in plan.shown and not overall.pools_models:
+        yield from _pooled_differs(overall, sliced)
 
 
 def _pooled_differs(overall: ResultTable, sliced: ResultTable) -> Iterator[Diagnostic]:
@@ -72,4 +81,4 @@ def _pooled_differs(overall: ResultTable, sliced: ResultTable) -> Iterator[Diagn
     within, pooled = float((shares * auc).sum()), overall.values[AUC].item()
     se = np.sqrt((shares**2 * (m + n + 1) / (12 * m * n)).sum())
     if abs(pooled - within) > max(3 * se, _NOTABLE_GAP):
-        yield overall.attach(warning("pooled_differs", pooled=pooled, within=within))
+        yield overall.attach(diagnose("pooled_differs", pooled=pooled, within=within))

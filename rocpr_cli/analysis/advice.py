@@ -1,17 +1,17 @@
 """Warnings for a value that is defined, but misleads or rests on little. Each is a mask of rows."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from rocpr_cli.analysis.estimates import OperatingPoint
+from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import Result, ResultTable
-from rocpr_cli.request.names import PREVALENCE, Name
+from rocpr_cli.request.names import AUC, PREVALENCE, Name
 from rocpr_cli.request.points import OPTIMA, RATE_BOUNDS, Point
-from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.segments import Array, Segments
 from rocpr_cli.stats.inference.intervals import Sizes
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import plural
 
 RARE = 0.02
@@ -42,40 +42,49 @@ def rows_by_pattern(flags: Array) -> Iterator[tuple[Array, Array]]:
             yield flags[:, rows[0]], rows
 
 
-def cautions(table: ResultTable, sizes: Sizes | None, settings: Settings) -> Iterator[Diagnostic]:
+def cautions(table: ResultTable, sizes: Sizes | None, plan: EvaluationPlan) -> Iterator[Diagnostic]:
     """`sizes` are the classes' effective sizes, if there are intervals or tests."""
     assert table.totals is not None
     is_measured = table.totals.has_both_classes
+    shown_points = {name.operating_point for name in plan.shown}
     if not table.is_slices and is_measured.all():
-        yield from map(table.attach, _about_the_model(Result(table, 0)))
+        yield from map(table.attach, _about_the_model(Result(table, 0), plan.shown))
     for point, operating in table.points.items():
-        if point.kind in RATE_BOUNDS:
+        if point.kind in RATE_BOUNDS and point in shown_points:
             yield from _thin_bounds(table, point, operating.tuned or operating)
     if sizes is None:
         return
     pos, neg = sizes
     for kind, size, is_least in (("positive", pos, pos <= neg), ("negative", neg, pos > neg)):
         for count, rows in rows_by_value(np.round(size), is_measured & is_least & (size < FEW)):
-            if settings.cluster:
-                doubt = warning("few_clusters", kind=kind, clusters=plural(count, "equal cluster"))
+            if plan.settings.cluster:
+                doubt = diagnose("few_clusters", kind=kind, clusters=plural(count, "equal cluster"))
             else:
                 weighted = " in effect, given the weights" if table.totals.weighted else ""
-                doubt = warning("few_rows", rows=plural(count, kind) + weighted)
+                doubt = diagnose("few_rows", rows=plural(count, kind) + weighted)
             yield table.attach(doubt, rows)
 
 
-def _about_the_model(result: Result) -> Iterator[Diagnostic]:
-    if (prevalence := result.number(PREVALENCE)) < RARE:
-        yield warning("rare_positives", percent=100 * prevalence)
+def _about_the_model(result: Result, shown: Collection[Name]) -> Iterator[Diagnostic]:
+    if (prevalence := result.number(PREVALENCE)) < RARE and AUC in shown:
+        yield diagnose("rare_positives", percent=100 * prevalence)
     for point, operating in result.table.points.items():
         ties = (operating.tuned or operating).chosen.ties.item()
+        # What a point maximises is the same at every tied threshold.
+        aim = (
+            "j"
+            if point.kind == "youden" and not operating.tuned
+            else point.kind.removeprefix("max_")
+        )
+        if not any(name.point == point and name.measure != aim for name in shown):
+            continue
         if ties > 1 and (point.kind in OPTIMA or point.kind == "cost"):
-            yield warning("tied_optimum", ties=int(ties), point=point)
+            yield diagnose("tied_optimum", ties=int(ties), point=point)
         if point.kind == "npv" and not operating.tuned and 1 - prevalence >= point.numbers[0]:
-            yield warning("idle_bound", point=point, share=1 - prevalence)
+            yield diagnose("idle_bound", point=point, share=1 - prevalence)
     if losses := [n for n in ("logloss", "ne") if np.isinf(result.table.values.get(Name(n), 0))]:
         names = f"{' and '.join(losses)} {'is' if len(losses) == 1 else 'are'}"
-        yield warning("infinite_logloss", names=names)
+        yield diagnose("infinite_logloss", names=names)
 
 
 def _thin_bounds(table: ResultTable, point: Point, chooser: OperatingPoint) -> Iterator[Diagnostic]:
@@ -95,5 +104,5 @@ def _thin_bounds(table: ResultTable, point: Point, chooser: OperatingPoint) -> I
         support, what = totals.neg.effective_rows * min(bound, 1 - bound), "false positive"
     is_thin = table.totals.has_both_classes & chosen.exists & (support < HANDFUL)
     for count, rows in rows_by_value(np.floor(support + 1e-9), is_thin):
-        doubt = warning("thin_bound", point=point, rows=plural(count, what), remedy=remedy)
+        doubt = diagnose("thin_bound", point=point, rows=plural(count, what), remedy=remedy)
         yield table.attach(doubt, rows)

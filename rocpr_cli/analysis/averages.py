@@ -25,7 +25,7 @@ from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.inference.intervals import normal_difference
 from rocpr_cli.stats.inference.variances import pooled_variance
 from rocpr_cli.stats.inference.wilson import normal_quantile
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import listing
 
 _NO_VARIANCE = 1e-24  # except under auto, a separated sample keeps its classes' bounds
@@ -69,6 +69,7 @@ class Averages:
             label=listing(dict.fromkeys(one.provenance.label for one in self.classes)),
             negative=None,
             is_average=True,
+            tuned_score=listing(str(one.provenance.tuned_score) for one in self.classes),
             is_own_baseline=all(one.provenance.is_own_baseline for one in self.classes),
         )
         levels = [(self.overall, np.zeros(1, np.intp))]
@@ -84,6 +85,7 @@ class Averages:
                 tables[kind].append(
                     ResultTable(identity, provenance._replace(positive=kind), groups, values)
                 )
+                tables[kind][0].all_slices = first.all_slices
                 if kind == kinds[0]:
                     warnings += averager.warnings(tables[kind][-1], order, class_names)
         return tables, warnings
@@ -174,14 +176,14 @@ class _Averager:
         is_empty = np.isnan([one[AUC][order] for one in self.classes])
         found = [
             macro.attach(
-                warning("undefined_average", classes=listing(compress(classes, flags))), rows
+                diagnose("undefined_average", classes=listing(compress(classes, flags))), rows
             )
             for flags, rows in rows_by_pattern(is_empty)
         ]
         exact = {name.estimate for name in self._sharp if self._can_vary.all()}
         wide = [str(n) for n in self._last.intervals | self._last.tests if n not in exact]
         if wide and not found and not macro.is_slices:
-            found.append(macro.attach(warning("wide_average", names=listing(wide, 3))))
+            found.append(macro.attach(diagnose("wide_average", names=listing(wide, 3))))
         return found
 
 

@@ -1,6 +1,6 @@
 """What every data set of a run shares."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,17 +13,17 @@ from rocpr_cli.analysis.study import study
 from rocpr_cli.analysis.tuning import Tuning, tune, tuning_plan
 from rocpr_cli.engines.curve_log import CurveLog
 from rocpr_cli.engines.fan_out import Evaluate, Work, engine_for
-from rocpr_cli.engines.loading import load_joined_files, load_other_rows
+from rocpr_cli.engines.loading import Needs, load_joined_files, load_other_rows
 from rocpr_cli.engines.local import Engine
-from rocpr_cli.inputs.files.paths import expand
+from rocpr_cli.inputs.files.paths import expand, file_identity
 from rocpr_cli.inputs.join.joined_file import JoinedFile
-from rocpr_cli.inputs.opening import InputSpec, extra_file, file_identity
+from rocpr_cli.inputs.opening import InputSpec, extra_file
 from rocpr_cli.inputs.rows.findings import Heeded
 from rocpr_cli.request.names import INTERVAL_FIELDS
-from rocpr_cli.request.settings import check_pairing
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.request.settings import Settings, check_pairing
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose, raise_stops
 
-_SAID_OF_THE_INPUT = ("rare_positives", "tied_optimum", "pooled_differs", "no_whole_model")
+_SAID_OF_THE_INPUT = ("rare_positives", "tied_optimum", "pooled_differs", "below_chance")
 
 
 class RunContext(NamedTuple):
@@ -32,8 +32,6 @@ class RunContext(NamedTuple):
     plan: EvaluationPlan
     joined_files: dict[str, JoinedFile]
     log: CurveLog | None  # of full threshold tables
-    baseline_files: set[object]  # their identities, to tell whether an input is one of them
-    tuning_files: set[object]
     tunings: tuple[Tuning, ...] = ()
     reference: Reference | None = None  # an unpaired baseline
     warnings: tuple[Diagnostic, ...] = ()
@@ -51,8 +49,19 @@ class RunContext(NamedTuple):
         )
 
 
-def _identities(path: str | None) -> set[object]:
-    return set() if path is None else set(map(file_identity, expand([path])))
+def same_files(specs: Sequence[InputSpec], settings: Settings) -> Iterator[Diagnostic]:
+    """One file of a batch may be the baseline or the tuning file, but the only input may not."""
+    # One file may hold both models, in two columns.
+    is_whole_file = not (settings.baseline_score or settings.against_best) and len(specs) == 1
+    for flag, path, effect in (
+        ("--baseline", is_whole_file and settings.baseline, "nothing can differ"),
+        ("--tune-on", settings.tune_on, "its thresholds flatter these rows"),
+    ):
+        identities = set(map(file_identity, expand([path]))) if path else set()
+        for spec in specs if identities else ():
+            if not identities.isdisjoint(map(file_identity, spec.paths)):
+                same = diagnose("same_file", flag=flag, effect=effect).at(spec.name)
+                yield same.as_advice() if len(specs) > 1 else same
 
 
 def open_context(
@@ -73,8 +82,6 @@ def open_context(
         plan,
         load_joined_files(engine, baseline if settings.is_paired else None, is_reused),
         CurveLog() if plan.keeps_thresholds else None,
-        _identities(None if settings.against_best else settings.baseline),
-        _identities(settings.tune_on),
     )
     if settings.tune_on is not None:
         context = _with_tunings(context, extra_file(settings.tune_on), engine)
@@ -91,10 +98,13 @@ def _with_tunings(context: RunContext, spec: InputSpec, engine: Engine) -> RunCo
     plan = tuning_plan(context.plan)
     engine = engine.with_settings(plan.settings)
     engine = engine_for(spec, plan.retention, engine)
-    dataset = load_other_rows(spec, engine, context.joined_files, plan.retention)
+    # Without the slices, nothing tells apart the rows that they let repeat.
+    needs = Needs(plan.retention, may_repeat=plan.settings.by != context.plan.settings.by)
+    dataset = load_other_rows(spec, engine, context.joined_files, needs)
     with np.errstate(all="ignore"):
         tunings = tune(dataset, plan)
     doubts = (*dataset.warnings, *(doubt for tuning in tunings for doubt in tuning.warnings))
+    raise_stops(doubts, dataset.title)
     warnings = _said_of("the tuning file", doubts)
     return context._replace(tunings=tuple(tunings), warnings=warnings, heeded=dataset.heeded)
 
@@ -109,16 +119,17 @@ def _evaluate_baseline(context: RunContext, spec: InputSpec, engine: Engine) -> 
     names = [n for n in wanted if n.estimate in ours.compared and n.field in ("", *INTERVAL_FIELDS)]
     plan = plan_evaluation(settings, names, curves="none" if ours.curves == "none" else "overall")
     engine = engine_for(spec, plan.retention, engine.with_settings(settings))
-    dataset = load_other_rows(spec, engine, context.joined_files, plan.retention)
+    dataset = load_other_rows(spec, engine, context.joined_files, Needs(plan.retention))
     found = study(dataset, plan, engine, context.tunings, None, None)
     doubts = (one for one in found.warnings if one.code not in _SAID_OF_THE_INPUT)
     reference = Reference.of(spec.name, found.tables, ours)
     warnings = _said_of("the baseline", doubts)
     if settings.tune_on and any(name.is_at_chosen_point for name in ours.compared):
-        warnings += (warning("shared_tuning.baseline", file=settings.tune_on),)
+        gates = (g for g in ours.settings.comparing_gates if g.name.is_at_chosen_point)
+        warnings += (diagnose("shared_tuning.baseline", file=settings.tune_on).blocking(gates),)
     return reference._replace(warnings=warnings)
 
 
 def _said_of(file: str, doubts: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
-    said = (Diagnostic(one.code, f"in {file}, {one.message}") for one in doubts)
+    said = (Diagnostic(one.code, f"in {file}, {one.message}", one.consequence) for one in doubts)
     return tuple(dict.fromkeys(said))

@@ -34,7 +34,9 @@ def _rows_to_draw(
     table: ResultTable, plan: EvaluationPlan, reference: Reference | None
 ) -> list[int]:
     """The lowest and highest slices, those that may fail a gate, and a baseline slice."""
-    if table.is_slices and plan.curves == "overall":
+    if table.pools_models or (
+        table.is_slices and plan.curves == "overall" and not table.provenance.is_stacked
+    ):
         return []
     auc = table.values[AUC]
     ranked = auc.argsort(kind="stable")[: np.count_nonzero(~np.isnan(auc))].tolist()

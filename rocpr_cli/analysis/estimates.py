@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rocpr_cli.analysis.models import Model
+from rocpr_cli.inputs.cells.convert import rounded_to
 from rocpr_cli.request.measures import MEASURES
 from rocpr_cli.request.names import Name
 from rocpr_cli.request.points import Point
@@ -37,6 +38,7 @@ class OperatingPoint(NamedTuple):
     is_fixed: bool = False  # it was not chosen on these rows
     tuned: "OperatingPoint | None" = None  # the same threshold on the rows that chose it
     odds: Number = np.nan  # of the threshold as a probability, if a measure takes them
+    typed: float | None = None  # the threshold, of which the key may be a 32-bit float
 
     def value(self, measure: str) -> Number:
         return self.values([measure])[0]
@@ -44,6 +46,8 @@ class OperatingPoint(NamedTuple):
     def values(self, measures: Sequence[str]) -> list[Number]:
         chosen = self.chosen
         threshold = to_keys(chosen.key, self.is_lower)
+        if self.typed is not None:
+            threshold = np.where(np.isnan(threshold), np.nan, self.typed)[()]
         flagged = chosen.pos.mass, chosen.neg.mass
         values = all_at_point(measures, *flagged, self.totals, threshold, self.odds)
         return [
@@ -78,9 +82,7 @@ def estimate(
     by_point: dict[Point | None, list[Name]] = defaultdict(list)
     for name in names:
         by_point[name.operating_point].append(name)
-    rules = {
-        point: _rule(point, model.is_lower, settings, tuned) for point in filter(None, by_point)
-    }
+    rules = {point: _rule(point, model, settings, tuned) for point in filter(None, by_point)}
     of_curve = by_point.pop(None, [])
     curves = {n: over_curve(n, settings.logits) for n in of_curve if not n.about.is_calibration}
     reducers: list[Reducer[Any, Any]] = [*rules.values(), *curves.values(), *extras]
@@ -100,8 +102,13 @@ def estimate(
             chosen = blank(chosen, lacks_a_class)
         source = tuned[point] if tuned is not None and point.is_chosen else None
         is_fixed = isinstance(rule, Fixed)
-        odds = Probabilities(settings.logits).odds(chosen.key) if ranges else np.nan
-        points[point] = OperatingPoint(chosen, model.totals, model.is_lower, is_fixed, source, odds)
+        operating = OperatingPoint(chosen, model.totals, model.is_lower, is_fixed, source)
+        if point.kind == "number":
+            operating = operating._replace(typed=point.threshold)
+        if ranges:
+            key = to_keys(operating.value("threshold"), model.is_lower)
+            operating = operating._replace(odds=Probabilities(settings.logits).odds(key))
+        points[point] = operating
 
     values = {
         name: found[reducer]
@@ -125,10 +132,14 @@ def estimate(
     return Estimates(model, values, points, rules, others, fits, ranges)
 
 
-def _rule(point: Point, is_lower: bool, settings: Settings, tuned: Points | None) -> Rule:
+def _rule(point: Point, model: Model, settings: Settings, tuned: Points | None) -> Rule:
     if tuned is not None and point.is_chosen:
         return Fixed(tuned[point].chosen.key)
-    return rule_for(point, is_lower, normal_quantile(settings.confidence))
+    if point.kind == "number":
+        # The 32-bit float that prints as 0.41 is a little less, and 0.41 must flag it.
+        spellings = point.threshold, rounded_to(model.float_type, point.threshold)
+        return Fixed(max(to_keys(one, model.is_lower) for one in spellings))
+    return rule_for(point, normal_quantile(settings.confidence))
 
 
 def _clustered_floor(

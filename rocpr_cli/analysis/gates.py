@@ -1,9 +1,9 @@
 """Checks, and the adjustment for many comparisons that they rely on."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import chain, zip_longest
-from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -13,33 +13,37 @@ from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import Result, Results, ResultTable
 from rocpr_cli.inputs.cells.classes import class_key
 from rocpr_cli.inputs.rows.slices import SliceNames
-from rocpr_cli.request.gates import OVERALL, SLICES, RegressionGate, Requirement
-from rocpr_cli.request.names import WHOLE_MODEL, Name
+from rocpr_cli.request.gates import OVERALL, SLICES, Gate, RegressionGate, Requirement
+from rocpr_cli.request.names import Name
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import take
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.inference.intervals import holm
 from rocpr_cli.stats.thresholds.choice import ROUNDING
-from rocpr_cli.support.diagnostics import Diagnostic, warning
-from rocpr_cli.support.prose import listing, plural, quote
+from rocpr_cli.support.diagnostics import Diagnostic
 
-_WHOLE_MODEL_OF = {"accuracy": "top1", "logloss": "cross_entropy"}
 BETTER, WORSE, UNCLEAR, UNDEFINED = "better", "worse", "no clear difference", "undefined"
-NO_RESULT = "no such result"  # so the gate fails, and is reported on the run's first
+UNTESTED = "no worse"  # and there is no p
 UNRESOLVED = "too few resamples"  # worse in every resample, yet p cannot get low enough
+BLOCKED = "blocked"
+NO_RESULT = "no such result"  # so the gate fails, and is reported on the run's first
+
+CheckedRows = list[tuple[ResultTable, Array]]
 
 
 class Check(NamedTuple):
-    """One gate on one result. For `--no-regression`, `value` is the delta and `bound` limits p."""
+    """One gate on one result. Of `--no-regression`, `value` is the delta; `bound` limits `p`."""
 
     gate: str
-    passed: bool
-    value: float
     bound: float
-    result: Result
     name: Name
     requirement: Requirement | None
-    verdict: str  # of a comparison, or NO_RESULT
+    reason: str  # why it is blocked, if it is
+    result: Result
+    passed: bool
+    value: float
+    p: float
+    verdict: str  # of a comparison, or BLOCKED or NO_RESULT
 
 
 class CheckColumn(NamedTuple):
@@ -49,23 +53,17 @@ class CheckColumn(NamedTuple):
     bound: float
     name: Name
     requirement: Requirement | None
+    reason: str
     table: ResultTable
     rows: Array
     passed: Array
     values: Array
+    p_values: Array
     verdicts: Array
 
     def check(self, index: int) -> Check:
-        return Check(
-            self.gate,
-            self.passed.item(index),
-            self.values.item(index),
-            self.bound,
-            Result(self.table, self.rows.item(index)),
-            self.name,
-            self.requirement,
-            self.verdicts.item(index),
-        )
+        result = Result(self.table, self.rows.item(index))
+        return Check(*self[:5], result, *(column.item(index) for column in self[7:]))
 
 
 class Checks:
@@ -74,6 +72,8 @@ class Checks:
     def __init__(self, columns: Sequence[CheckColumn]) -> None:
         self.columns = columns
         self.failures = sum(int(np.count_nonzero(~column.passed)) for column in columns)
+
+        self.reasons = dict.fromkeys(column.reason for column in columns if column.reason)
 
     def __len__(self) -> int:
         return sum(len(column.passed) for column in self.columns)
@@ -106,27 +106,44 @@ def significance(settings: Settings) -> float:
     return round(1 - settings.confidence, 15)
 
 
-def _comparisons(results: Results) -> Results:
-    """A model set against itself is no test, and must not weaken the others."""
-    return Results([table for table in results.tables if not table.provenance.is_own_baseline])
+def _adjusted(
+    families: Iterable[CheckedRows], name: Name, results: Results, settings: Settings
+) -> Iterator[tuple[ResultTable, Array]]:
+    """Each table's p-values, after Holm's adjustment among the rows of its family."""
+    # The best was chosen on these rows, so every pair of models might have been tested.
+    pairs = max(len(models_of(results, settings)) / 2, 1) if settings.against_best else 1
+    for family in families:
+        # A model set against itself is no test, and must not weaken the others.
+        if tested := [(t, rows) for t, rows in family if not t.provenance.is_own_baseline]:
+            raw = [table.values[name.with_field("p")][rows] for table, rows in tested]
+            adjusted = np.split(holm(np.concatenate(raw), pairs), np.cumsum(list(map(len, raw))))
+            for (table, rows), own in zip(tested, adjusted, strict=False):
+                p_values = table.values[name.with_field("p")].copy()
+                p_values[rows] = own
+                yield table, p_values
 
 
 def adjust_p_values(results: Results, plan: EvaluationPlan) -> None:
-    # The best was chosen on these rows, so every pair of models might have been tested.
-    family = len(models_of(results, plan.settings)) / 2 if plan.settings.against_best else 1
+    """Fills `p_holm`. The overall results are one family, and the slices another."""
     for name in (*plan.names, *plan.whole_model_names):
-        if name.field == "p_holm" and (tested := _comparisons(results).having(name)):
-            tested.set_numbers(name, holm(tested.numbers(name.with_field("p")), max(family, 1)))
+        if name.field == "p_holm":
+            families = (checked_rows(results, name, scope) for scope in (OVERALL, SLICES))
+            for table, p_values in _adjusted(families, name, results, plan.settings):
+                table.values[name] = p_values
 
 
-def verdicts(values: Mapping[Name, Number], name: Name, plan: EvaluationPlan) -> Array:
+def verdicts(
+    values: Mapping[Name, Number], name: Name, plan: EvaluationPlan, p_holm: Array | None = None
+) -> Array:
     """In words, for a table's columns or for one result's values."""
     fields = map(name.with_field, ("delta", "p", "p_holm"))
-    delta, p, p_holm = np.broadcast_arrays(*(values.get(field, np.nan) for field in fields))
+    delta, p, reported = np.broadcast_arrays(*(values.get(field, np.nan) for field in fields))
+    p_holm = reported if p_holm is None else p_holm
     better, settings = name.about.better, plan.settings
     is_clear = (p_holm < significance(settings)) & (delta != 0)
     is_at_floor = (p <= 2 / (settings.resamples + 1)) & (plan.test_of(name) == "bootstrap")
     rules = {
+        UNTESTED: np.isnan(p_holm) & (np.sign(delta) * better >= 0) & bool(better),
         UNDEFINED: np.isnan(delta) | np.isnan(p_holm),
         BETTER: is_clear & (np.sign(delta) == better),
         WORSE: is_clear & (np.sign(delta) == -better),
@@ -150,121 +167,92 @@ def _in_scope(table: ResultTable, scope: str) -> Array:
     return mask
 
 
-def _checked(results: Results, name: Name, scope: str) -> list[tuple[ResultTable, Array]]:
-    masks = ((table, table.belongs(name) & _in_scope(table, scope)) for table in results.tables)
+def checked_rows(results: Results, name: Name, scope: str) -> CheckedRows:
+    tables = (table for table in results.tables if name.is_summary or not table.pools_models)
+    masks = ((table, table.belongs(name) & _in_scope(table, scope)) for table in tables)
     return [(table, mask.nonzero()[0]) for table, mask in masks if mask.any()]
 
 
-def _gates(settings: Settings) -> tuple[Requirement | RegressionGate, ...]:
-    return *settings.require, *settings.no_regression
-
-
-def _name_checked(gate: Requirement | RegressionGate) -> Name:
-    return gate.name if isinstance(gate, Requirement) else gate.name.with_field("delta")
-
-
-def run_checks(results: Results, plan: EvaluationPlan) -> Checks:
-    settings = plan.settings
+def run_checks(results: Results, plan: EvaluationPlan, diagnostics: Sequence[Diagnostic]) -> Checks:
+    """Every gate, failed wherever one of the diagnostics blocks it."""
     columns: list[CheckColumn] = []
-    for gate in _gates(settings) if results else ():
-        if isinstance(gate, Requirement):
-            column = partial(CheckColumn, str(gate), gate.bound, gate.name, gate)
-        else:
-            column = partial(
-                CheckColumn, f"no regression in {gate}", significance(settings), gate.name, None
-            )
-        checked = _checked(results, _name_checked(gate), gate.scope)
-        for table, rows in checked:
-            columns.append(column(table, rows, *take(_judged(table, gate, plan), rows)))
-        if not checked:
-            nothing = np.array([0]), np.array([False]), np.array([np.nan]), np.array([NO_RESULT])
-            columns.append(column(results.tables[0], *nothing))
+    for gate in plan.settings.gates if results else ():
+        blocks = [one for one in diagnostics if gate in one.gates]
+        columns += _check_gate(gate, results, plan, blocks)
     return Checks(columns)
 
 
+def _check_gate(
+    gate: Gate, results: Results, plan: EvaluationPlan, blocks: Sequence[Diagnostic]
+) -> Iterator[CheckColumn]:
+    """A block is one failed check of the model that it is about, in place of its overall one."""
+    if isinstance(gate, Requirement):
+        column = partial(CheckColumn, str(gate), gate.bound, gate.name, gate)
+    else:
+        level = significance(plan.settings)
+        column = partial(CheckColumn, f"no regression in {gate}", level, gate.name, None)
+
+    def failure(table: ResultTable, verdict: str, reason: str) -> CheckColumn:
+        value = table.numbers(gate.checked)[0] if verdict == BLOCKED else np.nan
+        return column(reason, table, *(np.array([x]) for x in (0, False, value, np.nan, verdict)))
+
+    checked = checked_rows(results, gate.checked, gate.scope)
+    if not checked:
+        yield failure(results.tables[0], NO_RESULT, blocks[-1].message if blocks else "")
+        return
+    p_values = _gate_p_values(gate, checked, results, plan.settings)
+    reasons = {one.about[0] if one.about else None: one.message for one in reversed(blocks)}
+    in_scope = dict(checked)
+    models = {table.identity for table in in_scope}
+    for table in results.tables:
+        reason = reasons.get(table.identity) or reasons.get(None)
+        is_subject = table.identity in models or (
+            gate.name.is_of_whole_model and table.identity in reasons
+        )
+        if reason and is_subject and not table.is_slices:
+            yield failure(table, BLOCKED, reason)
+        elif table in in_scope:
+            judged = _judged(table, gate, plan, p_values.get(table))
+            yield column("", table, in_scope[table], *take(judged, in_scope[table]))
+
+
+def _gate_p_values(
+    gate: Gate, checked: CheckedRows, results: Results, settings: Settings
+) -> dict[ResultTable, Array]:
+    """Over only what the gate checks. Slices and each kind of average are families apart, so that
+    asking for them cannot hide a regression."""
+    if isinstance(gate, Requirement) and gate.name.field != "p_holm":
+        return {}
+    families: dict[object, CheckedRows] = defaultdict(list)
+    for table, rows in checked:
+        average = table.identity.class_name if table.is_average else None
+        families[table.is_slices, average].append((table, rows))
+    return dict(_adjusted(families.values(), gate.name, results, settings))
+
+
 def _judged(
-    table: ResultTable, gate: Requirement | RegressionGate, plan: EvaluationPlan
-) -> tuple[Array, Array, Array]:
-    """Whether each row passes, its value, and any verdict."""
+    table: ResultTable, gate: Gate, plan: EvaluationPlan, p_values: Array | None = None
+) -> tuple[Array, Array, Array, Array]:
+    """Whether each row passes, its value, and any p and verdict."""
+    values = table.values[gate.checked]
     if isinstance(gate, RegressionGate):
-        found = verdicts(table.values, gate.name, plan)
-        passed = ~np.isin(found, (WORSE, UNDEFINED, UNRESOLVED))
-        return passed, table.values[gate.name.with_field("delta")], found
-    values = table.values[gate.name]
+        p_values = table.values[gate.name.with_field("p")] if p_values is None else p_values
+        words = verdicts(table.values, gate.name, plan, p_values)
+        return ~np.isin(words, (WORSE, UNDEFINED, UNRESOLVED)), values, p_values, words
+    values = values if p_values is None else p_values
     if plan.settings.reweighted or gate.name.is_summary:  # as when a point meets its bound
         values = np.where(np.isclose(values, gate.bound, ROUNDING, 0), gate.bound, values)
-    return gate.holds(values), values, np.full(len(values), "")
+    return gate.holds(values), values, np.full(len(values), np.nan), np.full(len(values), "")
 
 
 def likely_failures(table: ResultTable, plan: EvaluationPlan) -> list[int]:
     """The rows that fail a gate if no p-value is adjusted: each gate's worst, in turn."""
     by_gate = []
-    for gate in _gates(plan.settings):
-        for _, rows in _checked(Results([table]), _name_checked(gate), gate.scope):
-            passed, values, _ = take(_judged(table, gate, plan), rows)
-            if isinstance(gate, Requirement):
-                order = np.argsort(-abs(values - gate.bound), kind="stable")
-            else:
-                order = table.values[gate.name.with_field("p")][rows].argsort(kind="stable")
+    for gate in plan.settings.gates:
+        for _, rows in checked_rows(Results([table]), gate.checked, gate.scope):
+            passed, values, p_values, _ = take(_judged(table, gate, plan), rows)
+            badness = -abs(values - gate.bound) if isinstance(gate, Requirement) else p_values
+            order = badness.argsort(kind="stable")
             by_gate.append(rows[order][~passed[order]].tolist())
     in_turn = chain.from_iterable(zip_longest(*by_gate))
     return list(dict.fromkeys(row for row in in_turn if row is not None))
-
-
-def doubts(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
-    """Tests and gates that cannot do what they seem to."""
-    settings, comparisons = plan.settings, len(_comparisons(results))
-    # A bootstrap p has a floor, which Holm's adjustment can lift above the level of the test.
-    needed = int(2 * comparisons / significance(settings)) + 1
-    for name, quantity in plan.quantities.items():
-        if quantity.test == "bootstrap" and settings.resamples < needed:
-            yield warning(
-                "too_few_resamples",
-                resamples=settings.resamples,
-                comparisons=plural(comparisons, "comparison"),
-                name=name,
-                needed=needed,
-            )
-    for gate in settings.require:
-        low, high = gate.name.about.limits
-        if gate.name.field in ("", "low", "high") and not low <= gate.bound <= high:
-            measure = gate.name.measure
-            yield warning("bound_out_of_range", gate=gate, measure=measure, low=low, high=high)
-    asked = (*(gate.name for gate in settings.require), *(() if plan.columns else plan.names))
-    has_averages = any(table.totals is None for table in results.tables)
-    if has_averages and any(name.measure == "threshold" for name in asked):
-        yield warning("undefined_average.threshold")
-    if settings.against_best and settings.tune_on:
-        scores = [model.identity.score for model in models_of(results, settings)]
-        if len(set(scores)) < len(scores):
-            yield warning("shared_tuning.models", file=settings.tune_on)
-    yield from _unmatched_scopes(results, settings)
-    yield from _misleading_names(results, plan)
-
-
-def _unmatched_scopes(results: Results, settings: Settings) -> Iterator[Diagnostic]:
-    for gate in _gates(settings) if results else ():
-        if not gate.scope or _checked(results, _name_checked(gate), gate.scope):
-            continue
-        groups = next((table.groups for table in results.tables if table.is_slices), ())
-        advice = ""
-        if gate.name.is_summary:
-            advice = "; a summary of the slices needs no scope"
-        elif groups and "=" in gate.scope:
-            advice = f"; a slice is named in full, as in {quote(groups[0])}"
-        yield warning("unmatched_scope", gate=gate, name=gate.name, advice=advice)
-
-
-def _misleading_names(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
-    measures = {name.measure for name in plan.asked}
-    for measure, whole in _WHOLE_MODEL_OF.items():
-        if measure in measures and results.whole_models:
-            yield warning("one_against_rest", measure=measure, whole=whole)
-    asked = [str(name) for name in WHOLE_MODEL if name in plan.asked]
-    if asked and plan.settings.interval == "bootstrap":
-        reason = "their intervals and tests are always analytic"
-        yield warning("unused_option", option=f"for {listing(asked)}, the bootstrap", reason=reason)
-    if plan.settings.logits:
-        for point in dict.fromkeys((*plan.settings.at, *(name.point for name in plan.names))):
-            if point and point.kind == "number" and 0 < (share := point.numbers[0]) < 1:
-                yield warning("logit_threshold", point=point, log_odds=log(share / (1 - share)))

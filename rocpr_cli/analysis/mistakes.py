@@ -7,13 +7,16 @@ import numpy as np
 from rocpr_cli.analysis.result import Mistakes, ResultTable
 from rocpr_cli.engines.dataset import SortedDataset
 from rocpr_cli.inputs.tables.fetch import fetch_rows
+from rocpr_cli.request.points import Point
 
 
-def add_mistakes(tables: Sequence[ResultTable], dataset: SortedDataset, threads: int) -> None:
+def add_mistakes(
+    tables: Sequence[ResultTable], dataset: SortedDataset, point: Point, threads: int
+) -> None:
     """The threshold is known only now, so the rows that could be wrong were noted in the scan."""
     by_task = [table for table in tables if not table.is_slices and not table.is_average]
     found = [
-        extremes.mistakes(table.points[table.provenance.default_point].chosen.key.item())
+        extremes.mistakes(table.points[point].chosen.key.item())
         for table, extremes in zip(by_task, dataset.collected.extremes, strict=True)
     ]
     places = np.unique(np.concatenate([own for kinds in found for own in kinds]))

@@ -27,6 +27,7 @@ class Model(NamedTuple):
     is_lower: bool
     is_baseline: bool
     rows: RowSet | None  # if they were retained
+    float_type: type = float  # in which the file holds the scores
 
     @property
     def is_clustered(self) -> bool:
@@ -58,6 +59,8 @@ class TaskRows:
         members = dataset.read_plan.class_sets[which] if isinstance(which, ClassSet) else [which]
         self.copies = len(members)  # of each of the file's rows
         self.task = dataset.read_plan.tasks[members[0]]
+        self.scores = self.task.score, self.task.baseline or self.task.score
+        self.float_types = collected.scan_stats.float_types
         self.dropped = sum(
             (collected.dropped[one] for one in members[1:]), collected.dropped[members[0]]
         )
@@ -98,7 +101,8 @@ class TaskRows:
         for store, is_baseline in zip(stores, (False, True), strict=False):
             totals = Totals(*store.sums, is_weighted, is_rescaled, self.scale)
             is_lower = self.task.is_baseline_lower if is_baseline else self.task.is_lower
-            models.append(Model(store, totals, is_lower, is_baseline, rows))
+            float_type = self.float_types.get(self.scores[is_baseline], float)
+            models.append(Model(store, totals, is_lower, is_baseline, rows, float_type))
         return models
 
 

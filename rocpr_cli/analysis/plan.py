@@ -24,7 +24,7 @@ from rocpr_cli.request.points import MAX_F1, RATE_BOUNDS, YOUDEN
 from rocpr_cli.request.settings import Settings
 
 AT_EACH_POINT = ("threshold", "f1", "precision", "recall", "specificity", "j")
-EXPLORER_NAMES = Name("threshold", "", YOUDEN), Name("threshold", "", MAX_F1)
+EXPLORER_NAMES: tuple[Name, ...] = Name("threshold", "", YOUDEN), Name("threshold", "", MAX_F1)
 
 SLICE_FIGURE_NAMES = tuple(name.with_field(f) for name in (AUC, AP) for f in INTERVAL_FIELDS)
 
@@ -57,7 +57,8 @@ class EvaluationPlan(NamedTuple):
     summary_names: tuple[Name, ...]
     compared: tuple[Name, ...]  # the estimates that are set against a baseline
     asked: frozenset[Name]  # the estimates that the user named, with any field or none
-    only_shown: frozenset[Name]  # a table or legend says for itself that these are undefined
+    requested: tuple[Name, ...]  # the same as they were typed, with their fields
+    shown: frozenset[Name]  # the estimates that are printed or gated; advice is only about these
     needs_both_classes: bool
     quantities: dict[Name, Quantity]  # by estimate
     retention: RowRetention | None
@@ -84,6 +85,7 @@ def plan_evaluation(
     settings: Settings,
     names: Sequence[Name] = (),
     *,
+    drawn: Sequence[Name] = (),
     is_full_report: bool = False,
     curves: CurveChoice = "none",
     keeps_thresholds: bool = False,
@@ -92,21 +94,28 @@ def plan_evaluation(
     legend: Sequence[Name] = (),
 ) -> EvaluationPlan:
     columns, whole_model_columns = _apart(report_columns(settings) if is_full_report else ())
-    drawn = [] if curves == "none" else [AP, *(Name("threshold", "", at) for at in settings.at)]
-    fields = ("",) if settings.interval == "none" else ("low", "high")
-    shown = [name.with_field(field) for name in legend for field in fields]
-    if is_full_report:
-        shown += [Name("fpr", "", point) for point in settings.at]
-    if drawn and (settings.is_paired or settings.unpaired):
-        shown += AUC.with_field("baseline"), AP.with_field("baseline")
-    drawn += shown
-    if keeps_mistakes:
-        drawn.append(Name("threshold", "", settings.at[0]))
     gated = [gate.name for gate in settings.require]
     gated += [gate.name.with_field("p_holm") for gate in settings.no_regression]
+    requested = (*names, *gated, *(settings.measure if is_full_report else ()))
+    shown = (*columns, *whole_model_columns, *names, *gated)
+
+    # Figures and checks need some values that nothing prints.
+    fields = ("",) if settings.interval == "none" else ("low", "high")
+    unprinted = [*drawn, *(name.with_field(field) for name in legend for field in fields)]
+    if curves != "none":
+        unprinted += AP, *(Name("threshold", "", point) for point in settings.at)
+    if keeps_mistakes:
+        unprinted.append(Name("threshold", "", settings.at[0]))
+    if is_full_report:
+        unprinted += [Name("fpr", "", point) for point in settings.at]
+    if settings.is_paired or settings.unpaired:
+        if curves != "none":
+            unprinted += AUC.with_field("baseline"), AP.with_field("baseline")
+        if any(name.field in COMPARISON_FIELDS for name in shown):
+            unprinted.append(AUC.with_field("baseline"))
     if settings.against_best:  # which shows whether the best is so on the rows it shares
-        gated.append(AUC.with_field("delta"))
-    wanted = (*columns, *whole_model_columns, *names, *drawn, *gated)
+        unprinted.append(AUC.with_field("delta"))
+    wanted = (*shown, *unprinted)
     needed = _with_dependencies((*SIZES, AUC, *wanted), settings)
     every, whole_model_names = _apart(needed)
     quantities = {
@@ -119,9 +128,7 @@ def plan_evaluation(
     is_inferred = any(n.field in (*INTERVAL_FIELDS, *PAIRED_FIELDS) for n in whole_model_names)
     if settings.cluster and is_inferred and (retention is None or retention.is_for_classes):
         retention = RowRetention()
-    asked = (*names, *gated, *(settings.measure if is_full_report else ()))
-    is_only_losses = all(name in _LOSSES or name.measure in IDENTITY for name in wanted)
-    has_loss = not _LOSSES.isdisjoint(wanted)
+    measured = {name for name in wanted if name.measure not in IDENTITY}
     return EvaluationPlan(
         settings=settings,
         columns=columns,
@@ -130,10 +137,11 @@ def plan_evaluation(
         whole_model_names=whole_model_names,
         summary_names=tuple(dict.fromkeys(name for name in wanted if name.is_summary)),
         compared=tuple(name.estimate for name in needed if name.field == "delta"),
-        asked=frozenset(name.estimate for name in asked),
-        only_shown=frozenset(shown).union(legend).difference(asked, columns, names, (AUC, AP)),
+        asked=frozenset(name.estimate for name in requested),
+        requested=requested,
+        shown=frozenset(name.estimate for name in shown),
         needs_both_classes=(
-            not (is_only_losses and has_loss) or keeps_thresholds or bool(settings.prevalence)
+            not (measured and measured <= _LOSSES) or keeps_thresholds or bool(settings.prevalence)
         ),
         quantities=quantities,
         retention=retention,
@@ -144,6 +152,7 @@ def plan_evaluation(
         remake=partial(
             plan_evaluation,
             names=names,
+            drawn=drawn,
             is_full_report=is_full_report,
             curves=curves,
             keeps_thresholds=keeps_thresholds,
@@ -273,13 +282,10 @@ def report_columns(settings: Settings) -> tuple[Name, ...]:
     estimates += [n.estimate for n in settings.measure if n.about.kind not in ("identity", "size")]
     names = [*map(Name, IDENTITY), *SIZES]
     comparisons = compared(settings)
-    trailing: list[Name] = []
     for name in dict.fromkeys((*estimates, *comparisons)):
         names.append(name)
         if _shows_interval(name, settings):
-            # Earlier releases lack these, and their columns must keep their places.
-            is_new = (name == ECE or name.about.is_ratio) and settings.interval != "bootstrap"
-            (trailing if is_new else names).extend(map(name.with_field, ("low", "high")))
+            names += map(name.with_field, ("low", "high"))
         if name in comparisons:
             fields = ("baseline", "delta") if settings.interval == "none" else COMPARISON_FIELDS
             names += map(name.with_field, fields)
@@ -288,4 +294,4 @@ def report_columns(settings: Settings) -> tuple[Name, ...]:
     names += [gate.name for gate in settings.require]
     if settings.interval != "none":  # so that the report can be a later run's baseline
         names += AUC.with_field("se"), AP.with_field("se")
-    return tuple(dict.fromkeys(names + trailing))
+    return tuple(dict.fromkeys(names))

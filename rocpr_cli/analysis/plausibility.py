@@ -1,40 +1,88 @@
-"""Warnings that the scores, seen whole, are not what they were taken for."""
+"""Whether the label and the scores, seen whole, are what they were taken for."""
 
 import shlex
-from collections.abc import Iterator
-from math import sqrt
-
-import numpy as np
+from collections.abc import Iterator, Sequence
+from math import isfinite, isnan, sqrt
 
 from rocpr_cli.analysis.estimates import EXTENT, Estimates
+from rocpr_cli.analysis.plan import EvaluationPlan
+from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.engines.dataset import SortedDataset
 from rocpr_cli.inputs.detect import vocabulary
-from rocpr_cli.inputs.detect.columns import DATA
+from rocpr_cli.inputs.detect.columns import Ref, Sample
+from rocpr_cli.inputs.detect.guesses import is_label_named, rival_label, threshold_scale
 from rocpr_cli.inputs.detect.tasks import BinaryTask
-from rocpr_cli.inputs.rows.findings import TELLING_ROWS
 from rocpr_cli.request.names import AUC
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import row_of
 from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.measures.extent import DistinctKeys
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import quote
 
 _DISTINCT = DistinctKeys()
-REDUCERS = (EXTENT, _DISTINCT)  # what the overall sweep must also find for these warnings
-FAR_BELOW_CHANCE = 0.25  # worth a hint however few the rows
+REDUCERS = (EXTENT, _DISTINCT)  # what the overall sweep must also find for these diagnostics
+_FAR_BELOW_CHANCE = 0.25  # however few the rows
 _USUAL_CUTS = (0.5, 0.0, 50.0)  # of a probability, of a logit or margin, and of a percentage
+_TELLING_ROWS = 20  # with fewer, even a real model may well make no mistake
 _MOST_PREDICTED_CLASSES = 10
 
 
-def _is_clearly_reversed(found: Estimates) -> bool:
-    """Two standard deviations below 0.5, by the null variance in SciPy's mannwhitneyu."""
-    m, n = (
-        found.model.totals.pos.effective_rows.item(),
-        found.model.totals.neg.effective_rows.item(),
-    )
-    noise = sqrt((m + n + 1) / (12 * m * n))
-    return bool(found.values[AUC].item() < max(0.5 - 2 * noise, FAR_BELOW_CHANCE))
+def _chance_error(positives: float, negatives: float) -> float:
+    """The standard error of an AUC of 0.5, by the null variance of the Mann-Whitney test."""
+    return sqrt((positives + negatives + 1) / max(12 * positives * negatives, 1))
+
+
+def is_clearly_reversed(auc: float, positives: float, negatives: float) -> bool:
+    return auc < max(0.5 - 2 * _chance_error(positives, negatives), _FAR_BELOW_CHANCE)
+
+
+def about_areas(
+    overall: Sequence[ResultTable], dataset: SortedDataset, plan: EvaluationPlan
+) -> Iterator[Diagnostic]:
+    """Labels that were in doubt are borne out by any score that tells their classes apart."""
+    areas = [(table.values[AUC].item(), *table.class_sizes[:2]) for table in overall]
+    if AUC in plan.shown and all(isnan(auc) for auc, _, _ in areas):
+        yield diagnose("no_auc")
+    for doubt, errors in dataset.read_plan.label_doubts:
+        if not any(abs(auc - 0.5) > errors * _chance_error(*n) or auc == 1 for auc, *n in areas):
+            yield doubt
+
+
+def about_scores(
+    estimates: Estimates, task: BinaryTask, dataset: SortedDataset, plan: EvaluationPlan
+) -> Iterator[Diagnostic]:
+    totals, settings = estimates.model.totals, plan.settings
+    yield from _typed_thresholds(estimates, task.score, dataset, plan)
+    if not totals.has_both_classes.item():
+        return
+    yield from _about_the_label(estimates, task, dataset, settings)
+    if all(name.about.kind in ("identity", "size") for name in plan.shown):
+        return
+    if (auc := estimates.values[AUC].item()) < 0.5:
+        score = str(task.score)
+        guess = f". The score {quote(score)} was a guess; see --score" if task.is_guessed else ""
+        sizes = totals.pos.effective_rows.item(), totals.neg.effective_rows.item()
+        if is_clearly_reversed(auc, *sizes):
+            has_company = task.class_set is None and len(dataset.read_plan.tasks) > 1
+            is_alone = not has_company and not settings.is_paired
+            turn = _how_to_turn(score, task.is_lower, is_alone, settings)
+            yield diagnose("below_chance", auc=auc, turn=turn, guess=guess)
+        else:
+            yield diagnose("below_chance.noise", auc=auc, guess=guess)
+    if estimates.extras[_DISTINCT].item() == 1:
+        yield diagnose("constant_score")
+    elif _is_hard(estimates):
+        yield diagnose("hard_predictions")
+
+
+def about_baseline(
+    old: Estimates, new: Estimates, task: BinaryTask, dataset: SortedDataset, plan: EvaluationPlan
+) -> Iterator[Diagnostic]:
+    assert task.baseline is not None
+    yield from _typed_thresholds(old, task.baseline, dataset, plan)
+    if _is_hard(old) and not _is_hard(new):
+        yield diagnose("hard_predictions.baseline")
 
 
 def _how_to_turn(column: str, is_lower: bool, is_alone: bool, settings: Settings) -> str:
@@ -45,80 +93,60 @@ def _how_to_turn(column: str, is_lower: bool, is_alone: bool, settings: Settings
     return "add --lower-is-positive"
 
 
-def _is_hard(found: Estimates) -> bool:
-    if found.extras[_DISTINCT].item() != 2:
-        return False
-    ranges = found.extras[EXTENT]
-    return {abs(ranges.first.item()), abs(ranges.last.item())} <= {0, 1}
+def _is_hard(estimates: Estimates) -> bool:
+    ranges = estimates.extras[EXTENT]
+    ends = {abs(ranges.first.item()), abs(ranges.last.item())}
+    return bool(estimates.extras[_DISTINCT].item() == 2) and ends <= {0, 1}
 
 
-def about_scores(
-    found: Estimates, task: BinaryTask, dataset: SortedDataset, settings: Settings
+def _typed_thresholds(
+    estimates: Estimates, score: Ref, dataset: SortedDataset, plan: EvaluationPlan
 ) -> Iterator[Diagnostic]:
-    if not found.model.totals.has_both_classes.item():
-        return
-    if (auc := found.values[AUC].item()) < 0.5:
-        score = str(task.score)
-        guess = f". The score {quote(score)} was a guess; see --score" if task.is_guessed else ""
-        if _is_clearly_reversed(found):
-            has_company = task.class_set is None and len(dataset.read_plan.tasks) > 1
-            is_alone = not has_company and not settings.is_paired
-            turn = _how_to_turn(score, task.is_lower, is_alone, settings)
-            yield warning("below_chance", auc=auc, turn=turn, guess=guess)
-        else:
-            yield warning("below_chance.noise", auc=auc, guess=guess)
-    if found.extras[_DISTINCT].item() == 1:
-        yield warning("constant_score")
-    elif _is_hard(found):
-        yield warning("hard_predictions")
-    if task.score in dataset.collected.scan_stats.single_precision:
-        yield from _narrowly_missed(found)
-    fewest = 2 * TELLING_ROWS if settings.label else TELLING_ROWS
-    if task.class_set is None and found.model.totals.rows.item() >= fewest:
-        codes = {one.code for one in dataset.warnings}
-        if codes.isdisjoint(("predicted_label", "confidence_score")):
-            yield from _about_the_label(found, task, dataset, settings)
-
-
-def _narrowly_missed(found: Estimates) -> Iterator[Diagnostic]:
-    """A float32 that prints as 0.7 is a little less, so `--at 0.7` does not flag it."""
-    for point, operating in found.points.items():
-        if point.kind == "number":
-            score = to_keys(operating.chosen.next_key.item(), operating.is_lower)
-            if score == float(np.float32(point.numbers[0])):
-                yield warning("rounded_scores.threshold", point=point, score=score)
+    ranges, is_lower = estimates.extras[EXTENT], estimates.model.is_lower
+    ends = [float(to_keys(key.item(), is_lower)) for key in (ranges.first, ranges.last)]
+    for point in estimates.points if not plan.settings.logits else ():
+        if point.kind == "number" and isfinite(point.threshold):
+            table = dataset.tables[score.file_role]
+            yield from threshold_scale(f"the threshold {point}", str(point), table, score, ends)
 
 
 def _about_the_label(
-    found: Estimates, task: BinaryTask, dataset: SortedDataset, settings: Settings
+    estimates: Estimates, task: BinaryTask, dataset: SortedDataset, settings: Settings
 ) -> Iterator[Diagnostic]:
     """A model's own prediction follows from its score, or has a high confidence either way."""
-    label, score = quote(task.label.column), quote(str(task.score))
-    ends = [to_keys(key, task.is_lower) for key in row_of(found.extras[EXTENT], 0)]
+    rows, is_named = estimates.model.totals.rows.item(), is_label_named(settings)
+    if rows < (_TELLING_ROWS if is_named else _TELLING_ROWS / 2):
+        return
+    column, score = task.label.column, quote(str(task.score))
+    ends = [to_keys(key, task.is_lower) for key in row_of(estimates.extras[EXTENT], 0)]
     (least, lower_top), (upper_bottom, upper_top) = sorted((sorted(ends[:2]), sorted(ends[2:])))
+    most = max(lower_top, upper_top)
+
+    def doubt(key: str, is_settled: object, **fields: str) -> Diagnostic:
+        rival = rival_label(Sample(dataset.table), task)
+        other = f" {shlex.quote(rival)}" if rival else ""
+        diagnostic = diagnose(key, label=quote(column), score=score, other=other, **fields)
+        return diagnostic.unless_named(is_settled, f"--label {shlex.quote(column)}")
+
+    is_excused = is_named or rows < _TELLING_ROWS
+    if task.class_set is not None:
+        model, is_exclusive = task.class_set
+        is_first = task is dataset.read_plan.tasks[dataset.read_plan.class_sets[task.class_set][0]]
+        if is_exclusive and is_first and model not in dataset.collected.scan_stats.mistaken:
+            yield doubt("predicted_label", is_excused, rule=f"the highest of {quote(model)}")
+        return
     for cut in _USUAL_CUTS:
         if least < cut < upper_top and lower_top <= cut <= upper_bottom:
-            yield warning("predicted_label.follows", label=label, rule=f"{score} cut at {cut:g}")
+            yield doubt("predicted_label", is_excused, rule=f"{score} cut at {cut:g}")
             return
-    is_vouched_for = task.label.file_role != DATA or vocabulary.label_rank(task.label.column) > 2
-    is_bounded = any(one.comparison.is_order for one in dataset.read_plan.where)
-    if is_vouched_for or is_bounded or settings.predicted or settings.positive_scores:
+    if is_named or vocabulary.label_rank(column) > 2 or settings.predicted:
         return
     classes = len(dataset.collected.scan_stats.classes[task.label])
-    most = max(lower_top, upper_top)
     whole = 1 if most <= 1 else 100
     is_high = whole / classes - 0.005 <= least < most <= whole and most > 0.8 * whole
     both_reach_high = min(lower_top, upper_top) > (least + most) / 2
-    if is_high and both_reach_high and classes <= _MOST_PREDICTED_CLASSES:
-        yield warning("predicted_label.confidence", score=score, label=label)
-
-
-def about_baseline(
-    old: Estimates, new: Estimates, task: BinaryTask, settings: Settings
-) -> Iterator[Diagnostic]:
-    if (auc := old.values[AUC].item()) < 0.5:
-        turn = _how_to_turn(str(task.baseline), task.is_baseline_lower, False, settings)
-        advice = f". If its scores run the other way, {turn}" if _is_clearly_reversed(old) else ""
-        yield warning("baseline_below_chance", auc=auc, advice=advice)
-    if _is_hard(old) and not _is_hard(new):
-        yield warning("hard_predictions.baseline")
+    is_bounded = any(one.comparison.is_order for one in dataset.read_plan.where)
+    if is_high and both_reach_high and classes <= _MOST_PREDICTED_CLASSES and not is_bounded:
+        yield doubt("predicted_label.confidence", settings.score)
+    elif lower_top < upper_bottom and not is_excused and rival_label(Sample(dataset.table), task):
+        yield doubt("predicted_label", False, rule=f"{score} cut at {upper_bottom:g}")

@@ -8,21 +8,22 @@ from typing import NamedTuple
 import numpy as np
 
 from rocpr_cli.analysis.plan import EvaluationPlan
-from rocpr_cli.analysis.result import Result, ResultTable
+from rocpr_cli.analysis.result import ClassSizes, Result, ResultTable
 from rocpr_cli.analysis.unpaired import Baseline, compare, compare_slices, estimate_of
 from rocpr_cli.inputs.cells.classes import class_key, polarity
 from rocpr_cli.inputs.detect.columns import fits_pattern
+from rocpr_cli.inputs.detect.vocabulary import label_rank
+from rocpr_cli.inputs.rows.slices import normal_group
 from rocpr_cli.request.gates import OVERALL
 from rocpr_cli.request.measures import AVERAGES
-from rocpr_cli.request.names import AP, AUC, PREVALENCE, Name
+from rocpr_cli.request.names import Name
+from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import concatenate, take_or_nan
 from rocpr_cli.stats.core.segments import NOWHERE
 from rocpr_cli.stats.inference.unpaired import Estimate
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing, quote
-
-_OTHER_ODDS = 1.5  # a ratio of two prevalences' odds that moves AP as a real change would
 
 
 class ReferenceTable(NamedTuple):
@@ -33,7 +34,7 @@ class ReferenceTable(NamedTuple):
     class_name: str
     groups: list[str]
     estimates: dict[Name, Estimate]
-    prevalence: float  # of all rows
+    sizes: ClassSizes  # of all rows
     stored_label: str | None = None  # the column, if this is from a report
     drawn: Result | None = None  # the overall result, if it has curves
 
@@ -59,16 +60,16 @@ class Reference(NamedTuple):
                 for name in plan.compared
             }
             drawn = Result(own[0], 0) if own[0].curves else None
-            prevalence = own[0].values[PREVALENCE].item()
+            sizes = own[0].class_sizes
             merged.append(
-                ReferenceTable(file, score, class_name, groups, estimates, prevalence, drawn=drawn)
+                ReferenceTable(file, score, class_name, groups, estimates, sizes, drawn=drawn)
             )
         return cls(title, merged, f"{title} holds other rows, so the tests are unpaired")
 
     def compare(self, table: ResultTable, plan: EvaluationPlan) -> Iterator[Diagnostic]:
         match = self._match(table, self.typed_score)
-        places = {group: row for row, group in enumerate(match.groups)}
-        rows = np.array([places.get(group, NOWHERE) for group in table.groups])
+        places = {normal_group(group): row for row, group in enumerate(match.groups)}
+        rows = np.array([places.get(normal_group(group), NOWHERE) for group in table.groups])
         table.provenance = table.provenance._replace(
             baseline=f"{match.score} in {self.title}, unpaired",
             notes=(*table.provenance.notes, self.note),
@@ -78,25 +79,26 @@ class Reference(NamedTuple):
         names = filter(table.has, plan.compared)
         baselines = {name: Baseline(take_or_nan(match.estimates[name], rows)) for name in names}
         yield from compare(table, baselines, plan)
-        yield from (one._replace(file=table.identity.file) for one in self._doubts(table, match))
+        if not table.is_slices:
+            table.baseline_sizes = match.sizes
+            yield from map(table.attach, self._mismatches(table, match, plan.settings))
 
-    def _doubts(self, table: ResultTable, match: ReferenceTable) -> Iterator[Diagnostic]:
-        if table.is_slices:
-            kept = {OVERALL, *table.groups}
-            if lost := [quote(group) for group in match.groups if group not in kept]:
-                yield warning("lost_slices", baseline=self.title, slices=listing(lost, 3))
-        elif match.stored_label is not None:  # a baseline file is doubted as it is read
-            if match.stored_label != (label := table.provenance.label):
-                one, other = (f"with the label {quote(x)}" for x in (match.stored_label, label))
-                yield warning("other_classes", report=self.title, theirs=one, ours=other)
-            if AUC in match.estimates and (auc := match.estimates[AUC].value[0]) < 0.5:
-                yield warning("baseline_below_chance", auc=auc, advice="")
-        is_one_curve = not table.is_slices and not table.provenance.is_one_of_classes
-        if is_one_curve and AP in match.estimates and table.has(AP):
-            ours, theirs = table.values[PREVALENCE].item(), match.prevalence
-            odds = ours * (1 - theirs), theirs * (1 - ours)
-            if max(odds) > _OTHER_ODDS * min(odds):
-                yield warning("other_prevalence", baseline=self.title, theirs=theirs, ours=ours)
+    def _mismatches(
+        self, overall: ResultTable, match: ReferenceTable, settings: Settings
+    ) -> Iterator[Diagnostic]:
+        gates = settings.comparing_gates
+        ours = {OVERALL, *map(normal_group, overall.all_slices)}
+        lost = [quote(group) for group in match.groups if normal_group(group) not in ours]
+        if lost and settings.by:
+            lack = diagnose("lost_slices", baseline=self.title, slices=listing(lost, 3))
+            yield lack.blocking(gate for gate in gates if _covers_all_slices(gate.scope))
+        # Two plain names for the label, such as `label` and `y_true`, mean the same.
+        labels = match.stored_label or overall.provenance.label, overall.provenance.label
+        if labels[0] != labels[1] and min(map(label_rank, labels)) < 2:
+            one, other = (f"with the label {quote(label)}" for label in labels)
+            yield diagnose("other_classes", report=self.title, theirs=one, ours=other).blocking(
+                gates
+            )
 
     def _match(self, table: ResultTable, typed: str | None) -> ReferenceTable:
         file, score, _, class_name = table.identity
@@ -133,6 +135,10 @@ def compare_unpaired(
     if plan.settings.baseline_slice:
         return list(compare_slices(table, plan))
     return list(reference.compare(table, plan)) if reference else []
+
+
+def _covers_all_slices(scope: str) -> bool:
+    return scope != OVERALL and ("=" not in scope or scope.lower().startswith("class="))
 
 
 def _is_same_class(one: str, other: str, is_binary: bool) -> bool:

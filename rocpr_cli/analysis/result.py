@@ -15,7 +15,15 @@ from rocpr_cli.inputs.detect.tasks import ClassSet
 from rocpr_cli.inputs.rows.slices import SliceNames
 from rocpr_cli.inputs.tables.fetch import FetchedRows
 from rocpr_cli.request.measures import IDENTITY
-from rocpr_cli.request.names import AUC, COMPARISON_FIELDS, Name, parse_name
+from rocpr_cli.request.names import (
+    AUC,
+    COMPARISON_FIELDS,
+    NEGATIVES,
+    POSITIVES,
+    PREVALENCE,
+    Name,
+    NameParser,
+)
 from rocpr_cli.request.points import Point
 from rocpr_cli.stats.core.columns import row_of
 from rocpr_cli.stats.core.segments import Array
@@ -62,16 +70,27 @@ class Provenance(NamedTuple):
     baseline: str | None
     notes: tuple[str, ...]
     lower_is_positive: bool
-    default_point: Point
+    is_baseline_lower: bool
+    parser: NameParser
     class_set: ClassSet | None
     is_own_baseline: bool  # the two have the same score on every row
     role_columns: RoleColumns
+    tuned_score: str | None  # the column of the tuning file
+    is_stacked: bool  # --by tells apart several models or runs of the same rows
     is_average: bool = False
 
     @property
     def is_one_of_classes(self) -> bool:
         """Or their average."""
         return self.class_set is not None
+
+
+class ClassSizes(NamedTuple):
+    """The rows of each class, and the positives' share of the weight."""
+
+    positives: float
+    negatives: float
+    prevalence: float
 
 
 class ClassConfusion(NamedTuple):
@@ -131,6 +150,9 @@ class ResultTable:
     # Under --baseline-slice: the rows that are compared, and what clusters do to that.
     is_compared: Array | None = None
     dependences: dict[Name, Dependence] = field(default_factory=dict)
+    # Of an overall result: its unpaired baseline's, and all its slices, small ones too.
+    baseline_sizes: ClassSizes | None = None
+    all_slices: Sequence[str] = ()
     mistakes: Mistakes | None = None
     confusion: ClassConfusion | None = None  # on a model's first average, over all rows
     ranges: KeyRanges | None = None  # if any measure needs probabilities
@@ -173,6 +195,16 @@ class ResultTable:
     @property
     def is_average(self) -> bool:
         return self.provenance.is_average
+
+    @property
+    def pools_models(self) -> bool:
+        """Such an overall result is of no one model, so people and gates pass it over."""
+        return self.provenance.is_stacked and not self.is_slices
+
+    @property
+    def class_sizes(self) -> ClassSizes:
+        """Of an overall result."""
+        return ClassSizes(*(self.values[n].item() for n in (POSITIVES, NEGATIVES, PREVALENCE)))
 
     def has(self, name: Name) -> bool:
         """Whether the name belongs to any of these results."""
@@ -280,7 +312,7 @@ class Result:
 
     def __getitem__(self, name: str) -> float | int | str:
         try:
-            return self.value(parse_name(name, self.provenance.default_point))
+            return self.value(self.provenance.parser.name(name))
         except KeyError:
             raise KeyError(f"{name} was not computed; ask for it with measure={name!r}") from None
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.uncertainty import Uncertainty
+from rocpr_cli.analysis.unpaired import weights_in_rest
 from rocpr_cli.request.measures import CELLS, Confusion
 from rocpr_cli.request.names import Name
 from rocpr_cli.stats.core.row_set import RowValues
@@ -15,6 +16,7 @@ from rocpr_cli.stats.inference.unpaired import Dependence, dependence
 from rocpr_cli.stats.measures.formulas import over_curve
 from rocpr_cli.stats.measures.probability import MeanLoss
 
+_PRESENCE = RowValues(lambda part: np.ones(len(part.rows.keys)))
 _NUDGE = 1e-6  # of a slice's weight
 
 
@@ -24,13 +26,14 @@ def dependences(
     """By the slices' numbers. `reference` is the baseline slice's, or None for the rest."""
     by_name = {}
     for name in filter(found.intervals.__contains__, plan.compared):
-        if (effects := _effects(found, name, plan)) is not None:
-            weights = np.where(
-                found.reported & ~np.isnan(found.new.values[name]), found.totals.rows, 0
-            )
-            if reference is not None:
-                weights = np.where(np.arange(len(weights)) == reference, 1.0, 0.0)
-            by_name[name] = dependence(effects, found.rows, weights, is_rest=reference is None)
+        weights = weights_in_rest(name, found.new.points, found.totals.rows)
+        weights = np.where(found.reported & ~np.isnan(found.new.values[name]), weights, 0)
+        if reference is not None:
+            weights = np.where(np.arange(len(weights)) == reference, 1.0, 0.0)
+        effects = _effects(found, name, plan)
+        by_name[name] = dependence(effects or _PRESENCE, found.rows, weights, reference is None)
+        if effects is None:  # then slices that share a cluster have no test
+            by_name[name] = Dependence(np.where(by_name[name].correlation > 1e-9, np.nan, 0))
     return by_name
 
 

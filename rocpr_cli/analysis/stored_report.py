@@ -11,6 +11,7 @@ import numpy as np
 
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.reference import Reference, ReferenceTable
+from rocpr_cli.analysis.result import ClassSizes
 from rocpr_cli.analysis.unpaired import estimate_of
 from rocpr_cli.inputs.files.sources import Source
 from rocpr_cli.request.names import POSITIVES, ROWS, Name
@@ -18,7 +19,7 @@ from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.inference.unpaired import Estimate
 from rocpr_cli.stats.inference.wilson import normal_quantile
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.version import SCHEMA
 
@@ -55,7 +56,7 @@ def reference_of(report: Report, title: str, plan: EvaluationPlan) -> Reference:
                     name: _estimate(results, name, report["settings"], plan)
                     for name in plan.compared
                 },
-                float(results[0].get("prevalence") or "nan"),
+                ClassSizes(*(float(results[0].get(key) or "nan") for key in ClassSizes._fields)),
                 results[0].get("input", {}).get("label"),
             )
             for identity, results in by_model.items()
@@ -74,7 +75,10 @@ def reference_of(report: Report, title: str, plan: EvaluationPlan) -> Reference:
 
 def _estimate(results: list[Report], name: Name, stored: Report, plan: EvaluationPlan) -> Estimate:
     def column(name: Name) -> Array:
-        return np.array([result.get(str(name)) for result in results], float)
+        key = str(name)
+        if key not in results[0]:  # a threshold's sign does not change it
+            key = key.replace("@+", "@")
+        return np.array([result.get(key) for result in results], float)
 
     fields = map(name.with_field, ("", "se", "low", "high"))
     values = {one: column(one) for one in (ROWS, POSITIVES, *fields)}
@@ -122,10 +126,11 @@ def _check_settings(stored: Report, title: str, plan: EvaluationPlan) -> Iterato
         _check_switch(stored, "shared_threshold", ours, title)
     if set(stored["where"]) != set(map(str, ours.where)):
         theirs = " and ".join(stored["where"]) or "every row"
-        yield warning("other_filter", report=title, where=theirs)
+        yield diagnose("other_filter", report=title, where=theirs)
     if stored["negative"] != ours.negative:
         one, other = (_with("--negative", value) for value in (stored["negative"], ours.negative))
-        yield warning("other_classes", report=title, theirs=one, ours=other)
+        mismatch = diagnose("other_classes", report=title, theirs=one, ours=other)
+        yield mismatch.blocking(ours.comparing_gates)
 
 
 def _check_switch(stored: Report, option: str, ours: Settings, title: str) -> None:

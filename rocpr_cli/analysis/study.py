@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocpr_cli.analysis import across_slices
+from rocpr_cli.analysis import across_slices, plausibility
 from rocpr_cli.analysis.averages import Averages
 from rocpr_cli.analysis.mistakes import add_mistakes
 from rocpr_cli.analysis.models import TaskRows
@@ -23,9 +23,7 @@ from rocpr_cli.engines.local import Engine
 from rocpr_cli.inputs.detect.tasks import ClassSet
 from rocpr_cli.inputs.rows.findings import Heeded
 from rocpr_cli.request.measures import MICRO
-from rocpr_cli.request.names import WHOLE_MODEL
-from rocpr_cli.support.diagnostics import Diagnostic, warning
-from rocpr_cli.support.prose import listing
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose, raise_stops
 from rocpr_cli.support.threads import ordered_map
 
 _MANY_TASKS = 16  # enough that other threads may sort the next ones' rows, at little more memory
@@ -55,10 +53,13 @@ def study(
                 one.add_tasks(list(positions), None)
             else:
                 one.add_class_set(class_set, list(positions))
-        warnings = [*one.warnings, *one.lacking_names(), *_across(one.tables, plan, reference)]
+        warnings = [*one.warnings, *_across(one.tables, plan, reference)]
+    overall = [table for table in one.tables if not table.is_slices]
+    warnings[:0] = plausibility.about_areas(overall, dataset, plan)
+    raise_stops(warnings, dataset.title)
     if plan.keeps_mistakes:
         with engine.progress.task("Fetching mistakes", None):
-            add_mistakes(one.tables, dataset, engine.budget.threads)
+            add_mistakes(one.tables, dataset, plan.settings.at[0], engine.budget.threads)
     return DatasetResults(one.tables, warnings, dataset.heeded)
 
 
@@ -72,7 +73,7 @@ def _across(
             sliced = following if following is not None and following.is_slices else None
             yield from across_slices.add_summaries(table, sliced, plan)
             if sliced is not None:
-                yield from across_slices.doubts(table, sliced, is_first=table is tables[0])
+                yield from across_slices.doubts(table, sliced, plan, is_first=table is tables[0])
         yield from compare_unpaired(table, plan, reference)
 
 
@@ -144,13 +145,5 @@ class _Study:
         )
         tables = self._run(rows, plan if has_clusters else plan.without_uncertainty()).tables
         if is_inferred and not has_clusters:
-            self.warnings.append(tables[0].attach(warning("no_variance.micro")))
+            self.warnings.append(tables[0].attach(diagnose("no_variance.micro")))
         return tables
-
-    def lacking_names(self) -> list[Diagnostic]:
-        asked = [name for name in WHOLE_MODEL if name in self.plan.asked]
-        if not asked or self.dataset.collected.whole_models:
-            return []
-        instead = "" if self.dataset.read_plan.class_sets else "; for two, see accuracy and logloss"
-        doubt = warning("no_whole_model", names=listing(map(str, asked)), instead=instead)
-        return [doubt._replace(file=self.dataset.name)]

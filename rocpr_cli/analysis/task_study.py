@@ -28,7 +28,7 @@ from rocpr_cli.request.settings import REST
 from rocpr_cli.stats.core.columns import take
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.inference.influence import INFLUENCES
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import plural, quote
 
 
@@ -60,7 +60,7 @@ class TaskStudy:
 
     def run(self, tuning: Tuning | None) -> None:
         overall = self._sweep(self.rows.overall, tuning.overall if tuning else [], None)
-        table = self._empty_table(overall)
+        table = self._empty_table(overall, tuning)
         self._fill(table, overall, np.zeros(1, np.intp))
         if not self.rows.is_micro:
             self.warnings += map(table.attach, self._doubts(overall, tuning))
@@ -71,9 +71,10 @@ class TaskStudy:
         order = self.slices.in_order(sliced.reported)
         by_slice = ResultTable(table.identity, table.provenance, self.slices.names(order), {})
         self._fill(by_slice, sliced, order)
-        if left_out := len(self.slices.in_order(self._occurs(sliced.new.model))) - len(order):
+        table.all_slices = self.slices.names(self.slices.in_order(self._occurs(sliced.new.model)))
+        if left_out := len(table.all_slices) - len(order):
             few, least = plural(left_out, "slice"), plural(self.settings.min_rows, "row")
-            self.warnings.append(table.attach(warning("small_slices", slices=few, rows=least)))
+            self.warnings.append(table.attach(diagnose("small_slices", slices=few, rows=least)))
 
     def _slice_thresholds(self, overall: Uncertainty, tuning: Tuning | None) -> list[Points]:
         """By model, the thresholds that the slices take from elsewhere."""
@@ -112,7 +113,7 @@ class TaskStudy:
         rows: Array = sliced.totals.rows + self.dropped
         return rows > 0
 
-    def _empty_table(self, overall: Uncertainty) -> ResultTable:
+    def _empty_table(self, overall: Uncertainty, tuning: Tuning | None) -> ResultTable:
         dataset, task, settings = self.dataset, self.task, self.settings
         baseline = None if task.baseline is None else str(task.baseline)
         if baseline is not None and settings.baseline:
@@ -127,10 +128,13 @@ class TaskStudy:
             baseline=baseline,
             notes=dataset.notes,
             lower_is_positive=task.is_lower,
-            default_point=settings.at[0],
+            is_baseline_lower=task.is_baseline_lower,
+            parser=settings.parser,
             class_set=task.class_set,
             is_own_baseline=has_both_scores and bool(overall.is_identical.all()),
             role_columns=RoleColumns._make(ref and ref.column for ref in roles),
+            tuned_score=str(tuning.task.score) if tuning else None,
+            is_stacked=dataset.is_stacked,
             is_average=self.rows.is_micro,
         )
         class_name = MICRO if self.rows.is_micro else task.label_name or positive
@@ -160,7 +164,7 @@ class TaskStudy:
                 add_thresholds(table, found.new.model, order, self.log)
             self.tables.append(table)
             self.warnings += why_undefined(table, self.plan, lacking)
-            self.warnings += advice.cautions(table, sizes, self.settings)
+            self.warnings += advice.cautions(table, sizes, self.plan)
         found.release()
 
     def _add_unpaired(self, table: ResultTable, found: Uncertainty, order: Array) -> None:
@@ -184,9 +188,13 @@ class TaskStudy:
         return dict(zip(SIZES, columns, strict=True))
 
     def _doubts(self, overall: Uncertainty, tuning: Tuning | None) -> Iterator[Diagnostic]:
-        task, settings = self.task, self.settings
-        yield from plausibility.about_scores(overall.new, task, self.dataset, settings)
+        task = self.task
+        yield from plausibility.about_scores(overall.new, task, self.dataset, self.plan)
         if overall.old is not None:
-            yield from plausibility.about_baseline(overall.old, overall.new, task, settings)
+            yield from plausibility.about_baseline(
+                overall.old, overall.new, task, self.dataset, self.plan
+            )
         if tuning is not None and (other := str(tuning.task.score)) != str(task.score):
-            yield warning("tuned_on_other_column", score=quote(str(task.score)), other=quote(other))
+            yield diagnose(
+                "tuned_on_other_column", score=quote(str(task.score)), other=quote(other)
+            )

@@ -62,7 +62,7 @@ def tune(dataset: SortedDataset, plan: EvaluationPlan) -> list[Tuning]:
             [estimates.points for estimates in overall],
             [estimate(model, names, settings).points for model in sliced],
             dataset.collected.slices,
-            list(plausibility.about_scores(overall[0], task, dataset, settings)),
+            list(plausibility.about_scores(overall[0], task, dataset, plan)),
         )
         tunings.append(tuning)
     return tunings

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rocpr_cli.analysis.estimates import OperatingPoint, Points
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.analysis.uncertainty import paired_fields
@@ -18,8 +19,8 @@ from rocpr_cli.stats.core.sums import WeightSums
 from rocpr_cli.stats.inference import unpaired
 from rocpr_cli.stats.inference.intervals import Difference
 from rocpr_cli.stats.inference.unpaired import Dependence, Estimate
-from rocpr_cli.stats.inference.wilson import normal_quantile, wilson
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.stats.inference.wilson import INDEPENDENT, normal_quantile, rate_interval, wilson
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import hint, listing, quote
 
@@ -57,6 +58,7 @@ def compare(
     """Fills the table's comparison fields."""
     no_value: dict[str, Array] = {}
     no_test: dict[str, Array] = {}
+    entangled: dict[str, Array] = {}
     for name, (old, dependence) in baselines.items():
         new = estimate_of(table.values, name, table.freedom, plan.settings.confidence)
         delta = np.where(new.value == old.value, 0, new.value - old.value)
@@ -66,16 +68,19 @@ def compare(
         if name.with_field("p") in table.values:
             test = _test(name, new, old, dependence, table, plan.settings)
             fields.update(paired_fields(name, test))
-            no_test[str(name)] = is_due & ~np.isnan(delta) & np.isnan(test.p)
+            is_untested = is_due & ~np.isnan(delta) & np.isnan(test.p)
+            entangled[str(name)] = is_untested & np.isnan(dependence.correlation)
+            no_test[str(name)] = is_untested & ~entangled[str(name)]
         for field, column in fields.items():
             table.values[field] = np.where(table.belongs(field), column, np.nan)
     for key, by_name in (
         ("undefined_baseline.unpaired", no_value),
         ("no_variance.unpaired", no_test),
+        ("no_variance.shared_clusters", entangled),
     ):
         if names := [name for name, mask in by_name.items() if mask.any()]:
             rows = np.any(list(by_name.values()), axis=0).nonzero()[0]
-            yield table.attach(warning(key, names=listing(names, 3)), rows)
+            yield table.attach(diagnose(key, names=listing(names, 3)), rows)
 
 
 def _test(
@@ -125,13 +130,43 @@ def compare_slices(table: ResultTable, plan: EvaluationPlan) -> Iterator[Diagnos
     for name in filter(table.has, plan.compared):
         own = estimate_of(table.values, name, table.freedom, plan.settings.confidence)
         if reference is None:
-            old = unpaired.mean_of_others(
-                _with_doubt(own, plan.settings.confidence), table.values[ROWS], smaller
-            )
+            old = _of_the_rest(name, own, table, smaller, plan.settings)
         else:
             old = take(own, np.full(len(table), reference))
         baselines[name] = Baseline(old, table.dependences.get(name, Dependence()))
     yield from compare(table, baselines, plan)
+
+
+def rate_at_one_threshold(name: Name, points: Points) -> OperatingPoint | None:
+    """The point, if the name is a rate there and no slice chose its own threshold."""
+    is_rate = name.about.rate and name.point in points
+    return points[name.point] if name.point and is_rate and points[name.point].is_fixed else None
+
+
+def weights_in_rest(name: Name, points: Points, rows: Array) -> Array:
+    """A slice weighs by its rows; in a rate at one threshold, by those that the rate is out of."""
+    if not (operating := rate_at_one_threshold(name, points)) or not (rate := name.about.rate):
+        return rows
+    among: Array = np.nan_to_num(np.sum(operating.values(rate.hits + rate.misses), axis=0))
+    return among
+
+
+def _of_the_rest(
+    name: Name, own: Estimate, table: ResultTable, smaller_class: Array, settings: Settings
+) -> Estimate:
+    weights = weights_in_rest(name, table.points, table.values[ROWS])
+    rest = unpaired.mean_of_others(_with_doubt(own, settings.confidence), weights, smaller_class)
+    if settings.cluster or not (operating := rate_at_one_threshold(name, table.points)):
+        return rest
+    # Independent rows are one sample together, with an interval of its own.
+    chosen, totals = operating.chosen, operating.totals
+    flagged_pos, flagged_neg, pos, neg = (
+        WeightSums._make(unpaired.sum_of_others(np.where(chosen.exists, one, 0)) for one in sums)
+        for sums in (chosen.pos, chosen.neg, totals.pos, totals.neg)
+    )
+    z, totals = normal_quantile(settings.confidence), totals._replace(pos=pos, neg=neg)
+    se, low, high = rate_interval(name.measure, flagged_pos, flagged_neg, totals, z, INDEPENDENT)
+    return rest._replace(se=se, below=rest.value - low, above=high - rest.value)
 
 
 def baseline_row(groups: SliceNames, typed: str, file: str) -> int:

@@ -20,7 +20,7 @@ from rocpr_cli.stats.inference.calibration import loss_interval
 from rocpr_cli.stats.inference.intervals import Difference
 from rocpr_cli.stats.inference.means import Means
 from rocpr_cli.stats.inference.wilson import Interval, wilson
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 
 _SERIES = len(WHOLE_MODEL)
 
@@ -64,7 +64,7 @@ def _doubts(
             reasons["undefined_baseline.classes"] = is_unpaired
         for key, mask in reasons.items():
             if mask.any():
-                yield table.attach(warning(key), mask.nonzero()[0])
+                yield table.attach(diagnose(key), mask.nonzero()[0])
 
 
 class _Fields:

@@ -10,9 +10,8 @@ from typer.core import TyperCommand
 from rocpr_cli.cli.console import stdout_console
 from rocpr_cli.request.declaration import Option
 from rocpr_cli.request.measures import MEASURES
-from rocpr_cli.request.options import OPTIONS, option_hint
+from rocpr_cli.request.options import OPTIONS, option_hint, read_options
 from rocpr_cli.request.points import SAMPLE_POINTS
-from rocpr_cli.support.diagnostics import Diagnostic, warning
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.prose import quote
 
@@ -20,11 +19,10 @@ _NUMERIC = [name for name, measure in MEASURES.items() if measure.kind != "ident
 
 
 class Arguments(NamedTuple):
-    """A command line: its files, its options as typed, and any warnings about how it was typed."""
+    """A command line: its files, and its options as typed."""
 
     files: list[str]
     options: dict[str, Any]
-    warnings: list[Diagnostic]
 
 
 class _TextCommand(TyperCommand):
@@ -76,22 +74,24 @@ def _parameter(option: Option) -> Parameter:
     )
 
 
-def _keep_last(files: list[str], given: dict[str, Any], typed: Sequence[str]) -> Arguments:
-    """An option that takes one value keeps its last, with a warning if there were others."""
+def _one_value_each(given: dict[str, Any], typed: Sequence[str]) -> dict[str, Any]:
+    """Of several values for one option the last wins, unless the choice would change a number."""
     options = dict(given)
-    warnings = []
-    for name, value in given.items():
-        option = OPTIONS[name]
-        if not option.is_switch and not option.repeats:
-            options[name] = value[-1]
-            if len(value) > 1:
-                warnings.append(warning("repeated_option", flag=option.flag, last=quote(value[-1])))
-    for name, value in given.items():
+    for name, values in given.items():
         option = OPTIONS[name]
         if option.has_opposite and option.flag in typed and option.opposite in typed:
-            last = option.flag if value else option.opposite
-            warnings.append(warning("repeated_option", flag=option.spellings, last=last))
-    return Arguments(files, options, warnings)
+            raise UsageError(f"{option.flag} cannot be used with {option.opposite}")
+        if option.is_switch or option.repeats:
+            continue
+        options[name] = values[-1]
+        if option.panel in ("Input", "Analysis"):
+            distinct = {read_options({name: value})[name]: value for value in values}.values()
+            if len(distinct) > 1:
+                joined = f"; for several, write {','.join(distinct)}"
+                advice = joined if option.metavar == "CLASS" else ""
+                given_twice = " and ".join(map(quote, distinct))
+                raise UsageError(f"{option.flag} takes one value, not {given_twice}{advice}")
+    return options
 
 
 def _application(function: Callable[..., None]) -> typer.Typer:
@@ -118,7 +118,7 @@ def parse(arguments: Sequence[str]) -> Arguments | None:
 
     def rocpr(files: list[str] | None, **options: Any) -> None:
         given = {name: value for name, value in options.items() if value is not None}
-        parsed.append(_keep_last(files or [], given, arguments))
+        parsed.append(Arguments(files or [], _one_value_each(given, arguments)))
 
     command = typer.main.get_command(_application(rocpr))
     try:

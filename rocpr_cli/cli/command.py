@@ -2,9 +2,8 @@
 
 import os
 import sys
-import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import islice
 from typing import BinaryIO
@@ -27,7 +26,7 @@ from rocpr_cli.cli.console import (
     writing_stdout,
 )
 from rocpr_cli.cli.outputs import Outputs
-from rocpr_cli.inputs.opening import data_sets, input_files, is_batch
+from rocpr_cli.inputs.opening import data_sets, input_files
 from rocpr_cli.pipeline import run
 from rocpr_cli.render.document import words
 from rocpr_cli.render.document.titles import Titles, presented
@@ -37,8 +36,8 @@ from rocpr_cli.render.formats.dispatch import report_bytes
 from rocpr_cli.request.plot_kinds import PLOT_FORMATS, PLOT_KINDS
 from rocpr_cli.request.report_formats import FORMATS
 from rocpr_cli.request.settings import Settings
-from rocpr_cli.support.diagnostics import Diagnostic, warning
-from rocpr_cli.support.errors import InputError
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
+from rocpr_cli.support.errors import InputError, RocprError
 from rocpr_cli.support.progress import Progress
 from rocpr_cli.support.prose import listing
 
@@ -55,14 +54,13 @@ def _plan_for(outputs: Outputs, settings: Settings) -> EvaluationPlan:
         curves = "best_and_worst"
     elif outputs.presentation.explain:
         curves = "overall"
-    names = outputs.printed
-    if has_explorer or outputs.presentation.explain:
-        names += EXPLORER_NAMES
+    drawn = EXPLORER_NAMES if has_explorer or outputs.presentation.explain else ()
     if settings.by and outputs.figures and settings.interval != "none":
-        names += SLICE_FIGURE_NAMES
+        drawn += SLICE_FIGURE_NAMES
     return plan_evaluation(
         settings,
-        names,
+        outputs.printed,
+        drawn=drawn,
         keeps_mistakes=outputs.mistakes is not None,
         is_full_report=bool(outputs.formats),
         curves=curves,
@@ -82,10 +80,9 @@ def _progress(outputs: Outputs) -> AbstractContextManager[Progress]:
 
 def execute(arguments: Arguments, settings: Settings, outputs: Outputs) -> int:
     """Returns the exit status."""
-    specs = data_sets(arguments.files, settings)
     presentation = outputs.presentation
     others = [*arguments.options.get("config", ()), *filter(None, [presentation.plot_style])]
-    check_targets(outputs.targets, [*input_files(specs, settings), *others])
+    check_targets(outputs.targets, [*input_files(arguments.files, settings), *others])
     if presentation.plot_style is not None:
         from rocpr_cli.render.figures.sheets import read_sheet
 
@@ -93,13 +90,16 @@ def execute(arguments: Arguments, settings: Settings, outputs: Outputs) -> int:
     plan = _plan_for(outputs, settings)
     with _progress(outputs) as progress:
         try:
-            evaluation = presented(run(specs, plan, progress, may_spawn=True), presentation)
-        except InputError as error:
-            if is_batch(specs, arguments.files):  # an old report would still show it green
-                failure = presented(Evaluation.of_failure(plan, error), presentation)
-                write_all(_writers(failure, outputs))
+            evaluation = run(data_sets(arguments.files, settings), plan, progress, may_spawn=True)
+        except RocprError as error:  # an old report would still show green
+            if not isinstance(error, InputError):
+                error = InputError(listing(arguments.files, 3) or "data", str(error))
+            write_all(
+                _writers(presented(Evaluation.of_failure(plan, error), presentation), outputs)
+            )
             raise
-        evaluation.warnings[:0] = [*arguments.warnings, *_warnings(arguments, outputs)]
+        evaluation = presented(evaluation, presentation)
+        evaluation.warnings[:0] = _warnings(arguments, outputs)
         if outputs.skips_unfit_figures and not evaluation.results.have_probabilities:
             kinds = outputs.figures.items()
             fit = {path: kind for path, kind in kinds if not PLOT_KINDS[kind].needs_probabilities}
@@ -120,19 +120,15 @@ def execute(arguments: Arguments, settings: Settings, outputs: Outputs) -> int:
 def _warnings(arguments: Arguments, outputs: Outputs) -> Iterator[Diagnostic]:
     if "measure" in arguments.options and not outputs.formats:
         reason = "--print shows only the names given to it"
-        yield warning("unused_option", option="--measure", reason=reason)
+        yield diagnose("unused_option", option="--measure", reason=reason)
     is_read = outputs.figures or any(FORMATS[name].is_for_people for name in outputs.formats)
     if outputs.presentation.title and not is_read:
         reason = "only tables and figures for people have a title"
-        yield warning("unused_option", option="--title", reason=reason)
+        yield diagnose("unused_option", option="--title", reason=reason)
     for folder in {os.path.dirname(path) for path in outputs.figures}:
         if (ending := extension_of(folder)[1:]) in (*PLOT_FORMATS, "jpg", "jpeg", "eps", "tiff"):
             choice = ending if ending in PLOT_FORMATS else "|".join(PLOT_FORMATS)
-            yield warning("plot_folder", folder=folder, choice=choice)
-    if temporary := os.environ.get("TMPDIR"):
-        with suppress(FileNotFoundError):  # no folder at all is an error only if one is needed
-            if (used := tempfile.gettempdir()) != os.path.abspath(temporary):
-                yield warning("unusable_tmpdir", folder=temporary, used=used)
+            yield diagnose("plot_folder", folder=folder, choice=choice)
 
 
 def _write_report(evaluation: Evaluation, format_name: str, digits: int, file: BinaryIO) -> None:
@@ -201,7 +197,7 @@ def _say_failures(evaluation: Evaluation, outputs: Outputs) -> None:
                 title = titles.full(check.result.identity)
                 if not check.gate.endswith(f" on {title}"):
                     subject = f" {'for' if ' on ' in check.gate else 'on'} {title}"
-            say("failed", f"{check.gate}{subject}: {words.check_value(check, outputs.digits)}")
+            say("failed", f"{check.gate}{subject}: {words.check_outcome(check, outputs.digits)}")
         if failed > _MOST_FAILURES:
             say("failed", f"{failed - _MOST_FAILURES:,} more checks")
     for line in error_lines(evaluation):

@@ -6,7 +6,7 @@ import signal
 import stat
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NoReturn, TextIO
 
@@ -20,7 +20,9 @@ BUG = 3
 # As a shell reports them: 128 plus the number of the signal.
 INTERRUPTED = 130
 PIPE_CLOSED = 141
-TERMINATED = 143
+TERMINATED = 143  # SIGHUP is reported as SIGTERM is
+_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
 
 _STDIN_PATIENCE = 3  # seconds
 _SECONDS_TO_UNWIND = 3
@@ -28,7 +30,7 @@ _EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC, errno.EAGA
 
 
 class Terminated(BaseException):
-    """SIGTERM arrived. Raising it clears away drafts and workers on the way out."""
+    """SIGTERM or SIGHUP arrived. Raising it clears away drafts and workers on the way out."""
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -111,6 +113,12 @@ def _terminate(*_: object) -> NoReturn:
     raise Terminated
 
 
+def _on_ending_signals(handler: Callable[..., None]) -> None:
+    for number in _ENDING_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, handler)
+
+
 def _mend_environment() -> None:
     # A notebook passes its backend on, and matplotlib refuses to import if that is not installed.
     os.environ.pop("MPLBACKEND", None)
@@ -136,9 +144,9 @@ def run() -> NoReturn:
     with suppress(AttributeError):
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        signal.signal(signal.SIGTERM, _terminate)
+        _on_ending_signals(_terminate)
         status = main(sys.argv[1:])
-        signal.signal(signal.SIGTERM, lambda *_: os._exit(TERMINATED))
+        _on_ending_signals(lambda *_: os._exit(TERMINATED))
     except Terminated:
         status = TERMINATED
     _flush(sys.stdout)

@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple
 
 from rocpr_cli.render.files import descriptor_of, extension_of
-from rocpr_cli.request.names import Name, parse_names
+from rocpr_cli.request.names import Name
 from rocpr_cli.request.output_options import OutputOptions
 from rocpr_cli.request.plot_kinds import DEFAULT_PLOT_KINDS, PLOT_KINDS
 from rocpr_cli.request.presentation import Presentation
@@ -39,7 +39,7 @@ class Outputs(NamedTuple):
 
 
 def plan_outputs(options: OutputOptions, presentation: Presentation, settings: Settings) -> Outputs:
-    printed = parse_names(options.print, settings.at[0])
+    printed = settings.parser.names(options.print)
     for name in printed:
         check_name(name, settings)
     stdout_format = _stdout_format(options)

@@ -51,13 +51,11 @@ class _Summary(NamedTuple):
 
 
 def _collect_views(
-    collector: Callable[[], Collector], views: Iterable[View], tables: Sequence[Table] = ()
+    collector: Callable[[], Collector], views: Iterable[View]
 ) -> tuple[dict[Hashable, NamedRows], _Summary]:
     one = collector()
     for view in views:
         one.add(one.prepare(Decoder(view, one.read_plan, one.settings).batch()))
-    for table in tables:
-        one.scan_stats.doubts.update(table.doubts(one.read_plan.request()))
     found = one.finish()
     rows = {}
     if found.retained:
@@ -71,7 +69,7 @@ def _collect_views(
 
 
 def _read(collector: Callable[[], Collector], request: ColumnRequest, share: Share) -> Any:
-    return _collect_views(collector, map(View.of, share.blocks(request)), [share.table])
+    return _collect_views(collector, map(View.of, share.blocks(request)))
 
 
 def _decode(collector: Callable[[], Collector], make: Callable[..., View], *part: Any) -> Any:

@@ -1,9 +1,11 @@
 """A data set that has been read and sorted."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from rocpr_cli.engines.collect import Collected
 from rocpr_cli.inputs.cells.classes import ClassCount, ClassCounts, describe, family_of, shown
+from rocpr_cli.inputs.detect.columns import DATA
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.tasks import BinaryTask
 from rocpr_cli.inputs.rows import findings
@@ -17,12 +19,17 @@ from rocpr_cli.support.prose import listing, quote
 class SortedDataset(NamedTuple):
     """The rows, sorted or retained for sorting; their read plan; and what reading has to tell."""
 
-    table: Table
+    tables: Mapping[str, Table]  # by file role
     read_plan: ReadPlan
     collected: Collected
     notes: tuple[str, ...]
     warnings: tuple[Diagnostic, ...]
     heeded: findings.Heeded
+    is_stacked: bool  # --by tells apart several models or runs of the same rows
+
+    @property
+    def table(self) -> Table:
+        return self.tables[DATA]
 
     @property
     def name(self) -> str:
@@ -81,6 +88,8 @@ def check_usable(dataset: SortedDataset, needs_both_classes: bool) -> None:
                 continue
             if read_plan.asks_if_correct:
                 cause = f"no prediction is {'right' if kind == 'positive' else 'wrong'}"
+            elif scan_stats.weightless and len(class_counts) < 2:
+                cause = f"no {kind} rows have a weight or count above 0"
             elif len(class_counts) > 1:
                 cause = f"no {kind} rows have a score in column {quote(str(task.score))}"
             else:

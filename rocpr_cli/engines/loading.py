@@ -17,6 +17,7 @@ from rocpr_cli.inputs.detect.columns import (
     NoSuchColumn,
     Ref,
     Sample,
+    find_column,
     fits_pattern,
     match_column,
     named_label,
@@ -36,11 +37,12 @@ from rocpr_cli.inputs.revisions import (
     until_settled,
 )
 from rocpr_cli.inputs.rows import findings
+from rocpr_cli.inputs.rows.stacking import stack_stops, stacked_columns
 from rocpr_cli.inputs.tables.block import ColumnRequest, UnsettledNumbers
 from rocpr_cli.inputs.tables.formats import with_encoding_hint
 from rocpr_cli.inputs.tables.searches import may_be_sorted, number_style, wide_sample
 from rocpr_cli.inputs.tables.table import Table
-from rocpr_cli.support.diagnostics import warning
+from rocpr_cli.support.diagnostics import diagnose, raise_stops, stops_among
 from rocpr_cli.support.errors import InputError
 
 JoinedFiles = Mapping[str, JoinedFile]  # by file role
@@ -53,6 +55,7 @@ class Needs(NamedTuple):
     retention: RowRetention | None
     both_classes: bool = True
     extremes: bool = False
+    may_repeat: bool = False  # the same rows may come several times, as the slices are not read
 
 
 def load(spec: InputSpec, engine: Engine, joined_files: JoinedFiles, needs: Needs) -> SortedDataset:
@@ -61,7 +64,7 @@ def load(spec: InputSpec, engine: Engine, joined_files: JoinedFiles, needs: Need
 
 
 def load_other_rows(
-    spec: InputSpec, engine: Engine, joined_files: JoinedFiles, retention: RowRetention | None
+    spec: InputSpec, engine: Engine, joined_files: JoinedFiles, needs: Needs
 ) -> SortedDataset:
     """A tuning file or an unpaired baseline. It takes --truth's labels only if it has none."""
     settings = engine.settings
@@ -79,12 +82,12 @@ def load_other_rows(
         if label is None or not sample.is_classlike(label):
             joined[TRUTH] = joined_files[TRUTH]
             if settings.pairs_truth_by_position:
-                doubt = warning("unchecked_pairing.tuning", truth=joined[TRUTH].table.title)
-                table = table.with_warnings([doubt])
+                reason = f"it has no labels, and those of {settings.truth} are the input's"
+                raise_stops([diagnose("unchecked_pairing", reason=reason)], table.title)
     if not joined:
-        ids = tuple(name for name in settings.id if match_column(table, name))
-        settings = replace(settings, id=ids)
-    return _load_table(table, engine.with_settings(settings), joined, Needs(retention))
+        has_ids = all(match_column(table, name) for name in settings.id)
+        settings = replace(settings, truth=None, id=settings.id if has_ids else ())
+    return _load_table(table, engine.with_settings(settings), joined, needs)
 
 
 def load_joined_files(
@@ -155,16 +158,25 @@ class Attempt:
         try:
             outcome = self._plan_and_scan(needs)
             if isinstance(outcome, SortedDataset):
+                raise_stops(outcome.warnings, self.table.title)
                 check_usable(outcome, needs.both_classes)
+                self._check_ids(outcome.read_plan, needs)
             return outcome
         except InputError as error:
             guesses = (file.guessed_encoding for file in self.files)
             raise with_encoding_hint(error, next(filter(None, guesses), None)) from None
 
+    def _check_ids(self, read_plan: ReadPlan, needs: Needs) -> None:
+        ids = [find_column(self.table, name, "--id") for name in self.engine.settings.id]
+        if ids and not (self.joined_files or read_plan.cluster or needs.may_repeat):
+            self.engine.refuse_repeated_ids(self.table, read_plan, ids)
+
     def _plan_and_scan(self, needs: Needs) -> SortedDataset | Revision:
         outliner = Outliner(self.tables, self.engine.settings)
         try:
-            planner = Planner(outliner, outliner.outline(self.assumptions.may_grade))
+            planner = Planner(
+                outliner, outliner.outline(self.assumptions), self.assumptions.compares_ids
+            )
         except InputError as error:
             return self._widen_or_raise(error)
 
@@ -178,8 +190,11 @@ class Attempt:
                 return self._wider_samples() or self._count_classes(planner.outline)
             except InputError as error:
                 return self._widen_or_raise(error)
-            if read_plan.is_doubtful and (wider := self._wider_samples()):
+            # The top of a file may be unlike the rest, so it alone is no reason to stop.
+            has_stops = bool(stops_among(read_plan.warnings))
+            if read_plan.is_doubtful and (wider := self._wider_samples(has_stops)):
                 return wider
+        raise_stops(read_plan.warnings, self.table.title)
 
         scan = self._scan(read_plan._replace(keeps_extremes=needs.extremes), needs.retention)
         found = self._classes_in(scan, read_plan)
@@ -188,7 +203,7 @@ class Attempt:
             read_plan = self._plan_for_all_rows(planner, found)
             if not read_plan.decodes_like(scanned):
                 return AllClasses(found)
-        return self._dataset(read_plan, scan)
+        return self._dataset(read_plan, scan, needs)
 
     def _scan(self, read_plan: ReadPlan, retention: RowRetention | None) -> Scan:
         try:
@@ -200,11 +215,11 @@ class Attempt:
         file = next(file for file in self.files if file.title == title and column in file.sample)
         raise RevisionNeeded(number_style(file, column))
 
-    def _wider_samples(self) -> WiderSamples | None:
+    def _wider_samples(self, is_forced: bool = False) -> WiderSamples | None:
         samples = {
             file_role: self.engine.run(wide_sample, table)
             for file_role, table in self.tables.items()
-            if may_be_sorted(table)
+            if not (table.complete or table.is_widened) and (is_forced or may_be_sorted(table))
         }
         return WiderSamples(samples) if samples else None
 
@@ -222,7 +237,7 @@ class Attempt:
         scan_stats = scan.collected.scan_stats
         if not scan_stats.classes:
             raise InputError(self.table.title, "no rows of data")
-        if scan_stats.filtered and not any(scan_stats.classes.values()):
+        if (scan_stats.filtered or scan_stats.weightless) and not any(scan_stats.classes.values()):
             cause = findings.why_no_rows(self.tables, read_plan, scan_stats)
             raise InputError(self.table.title, cause)
         return scan_stats.classes
@@ -244,16 +259,24 @@ class Attempt:
                     raise block.error(int(is_odd.argmax()), error.cause) from None
             raise
 
-    def _dataset(self, read_plan: ReadPlan, scan: Scan) -> SortedDataset:
+    def _dataset(self, read_plan: ReadPlan, scan: Scan, needs: Needs) -> SortedDataset:
         for file_role, table in self.tables.items():
             table.check_numbers(read_plan.request(file_role).numbers)
-        collected = scan.collected
-        scan_stats = collected.scan_stats
-        notes = findings.notes(self.tables, read_plan, scan_stats, scan.notes)
+        collected, settings = scan.collected, self.engine.settings
+        scan_stats, slices = collected.scan_stats, collected.slices.spellings
+        stacked = [] if needs.may_repeat else list(stacked_columns(read_plan, scan_stats.checksums))
         warnings = (
             *read_plan.warnings,
             *scan.warnings,
-            *findings.warnings(self.tables, read_plan, scan_stats, collected.slices.spellings),
+            *findings.diagnostics(self.tables, read_plan, scan_stats, slices, settings),
+            *stack_stops(read_plan, stacked, self.table),
         )
-        heeded = findings.heeded(self.tables, read_plan, self.engine.settings)
-        return SortedDataset(self.table, read_plan, collected, notes, warnings, heeded)
+        return SortedDataset(
+            self.tables,
+            read_plan,
+            collected,
+            findings.notes(self.tables, read_plan, scan_stats, scan.notes),
+            warnings,
+            findings.heeded(self.tables, read_plan, settings),
+            is_stacked=any(one.ref in stacked for one in read_plan.by),
+        )

@@ -83,7 +83,7 @@ class Engine:
     ) -> Collected:
         chunks = table.chunks(read_plan.request())
         views = ((partial(_view_of, chunk), chunk.size) for chunk in chunks)
-        return self._collect({DATA: table}, views, read_plan, retention)
+        return self._collect(table, views, read_plan, retention)
 
     def _collector(
         self, table: Table, read_plan: ReadPlan, retention: RowRetention | None
@@ -92,13 +92,12 @@ class Engine:
 
     def _collect(
         self,
-        tables: Mapping[str, Table],
+        table: Table,
         views: Iterable[tuple[Callable[[], View], int]],
         read_plan: ReadPlan,
         retention: RowRetention | None,
     ) -> Collected:
         """Each view is made, on some thread, by a function that comes with its size."""
-        table = tables[DATA]
         collector = self._collector(table, read_plan, retention)
         threads = self.budget.threads
         is_wide = table.block_rows(read_plan.request().columns) < BLOCK_ROWS
@@ -112,7 +111,6 @@ class Engine:
             for prepared, size in ordered_map(prepare, views, threads, ahead):
                 collector.add(prepared)
                 advance(size)
-            collector.scan_stats.doubts.update(_doubts(tables, read_plan))
             return collector.finish()
 
     def _scan_by_position(
@@ -126,14 +124,13 @@ class Engine:
 
         pairer = PositionPairer(tables, read_plan, self.budget.threads)
         if BASELINE in joined_files or not self.streams_labels:
-            doubts = self.run(pairer.check_all)
+            self.run(pairer.check_all)
             scan = self._scan_joined(tables, joined_files, read_plan, retention)
         else:
             views = ((partial(_as_it_is, view), size) for view, size in pairer.views())
-            scan = Scan(self._collect(tables, views, read_plan, retention))
-            doubts = list(pairer.warnings())
+            scan = Scan(self._collect(tables[DATA], views, read_plan, retention))
         tables[TRUTH].verify()
-        return Scan(scan.collected, (pairer.note, *scan.notes), (*doubts, *scan.warnings))
+        return scan._replace(notes=(pairer.note, *scan.notes))
 
     def _scan_joined(
         self,
@@ -175,6 +172,14 @@ class Engine:
                 collector.add(prepared)
         return collector.finish()
 
+    def refuse_repeated_ids(self, table: Table, read_plan: ReadPlan, ids: Sequence[str]) -> None:
+        """With nothing to join, a pass of its own checks that each slice has an id only once."""
+        from rocpr_cli.inputs.join.by_id import refuse_repeated_ids
+
+        request = ReadPlan((), (), read_plan.where, read_plan.by).request()
+        file = self.read_sections(table, request._replace(text=(*request.text, *ids)), 0)
+        refuse_repeated_ids(file, ids, read_plan, self.match_bytes)
+
     def hold(self, joined_file: JoinedFile) -> None:
         """Reads a truth or baseline file's rows, unless it has them already."""
         if joined_file.rows is None:
@@ -199,12 +204,6 @@ class Engine:
                 kept.append(self.shelf.keep(section).get)
                 sizes.append(measure(section))
         return Sections.of(Origin(table, request), LocalParts(self.shelf, kept), sizes)
-
-
-def _doubts(tables: Mapping[str, Table], read_plan: ReadPlan) -> Iterator[Diagnostic]:
-    for file_role, table in tables.items():
-        for file in table.files:
-            yield from file.doubts(read_plan.request(file_role))
 
 
 def _view_of(chunk: Chunk) -> View:

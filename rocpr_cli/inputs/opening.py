@@ -1,13 +1,15 @@
 """What a run was given, as data sets that can each be opened on their own."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from rocpr_cli.inputs.detect.columns import DATA, TRUTH
 from rocpr_cli.inputs.files.lakes import check_live
-from rocpr_cli.inputs.files.paths import expand, refuse_url
+from rocpr_cli.inputs.files.paths import expand, file_identity, in_shard_order, refuse_url
 from rocpr_cli.inputs.files.sources import Source
 from rocpr_cli.inputs.shards import open_shards
 from rocpr_cli.inputs.tables.constants import with_partitions
@@ -16,7 +18,7 @@ from rocpr_cli.inputs.tables.label_matrix import with_label_matrix
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.budget import Budget
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose, raise_stops
 from rocpr_cli.support.errors import InputError, UsageError
 
 DEMO = os.path.join(os.path.dirname(os.path.dirname(__file__)), "data", "demo.csv")
@@ -30,8 +32,11 @@ class InputSpec(NamedTuple):
     is_pool: bool = False
     table: Table | None = None
     folder: str = ""  # what the paths are relative to, when another machine opens them
-    warnings: tuple[Diagnostic, ...] = ()
     copies: tuple[Source, ...] = ()  # of each path, if a pipe among them must be read twice
+
+    @property
+    def title(self) -> str:
+        return "stdin" if self.name == "-" else self.name
 
     def source(self, index: int) -> Source:
         if self.copies:
@@ -60,9 +65,10 @@ def data_sets(arguments: Sequence[str], settings: Settings) -> list[InputSpec]:
         lists = (settings.positive_scores, settings.negative_scores)
         for path in lists:
             refuse_url(path)
-        is_same = len({file_identity(path) for path in lists}) == 1
-        warnings = (warning("same_file.lists"),) if is_same else ()
-        return [InputSpec(" vs ".join(lists), lists, warnings=warnings)]
+        if len(set(map(file_identity, lists))) == 1:
+            same = diagnose("same_file", flag="--negative-scores", effect="nothing can differ")
+            raise_stops([same], lists[0])
+        return [InputSpec(" vs ".join(lists), lists)]
     if settings.demo:
         if arguments:
             raise UsageError("--demo cannot be used with FILE")
@@ -76,45 +82,38 @@ def data_sets(arguments: Sequence[str], settings: Settings) -> list[InputSpec]:
     return [InputSpec(file, (file,)) for file in files]
 
 
-def is_batch(specs: Sequence[InputSpec], arguments: Sequence[str]) -> bool:
-    """Several data sets, or a folder or a pattern that happens to hold one."""
-    first = specs[0]
-    return len(specs) > 1 or (bool(arguments) and not first.is_pool and first.name != arguments[0])
-
-
-def file_identity(path: str) -> tuple[int, int] | str:
-    """What all the names and links of one file share."""
-    try:
-        status = os.stat(0 if path == "-" else path)
-    except OSError:
-        return path
-    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
-
-
-def _check_tables(files: Sequence[str], arguments: Sequence[str]) -> list[Diagnostic]:
+def _check_tables(files: Sequence[str], arguments: Sequence[str]) -> None:
     named = set(files)
-    return check_live(files, [argument for argument in arguments if argument not in named])
+    check_live(files, [argument for argument in arguments if argument not in named])
 
 
 def _pool(name: str, files: Sequence[str], arguments: Sequence[str]) -> InputSpec:
-    warnings = _check_tables(files, arguments)
-    firsts: dict[object, int] = {}
-    for index, file in enumerate(files):
-        if firsts.setdefault(os.path.realpath(file), index) != index:
-            raise InputError(file, "given twice, so --pool would count its rows twice")
-        # Tools that save space link equal files, which may be meant to count twice.
-        twin = firsts.setdefault(file_identity(file), index)
-        if twin != index and os.path.getsize(file):
-            warnings.append(warning("same_file.pool", file=files[twin], other=file))
-    return InputSpec(name, tuple(files), is_pool=True, warnings=tuple(warnings))
+    _check_tables(files, arguments)
+    return InputSpec(name, tuple(in_shard_order(files)), is_pool=True)
 
 
-def input_files(specs: Sequence[InputSpec], settings: Settings) -> list[str]:
-    others = filter(None, (settings.truth, settings.baseline, settings.tune_on))
-    files = [*(path for spec in specs for path in spec.paths), *expand(others)]
-    if files.count("-") > 1:
+def _stray_shards(shards: Sequence[Table], folder: str) -> Iterator[Diagnostic]:
+    firsts: dict[object, Table] = {}
+    for shard in filter(lambda shard: shard.has_rows, shards):  # tools link empty ones together
+        first = firsts.setdefault(file_identity(os.path.join(folder, shard.name)), shard)
+        if first is not shard:
+            yield diagnose("same_file.pool", other=first.title).at(shard.title)
+        if len(shards) > 1 and ("mistake", "line") in pairwise(shard.columns):
+            yield diagnose("own_output").at(shard.title)
+
+
+def input_files(arguments: Sequence[str], settings: Settings) -> Iterator[str]:
+    """Every file that a run may read, even if some of its arguments lead to none."""
+    others = settings.truth, settings.baseline, settings.tune_on
+    paths = [
+        *arguments,
+        *filter(None, (settings.positive_scores, settings.negative_scores, *others)),
+    ]
+    if paths.count("-") > 1:
         raise UsageError("stdin (-) can be read only once")
-    return files
+    for path in paths:
+        with suppress(InputError):
+            yield from expand([path])
 
 
 def extra_file(path: str) -> InputSpec:
@@ -141,6 +140,7 @@ def open_input(spec: InputSpec, settings: Settings, budget: Budget, file_role: s
 
     if spec.is_pool:
         files = open_shards(spec.name, len(spec.paths), open_file, budget)
+        raise_stops(_stray_shards(files, spec.folder))
     else:
         files = [open_file(index, budget) for index in range(len(spec.paths))]
     files = with_partitions(files, settings)
@@ -154,4 +154,4 @@ def open_input(spec: InputSpec, settings: Settings, budget: Budget, file_role: s
     notes = [f"{len(files):,} files pooled"] if spec.is_pool else []
     if not spec.is_pool:
         files = [labelled(files[0], "positive", settings), labelled(files[1], "negative", settings)]
-    return Pool(spec.name, files, settings.decimal, notes).with_warnings(spec.warnings)
+    return Pool(spec.name, files, settings.decimal, notes)

@@ -25,7 +25,6 @@ class FileFacts:
 
     encoding: str | None = None
     ignores_quotes: bool = False
-    quoted_rows: str | None = None  # the first place where quotes enclose what look like rows
     is_divisible: bool = True  # parts of it can be read apart
     styles: Mapping[str, Style] = field(default_factory=dict)  # by column
     unproven_marks: frozenset[str] = frozenset()  # columns where no cell shows the decimal mark
@@ -38,6 +37,8 @@ class Assumptions:
     files: Mapping[str, FileFacts] = field(default_factory=dict)  # by title
     wide_samples: Mapping[str, SampleCells] = field(default_factory=dict)  # by file role
     may_grade: bool = True  # `-p '>50'` may be a comparison, and not the name of a class
+    may_be_one_hot: bool = True  # no row is known to have several labels, or none
+    compares_ids: bool = False  # the labels suggest stacked models, and the ids must settle it
     classes: "Mapping[Ref, ClassCounts] | None" = None  # of every row; None trusts the sample
 
     def file(self, title: str) -> FileFacts:
@@ -89,22 +90,10 @@ class OtherEncoding(FileRevision):
 
 @dataclass(frozen=True)
 class StrayQuotes(FileRevision):
-    """Quotes are plain characters here. `place` is where a pair of them encloses rows, if any."""
-
-    place: str | None = None
+    """Quotes are plain characters here."""
 
     def revise(self, facts: FileFacts) -> FileFacts:
-        return replace(facts, ignores_quotes=True, quoted_rows=self.place, is_divisible=False)
-
-
-@dataclass(frozen=True)
-class QuotedRows(FileRevision):
-    """A quoted cell holds what look like rows. It stays one cell, and gets a warning."""
-
-    place: str
-
-    def revise(self, facts: FileFacts) -> FileFacts:
-        return replace(facts, quoted_rows=self.place)
+        return replace(facts, ignores_quotes=True, is_divisible=False)
 
 
 @dataclass(frozen=True)
@@ -148,6 +137,22 @@ class NamedClass(Revision):
 
     def apply(self, assumptions: Assumptions) -> Assumptions:
         return replace(assumptions, may_grade=False, classes=None)
+
+
+@dataclass(frozen=True)
+class NotOneHot(Revision):
+    """A row has several labels, or none."""
+
+    def apply(self, assumptions: Assumptions) -> Assumptions:
+        return replace(assumptions, may_be_one_hot=False)
+
+
+@dataclass(frozen=True)
+class CompareIds(Revision):
+    """Each value of some column holds the same labels, so perhaps the same rows."""
+
+    def apply(self, assumptions: Assumptions) -> Assumptions:
+        return replace(assumptions, compares_ids=True)
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,11 @@ def best_and_worst(evaluation: Evaluation, most: int) -> tuple[list[Result], int
     """The best models and the worst; or a model with its worst slices and its best. Those that
     failed a check get room first. Also how many results with a curve to draw are left out."""
     results, has_failed = evaluation.results, evaluation.checks.has_failed
-    drawable = sum(np.count_nonzero(t.totals.has_both_classes) for t in results.tables if t.totals)
+    drawable = sum(
+        np.count_nonzero(t.totals.has_both_classes)
+        for t in results.tables
+        if t.totals and not t.pools_models
+    )
     ranked = sorted(results.with_curves(), key=lambda result: -result.number(AUC))
     models = [result for result in ranked if not result.is_slice]
     slices = [result for result in reversed(ranked) if result.is_slice]

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 from rocpr_cli.request import values
+from rocpr_cli.request.gates import StoredGate
 from rocpr_cli.request.options import (
     CONFIG,
     OPTIONS,
@@ -33,10 +35,18 @@ def merge_config(given: Mapping[str, object]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for path in options.get("config", ()):
         try:
-            merged = _overlay(merged, read_options(_load(path)))
+            merged = _overlay(merged, _with_own_points(read_options(_load(path))))
         except UsageError as error:
             raise UsageError(f"{path}: {error}") from None
     return _overlay(merged, options)
+
+
+def _with_own_points(stored: dict[str, Any]) -> dict[str, Any]:
+    """A later `--at` must not move a stored gate."""
+    gates = {name: tuple(map(StoredGate, stored.get(name, ()))) for name in _GATES}
+    for gate in chain(*gates.values()):
+        gate.at = stored.get("at", ())
+    return stored | gates
 
 
 def _overlay(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """The one vocabulary, `MEASURE[.FIELD][@POINT]`."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from rocpr_cli.request.measures import ALIASES, MEASURES, Measure
-from rocpr_cli.request.points import OWN_YOUDEN, Point, parse_point
+from rocpr_cli.request.measures import ALIASES, MEASURES, SHARE, UNBOUNDED, Measure
+from rocpr_cli.request.points import OWN_YOUDEN, ImpliedPoint, Point, parse_point
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.prose import hint, quote
 
@@ -13,6 +14,7 @@ PAIRED_FIELDS = ("delta_low", "delta_high", "p", "p_holm")
 COMPARISON_FIELDS = ("baseline", "delta", *PAIRED_FIELDS)
 SUMMARY_FIELDS = ("mean", "weighted_mean", "sd", "min", "max", "gap", "slices")
 FIELDS = (*INTERVAL_FIELDS, *COMPARISON_FIELDS, "oob", *SUMMARY_FIELDS)
+_POINTS_OF_RATES = ("number", "youden", "topleft", "eer", "recall", "fpr", "specificity")
 _OTHER_NAMES = {
     **dict.fromkeys(("prauc", "aucpr", "aupr", "averageprecision", "map"), "ap"),
     **dict.fromkeys(("rocauc", "aucroc", "roc", "cstatistic", "cindex"), "auc"),
@@ -80,6 +82,28 @@ class Name(NamedTuple):
         """Such a name belongs only to an overall result, and is worked out from its slices."""
         return self.field in SUMMARY_FIELDS
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and the most that it can be."""
+        least, most = self.about.limits
+        if self.measure == "pauc_raw" and self.point:
+            most = float(self.point.numbers[0])
+        if self.field in ("p", "p_holm"):
+            return SHARE
+        if self.field == "slices":
+            return UNBOUNDED
+        if self.field in ("se", "sd", "gap"):
+            return 0, most - least
+        return (least - most, most - least) if self.field.startswith("delta") else (least, most)
+
+    @property
+    def depends_on_prevalence(self) -> bool:
+        """By its formula, or by the choice of its threshold."""
+        if self.point is None or self.about.kind != "point":
+            return self.about.kind != "curve" or self.measure == "ap"
+        is_by_rates = self.about.ignores_prevalence or self.measure == "threshold"
+        return not is_by_rates or self.point.kind not in _POINTS_OF_RATES
+
     def with_field(self, field: str) -> "Name":
         return Name(self.measure, field, self.point)
 
@@ -91,7 +115,21 @@ ROWS, POSITIVES, NEGATIVES, DROPPED = map(Name, ("rows", "positives", "negatives
 SIZES = tuple(Name(name) for name, measure in MEASURES.items() if measure.kind == "size")
 
 
-def parse_name(typed: str, default_point: Point) -> Name:
+class NameParser(NamedTuple):
+    """Reads names as one run means them. With no `default_point`, a name must give its own."""
+
+    default_point: Point | None
+    are_logits: bool
+
+    def name(self, typed: str) -> Name:
+        return _parse_name(typed, *self)
+
+    def names(self, lists: Iterable[str]) -> tuple[Name, ...]:
+        """From comma-separated lists."""
+        return tuple(self.name(text) for typed in lists for text in typed.split(","))
+
+
+def _parse_name(typed: str, default_point: Point | None, are_logits: bool) -> Name:
     head, at, point_text = typed.strip().lower().partition("@")
     measure, dot, field = head.strip().partition(".")
     measure = ALIASES.get(measure, measure)
@@ -104,13 +142,17 @@ def parse_name(typed: str, default_point: Point) -> Name:
     kind = MEASURES[measure].kind
     if field and (kind == "identity" or (kind == "size" and field not in SUMMARY_FIELDS)):
         raise UsageError(f"{quote(typed)}: {measure} has no fields")
-    point = parse_point(point_text) if at else None
+    point = parse_point(point_text, are_logits) if at else None
     if MEASURES[measure].takes_fpr_limit:
         if point is None or point.kind != "fpr" or not point.numbers[0]:
             raise UsageError(f"{quote(typed)} needs a limit above 0, as in {measure}@fpr=0.1")
-    elif kind == "point":
-        point = point or default_point
-    elif point:
+    elif kind == "point" and point is None:
+        if default_point is None:
+            raise UsageError(
+                f"there are several --at, so a gate must say which it means, as in {head}@POINT"
+            )
+        point = ImpliedPoint(*default_point)
+    elif point and kind != "point":
         raise UsageError(f"{quote(typed)}: {measure} does not depend on a threshold; drop the @")
     if field == "oob" and (kind != "point" or measure == "threshold" or _is_number(point)):
         raise UsageError(f"{quote(typed)}: .oob is for a measure at a chosen point, as in j.oob")
@@ -128,8 +170,3 @@ def _hint_measure(typed: str) -> str:
 
 def _is_number(point: Point | None) -> bool:
     return point is not None and point.kind == "number"
-
-
-def parse_names(lists: tuple[str, ...], default_point: Point) -> tuple[Name, ...]:
-    """Names from comma-separated lists."""
-    return tuple(parse_name(text, default_point) for typed in lists for text in typed.split(","))

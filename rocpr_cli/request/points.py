@@ -3,6 +3,7 @@
 import re
 from decimal import Decimal
 from fractions import Fraction
+from math import inf, log
 from typing import NamedTuple
 
 from rocpr_cli.request.measures import ALIASES
@@ -46,9 +47,21 @@ class Point(NamedTuple):
         return f"At {self}" if self.kind == "number" else OPTIMA.get(self.kind, str(self))
 
     @property
+    def threshold(self) -> float:
+        """Of a number. Only among logits is a percentage kept, as that probability's log-odds."""
+        if not self.argument.endswith("%"):
+            return float(self.argument)
+        share = self.numbers[0]
+        return log(share / (1 - share)) if 0 < share < 1 else inf if share else -inf
+
+    @property
     def numbers(self) -> tuple[Fraction, ...]:
         """The argument exactly as typed; a percentage as its fraction."""
         return tuple(Fraction(_decimal(part)) for part in self.argument.split(":"))
+
+
+class ImpliedPoint(Point):
+    """The point of a name that was typed with no `@`. It equals the same point spelt out."""
 
 
 YOUDEN, MAX_F1 = Point("youden"), Point("max_f1")
@@ -73,7 +86,28 @@ def parse_real(text: str) -> float | None:
     return None
 
 
-def parse_point(typed: str) -> Point:
+def spell_threshold(threshold: float, are_logits: bool) -> str:
+    """As it can be typed: a log-odds such as 0.5 needs its sign, or it may be a probability."""
+    is_ambiguous = are_logits and 0 < threshold < 1 and round(threshold, 2) == threshold
+    return ("+" if is_ambiguous else "") + repr(threshold).removesuffix(".0")
+
+
+def _threshold_point(text: str, number: float, are_logits: bool) -> Point:
+    if are_logits and text.endswith("%"):
+        if not 0 <= number <= 1:
+            raise UsageError(f"under --logits {quote(text)} is a probability, so 0% to 100%")
+        return Point("number", _plain(abs(_decimal(text)).scaleb(2)) + "%")
+    spelling = spell_threshold(number, are_logits)
+    if spelling.startswith("+") and not text.startswith("+"):
+        raise UsageError(
+            f"under --logits the threshold {text} may be a probability or a log-odds; write"
+            f" {100 * number:g}% for the probability, or {spelling} for the log-odds"
+        )
+    is_insisted = text.startswith("+") and 1 < number < inf and not are_logits
+    return Point("number", f"+{spelling}" if is_insisted else spelling)
+
+
+def parse_point(typed: str, are_logits: bool = False) -> Point:
     text = typed.strip().lower()
     if "," in text:
         raise UsageError(
@@ -82,7 +116,7 @@ def parse_point(typed: str) -> Point:
     if text in OPTIMA:
         return Point(text)
     if (number := parse_real(text)) is not None:
-        return Point("number", repr(number).removesuffix(".0"))
+        return _threshold_point(text.replace("−", "-"), number, are_logits)
     kind, _, argument = (part.strip() for part in text.partition("="))
     measure, dot, field = kind.partition(".")
     kind = ALIASES.get(measure, measure) + dot + field

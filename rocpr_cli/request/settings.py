@@ -9,6 +9,7 @@ from rocpr_cli.request import values
 from rocpr_cli.request.conditions import Where, parse_where
 from rocpr_cli.request.declaration import choice, flag_of, given_for, option, switch
 from rocpr_cli.request.gates import (
+    Gate,
     RegressionGate,
     Requirement,
     parse_regression_gates,
@@ -21,7 +22,7 @@ from rocpr_cli.request.names import (
     INTERVAL_FIELDS,
     PAIRED_FIELDS,
     Name,
-    parse_names,
+    NameParser,
 )
 from rocpr_cli.request.points import MAX_F1, YOUDEN, Point, parse_point
 from rocpr_cli.support.errors import UsageError
@@ -57,10 +58,12 @@ class Settings:
     positive: str | None = option(
         "Input", "CLASS", "The positive class, against all others. Also several (a,b), or a"
         " comparison ('>=0.5') for graded labels.",
-        default=None, short="-p", guesses="pos pos_label positive_label positive_class")
+        default=None, read=values.class_names, short="-p",
+        guesses="pos pos_label positive_label positive_class")
     negative: str | None = option(
         "Input", "CLASS", "The negative class, written likewise; the rest are dropped.",
-        default=None, guesses="neg neg_label negative_label negative_class")
+        default=None, read=values.class_names,
+        guesses="neg neg_label negative_label negative_class")
     lower_is_positive: bool = switch(
         "Input", "Low scores mean positive (p-values, distances).",
         default=False, guesses="reverse invert flip direction")
@@ -166,7 +169,7 @@ class Settings:
         default=INTERVALS[0], guesses="ci bootstrap delong")
     confidence: float = option(
         "Analysis", "LEVEL", "Confidence level. Default: 0.95.",
-        default=0.95, read=values.proportion, guesses="alpha level")
+        default=0.95, read=values.confidence, guesses="alpha level")
     resamples: int = option(
         "Analysis", "N", "Bootstrap resamples. Default: 2000.",
         default=2000, read=values.whole(2, 10**6))
@@ -199,6 +202,19 @@ class Settings:
         "Scale", "ADDRESS", "Run on this Dask cluster.",
         default=None, read=values.path)
     # fmt: on
+
+    @property
+    def parser(self) -> NameParser:
+        """Outside gates, a name with no point of its own is at the first --at."""
+        return NameParser(self.at[0], self.logits)
+
+    @property
+    def gates(self) -> tuple[Gate, ...]:
+        return *self.require, *self.no_regression
+
+    @property
+    def comparing_gates(self) -> list[Gate]:
+        return [gate for gate in self.gates if gate.checked.field in COMPARISON_FIELDS]
 
     @property
     def compares(self) -> bool:
@@ -243,6 +259,13 @@ class Settings:
     def column_names(self) -> tuple[str, ...]:
         return (*self.role_columns, *self.score, *self.lower, *filter(None, [self.baseline_score]))
 
+    @property
+    def typed_words(self) -> tuple[str, ...]:
+        """All that the user expects a file to hold."""
+        values = (split.comparison.value for where in self.where for split in where.splits)
+        classes = (typed.split(",") for typed in (self.positive, self.negative) if typed)
+        return *self.column_names, *values, *(name for names in classes for name in names)
+
     def can_compare(self, name: Name) -> bool:
         """A tuning file has no scores from a baseline file, to choose that model's threshold."""
         return not (name.is_at_chosen_point and self.tune_on and self.baseline and self.is_paired)
@@ -276,17 +299,26 @@ _CLASHES = (
 def build_settings(options: Mapping[str, Any]) -> Settings:
     """Settings from converted options. Every name is checked here, before any file is read."""
     chosen = given_for(Settings, options)
-    # These are parsed together, since a name with no point of its own is at the first --at.
-    points = _distinct(map(parse_point, chosen.get("at", ()))) or DEFAULT_POINTS
-    chosen["at"] = points
-    chosen["measure"] = _distinct(parse_names(chosen.get("measure", ()), points[0]))
+    are_logits = chosen.get("logits", False)
+
+    def points_of(texts: Iterable[str]) -> tuple[Point, ...]:
+        return _distinct(parse_point(text, are_logits) for text in texts)
+
+    def parser_for(gate: str) -> NameParser:
+        first, *others = points_of(getattr(gate, "at", ())) or typed_points or [YOUDEN]
+        return NameParser(None if others else first, are_logits)
+
+    typed_points = points_of(chosen.get("at", ()))
+    chosen["at"] = typed_points or DEFAULT_POINTS
+    parser = NameParser(chosen["at"][0], are_logits)
+    chosen["measure"] = _distinct(parser.names(chosen.get("measure", ())))
     chosen["no_regression"] = _distinct(
         gate
         for text in chosen.get("no_regression", ())
-        for gate in parse_regression_gates(text, points[0])
+        for gate in parse_regression_gates(text, parser_for(text))
     )
     chosen["require"] = _distinct(
-        parse_requirement(text, points[0]) for text in chosen.get("require", ())
+        parse_requirement(text, parser_for(text)) for text in chosen.get("require", ())
     )
     kinds = (kind for listed in chosen.get("average", ()) for kind in listed)
     chosen["average"] = _distinct(kinds) or DEFAULT_AVERAGES

@@ -58,6 +58,18 @@ def proportion(text: str) -> float:
     return number
 
 
+def confidence(text: str) -> float:
+    if (level := proportion(text)) < 0.5:
+        raise ValueError(f"expected a confidence level, such as {1 - level:.10g}, and not an alpha")
+    return level
+
+
+def class_names(text: str) -> str:
+    if not text.strip():  # as from an unset shell variable
+        raise ValueError("expected a class")
+    return text
+
+
 def byte_size(text: str) -> int:
     parts = re.fullmatch(r"(\d+\.?\d*) ?([kmgt]?)(?:i?b)?", text.strip().lower())
     size = int(float(parts[1]) * _BYTES_IN[parts[2]]) if parts else 0

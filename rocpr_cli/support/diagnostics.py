@@ -1,134 +1,138 @@
-"""The table of warnings. A code is permanent; its messages may change."""
+"""The table of diagnostics, each with its consequence. A code is permanent; a message is not.
 
-from collections.abc import Sequence
+Someone who never reads stderr must never be misled. So a diagnostic is only advice if the numbers
+and the gates are sound either way. `raise_stops` applies the stops, and `analysis/gates.py` the
+blocks.
+"""
+
+from collections.abc import Iterable, Sequence
+from enum import Enum
 from typing import NamedTuple
 
+from rocpr_cli.support.errors import InputError
+
+
+class Consequence(Enum):
+    """What a diagnostic does to the run."""
+
+    STOP = "the numbers may not be of what the user meant, so none are given"
+    BLOCK = "the numbers are right, but cannot show what a gate claims, so that gate fails"
+    ADVISE = "the numbers and the gates are sound either way"
+
+
 # A key is a code, or `code.variant` where one code has several messages.
-MESSAGES = {
+_STOPS = {
     # What was typed
-    "repeated_option": "{flag} was given more than once; only the last, {last}, is used",
+    "same_file": "{flag} names this very file, so {effect}; give it another, or a copy",
+    "same_file.score": "{score} is compared with itself, so nothing can differ; name the other"
+    " model's column with --score or --baseline-score",
+    "same_file.pool": "this is the same file as {other}, so --pool would count its rows twice;"
+    " leave one out",
+    "unmatched_where.near": "no row has {column}={value}, but some have {near}; {remedy}",
+    "threshold_scale": "{typed} is above every score in {score}, which holds {kind}; write"
+    " {number}%, or +{number} if it is meant as it stands",
+    "shared_tuning": "every model would be scored at the thresholds that --tune-on chose for one of"
+    " them; store each model's report with its own --tune-on, and give that as --baseline",
+    "one_against_rest": "{measure} would be that of each class against the rest; the whole model's"
+    " is {whole}. For one class, add --positive{point}",
+    "unknown_name": "no result has {name}{why}",
+    # Which rows were read
+    "stacked_rows": "each value of {column} holds the same {rows}, as when several models or runs"
+    " are stacked in one file; add --by {by} or --where {where}, or else --cluster if the rows"
+    " belong together",
+    "own_output": "this is a file of rocpr's own --mistakes; move it out of the pool",
+    "unpaired_rows.where": "--where does not hold in {baseline} for {rows} that it keeps here, so"
+    " they are left out",
+    "quoted_rows": 'quotes enclose lines that look like rows; write a quote inside a cell as "", or'
+    " save the table as Parquet",
+    "skipped_rows.comment": "this may be a row or a comment; remove the line, or its #",
+    "skipped_rows.blank": "this row may be empty or hold errors such as #N/A, which look the same"
+    " in this format; save it as .xlsx, or add --drop-missing",
+    "stray_row": "{label} has no score, and may be the title of another table; split the file, or"
+    " leave the row out with --where {condition}",
+    "merged_cells": "column {column} has empty cells, which may be merged ones in this format; save"
+    " it as .xlsx",
+    "labelled_list": "column {column} has several classes, yet all rows would be taken as {side};"
+    " pass the file as FILE, or keep one class with --where",
+    "rounded_scores": "{cell} does not fit a 64-bit float, so distinct scores may tie; take"
+    " logarithms or subtract an offset first",
+    "twin_clusters": "clusters are written both like {one} and like {other}, so one would count as"
+    " two; save every shard in the same way",
+    "unchecked_pairing": "{reason}, so the rows cannot be paired by position; pair them with --id",
+    "unchecked_pairing.ranked": "the scores in {ranked} are ranked and the rows of {other} are not,"
+    " so they may be in another order; pair them with --id",
+    "no_auc": "no result has an AUC, as each has one class; name the true classes with --label",
+    # What was guessed. Naming it settles the doubt
+    "guessed_encoding": "the text is read as {encoding}, a guess that decides {name}; name the"
+    " encoding with --encoding",
+    "guessed_label": "{label} is taken as the label {why}",
+    "guessed_score": "{score} is taken as the score, and {others} passed over; choose with {flag}",
+    "guessed_score.rank": "{score} holds ranks; add --lower if rank 1 is the most positive, or name"
+    " a column of scores with {flag}",
+    "predicted_label": "{label} is exactly {rule}, so it may be the model's own prediction; give"
+    " the true classes with --label{other} or --truth",
+    "predicted_label.confidence": "{score} is high in every class, so it may be the confidence in a"
+    " prediction, {label}; if so, give the true classes with --label{other} or --truth, and add"
+    " --predicted",
+    "confidence_score": "{score} looks like the confidence in the predicted class, not a score for"
+    " the positive one; if so, add --predicted {column}",
+    "other_class_score": "{score} looks like the score of class {other}, which is not the positive"
+    " one; add --lower-is-positive, or change --positive",
+    "partial_score": "{score} is the score of only one of the positive classes",
+    "maybe_logits": "the class scores {scores} {why}, so they are not probabilities; if they are"
+    " logits, add --logits",
+    "not_logits": "{scores} lies between 0 and 1, as probabilities do; drop --logits",
+    "listed_classes": "the label {label} lists several classes, and is no negative of {positive};"
+    " give each class a column of its own, or name the negatives with --negative",
+}
+
+_BLOCKS = {
+    "unmatched_scope": "{gate} matches no result that has {name}{advice}",
+    "no_whole_model": "{name} needs a score for each of three or more classes, which {file} lacks",
+    "partial_summary": "{slices} left out of {names} for having {why}",
+    "few_rows.regression": "{name} is worse, and only {rows} cannot show that this is noise",
+    "baseline_below_chance": "the baseline's AUC, {auc:.3f}, is clearly below chance, so beating it"
+    " shows nothing. If its scores run the other way, {turn}; or else gate on a floor",
+    "lost_slices": "{baseline} has slices that this run lacks: {slices}",
+    "other_prevalence": "{baseline} is {theirs:.1%} positive and this data {ours:.1%}, which alone"
+    " moves {names}; compare AUC, or give both one --prevalence",
+    "other_classes": "{report} was made {theirs} and this run {ours}, so they may not measure the"
+    " same thing; store it again",
+    "shared_tuning.baseline": "the baseline is scored at the thresholds tuned on {file}, which may"
+    " be another model's; compare with a report made with its own --tune-on",
+}
+
+_ADVICE = {
+    # What was typed
     "unused_option": "{option} has no effect: {reason}",
-    "unusable_tmpdir": "TMPDIR ({folder}) cannot be written to, so temporary files go to {used}",
     "plot_style": "--plot-style {file}: {fault}",
     "plot_folder": "--plot takes a folder, so the figures go inside one named {folder}; for their"
     " type, use --plot-format {choice}",
-    "bound_out_of_range": "{gate}: {measure} lies between {low:g} and {high:g}; for a percentage,"
-    " add %",
-    "same_file.baseline": "the baseline {file} is the input itself, so nothing can differ; check"
-    " --baseline",
-    "same_file.tuning": "the tuning file {file} is also the input, so its thresholds flatter these"
-    " rows; check --tune-on",
-    "same_file.pool": "{file} and {other} are links to one file, so its rows count twice",
-    "same_file.lists": "--positive-scores and --negative-scores are the same file",
-    # Which rows were read
     "unmatched_where": "no row has {column}={value}, so --where {condition} {effect}.{hint}",
+    "other_filter": "{report} was made with another --where ({where}), so it is of other rows",
+    "tuned_on_other_column": "thresholds for {score} were chosen on the column {other}",
+    "not_logits.spare": "the softmax runs over {count} logits, but the label has two classes; if"
+    " each is the logit of a label of its own, drop --logits",
+    # Which rows were read
     "many_dropped": "--drop-missing left out {dropped:,} of {rows:,} rows ({share:.0%}) for"
     " {score}; the rest may not stand for them",
     "unpaired_rows": "{rows} with no baseline score left out of every value, those of the new model"
     " too",
-    "unpaired_rows.where": "{rows} left out because --where does not hold for them in {baseline}",
-    "quoted_rows": "{file}, {place}: quotes enclose lines that look like rows; they are taken as"
-    " {taken}. Check the number of rows",
-    "skipped_rows.comment": "{file}, {place} looks like a row, but is skipped as a comment; remove"
-    " its # if it is data",
-    "skipped_rows.blank": "{file}, {place} is skipped as empty, but error cells such as #N/A look"
-    " the same in this format; save it as .xlsx or .csv to be sure",
-    "stray_row": "{file}, {place}: {label} has no score and is left out by --negative; if it is the"
-    " title of another table, split the file",
-    "merged_cells": "{file}: column {column} has empty cells, which may be merged ones in this"
-    " format; save it as .xlsx to be sure",
-    "unchecked_table": "{folder} is {kind} table, and its log does not show that these files are"
-    " live; they may hold deleted rows",
-    "labelled_list": "{file} has several classes in its column {column}, yet all its rows are taken"
-    " as {side}; pass it as FILE instead",
     "missing_cluster": "the rows whose {column} is {value} are taken as one cluster; if that means"
     " unknown, give each its own value, or leave them out with --where {condition}",
-    "rounded_scores": "{cell} does not fit a 64-bit float, so distinct scores may have tied; take"
-    " logarithms or subtract an offset first",
-    "rounded_scores.threshold": "the scores are 32-bit floats, whose {point} is {score!r}, so"
-    " {point} does not flag those rows; give that number to flag them",
-    "twin_clusters": "clusters are written both like {one} and like {other}, and --cluster compares"
-    " text, so one may count as two",
     "small_slices": "{slices} with fewer than {rows} left out",
     "near_unique_slices": "{slices:,} slices of {rows:,} rows are too small to score; group them in"
     " bands, as in --by age:30,50, or in periods, as in --by time:week",
-    "partial_summary": "{slices} left out of {names} for having {why}",
-    "pooled_differs": "AUC is {pooled:.3f} over all rows but {within:.3f} on average within slices,"
-    " because the slices differ in their scores and their share of positives",
-    "unmatched_scope": "{gate} matches no result that has {name}{advice}",
-    "lost_slices": "{baseline} has slices that this run lacks, so no gate checks them: {slices}",
-    "shared_tuning.baseline": "the baseline is scored at the thresholds tuned on {file}; if it is"
-    " another model, compare with a report made with its own --tune-on",
-    "shared_tuning.models": "every file is scored at the thresholds tuned on {file}, which suit"
-    " only the model that wrote it",
-    "other_classes": "{report} was made {theirs} and this run {ours}, so they may not measure the"
-    " same thing",
-    "other_filter": "{report} was made with another --where ({where}), so it is of other rows",
-    "other_prevalence": "{baseline} is {theirs:.1%} positive and this data {ours:.1%}, which alone"
-    " moves AP and precision; compare AUC, or give both one --prevalence",
-    "twin_slices": "{one} and {other} are different slices, as --by compares text",
-    "unchecked_pairing": "rows are paired by position and {reason}, so a reordering would go"
-    " unseen; pair the rows with --id",
-    "unchecked_pairing.truth": "labels are paired by position and {reason}; check that {truth} is"
-    " in the same order, or pair the rows with --id",
-    "unchecked_pairing.tuning": "there are no labels, and those of {truth} are taken by position,"
-    " which is right only if it scores the very same rows",
-    "unchecked_pairing.where": "--where keeps other lines of the baseline than of the input, and"
-    " these are paired by position; pair the rows with --id",
-    # What was guessed
-    "guessed_encoding": "{file} is read as {encoding}, which is a guess; if names such as {name}"
-    " look wrong, set --encoding",
-    "guessed_label.content": "{label} is taken as the label only because it is the one column that"
-    " could be; confirm it with --label",
-    "guessed_label.word": "{label} is taken as the label only for a word in its name; confirm it"
-    " with --label",
-    "guessed_label.by": "{label} is taken as the label, though --by slices it too; confirm it or"
-    " name another with --label",
-    "guessed_score": "{score} is taken as the score, and {others} passed over; choose with {flag}",
-    "guessed_score.rank": "{score} holds ranks; name a column of scores with {flag}, or add --lower"
-    " if rank 1 is the most positive",
-    "predicted_label": "{label} may be the model's own prediction, with the true classes in"
-    " {other}; name the label with --label",
-    "predicted_label.follows": "{label} is exactly {rule}, so it may be the model's own prediction;"
-    " give the true classes with --label or --truth",
-    "predicted_label.confidence": "{score} is high in every class, so it may be the confidence in a"
-    " prediction, {label}; if so, give the true classes with --truth, and add --predicted",
-    "confidence_score": "{score} looks like the confidence in the predicted class, not a score for"
-    " the positive one; if so, add --predicted {column}",
-    "confidence_score.baseline": "the baseline's {score} looks like the confidence in the predicted"
-    " class, which understates that model; check --baseline-score",
-    "other_class_score": "{score} looks like the score of class {other}, which is not the positive"
-    " one; add --lower-is-positive, or change --positive",
-    "partial_score": "{score} is the score of only one of the positive classes; name a column for"
-    " them all with --score",
-    "uneven_pair": "{names} do not add up to a constant, so they are taken as {taken}; if they are"
-    " logits, add --logits",
-    "maybe_logits": "the class scores {scores} {why}, so they are not probabilities; if they are"
-    " logits, add --logits",
-    "not_logits": "{scores} lies between 0 and 1, as probabilities do; if that is what it holds,"
-    " drop --logits",
-    "not_logits.spare": "the softmax runs over {count} logits, but the label has two classes; if"
-    " each is the logit of a label of its own, drop --logits",
-    "not_logits.one_hot": "each logit is taken on its own, with no softmax, as the labels are"
-    " several columns; if each row has just one class, give them as one column",
-    "logit_threshold": "under --logits the threshold {point} is a log-odds; a probability of"
-    " {point} is the threshold {log_odds:.6g}",
     "unpaired_score": "no label goes with {scores}, which is left out",
     "unknown_prediction": "--predicted names {classes}, which no label does; such rows count as"
     " wrong",
-    "one_against_rest": "{measure} is that of each class against the rest, and averages are their"
-    " mean; the whole model's is {whole}",
-    "no_whole_model": "{names} needs one column of labels, and a score for each of three or more"
-    " classes{instead}",
-    "several_negatives": "the negatives are {classes}; to keep just one class, add --negative",
-    "tuned_on_other_column": "thresholds for {score} were chosen on the column {other}",
-    # Values that mislead
+    # How to read a value
+    "pooled_differs": "AUC is {pooled:.3f} over all rows but {within:.3f} on average within slices,"
+    " because the slices differ in their scores and their share of positives",
     "below_chance": "AUC {auc:.3f} is below chance. If the scores run the other way, {turn}; if the"
     " other class is positive, set --positive{guess}",
     "below_chance.noise": "AUC {auc:.3f} is below chance, but by no more than noise: the scores do"
     " not tell the classes apart{guess}",
-    "baseline_below_chance": "the baseline's AUC, {auc:.3f}, is below chance, so beating it shows"
-    " nothing{advice}",
     "constant_score": "every score is the same, so nothing is ranked; check --score",
     "hard_predictions": "the scores are hard predictions with two values, so each curve has one"
     " point and AUC is just balanced accuracy; pass probabilities or margins with --score",
@@ -185,21 +189,62 @@ MESSAGES = {
     "undefined_baseline.classes": "the baseline's scores are not probabilities that add up to 1, so"
     " it has no cross_entropy",
     "undefined_baseline.unpaired": "the baseline has no {names}, so the comparison is undefined",
+    "no_variance.shared_clusters": "the slices share clusters, which the test of {names} cannot"
+    " allow for, so there is none",
     "no_variance.unpaired": "one side of the comparison has no interval for {names}, so there is no"
     " test; a stored report has one only if it was made with -m NAME.low",
     "undefined_average": "the averages over classes are undefined, as these are: {classes}",
     "undefined_average.threshold": "each class has its own threshold; an average has none",
 }
 
+MESSAGES = {
+    key: (consequence, message)
+    for consequence, table in zip(Consequence, (_STOPS, _BLOCKS, _ADVICE), strict=True)
+    for key, message in table.items()
+}
+
 
 class Diagnostic(NamedTuple):
-    """A warning, and what it concerns: some results, a file, or with neither the whole run."""
+    """A doubt, and what it concerns: some results, a file, or with neither the whole run."""
 
     code: str
     message: str
+    consequence: Consequence
     file: str | None = None
+    place: str | None = None  # the line or row in that file
     about: Sequence[tuple[str, str, str, str]] = ()  # each result's file, score, group and class
+    gates: tuple[object, ...] = ()  # those that it blocks
+
+    def at(self, file: str, place: str | None = None) -> "Diagnostic":
+        return self._replace(file=file, place=place)
+
+    def as_advice(self) -> "Diagnostic":
+        return self._replace(consequence=Consequence.ADVISE)
+
+    def unless_named(self, is_named: object, flags: str) -> "Diagnostic":
+        """What the user named is used, with advice. A guess stops, and says how to name it."""
+        if is_named:
+            return self.as_advice()
+        return self._replace(message=f"{self.message}. To take it as it is, add {flags}")
+
+    def blocking(self, gates: Iterable[object]) -> "Diagnostic":
+        """With no gate to block, it is advice."""
+        blocked = tuple(gates)
+        return self._replace(gates=blocked) if blocked else self.as_advice()
 
 
-def warning(key: str, /, **fields: object) -> Diagnostic:
-    return Diagnostic(key.partition(".")[0], MESSAGES[key].format(**fields))
+def diagnose(key: str, /, **fields: object) -> Diagnostic:
+    consequence, message = MESSAGES[key]
+    return Diagnostic(key.partition(".")[0], message.format(**fields), consequence)
+
+
+def stops_among(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    return [one for one in diagnostics if one.consequence is Consequence.STOP]
+
+
+def raise_stops(diagnostics: Iterable[Diagnostic], file: str = "") -> None:
+    """Ends the work on a data set at its first stop. `file` is blamed if that names none."""
+    for stop in stops_among(diagnostics):
+        raise InputError(
+            file if stop.file in (None, "-") else str(stop.file), stop.message, stop.place
+        )

@@ -1,2 +1,2 @@
-VERSION = "0.2.0"
+VERSION = "0.3.0"
 SCHEMA = 1  # of the JSON report

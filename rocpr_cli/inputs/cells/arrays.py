@@ -1,6 +1,7 @@
 """Between Arrow and numpy through raw buffers: pyarrow's own converters import pandas (0.6 s)."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,11 +51,14 @@ def from_numpy(values: Array) -> Arrow:
 
 
 def from_texts(texts: Sequence[str]) -> Arrow:
-    encoded = [text.encode(errors="replace") for text in texts]
+    return from_bytes([text.encode(errors="replace") for text in texts]).view(pa.large_string())
+
+
+def from_bytes(encoded: Sequence[bytes]) -> Arrow:
     offsets = np.zeros(len(encoded) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
+    return pa.Array.from_buffers(pa.large_binary(), len(encoded), buffers)
 
 
 def one_array(column: Arrow) -> Arrow:
@@ -78,7 +82,7 @@ def text_of(value: object) -> str:
         return ""
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    return str(value)
+    return f"{value:f}" if isinstance(value, Decimal) else str(value)  # or 0 would be 0E-10
 
 
 def texts_of(array: Arrow) -> list[str]:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from rocpr_cli.inputs.cells.numbers import MISSING, unwrap
+from rocpr_cli.inputs.cells.spelling import normal_spelling
 from rocpr_cli.support.prose import listing
 
 _NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*|,0+|,\d\d?)?|\.\d+)(?:e[+-]?\d{1,3})?", re.ASCII)
@@ -50,12 +51,17 @@ ClassCounts = dict[str, ClassCount]
 
 @lru_cache(maxsize=1 << 14)
 def class_key(cell: str) -> str:
-    """One text for all spellings of a class: `1.0` and `tensor(1)` are `1`, and `YES` is `yes`."""
-    text = " ".join(unwrap(cell).casefold().split())
-    if len(text) < 100 and _NUMBER.fullmatch(text):
-        number = Decimal(text.replace(",", "."))
-        return str(int(number)) if number == int(number) else f"{number:f}".rstrip("0")
-    return text
+    """One text for all spellings of a class: `1.0` and `tensor(1)` are `1`, and `YES` is `yes`.
+
+    Codes such as `1.10` and `007` stay as they are.
+    """
+    text = " ".join(normal_spelling(unwrap(cell).casefold()).split())
+    if len(text) >= 100 or not _NUMBER.fullmatch(text) or re.match(r"0\d", text):
+        return text
+    number = Decimal(text := text.replace(",", "."))
+    if number == int(number):
+        return str(int(number))
+    return f"{number:f}".rstrip("0") if "e" in text else text
 
 
 def predicted_key(cell: str) -> str:
@@ -67,6 +73,16 @@ def typed_keys(*typed: str | None) -> frozenset[str]:
     texts = [text for text in typed if text is not None]
     parts = (part for text in texts for part in text.split(",") if part.strip())
     return frozenset(map(class_key, (*texts, *parts)))
+
+
+def classes_listed(label: str, classes: Collection[str]) -> set[str]:
+    """The items of a label such as `cat,dog`, `['cat', 'dog']` or `cat dog`."""
+    items = {class_key(item.strip("[](){}'\" ")) for item in re.split("[,;|]", label)}
+    if len(items) > 1 and not _NUMBER.fullmatch(label):
+        return items
+    # A space or a slash, like a decimal comma, may as well be part of one class's name.
+    items = set(map(class_key, re.split(r"[\s,/+&]+", label.strip())))
+    return items if items <= set(classes) else set()
 
 
 def is_no_class(key: str, requested: Collection[str] = ()) -> bool:

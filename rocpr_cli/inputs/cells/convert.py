@@ -39,7 +39,8 @@ def to_numbers(array: Arrow, style: Style) -> Numbers:
     if pa.types.is_float64(kind):
         return Numbers(to_numpy(array, np.float64, np.nan))
     if pa.types.is_float32(kind):
-        return Numbers(to_numpy(array, np.float32, np.nan).astype(np.float64))
+        with np.errstate(invalid="ignore"):  # a signalling NaN is as missing as any other
+            return Numbers(to_numpy(array, np.float32, np.nan).astype(np.float64))
     if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         values = to_numpy(array.cast(pa.float64(), safe=False), np.float64, np.nan)
         return Numbers(values, None, _first_rounded(array, values, style))
@@ -146,6 +147,13 @@ def _convert_wrapped(text: Arrow, number: str) -> tuple[Array, Array]:
         text = text.take(from_numpy((~fits).nonzero()[0]))
         left = left[~fits]
     return done, values[done]
+
+
+def rounded_to(float_type: type, number: float) -> float:
+    """The number as a narrower float holds it, if one can."""
+    with np.errstate(over="ignore"):
+        rounded = float(float_type(number))
+    return rounded if 0 < abs(rounded) < np.inf else number
 
 
 def at_the_limits(values: Array) -> Array:

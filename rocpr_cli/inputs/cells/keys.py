@@ -69,6 +69,12 @@ def buckets_of(keys: Arrow) -> Array:
     return buckets
 
 
+def checksum(keys: Arrow) -> int:
+    """The same for the same keys in any order. Those of several arrays add up, modulo 2⁶⁴."""
+    hashes = _mixed(to_numpy(keys, np.uint64)) if keys.type == pa.uint64() else _hashes(keys)
+    return int(hashes.sum())
+
+
 def _hashes(texts: Arrow) -> Array:
     words, starts, left = _words(texts)
     hashes = np.zeros(len(texts), np.uint64)

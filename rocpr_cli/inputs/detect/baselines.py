@@ -1,17 +1,17 @@
 """Which column is the baseline of each task."""
 
+import shlex
 from functools import cached_property
 
 from rocpr_cli.inputs.cells.classes import ClassCounts
-from rocpr_cli.inputs.detect.columns import BASELINE, DATA, Ref, requested_scores
-from rocpr_cli.inputs.detect.confidence import suspect_confidence
-from rocpr_cli.inputs.detect.directions import is_lower
+from rocpr_cli.inputs.detect.columns import BASELINE, DATA, Ref, is_lower, requested_scores
+from rocpr_cli.inputs.detect.guesses import confidence_doubt
 from rocpr_cli.inputs.detect.label_pairs import scores_of_labels
 from rocpr_cli.inputs.detect.outline import Outliner
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.score_columns import find_scores, refuse_text, score_doubts
 from rocpr_cli.inputs.detect.tasks import BinaryTask, PositiveClassResolver
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import Diagnostic
 from rocpr_cli.support.prose import listing, quote
 
 _FLAG = "--baseline-score"
@@ -39,10 +39,10 @@ class BaselineFinder:
         if not (self.outline.predicted or task.class_set):
             taken = self.taken | {task.label.column, baseline.column}
             as_score = task._replace(score=baseline)
-            suspicion = suspect_confidence(sample, as_score, taken, class_counts)
-            if suspicion and suspicion.is_sure:
-                doubt = warning("confidence_score.baseline", score=quote(str(baseline)))
-                self.warnings.append(doubt)
+            if doubt := confidence_doubt(sample, as_score, taken, class_counts):
+                flags = f"{_FLAG} {shlex.quote(str(baseline))}"
+                doubt = doubt.unless_named(self.settings.baseline_score, flags)
+                self.warnings.append(doubt.at(sample.table.title))
         is_baseline_lower = is_lower(sample, baseline, self.settings)
         return task._replace(baseline=baseline, is_baseline_lower=is_baseline_lower)
 
@@ -87,5 +87,7 @@ class BaselineFinder:
             return requested_scores(sample, requested, _FLAG, self.taken)
         refs = find_scores(sample, self.taken, class_counts.keys())
         taken = self.taken | self.outline.grouping_columns
-        self.warnings += score_doubts(sample, refs, taken, class_counts, task.label.column, _FLAG)
+        self.warnings += score_doubts(
+            sample, refs, taken, class_counts, task.label.column, self.settings
+        )
         return refs

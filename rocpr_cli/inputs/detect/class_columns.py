@@ -1,6 +1,7 @@
 """Score columns that name a class: `.pred_yes`, `p1`, `P (churn=yes)`, or an item of a list."""
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from itertools import takewhile
@@ -208,6 +209,13 @@ def covering_pattern(refs: Sequence[Ref]) -> str:
     names = [str(ref) for ref in refs]
     start = _shared_start(names)
     return f"{start}*{_shared_start([name[len(start) :][::-1] for name in names])[::-1]}"
+
+
+def typed_as(refs: Sequence[Ref]) -> str:
+    """How a command line names these columns."""
+    is_one_column = len(refs) > 1 and len({ref.column for ref in refs}) == 1
+    name = covering_pattern(refs) if len(refs) > 1 else str(refs[0])
+    return shlex.quote(refs[0].column if is_one_column else name)
 
 
 def _shared_start(texts: Sequence[str]) -> str:

@@ -20,6 +20,7 @@ from rocpr_cli.inputs.cells.classes import (
 from rocpr_cli.inputs.detect import vocabulary
 from rocpr_cli.inputs.detect.spelling import is_same_name
 from rocpr_cli.inputs.tables.table import Table
+from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import hint, listing, quote
 
@@ -62,6 +63,11 @@ class Sample:
 
     def fail(self, cause: str) -> InputError:
         return InputError(self.table.title, cause)
+
+    @property
+    def score_flag(self) -> str:
+        """The option that names this file's scores."""
+        return "--baseline-score" if self.file_role == BASELINE else "--score"
 
     def classes(self, column: str) -> ClassCounts:
         if column not in self._classes:
@@ -226,6 +232,11 @@ def requested_scores(
     if requested not in table.columns and (vector := f"{requested}.values") in table.columns:
         return sample.refs(vector)  # as JSON has Spark's
     return sample.refs(find_column(table, requested, flag))
+
+
+def is_lower(sample: Sample, score: Ref, settings: Settings) -> bool:
+    """Whether a low score in this column means positive."""
+    return settings.lower_is_positive or any(score in sample.named(name) for name in settings.lower)
 
 
 def named_label(sample: Sample, taken: Collection[str]) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from rocpr_cli.inputs.detect.columns import Ref, Sample, is_pattern, requested_scores
 from rocpr_cli.inputs.detect.score_columns import find_scores
 from rocpr_cli.inputs.detect.stated_classes import stated_classes
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import listing, quote
 
 
@@ -90,5 +90,5 @@ def _paired(
     if any(ref.element is not None for ref in spare):
         raise sample.fail(f"{len(refs):,} scores in each row, but {len(labels):,} labels")
     if spare:
-        warnings.append(warning("unpaired_score", scores=listing(map(str, spare), 4)))
+        warnings.append(diagnose("unpaired_score", scores=listing(map(str, spare), 4)))
     return scores

@@ -1,8 +1,8 @@
 """The first half of planning: every column but the scores, which depend on the classes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from rocpr_cli.inputs.cells.classes import typed_keys
+from rocpr_cli.inputs.cells.classes import class_key, polarity, typed_keys
 from rocpr_cli.inputs.detect import vocabulary
 from rocpr_cli.inputs.detect.columns import (
     DATA,
@@ -18,6 +18,7 @@ from rocpr_cli.inputs.detect.columns import (
 from rocpr_cli.inputs.detect.label_pairs import starred_text
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.score_columns import is_rank
+from rocpr_cli.inputs.revisions import Assumptions
 from rocpr_cli.inputs.rows.grading import grading_of
 from rocpr_cli.inputs.rows.groupings import SliceColumn, with_date_order
 from rocpr_cli.inputs.rows.where import Filter
@@ -45,7 +46,7 @@ class Outliner:
             if not table.columns or not table.has_rows:
                 raise InputError(table.title, "no rows of data")
 
-    def outline(self, may_grade: bool) -> ReadPlan:
+    def outline(self, assumptions: Assumptions) -> ReadPlan:
         settings = self.settings
         outline = ReadPlan(
             tasks=(),
@@ -66,8 +67,19 @@ class Outliner:
         labels, names = self._several_labels(outline) or (self._labels(outline), ())
         if len(labels) == 1 and (parts := self._matrix_labels(labels[0])):
             labels, names = parts, tuple(map(str, range(len(parts))))
-        grading = grading_of(self.labelled, labels[0].column, settings) if may_grade else None
-        return outline._replace(labels=labels, label_names=names, grading=grading)
+        if assumptions.may_grade:
+            outline = outline._replace(
+                grading=grading_of(self.labelled, labels[0].column, settings)
+            )
+        is_one_hot = assumptions.may_be_one_hot and self._looks_one_hot(labels)
+        return outline._replace(labels=labels, label_names=names, is_one_hot=is_one_hot)
+
+    def _looks_one_hot(self, labels: Sequence[Ref]) -> bool:
+        if len(labels) < 2 or self.settings.positive or self.settings.negative:
+            return False
+        rows = zip(*(self.labelled.table.sample[label.column] for label in labels), strict=True)
+        flags = ([polarity(class_key(cell)) for cell in row] for row in rows)
+        return all(None in row or row.count(True) == 1 for row in flags)
 
     def _several_labels(self, outline: ReadPlan) -> tuple[tuple[Ref, ...], tuple[str, ...]] | None:
         """The columns that a pattern in --label matches, and the text that its `*` stands for."""

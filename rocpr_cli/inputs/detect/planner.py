@@ -1,7 +1,8 @@
 """The second half of planning: from an outline and the labels' classes to the tasks."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 
 from rocpr_cli.inputs.cells.classes import (
     ClassCount,
@@ -13,16 +14,23 @@ from rocpr_cli.inputs.cells.classes import (
 from rocpr_cli.inputs.detect import vocabulary
 from rocpr_cli.inputs.detect.baselines import BaselineFinder
 from rocpr_cli.inputs.detect.class_columns import name_classes, with_fellow_classes
-from rocpr_cli.inputs.detect.columns import DATA, TRUTH, Ref, requested_scores
-from rocpr_cli.inputs.detect.confidence import label_doubt, suspect_confidence, suspect_label
-from rocpr_cli.inputs.detect.directions import is_lower
+from rocpr_cli.inputs.detect.columns import DATA, TRUTH, Ref, is_lower, requested_scores
+from rocpr_cli.inputs.detect.guesses import (
+    LabelDoubt,
+    confidence_doubt,
+    is_ranked,
+    threshold_scale,
+    why_label_is_a_guess,
+)
 from rocpr_cli.inputs.detect.label_pairs import scores_of_labels
 from rocpr_cli.inputs.detect.outline import Outliner
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.score_columns import find_scores, refuse_text, score_doubts
 from rocpr_cli.inputs.detect.score_kinds import with_score_kinds
 from rocpr_cli.inputs.detect.tasks import CORRECT, BinaryTask, ClassSet, PositiveClassResolver
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.inputs.files.paths import file_identity
+from rocpr_cli.inputs.rows.stacking import plan_stack_check
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose, stops_among
 from rocpr_cli.support.prose import quote
 
 __all__ = ["Planner", "ReadPlan"]
@@ -31,7 +39,8 @@ __all__ = ["Planner", "ReadPlan"]
 class Planner:
     """Completes one outline, with the classes of the sample or with those of every row."""
 
-    def __init__(self, outliner: Outliner, outline: ReadPlan) -> None:
+    def __init__(self, outliner: Outliner, outline: ReadPlan, compares_ids: bool) -> None:
+        self.compares_ids = compares_ids
         self.outliner = outliner
         self.outline = outline
         self.settings = outliner.settings
@@ -81,16 +90,29 @@ class Planner:
         if pairs:
             order = list(dict.fromkeys(task.class_set for task in tasks))
             tasks.sort(key=lambda task: order.index(task.class_set))
-        is_doubtful |= any(doubt.code == "confidence_score" for doubt in warnings)
+        label_doubts = tuple(self._label_doubts(tasks, classes, warnings))
+        warnings += *self._bounds_on_scores(tasks), *self._self_comparison(tasks)
         is_doubtful |= not self.settings.score and self._may_hide_a_score(tasks)
         read_plan = outline._replace(
             tasks=tuple(tasks),
             asks_if_correct=self._asks_if_correct(classes[outline.labels[0]]),
             notes=tuple(notes),
             warnings=tuple(dict.fromkeys(warnings)),
-            is_doubtful=is_doubtful,
+            label_doubts=label_doubts,
         )
-        return with_score_kinds(read_plan, self.outliner.samples, self.taken, classes)
+        read_plan = with_score_kinds(read_plan, self.outliner, self.taken, classes)
+        # The top of a ranked file may show whole numbers, or only high scores.
+        is_doubtful |= any(
+            self.data.has_numbers(hard.score.column)
+            for hard in read_plan.hard
+            if hard.score.file_role == DATA
+        )
+        return read_plan._replace(
+            stack_check=plan_stack_check(self.data, read_plan, self.settings)._replace(
+                compares_ids=self.compares_ids
+            ),
+            is_doubtful=is_doubtful or bool(stops_among(read_plan.warnings)),
+        )
 
     def _scores_of_labels(
         self, classes: Mapping[Ref, ClassCounts], warnings: list[Diagnostic]
@@ -98,13 +120,17 @@ class Planner:
         """For each of several labels: its name and its score, in each model."""
         labels, names = self.outline.labels, self.outline.label_names
         if not names:  # the predictions share the names of the truth file's columns
-            shared = ClassSet("*", is_exclusive=False)
+            shared = ClassSet("*", self.outline.is_one_hot)
             return {one: [(one.column, Ref(one.column), shared)] for one in labels if labels[1:]}
         taken = self.taken[DATA] | self.grouping
         models = scores_of_labels(self.data, names, self.settings.score, "--score", taken, warnings)
         return {
             label: [
-                (name, scores[name], ClassSet(pattern, False) if len(labels) > 1 else None)
+                (
+                    name,
+                    scores[name],
+                    ClassSet(pattern, self.outline.is_one_hot) if len(labels) > 1 else None,
+                )
                 for pattern, scores in models.items()
             ]
             for label, name in zip(labels, names, strict=True)
@@ -121,9 +147,8 @@ class Planner:
             tasks = self._confidence_tasks(refs, resolver)
         else:
             tasks = resolver.tasks(refs, literal)
-            self._check_label(tasks[0], class_counts, warnings)
             tasks = self._without_confidences(tasks, literal, resolver, warnings)
-        warnings += self._guesses(tasks, resolver)
+        warnings += self._guessed_scores(tasks, resolver)
         return tasks
 
     def _asks_if_correct(self, class_counts: ClassCounts) -> bool:
@@ -171,25 +196,6 @@ class Planner:
                 refs = with_fellow_classes(self.data, refs, taken, class_counts, labels[0].column)
         return refs, literal
 
-    def _check_label(
-        self, task: BinaryTask, class_counts: ClassCounts, warnings: list[Diagnostic]
-    ) -> None:
-        """Refuse, or warn of, a label that may be the model's own prediction."""
-        label = task.label
-        if (
-            self.settings.label is not None
-            or label.file_role != DATA
-            or vocabulary.label_rank(label.column) > 2
-        ):
-            return
-        taken = self.taken[DATA] | self.grouping | {task.score.column}
-        if suspicion := suspect_label(self.data, task, taken, class_counts):
-            other = quote(suspicion.column or "")
-            doubt = warning("predicted_label", label=quote(label.column), other=other)
-            if suspicion.is_sure:
-                raise self.data.fail(doubt.message)
-            warnings.append(doubt)
-
     def _without_confidences(
         self,
         tasks: list[BinaryTask],
@@ -197,7 +203,7 @@ class Planner:
         resolver: PositiveClassResolver,
         warnings: list[Diagnostic],
     ) -> list[BinaryTask]:
-        """A confidence in the predicted class is set aside, refused or warned of."""
+        """A confidence in the predicted class is set aside if another column names the class."""
         if self.outline.predicted and len(resolver.class_counts) > 2:
             raise self.data.fail(
                 f"--predicted with -p needs two classes, not {len(resolver.class_counts)}: the"
@@ -206,43 +212,86 @@ class Planner:
             )
         kept = []
         for task in tasks:
-            suspicion = None
+            doubt = None
             if not (self.outline.predicted or task.class_set or task.score in resolver.named):
                 taken = self.taken[DATA] | {task.score.column}
-                suspicion = suspect_confidence(self.data, task, taken, resolver.class_counts)
-            if suspicion and resolver.named and task.score not in literal:
+                doubt = confidence_doubt(self.data, task, taken, resolver.class_counts)
+            if doubt and resolver.named and task.score not in literal:
                 continue
-            if suspicion:
-                column = shlex.quote(suspicion.column or "COL")
-                doubt = warning("confidence_score", score=quote(str(task.score)), column=column)
-                if suspicion.is_sure and task.score not in literal:
-                    raise self.data.fail(f"{doubt.message}; if not, name it with --score")
-                warnings.append(doubt)
+            if doubt:
+                warnings.append(resolver.unless_named(doubt, [task.score]))
             kept.append(task)
         return kept
 
-    def _guesses(
+    def _guessed_scores(
         self, tasks: list[BinaryTask], resolver: PositiveClassResolver
     ) -> list[Diagnostic]:
-        """Warnings for a label or scores that little but chance has picked."""
         settings = self.settings
-        label = resolver.label
-        class_counts = resolver.class_counts
-        is_named_by_scores = bool(resolver.named) or tasks[0].class_set is not None
-        doubts = []
-        if settings.label is None and not settings.demo:
-            taken = self.taken[label.file_role] | self.grouping
-            doubts += label_doubt(self.labelled, tasks, taken, class_counts, settings)
-            if label.column in self.grouping:
-                doubts.append(warning("guessed_label.by", label=quote(label.column)))
-        if not settings.score and not is_named_by_scores:
-            taken = self.taken[DATA] | self.grouping
-            taken |= {one.ref.column for one in self.outline.where}
-            if settings.baseline_score is not None:
-                taken |= {ref.column for ref in self.data.named(settings.baseline_score)}
-            scores = [task.score for task in tasks]
-            doubts += score_doubts(self.data, scores, taken, class_counts, label.column, "--score")
-        return doubts
+        if settings.score or resolver.named or tasks[0].class_set is not None:
+            return []
+        taken = self.taken[DATA] | self.grouping | {one.ref.column for one in self.outline.where}
+        if settings.baseline_score is not None:
+            taken |= {ref.column for ref in self.data.named(settings.baseline_score)}
+        scores = [task.score for task in tasks]
+        return score_doubts(
+            self.data, scores, taken, resolver.class_counts, resolver.label.column, settings
+        )
+
+    def _label_doubts(
+        self, tasks: list[BinaryTask], classes: Mapping[Ref, ClassCounts], advice: list[Diagnostic]
+    ) -> Iterator[LabelDoubt]:
+        """Adds to `advice` if the label is a guess, but the file has no other reading."""
+        settings, table, label = self.settings, self.labelled.table, tasks[0].label
+        if settings.pairs_truth_by_position and not settings.score:
+            ids = (name for name in self.data.table.columns if vocabulary.is_id(name))
+            has_ids = any(name in table.columns and not self.data.is_counter(name) for name in ids)
+            if not has_ids and is_ranked(self.data, tasks[0].score):
+                ranked = diagnose(
+                    "unchecked_pairing.ranked", ranked=self.data.table.title, other=table.title
+                )
+                flag = f"--score {shlex.quote(tasks[0].score.column)}"
+                yield LabelDoubt(ranked.unless_named(False, flag), 4)
+
+        if settings.label or settings.demo or settings.positive_scores or self.outline.labels[1:]:
+            return
+        why = why_label_is_a_guess(self.labelled, tasks, classes[label], settings)
+        if any(one.ref == label for one in self.outline.by):
+            why = "though --by slices it too"
+        if why is None:
+            return
+        scores = (ref for task in tasks for ref in (task.score, task.baseline))
+        used = self.taken[label.file_role] | {
+            ref.column for ref in scores if ref and ref.file_role == label.file_role
+        }
+        others = [name for name in table.columns if name not in used]
+        features = (
+            n for n in others if not vocabulary.is_bookkeeping(n) and not vocabulary.is_known(n)
+        )
+        guess = partial(diagnose, "guessed_label", label=quote(label.column))
+        if any(features):
+            why += (
+                ", and the scores do not tell its classes apart; name the label with --label, or"
+                " give a file of labels with --truth"
+            )
+            yield LabelDoubt(guess(why=why), 2)
+        elif others or (table.has_header and settings.truth is None):
+            advice.append(guess(why=f"{why}; confirm it with --label").as_advice())
+
+    def _self_comparison(self, tasks: list[BinaryTask]) -> Iterator[Diagnostic]:
+        """One of several models may be the baseline, but the only one may not."""
+        settings, table = self.settings, self.data.table
+        if settings.baseline_score and not settings.against_best:
+            rivals = {str(ref) for ref in self.data.named(settings.baseline_score)}
+            files = {file_identity(path) for path in (table.name, settings.baseline or table.name)}
+            if len(files) == 1 and all(str(task.score) in rivals for task in tasks):
+                yield diagnose("same_file.score", score=quote(str(tasks[0].score)))
+
+    def _bounds_on_scores(self, tasks: list[BinaryTask]) -> Iterator[Diagnostic]:
+        for one in self.outline.where:
+            if one.is_numeric and any(one.ref in (task.score, task.baseline) for task in tasks):
+                scores = [value for value in self.data.values(one.ref) if value == value] or [-1.0]
+                typed, bound = f"the bound of --where {quote(str(one))}", one.comparison.value
+                yield from threshold_scale(typed, bound, self.data.table, one.ref, scores)
 
     def _may_hide_a_score(self, tasks: list[BinaryTask]) -> bool:
         """Whether a column that is flat or blank so far could change which scores are taken."""

@@ -5,10 +5,12 @@ from itertools import chain
 from typing import NamedTuple
 
 from rocpr_cli.inputs.detect.columns import DATA, Ref
+from rocpr_cli.inputs.detect.guesses import LabelDoubt
 from rocpr_cli.inputs.detect.tasks import BinaryTask, ClassSet
 from rocpr_cli.inputs.detect.vocabulary import names_a_score
 from rocpr_cli.inputs.rows.grading import Grading
 from rocpr_cli.inputs.rows.groupings import SliceColumn
+from rocpr_cli.inputs.rows.stacking import StackCheck
 from rocpr_cli.inputs.rows.where import Filter
 from rocpr_cli.inputs.tables.block import ColumnRequest
 from rocpr_cli.request.groupings import Bands
@@ -36,16 +38,20 @@ class ReadPlan(NamedTuple):
     predicted: Ref | None = None
     grading: Grading | None = None
     label_names: tuple[str, ...] = ()  # for labels that a pattern matched, the text of its `*`
+    is_one_hot: bool = False  # each row has just one of several labels
     softmax: tuple[tuple[Ref, ...], ...] = ()  # the logits, one for each class, of each model
     hard: tuple[HardScore, ...] = ()
     asks_if_correct: bool = False  # a row is positive if `predicted` is its label
     keeps_extremes: bool = False  # the places of the rows that --mistakes may want
     notes: tuple[str, ...] = ()
     warnings: tuple[Diagnostic, ...] = ()
+    label_doubts: tuple[LabelDoubt, ...] = ()
+    stack_check: StackCheck = StackCheck()
     is_doubtful: bool = False  # a wider sample might change it
 
     def decodes_like(self, other: "ReadPlan") -> bool:
-        return (self.tasks, self.softmax, self.hard) == (other.tasks, other.softmax, other.hard)
+        fields = ("tasks", "softmax", "hard", "stack_check")
+        return all(getattr(self, field) == getattr(other, field) for field in fields)
 
     @property
     def class_sets(self) -> dict[ClassSet, list[int]]:
@@ -71,12 +77,19 @@ class ReadPlan(NamedTuple):
 
         numbers += [one.ref for one in self.by if isinstance(one.grouping, Bands)]
         text = [one.ref for one in self.by if not isinstance(one.grouping, Bands)]
+        coded += self.stack_check.suspects
+        text += self.stack_check.compared_ids
 
         def names(refs: Iterable[Ref | None]) -> tuple[str, ...]:
             own = (ref.column for ref in refs if ref and ref.file_role == file_role)
             return tuple(dict.fromkeys(own))
 
         return ColumnRequest(names(numbers), names(coded), names([*text, self.cluster]))
+
+    @property
+    def selecting_columns(self) -> list[Ref]:
+        """Those of --by and --where."""
+        return [one.ref for one in self.by] + [one.ref for one in self.where]
 
     @property
     def grouping_columns(self) -> set[str]:

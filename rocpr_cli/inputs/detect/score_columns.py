@@ -7,9 +7,10 @@ from itertools import pairwise, product
 from rocpr_cli.inputs.cells import numbers
 from rocpr_cli.inputs.cells.classes import class_key, family_of
 from rocpr_cli.inputs.detect import vocabulary
-from rocpr_cli.inputs.detect.columns import Ref, Sample
+from rocpr_cli.inputs.detect.columns import Ref, Sample, is_lower
 from rocpr_cli.inputs.detect.stated_classes import stated_classes
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.request.settings import Settings
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import listing, quote
 
 _FEWEST_RANKS = 5
@@ -190,14 +191,17 @@ def score_doubts(
     taken: Collection[str],
     classes: Collection[str],
     label: str,
-    flag: str,
+    settings: Settings,
 ) -> list[Diagnostic]:
-    """Warnings for scores that were guessed on little evidence."""
+    """Stops for scores that were guessed on little evidence."""
     names = list(dict.fromkeys(ref.column for ref in chosen))
+    score, flag = listing(map(quote, names), 3), sample.score_flag
+    may_be_ranks = len(names) == 1 and not vocabulary.is_just_score(names[0])
+    if may_be_ranks and is_rank(sample, names[0]) and not is_lower(sample, chosen[0], settings):
+        return [diagnose("guessed_score.rank", score=score, flag=flag).at(sample.table.title)]
     if any(vocabulary.plainly_names_a_score(name, label, classes) for name in names):
         return []
     columns = _Columns(sample, {*taken, *names}, classes)
-    score = listing(map(quote, names), 3)
     passed_over = [
         quote(name)
         for name in columns.measurements
@@ -207,7 +211,7 @@ def score_doubts(
     ]
     if passed_over:
         others = f"{listing(passed_over, 5)} {'is' if len(passed_over) == 1 else 'are'}"
-        return [warning("guessed_score", score=score, others=others, flag=flag)]
-    if len(names) == 1 and not vocabulary.names_a_score(names[0]) and columns.is_rank(names[0]):
-        return [warning("guessed_score.rank", score=score, flag=flag)]
+        return [
+            diagnose("guessed_score", score=score, others=others, flag=flag).at(sample.table.title)
+        ]
     return []

@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from rocpr_cli.inputs.cells.classes import ClassCounts, class_key, family_of, polarity
+from rocpr_cli.inputs.cells.classes import ClassCounts, family_of
+from rocpr_cli.inputs.detect import vocabulary
 from rocpr_cli.inputs.detect.class_columns import covering_pattern, group_by_stem, name_classes
-from rocpr_cli.inputs.detect.columns import BASELINE, Ref, Sample
+from rocpr_cli.inputs.detect.columns import Ref, Sample
+from rocpr_cli.inputs.detect.outline import Outliner
 from rocpr_cli.inputs.detect.read_plan import HardScore, ReadPlan
-from rocpr_cli.inputs.detect.score_columns import is_hard
-from rocpr_cli.inputs.detect.tasks import BinaryTask
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.inputs.detect.tasks import BinaryTask, unless_scores_named
+from rocpr_cli.request.settings import Settings
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import quote
 
 _GLANCE = 20  # columns, of a model with many
@@ -16,15 +18,23 @@ _GLANCE = 20  # columns, of a model with many
 
 def with_score_kinds(
     read_plan: ReadPlan,
-    samples: Mapping[str, Sample],
+    outliner: Outliner,
     taken: Mapping[str, Collection[str]],
     classes: Mapping[Ref, ClassCounts],
 ) -> ReadPlan:
-    """`samples` and `taken`, the columns that have another part, are by file role."""
+    """`taken`, the columns that have another part, are by file role."""
+    samples, settings = outliner.samples, outliner.settings
     scored = [(t, ref) for t in read_plan.tasks for ref in (t.score, t.baseline) if ref]
-    hard = (_hard_score(samples[ref.file_role], ref, t, classes[t.label]) for t, ref in scored)
+    has_order = bool(read_plan.grading or read_plan.predicted or settings.logits)
+    hard = (
+        _hard_score(sample, ref, task, classes[task.label])
+        for task, ref in scored
+        if not (sample := samples[ref.file_role]).has_numbers(ref.column)
+        or (not has_order and _holds_digit_classes(sample, ref, task, classes[task.label]))
+    )
     read_plan = read_plan._replace(hard=tuple(filter(None, hard)))
-    has_logits = any(sample.has_logits for sample in samples.values())
+
+    has_logits = settings.logits
     groups = list(_class_sets(read_plan))
     if not read_plan.tasks[0].label_name and not read_plan.predicted:
         for task, ref in scored:
@@ -38,31 +48,51 @@ def with_score_kinds(
         alone = [(ref,) for _, ref in scored if ref not in in_groups][:_GLANCE]
         doubts = [_doubt_logits(samples[group[0].file_role], group) for group in groups + alone]
         task = read_plan.tasks[0]
-        if len(read_plan.labels) > 2 and _is_one_hot(samples, read_plan.labels):
-            doubts.append(warning("not_logits.one_hot"))
         if groups and not task.class_set and len(groups[0]) > len(classes[task.label]) == 2:
-            doubts.append(warning("not_logits.spare", count=len(groups[0])))
+            doubts.append(diagnose("not_logits.spare", count=len(groups[0])))
         notes = [f"softmax over {covering_pattern(group)}" for group in groups]
         read_plan = read_plan._replace(
             softmax=tuple(groups), notes=(*read_plan.notes, *dict.fromkeys(notes))
         )
     else:
-        doubts = [_doubt_probabilities(samples[group[0].file_role], group) for group in groups]
+        doubts = [
+            _doubt_probabilities(samples[group[0].file_role], group, settings) for group in groups
+        ]
     return read_plan._replace(warnings=(*read_plan.warnings, *filter(None, doubts)))
+
+
+def _holds_digit_classes(
+    sample: Sample, ref: Ref, task: BinaryTask, class_counts: ClassCounts
+) -> bool:
+    """Whether numbers are predicted classes, which have no order unless the user gives them one."""
+    is_lower = task.is_lower if ref == task.score else task.is_baseline_lower
+    if task.class_set or is_lower or ref.element is not None or not sample.is_classlike(ref.column):
+        return False
+    keys, is_score = sample.classes(ref.column).keys(), vocabulary.names_a_score(ref.column)
+    if keys <= {"0", "1"}:  # these may be a tree's probabilities, and are right as such for class 1
+        names_a_class = name_classes(sample, [ref], class_counts, task.label.column)
+        return (
+            "1" not in task.positive
+            and keys <= class_counts.keys()
+            and not (is_score or names_a_class)
+        )
+    # A model may predict a class that no row has.
+    is_mostly_classes = 2 * len(keys & class_counts.keys()) > len(keys) and len(class_counts) > 2
+    return keys <= class_counts.keys() or (
+        is_mostly_classes and vocabulary.names_a_prediction(ref.column) and not is_score
+    )
 
 
 def _hard_score(
     sample: Sample, ref: Ref, task: BinaryTask, class_counts: ClassCounts
 ) -> HardScore | None:
-    if sample.has_numbers(ref.column) or not is_hard(sample, ref.column, class_counts):
-        return None
     words = sample.classes(ref.column).keys()
     family = family_of([*words, *class_counts])
-    if family and not task.positive.isdisjoint(family.negative):
+    if family and words and not task.positive.isdisjoint(family.negative):
         return HardScore(ref, family.negative, family.positive)
-    if not family and words <= class_counts.keys():
-        return HardScore(ref, task.positive, frozenset(class_counts) - task.positive)
-    family = family or family_of(words)
+    if not family and words and (words <= class_counts.keys() or sample.has_numbers(ref.column)):
+        return HardScore(ref, task.positive, frozenset((*class_counts, *words)) - task.positive)
+    family = (family or family_of(words)) if words else None
     return family and HardScore(ref, *family)
 
 
@@ -88,21 +118,17 @@ def _siblings(
         yield tuple(items)
 
 
-def _is_one_hot(samples: Mapping[str, Sample], labels: Sequence[Ref]) -> bool:
-    columns = (samples[label.file_role].table.sample[label.column] for label in labels)
-    rows = zip(*columns, strict=True)
-    return all(sum(bool(polarity(class_key(cell))) for cell in row) == 1 for row in rows)
-
-
 def _doubt_logits(sample: Sample, group: Sequence[Ref]) -> Diagnostic | None:
     values = (value for ref in group[:_GLANCE] for value in sample.values(ref))
     if any(value < 0 or value > 1 for value in values):
         return None
     name = covering_pattern(group) if len(group) > 1 else str(group[0])
-    return warning("not_logits", scores=quote(name) + _where(sample))
+    return diagnose("not_logits", scores=quote(name)).at(sample.table.title)
 
 
-def _doubt_probabilities(sample: Sample, group: Sequence[Ref]) -> Diagnostic | None:
+def _doubt_probabilities(
+    sample: Sample, group: Sequence[Ref], settings: Settings
+) -> Diagnostic | None:
     """Percentages and votes, which have one sum, rank as their probabilities do."""
     values = [value for ref in group[:_GLANCE] for value in sample.values(ref)]
     is_outside = any(value < 0 or value > 1 for value in values)
@@ -110,8 +136,5 @@ def _doubt_probabilities(sample: Sample, group: Sequence[Ref]) -> Diagnostic | N
     if is_plain or (not any(value < 0 for value in values) and sample.add_up_evenly(group)):
         return None
     why = "lie outside 0 to 1" if is_outside else "do not add up to 1"
-    return warning("maybe_logits", scores=quote(covering_pattern(group)) + _where(sample), why=why)
-
-
-def _where(sample: Sample) -> str:
-    return f" in {sample.table.title}" if sample.file_role == BASELINE else ""
+    doubt = diagnose("maybe_logits", scores=quote(covering_pattern(group)), why=why)
+    return unless_scores_named(doubt, sample, group, settings)

@@ -17,13 +17,13 @@ from rocpr_cli.inputs.detect.class_columns import (
     covering_pattern,
     group_by_stem,
     name_classes,
+    typed_as,
 )
-from rocpr_cli.inputs.detect.columns import Ref, Sample
-from rocpr_cli.inputs.detect.directions import is_lower
+from rocpr_cli.inputs.detect.columns import BASELINE, Ref, Sample, is_lower
 from rocpr_cli.inputs.detect.stated_classes import stated_classes
 from rocpr_cli.request.conditions import parse_comparison
 from rocpr_cli.request.settings import Settings
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import hint, listing, quote
 
@@ -73,6 +73,9 @@ class PositiveClassResolver:
 
     def fail(self, cause: str) -> ClassError:
         return ClassError(self.title, cause)
+
+    def unless_named(self, doubt: Diagnostic, scores: Sequence[Ref]) -> Diagnostic:
+        return unless_scores_named(doubt, self.sample, scores, self.settings)
 
     @property
     def label_has(self) -> str:
@@ -238,10 +241,15 @@ class PositiveClassResolver:
                 else:
                     unwanted.update(others)
             elif others and not is_lower(self.sample, others[0], self.settings):
-                self._warn_of_other_class(others[0], namings[others[0]], others[0] in literal)
+                other = quote(shown(namings[others[0]].key, self.class_counts))
+                doubt = diagnose("other_class_score", score=quote(str(others[0])), other=other)
+                self.warnings.append(self.unless_named(doubt, others[:1]))
         ours = [ref for ref in refs if ref in namings and namings[ref].key in positive]
         if len(positive & self.class_counts.keys()) > 1 and not family_of(self.class_counts):
-            self.warnings += [warning("partial_score", score=quote(str(ref))) for ref in ours]
+            self.warnings += [
+                self.unless_named(diagnose("partial_score", score=quote(str(ref))), [ref])
+                for ref in ours
+            ]
         unwanted.update(
             ref
             for ref in refs
@@ -264,16 +272,9 @@ class PositiveClassResolver:
                 f"{names} do not add up as two probabilities do. If they are logits, add --logits;"
                 " to use one as it is, name it with --score"
             )
-        taken = "two models" if naming.is_terse else "scores, and only the positive class's is used"
-        self.warnings.append(warning("uneven_pair", names=names, taken=taken))
-        return [] if naming.is_terse else others
-
-    def _warn_of_other_class(self, ref: Ref, naming: Naming, is_literal: bool) -> None:
-        other = quote(shown(naming.key, self.class_counts))
-        doubt = warning("other_class_score", score=quote(str(ref)), other=other)
-        if not is_literal and not naming.is_terse:
-            raise self.sample.fail(f"{doubt.message}, or insist with --score")
-        self.warnings.append(doubt)
+        doubt = diagnose("maybe_logits", scores=names, why="do not add up to 1")
+        self.warnings.append(self.unless_named(doubt, group))
+        return [] if naming.is_terse else others  # `score_0` and `score_1` may be two models
 
     def _refuse_nameless_classes(self, refs: list[Ref]) -> None:
         stated = stated_classes(self.sample)
@@ -283,6 +284,15 @@ class PositiveClassResolver:
                 f"{listing(str(ref) for ref in items or refs)} look like the scores of different"
                 f" classes, but {self.label_has}; name the positive class's with --score"
             )
+
+
+def unless_scores_named(
+    doubt: Diagnostic, sample: Sample, scores: Sequence[Ref], settings: Settings
+) -> Diagnostic:
+    """A baseline's columns are named by --score too, if they are called the same."""
+    is_named = settings.score or (sample.file_role == BASELINE and settings.baseline_score)
+    doubt = doubt.unless_named(is_named, f"{sample.score_flag} {typed_as(scores)}")
+    return doubt.at(sample.table.title) if sample.file_role == BASELINE else doubt
 
 
 def side_of(key: str, task: BinaryTask) -> bool | None:

@@ -57,6 +57,12 @@ _BOOKKEEPING = _set(
 _BOOKKEEPING_ALONE = _set("w n loss error time")  # but `p_loss` and `prob_W` are scores
 
 
+_RUN = _set(
+    "model method system variant algorithm algo classifier clf estimator learner checkpoint ckpt"
+    " experiment run seed repeat repetition rep replicate trial epoch iteration"
+)
+
+
 @lru_cache(maxsize=COLUMNS)
 def words(name: str) -> Words:
     """Lower-case words, split at punctuation, capitals and digits."""
@@ -84,6 +90,16 @@ def is_bookkeeping(name: str) -> bool:
     if not _BOOKKEEPING_ALONE.isdisjoint(last):
         return not _says_score(name)
     return is_id(name) or not _BOOKKEEPING.isdisjoint(last)
+
+
+def names_a_run(name: str) -> bool:
+    """Or a model: what tells apart several sets of scores for the same rows."""
+    return not _RUN.isdisjoint(_sense(name)) and not is_known(name)
+
+
+def is_index(name: str) -> bool:
+    """Numbers that a tool gave to a file's lines, and not to its examples."""
+    return words(name)[:1] in (("index",), ("unnamed",)) or name == "row name"
 
 
 def is_just_score(name: str) -> bool:

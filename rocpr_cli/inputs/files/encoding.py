@@ -4,15 +4,14 @@ import codecs
 import re
 from collections.abc import Collection
 
+from rocpr_cli.inputs.cells.classes import polarity
 from rocpr_cli.inputs.detect import vocabulary
 
 _UNICODE = ("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32")
 LEGACY = {"cp1252": "Windows-1252", "cp950": "Big5", "gb18030": "GBK", "cp932": "Shift-JIS"}
 _ANY_MESS = 10.0  # tables of numbers look like a mess to the library, so none is ruled out for it
-_FOREIGN = re.compile(r"[^\x00-\x7f]+")
-_COMMON_VALUES = frozenset(
-    ("是", "否", "陽性", "陰性", "阳性", "阴性", "はい", "いいえ", "男", "女")
-)
+_FOREIGN = re.compile(r"[A-Za-z]*[^\x00-\x7f](?:[A-Za-z]|[^\x00-\x7f])*")
+_COMMON_VALUES = ("男", "女")  # besides the known classes
 
 
 def detect(head: bytes, typed: Collection[str]) -> str | None:
@@ -28,13 +27,21 @@ def detect(head: bytes, typed: Collection[str]) -> str | None:
         if match.encoding == "utf_8":
             return is_table, True, 0
         # A header line is too little for statistics, but a word that we know settles the matter.
-        runs = set(_FOREIGN.findall(text))
-        known = sum(run in _COMMON_VALUES or vocabulary.is_known(run) for run in runs)
-        known += sum(not word.isascii() and word in text for word in typed)
-        return is_table, False, known
+        return is_table, False, known_words(text, typed)
 
     matches = from_bytes(head, threshold=_ANY_MESS, cp_isolation=[*_UNICODE, *LEGACY])
     return codecs.lookup(max(matches, key=merit).encoding).name if matches else None
+
+
+def known_words(text: str, typed: Collection[str]) -> int:
+    """How many words that are not ASCII, and that we know or the user typed, the text holds."""
+    words = set(_FOREIGN.findall(text))
+    known = (
+        word in _COMMON_VALUES or polarity(word.casefold()) is not None or vocabulary.is_known(word)
+        for word in words
+        if not vocabulary.is_known(word.encode("ascii", "replace").decode())
+    )
+    return sum(known) + sum(not word.isascii() and word in text for word in typed)
 
 
 def _is_plain_ascii(head: bytes) -> bool:

@@ -10,7 +10,6 @@ from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from rocpr_cli.support.diagnostics import Diagnostic, warning
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import plural
 
@@ -50,7 +49,7 @@ def is_log_folder(path: str) -> bool:
     return name == "metadata" and bool(_iceberg_versions(parent))
 
 
-def check_live(files: Sequence[str], folders: Sequence[str]) -> list[Diagnostic]:
+def check_live(files: Sequence[str], folders: Sequence[str]) -> None:
     """Refuse files that may hold deleted rows. `folders` were asked for whole."""
 
     @cache
@@ -63,21 +62,16 @@ def check_live(files: Sequence[str], folders: Sequence[str]) -> list[Diagnostic]
         if lake := lake_around(os.path.dirname(file)):
             by_lake[lake].add(file)
     whole = [os.path.join(os.path.realpath(folder), "") for folder in folders]
-    doubts = []
     for lake, asked in by_lake.items():
         try:
             live = lake.live_files(lake.root)
         except (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError):
             live = None  # a damaged log vouches for nothing
         is_whole = os.path.join(lake.root, "").startswith(tuple(whole))
-        if live is None and not folders and not asked >= _parquet_files(lake.root):
-            # Files named one by one may have been listed by the table's own engine.
-            doubts.append(warning("unchecked_table", folder=_shown(lake.root), kind=lake.kind))
-        elif fault := _fault(asked, live, is_whole):
+        if fault := _fault(asked, live, is_whole):
             raise InputError(
                 _shown(lake.root), f"this is {lake.kind} table, and {fault}; {_REMEDY}"
             )
-    return doubts
 
 
 def _fault(asked: set[str], live: set[str] | None, is_whole: bool) -> str | None:

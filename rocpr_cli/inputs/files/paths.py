@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 from urllib.parse import unquote
@@ -20,6 +20,28 @@ _NOT_DATA = """
 
 def expand(arguments: Iterable[str]) -> list[str]:
     return [file for argument in arguments for file in _expand_one(argument)]
+
+
+def _by_number(path: str) -> str:
+    """A sort key that puts `part-2` before `part-10`."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(40), path)
+
+
+def in_shard_order(files: Sequence[str]) -> Sequence[str]:
+    """As given, unless a shell has sorted their numbers as text: 1, 10, 2."""
+    without_signs = sorted(files, key=lambda file: re.sub(r"[\W_]", "", file))  # as locales sort
+    is_shells = list(files) in (sorted(files), without_signs)
+    is_numbered = len({re.sub(r"\d+", "0", file) for file in files}) == 1
+    return sorted(files, key=_by_number) if is_shells and is_numbered else files
+
+
+def file_identity(path: str) -> tuple[int, int] | str:
+    """What all the names and links of one file share."""
+    try:
+        status = os.stat(0 if path == "-" else path)
+    except OSError:
+        return path
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
 
 
 def refuse_url(argument: str) -> None:
@@ -41,7 +63,7 @@ def _expand_one(argument: str) -> list[str]:
 
     found = (
         file
-        for match in sorted(glob(os.path.expanduser(argument), recursive=True))
+        for match in sorted(glob(os.path.expanduser(argument), recursive=True), key=_by_number)
         for file in (_walk(match) if os.path.isdir(match) else [match])
         if not _is_scaffolding(file, argument) and not is_log_folder(os.path.dirname(file))
         if not _is_datasets_metadata(file)
@@ -89,7 +111,7 @@ def _is_partition(name: str) -> bool:
 def _walk(folder: str, above: tuple[Path, ...] = ()) -> Iterator[str]:
     above = (*above, Path(folder).resolve())
     try:
-        names = sorted(os.listdir(folder))
+        names = sorted(os.listdir(folder), key=_by_number)
     except OSError as error:
         raise InputError(folder, str(error.strerror).lower()) from None
     for name in names:

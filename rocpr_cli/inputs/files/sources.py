@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterator
@@ -193,7 +194,7 @@ def _codec_of(raw: IO[bytes]) -> str:
         return "bz2"
     if start.startswith(b"\xfd7zXZ\0"):
         return "xz"
-    if start.startswith((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")):
+    if re.match(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", start):  # or a skippable frame
         return "zstd"
     if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         from zipfile import ZipFile

@@ -1,10 +1,10 @@
 """Lining predictions up with a truth file and a baseline file."""
 
+import shlex
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
-from rocpr_cli.inputs.cells.keys import BUCKETS
 from rocpr_cli.inputs.detect.columns import (
     BASELINE,
     DATA,
@@ -14,28 +14,30 @@ from rocpr_cli.inputs.detect.columns import (
     find_column,
     named_label,
 )
+from rocpr_cli.inputs.detect.guesses import is_ranked
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.join import by_position
-from rocpr_cli.inputs.join.agreement import Agreement, are_sorted
+from rocpr_cli.inputs.join.agreement import (
+    Disagreement,
+    SharedColumn,
+    shared_columns,
+    vouch_for_order,
+)
 from rocpr_cli.inputs.join.by_id import Dealing, Spares, join_by_id
-from rocpr_cli.inputs.join.joined_file import is_id_like
 from rocpr_cli.inputs.join.sections import Section, Sections
 from rocpr_cli.inputs.join.sides import Pairing, Side, view_of_spares
 from rocpr_cli.inputs.rows.scan_stats import ScanStats
 from rocpr_cli.inputs.rows.view import View
-from rocpr_cli.inputs.rows.where import Filter, describe_filters
+from rocpr_cli.inputs.rows.where import Filter, Matches, describe_filters
 from rocpr_cli.inputs.tables.block import ColumnRequest
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.parts import Parts
 from rocpr_cli.support.prose import plural, quote
 
 _USE_ID = "pair the rows with --id"
-_MATCH_ROW_BYTES = 40  # what matching takes for each row, besides its cells
-# Matching is quickest in parts that stay in cache, until their pieces become too many.
-_IN_CACHE, _FEW_PARTS = 16 << 20, 160
 
 
 class Views(NamedTuple):
@@ -58,19 +60,20 @@ class Aligner:
         self.scan_stats = ScanStats()
         self.notes: list[str] = []
         self.warnings: list[Diagnostic] = []
-        data = tables[DATA]
-        baseline = tables.get(BASELINE)
-        self.ids = self._ids_in(data)
-        self.id_like_columns = [
-            column
-            for column in data.columns
-            if baseline
-            and not self.ids
-            and column in baseline.columns
-            and is_id_like(data, column)
-            and is_id_like(baseline, column)
-        ]
+        self.ids = self._ids_in(tables[DATA])
         self.baseline_label = self._baseline_label()
+        self.shared: list[SharedColumn] = []  # by the input and its baseline
+        if BASELINE in tables and not self.ids:
+            scores = (
+                ref._replace(element=None)
+                for task in read_plan.tasks
+                for ref in (task.score, task.baseline)
+                if ref
+            )
+            used = {*read_plan.labels, *scores, *filter(None, [self.baseline_label])}
+            self.shared = shared_columns(tables[DATA], Sample(tables[BASELINE], BASELINE), used)
+        if self.baseline_label:
+            self.shared.append(SharedColumn(read_plan.labels[0], self.baseline_label, "label"))
 
     def _ids_in(self, table: Table) -> list[str]:
         return [find_column(table, requested, "--id") for requested in self.settings.id]
@@ -88,23 +91,28 @@ class Aligner:
     def request(self) -> ColumnRequest:
         """Of the input."""
         request = self.read_plan.request()
-        # Grades are compared with the baseline's as they are written.
-        grades = [ref.column for ref in self.read_plan.labels if ref.column in request.numbers]
-        grades = [column for column in grades if column in self.tables[DATA].columns]
-        request = request._replace(text=(*request.text, *self.ids, *self.id_like_columns, *grades))
+        # Grades, too, are compared with the baseline's as they are written.
+        shared = (
+            one.ours.column for one in self.shared if one.kind != "label" or self.read_plan.grading
+        )
+        request = request._replace(text=(*request.text, *self.ids, *shared))
         return self.tables[DATA].at_least_one(request)
 
     def _side(self, file_role: str, files: Mapping[str, Sections]) -> Side:
         file, columns = files[file_role], self.read_plan.request(file_role).columns
         filters = [one for one in self.read_plan.where if one.ref.file_role == file_role]
-        if file_role != TRUTH:
-            columns += tuple(self.id_like_columns)
+        shared = (
+            ref
+            for one in self.shared
+            for ref in (one.ours, one.theirs)
+            if ref.file_role == file_role
+        )
+        columns += tuple(ref.column for ref in shared)
         if file_role == BASELINE:
             filters = self._baseline_filters(file.rows == files[DATA].rows)
-            others = self.baseline_label, self.read_plan.predicted
-            columns += tuple(
-                r.column for r in others if r and r.column in file.origin.request.columns
-            )
+            predicted = self.read_plan.predicted
+            if predicted and predicted.column in file.origin.request.columns:
+                columns += (predicted.column,)
         ids = self._ids_in(self.tables[file_role])
         return Side(file_role, file.origin, file.rows, ids, list(dict.fromkeys(columns)), filters)
 
@@ -143,10 +151,7 @@ class Aligner:
         spares: list[Views],
     ) -> tuple[Parts[Section], Parts[Pairing], int]:
         """Adds to `spares`. Also gives the number of rows that are kept."""
-        size = sum(file.size + _MATCH_ROW_BYTES * file.rows for file in files.values())
-        count = max(size // part_bytes, min(size // _IN_CACHE, _FEW_PARTS), 1)
-        count = min(count, BUCKETS)
-        matched = join_by_id(sides, files, count, self.settings.drop_missing)
+        matched = join_by_id(sides, files, part_bytes, self.settings.drop_missing)
         self._check_dealing(sides[DATA], matched.dealings[DATA])
         for file_role, found in matched.findings.items():
             side = sides[file_role]
@@ -155,8 +160,12 @@ class Aligner:
             self.notes.append(f"{role} {side.title} by {', '.join(self.ids)}")
             found.check(sides[DATA], side, self.settings.drop_missing)
             if file_role == BASELINE and found.lost:
-                rows = plural(found.lost, "row")
-                self.warnings.append(warning("unpaired_rows.where", rows=rows, baseline=side.title))
+                lost = diagnose(
+                    "unpaired_rows.where", rows=plural(found.lost, "row"), baseline=side.title
+                )
+                self.warnings.append(
+                    lost.unless_named(self.settings.drop_missing, "--drop-missing")
+                )
         owner, first = next(iter(matched.findings.items()))
         if (first.unexcused if first.does_excuse else first.spare).ids:
             spares.append(
@@ -169,7 +178,7 @@ class Aligner:
         if dealing.first_blank is not None:
             raise side.origin.error(dealing.first_blank, f"no id in column {quote(side.ids[0])}")
 
-    def _check_kept(self, side: Side, kept: int, conditions: set[str]) -> None:
+    def _check_kept(self, side: Side, kept: int, conditions: Matches) -> None:
         self.scan_stats.conditions |= conditions
         if side.file_role == BASELINE and side.filters and not kept:
             cause = (
@@ -206,45 +215,43 @@ class Aligner:
         if sum(theirs.counts) != kept:
             cause = f"{kept:,} rows, but the baseline {side.title} has {sum(theirs.counts):,}"
             raise InputError(self.tables[DATA].title, f"{cause}; {_USE_ID}")
-        if baseline.rows == data.rows:
-            self.warnings.append(warning("unchecked_pairing.where"))
+        if baseline.rows == data.rows and not self._is_order_checked:
+            reason = "--where keeps other lines of the baseline than of the input"
+            self.warnings.append(diagnose("unchecked_pairing", reason=reason))
         return by_position.attach(pairings, ours.edges, side, baseline, theirs.edges).pairings, kept
 
     def _check_pairs(self, views: Views, data: Sections) -> None:
         table, predicted = self.tables[BASELINE], self.read_plan.predicted
         if predicted and predicted.column not in table.columns:
             find_column(table, predicted.column, "--predicted")
-        label = self.read_plan.labels[0] if self.read_plan.labels[0].file_role == DATA else None
-        if not self.id_like_columns and (label is None or (self.ids and not self.baseline_label)):
-            return
-        work = partial(_agreement, views.make, self.id_like_columns, label, self.baseline_label)
-        found = list(views.parts.results(work, *views.others))
-        columns = [(column, _USE_ID) for column in self.id_like_columns]
-        if label and self.baseline_label:
-            remedy = "both files must describe the same rows" if self.ids else _USE_ID
-            columns.append((label.column, remedy))
-        for index, (column, remedy) in enumerate(columns):
-            by_section = [one.by_column[index] for one in found]
-            differing = sum(one.rows for one in by_section)
-            for first, (rows, row, (ours, theirs)) in zip(data.firsts, by_section, strict=True):
-                if rows:
-                    raise data.origin.error(
-                        first + row,
-                        f"{quote(column)} is {quote(ours)} here but {quote(theirs)} in"
-                        f" {table.title} ({differing:,} rows differ); {remedy}",
-                    )
-        # A row counter agrees in any two files, so it vouches for nothing.
-        if (
-            label is None
-            or self.ids
-            or not all(map(Sample(table).is_counter, self.id_like_columns))
-        ):
-            return
-        if self.baseline_label is None or are_sorted(found):
-            reason = (
-                "the labels are sorted" if self.baseline_label else "the baseline has no labels"
+        if self.shared:
+            by_section = list(
+                views.parts.results(partial(_compare, views.make, self.shared), *views.others)
             )
-            self.warnings.append(warning("unchecked_pairing", reason=reason))
+            for one, *parts in zip(self.shared, *by_section, strict=True):
+                total = reduce(Disagreement.plus, parts, Disagreement())
+                if fault := one.fault(total, table.title):
+                    remedy = "both files must describe the same rows" if self.ids else _USE_ID
+                    raise data.origin.error(total.first, f"{fault}; {remedy}")
+        if not self._is_order_checked and self.read_plan.tasks:
+            task = self.read_plan.tasks[0]
+            assert task.baseline is not None
+            titles = {
+                is_ranked(Sample(self.tables[ref.file_role]), ref): self.tables[ref.file_role].title
+                for ref in (task.score, task.baseline)
+            }
+            if len(titles) > 1 and not self.settings.baseline_score:
+                ranked = diagnose(
+                    "unchecked_pairing.ranked", ranked=titles[True], other=titles[False]
+                )
+                flags = f"--baseline-score {shlex.quote(task.baseline.column)}"
+                self.warnings.append(ranked.unless_named(False, flags))
+
+    @property
+    def _is_order_checked(self) -> bool:
+        return bool(
+            self.ids or self.baseline_label or vouch_for_order(self.shared, self.tables[DATA])
+        )
 
 
 def _view(sides: Mapping[str, Side], section: Section, pairing: Pairing, first: int) -> View:
@@ -255,7 +262,12 @@ def _spare_view(sides: Mapping[str, Side], owner: str, does_excuse: bool, spares
     return view_of_spares(sides, owner, spares.unless_excused(does_excuse))
 
 
-def _agreement(
-    make: Callable[..., View], texts: list[str], label: Ref | None, theirs: Ref | None, *part: Any
-) -> Agreement:
-    return Agreement.of(make(*part), texts, label, theirs)
+def _compare(
+    make: Callable[..., View],
+    shared: list[SharedColumn],
+    section: Section,
+    pairing: Pairing,
+    first: int,
+) -> list[Disagreement]:
+    view = make(section, pairing, first)
+    return [one.compare(view, first) for one in shared]

@@ -14,16 +14,31 @@ import numpy as np
 import pyarrow.compute as pc
 
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, from_texts, to_numpy
-from rocpr_cli.inputs.cells.keys import as_keys, buckets_of, rows_for_each
+from rocpr_cli.inputs.cells.keys import BUCKETS, as_keys, buckets_of, rows_for_each
+from rocpr_cli.inputs.cells.spelling import comparable
 from rocpr_cli.inputs.detect.columns import DATA
-from rocpr_cli.inputs.join.match import JOINER, Findings, KeyedRows, match
+from rocpr_cli.inputs.detect.read_plan import ReadPlan
+from rocpr_cli.inputs.join.match import (
+    JOINER,
+    Examples,
+    Findings,
+    KeyedRows,
+    match,
+    refuse_repeats,
+    repeats,
+)
 from rocpr_cli.inputs.join.sections import Cells, Section, Sections, by_kind
 from rocpr_cli.inputs.join.sides import Pairing, Partners, Side
+from rocpr_cli.inputs.rows.view import View
+from rocpr_cli.inputs.rows.where import Matches
 from rocpr_cli.support.parts import Dealt, Parts
 
 # Columns of the cells that are dealt. No column of a file has such a name.
 _ID, _KEPT = " id", " kept"
 _CROWDED = 4096  # rows of a section in one bucket
+_MATCH_ROW_BYTES = 40  # what matching takes for each row, besides its cells
+# Matching is quickest in parts that stay in cache, until their pieces become too many.
+_IN_CACHE, _FEW_PARTS = 16 << 20, 160
 
 
 class Dealing(NamedTuple):
@@ -31,7 +46,7 @@ class Dealing(NamedTuple):
 
     first_blank: int | None  # the number of a kept row with no id
     kept: int
-    conditions: set[str]
+    conditions: Matches
 
     @classmethod
     def total(cls, parts: Sequence["Dealing"]) -> "Dealing":
@@ -63,9 +78,10 @@ class Matched(NamedTuple):
 
 
 def join_by_id(
-    sides: Mapping[str, Side], files: Mapping[str, Sections], count: int, keeps_spares: bool
+    sides: Mapping[str, Side], files: Mapping[str, Sections], part_bytes: int, keeps_spares: bool
 ) -> Matched:
-    """In `count` parts. It uses up the sections that are not shared."""
+    """It uses up the sections that are not shared."""
+    count = _part_count(files.values(), part_bytes)
     received, dealings = [], {}
     for file_role, side in sides.items():
         file = files[file_role]
@@ -85,15 +101,34 @@ def join_by_id(
     return Matched(sections, pairings, spares, dealings, findings)
 
 
+def refuse_repeated_ids(
+    file: Sections, ids: Sequence[str], read_plan: ReadPlan, part_bytes: int
+) -> None:
+    """Among the rows of one slice that --where keeps."""
+    side = Side(DATA, file.origin, file.rows, ids, (), read_plan.where, read_plan.by)
+    count = _part_count([file], part_bytes)
+    dealt, _, _ = file.parts.drained().split(3, partial(_deal, side, count), file.firsts)
+    refuse_repeats(side, Examples.total(list(dealt.exchange(count).results(_repeats_in))))
+
+
+def _repeats_in(dealt: list[list[Cells]]) -> Examples:
+    return repeats(_gathered(dealt, is_in_order=False)[1])
+
+
+def _part_count(files: Iterable[Sections], part_bytes: int) -> int:
+    size = sum(file.size + _MATCH_ROW_BYTES * file.rows for file in files)
+    return min(max(size // part_bytes, min(size // _IN_CACHE, _FEW_PARTS), 1), BUCKETS)
+
+
 def _deal(side: Side, count: int, section: Section, first: int) -> tuple[Dealt, Section, Dealing]:
-    met: set[str] = set()
+    met: Matches = set()
     opened, kept = side.open(section, first, met)
     dealt = Dealt([] for _ in range(count))
     blanks: list[int] = []
     start = 0
     for cells in opened:
         own, start = kept[start : start + cells.size], start + cells.size
-        ids, is_blank = _ids_of(side, cells)
+        ids, is_blank = _ids_of(side, cells, own)
         assert cells.numbers is not None
         blanks += cells.numbers[is_blank & own][:1].tolist()
         carried = cells.only(() if side.file_role == DATA else side.columns)
@@ -106,11 +141,12 @@ def _deal(side: Side, count: int, section: Section, first: int) -> tuple[Dealt, 
     return dealt, rest, Dealing(next(iter(blanks), None), int(np.count_nonzero(kept)), met)
 
 
-def _ids_of(side: Side, cells: Cells) -> tuple[Arrow, Array]:
+def _ids_of(side: Side, cells: Cells, kept: Array) -> tuple[Arrow, Array]:
     """Each row's id as one text, and whether it is blank."""
     (block,) = side.origin.whole([cells]).blocks
     parts = list(map(block.text, side.ids))
     is_blank = np.all([to_numpy(pc.binary_length(part), np.int64) == 0 for part in parts], axis=0)
+    parts += (comparable(one.cells(View.of(block), kept)) for one in side.slices)
     if len(parts) > 1:
         parts = [pc.binary_join_element_wise(*parts, from_texts([JOINER])[0])]
     return as_keys(parts[0]), is_blank

@@ -10,6 +10,7 @@ from rocpr_cli.inputs.cells.arrays import Array
 from rocpr_cli.inputs.detect.columns import TRUTH
 from rocpr_cli.inputs.join.sections import Cells, Section, Sections
 from rocpr_cli.inputs.join.sides import Pairing, Partners, Side
+from rocpr_cli.inputs.rows.where import Matches
 from rocpr_cli.support.parts import Dealt, Parts
 
 
@@ -17,7 +18,7 @@ class Kept(NamedTuple):
     """How many rows of each section are kept, and the conditions whose values occur."""
 
     counts: list[int]
-    conditions: set[str]
+    conditions: Matches
 
     @property
     def edges(self) -> list[int]:
@@ -31,8 +32,8 @@ def filtered(side: Side, file: Sections) -> tuple[Parts[Pairing], Kept]:
     return pairings, Kept(list(counts), set().union(*conditions))
 
 
-def _filter(side: Side, section: Section, first: int) -> tuple[Pairing, tuple[int, set[str]]]:
-    met: set[str] = set()
+def _filter(side: Side, section: Section, first: int) -> tuple[Pairing, tuple[int, Matches]]:
+    met: Matches = set()
     _, kept = side.open(section, first, met)
     return Pairing(kept, {}), (int(np.count_nonzero(kept)), met)
 

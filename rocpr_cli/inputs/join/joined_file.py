@@ -44,8 +44,9 @@ class JoinedFile:
         """Every column that some prediction file could call for."""
         table = self.table
         sample = Sample(table)
-        is_baseline = self.file_role == BASELINE
         named = {match_column(table, name) for name in settings.role_columns}
+        is_baseline = self.file_role == BASELINE
+        numbers = [column for column in table.columns if is_baseline and sample.is_numeric(column)]
         text = [
             column
             for column in table.columns
@@ -53,22 +54,11 @@ class JoinedFile:
             or vocabulary.label_rank(column)
             or sample.is_classlike(column)
             or fits_pattern(column, settings.label or "")
-            or (is_baseline and is_id_like(table, column))
+            or (
+                is_baseline
+                and column not in numbers
+                and (not settings.id or sample.has_numbers(column))
+            )
+            or (is_baseline and (vocabulary.is_id(column) or not table.has_header))
         ]
-        numbers = []
-        if is_baseline:
-            for column in table.columns:
-                if sample.is_numeric(column):
-                    numbers.append(column)
-                elif sample.has_numbers(column):
-                    text.append(column)
         return ColumnRequest(numbers=tuple(numbers), text=tuple(text))
-
-
-def is_id_like(table: Table, column: str) -> bool:
-    """Named like an id, or text that differs on every row."""
-    if vocabulary.is_id(column):
-        return True
-    cells = table.sample[column]
-    is_text = not Sample(table).is_numeric(column) and not vocabulary.is_bookkeeping(column)
-    return is_text and not vocabulary.is_known(column) and len(set(cells)) == len(cells) > 2

@@ -75,13 +75,8 @@ class Findings(NamedTuple):
         return not self.shared_with_left_out
 
     def check(self, ours: Side, theirs: Side, drop_missing: bool) -> None:
-        for side, repeats in ((ours, self.our_repeats), (theirs, self.their_repeats)):
-            if repeats.ids:
-                raise side.origin.error(
-                    repeats.firsts[0][2],
-                    f"{plural(repeats.ids, 'id')} on more than one row ({repeats}); each must be"
-                    " unique: add another --id column, or filter with --where",
-                )
+        refuse_repeats(ours, self.our_repeats)
+        refuse_repeats(theirs, self.their_repeats)
         spare = self.unexcused if self.does_excuse else self.spare
         matches_none = self.lonely.ids == self.kept
         if (self.lonely.ids or spare.ids) and (matches_none or not drop_missing):
@@ -94,6 +89,20 @@ class Findings(NamedTuple):
             if matches_none:
                 remedy = "check --id; ids are compared as text, so 7 is not 7.0 or 007"
             raise InputError(ours.title, f"the ids do not match: {'; '.join(faults)}; {remedy}")
+
+
+def refuse_repeats(side: Side, repeated: Examples) -> None:
+    if repeated.ids:
+        raise side.origin.error(
+            repeated.firsts[0][2],
+            f"{plural(repeated.ids, 'id')} on more than one row ({repeated}); each must be"
+            " unique: add another --id column, or filter with --where",
+        )
+
+
+def repeats(rows: KeyedRows) -> Examples:
+    codes, _, size = _codes(rows, KeyedRows([], rows.numbers[:0], rows.kept[:0]))
+    return _positions(rows, codes, size)[1]
 
 
 class Match(NamedTuple):

@@ -8,8 +8,9 @@ import numpy as np
 from rocpr_cli.inputs.cells.arrays import Array
 from rocpr_cli.inputs.detect.columns import DATA
 from rocpr_cli.inputs.join.sections import Cells, Origin, Section, by_kind, numbered
+from rocpr_cli.inputs.rows.groupings import SliceColumn
 from rocpr_cli.inputs.rows.view import Aligned, View
-from rocpr_cli.inputs.rows.where import Filter, matching
+from rocpr_cli.inputs.rows.where import Filter, Matches, matching
 
 
 class Side(NamedTuple):
@@ -21,12 +22,13 @@ class Side(NamedTuple):
     ids: Sequence[str]
     columns: Sequence[str]  # those that are wanted once the rows are paired
     filters: Sequence[Filter]
+    slices: Sequence[SliceColumn] = ()  # an id may come once in each
 
     @property
     def title(self) -> str:
         return self.origin.table.title
 
-    def open(self, section: Section, first: int, met: set[str]) -> tuple[Section, Array]:
+    def open(self, section: Section, first: int, met: Matches) -> tuple[Section, Array]:
         """A section with its rows numbered, and which of them --where keeps."""
         section = numbered(section, first, self.rows)
         view = View.of(self.origin.whole(section), self.file_role)

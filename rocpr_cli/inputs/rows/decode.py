@@ -16,9 +16,11 @@ from rocpr_cli.inputs.cells.classes import (
     typed_keys,
 )
 from rocpr_cli.inputs.cells.convert import WHOLE_DOUBLES
+from rocpr_cli.inputs.cells.spelling import comparable
 from rocpr_cli.inputs.detect.columns import DATA, Ref
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.tasks import BinaryTask
+from rocpr_cli.inputs.revisions import NotOneHot, RevisionNeeded
 from rocpr_cli.inputs.rows import suspects
 from rocpr_cli.inputs.rows.scan_stats import ScanStats
 from rocpr_cli.inputs.rows.scores import ScoreReader
@@ -152,13 +154,18 @@ class Decoder:
         block_slices, slices = slice_codes(self.view, self.read_plan.by, self.kept)
         clusters = None
         if cluster := self.read_plan.cluster:
-            clusters = self.view.text(cluster)
+            clusters = comparable(self.view.text(cluster))
             self.scan_stats.doubts.update(suspects.missing_clusters(cluster, clusters, self.kept))
-            self.scan_stats.cluster_spellings = suspects.spelling_of_first(clusters)
         tasks = self.read_plan.tasks
         observed = [self._observe(task, len(block_slices), slices, clusters) for task in tasks]
-        if len(self.read_plan.labels) == 1:
-            self.scan_stats.mistaken = suspects.mistaken_models(tasks, observed)
+        if self.read_plan.is_one_hot and tasks:
+            self._check_one_hot()
+        self.scan_stats.mistaken = suspects.mistaken_models(tasks, observed)
+        if (check := self.read_plan.stack_check).suspects:
+            codes, _, spellings, kinds = self.labels[self.read_plan.labels[0]]
+            keys = {code: key for key, own in spellings.items() for code in own}
+            classes = [keys.get(code, "") for code in range(len(kinds))]
+            self.scan_stats.checksums = check.checksums(self.view, classes, codes, self.kept)
         cells, places = self.view.sources[DATA]
         return Batch(observed, block_slices, self.scan_stats, cells.rows, places)
 
@@ -205,6 +212,15 @@ class Decoder:
             clusters = clusters.take(from_numpy(taken))
         usable_columns = (None if column is None else column[taken] for column in columns)
         return Observed._make((*usable_columns, clusters, dropped, taken))
+
+    def _check_one_hot(self) -> None:
+        tasks = {task.label: task for task in self.read_plan.tasks}
+        kinds = np.array(
+            [own.kinds_in(tasks[label])[own.codes] for label, own in self.labels.items()]
+        )
+        is_labelled = both(kinds.max(0) < _MISSING, self.kept)
+        if (is_labelled & (np.count_nonzero(kinds == _POSITIVE, axis=0) != 1)).any():
+            raise RevisionNeeded(NotOneHot())
 
     def _doubt_strays(self, task: BinaryTask, is_lone: Array, scores: Array) -> None:
         """`is_lone` marks the labels of one row that --negative leaves out."""

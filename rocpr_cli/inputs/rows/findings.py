@@ -1,32 +1,32 @@
-"""What a finished read has to tell: notes on what was inferred, and warnings."""
+"""What a finished read has to tell: notes on what was inferred, and diagnostics."""
 
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, pairwise
 from typing import NamedTuple
 
-from rocpr_cli.inputs.cells.classes import describe, family_of, predicted_key
-from rocpr_cli.inputs.detect.columns import BASELINE, DATA, TRUTH, Sample, match_column
+from rocpr_cli.inputs.cells.classes import classes_listed, predicted_key, shown
+from rocpr_cli.inputs.detect.columns import BASELINE, DATA, TRUTH, Sample
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
+from rocpr_cli.inputs.files.encoding import known_words
 from rocpr_cli.inputs.rows.scan_stats import ScanStats
-from rocpr_cli.inputs.rows.where import Filter, describe_filters, plain_text
-from rocpr_cli.inputs.tables.block import ColumnRequest
+from rocpr_cli.inputs.rows.where import Filter, describe_filters
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import hint, listing, plural, quote
 
 Tables = Mapping[str, Table]
-_MAY_BE_RESPELT = re.compile(r"[.,:]|^(?i:true|false)$")
-_NEEDLESS_TIME = re.compile(r"(?<=\d{4}-\d\d-\d\d) 00:00:00(?:\.0+)?$|(?<=:\d\d)\.0+$")
 MANY_DROPPED = 0.1
-TELLING_ROWS = 10  # with fewer, even a real model may well make no mistake
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class Heeded(NamedTuple):
     """Which options had something to act on. In a batch, one file is enough for each."""
 
     formats: frozenset[str] = frozenset()  # options such as `sheet`
-    columns: frozenset[str] = frozenset()  # values of --id and --lower that name a column
+    columns: frozenset[str] = frozenset()  # values of --lower that name a column
     lower: frozenset[str] = frozenset()  # values of --lower that name a score in use
 
     def plus(self, other: "Heeded") -> "Heeded":
@@ -37,11 +37,10 @@ def heeded(tables: Tables, read_plan: ReadPlan, settings: Settings) -> Heeded:
     formats = (name for table in tables.values() for file in table.files for name in file.options)
     samples = [Sample(table, file_role) for file_role, table in tables.items()]
     lower = {name: {r for s in samples for r in s.named(name)} for name in settings.lower}
-    ids = (name for name in settings.id if match_column(tables[DATA], name))
     in_use = {ref for task in read_plan.tasks for ref in (task.score, task.baseline)}
     return Heeded(
         frozenset(formats),
-        frozenset((*ids, *(name for name, refs in lower.items() if refs))),
+        frozenset(name for name, refs in lower.items() if refs),
         frozenset(name for name, refs in lower.items() if refs & in_use),
     )
 
@@ -66,42 +65,64 @@ def notes(
     return tuple(found)
 
 
-def warnings(
+def diagnostics(
     tables: Tables,
     read_plan: ReadPlan,
     scan_stats: ScanStats,
     slice_values: Sequence[Sequence[str]],
+    settings: Settings,
 ) -> Iterator[Diagnostic]:
-    for one in _unmatched(read_plan, scan_stats):
-        column = one.ref.column
-        value = one.comparison.value
-        effect = "adds no rows" if one.comparison.is_equality else "leaves none out"
-        advice = hint(value, tables[one.ref.file_role].sample[column])
-        yield warning(
-            "unmatched_where", column=column, value=value, condition=one, effect=effect, hint=advice
-        )
-    grouping = ColumnRequest(
-        coded=tuple(one.ref.column for one in read_plan.by)
-        + tuple(one.ref.column for one in read_plan.where)
-    )
-    opened = {file for table in tables.values() for file in (table, *table.files)}
-    yield from sorted(scan_stats.doubts.union(*(file.doubts(grouping) for file in opened)))
+    yield from _guessed_encodings(tables, read_plan, scan_stats, slice_values, settings)
+    yield from _unmatched_filters(tables, read_plan, scan_stats)
+    yield from sorted(scan_stats.doubts, key=lambda doubt: doubt.message)
+    yield from _merged_cells(tables, read_plan)
     yield from _dropped_rows(scan_stats)
     if scan_stats.rounded:
-        yield warning("rounded_scores", cell=quote(scan_stats.rounded))
-    yield from _several_negatives(read_plan, scan_stats)
-    yield from _labels_that_follow_scores(read_plan, scan_stats)
-    yield from _twin_slices(slice_values)
-    yield from _twin_clusters(scan_stats.cluster_spellings)
-    yield from _guessed_encodings(tables, read_plan, scan_stats, slice_values)
+        yield diagnose("rounded_scores", cell=quote(scan_stats.rounded))
+    yield from _odd_classes(read_plan, scan_stats)
+    if read_plan.cluster:
+        yield from _twin_clusters(tables[read_plan.cluster.file_role], read_plan.cluster.column)
+
+
+def _unmatched_filters(
+    tables: Tables, read_plan: ReadPlan, scan_stats: ScanStats
+) -> Iterator[Diagnostic]:
+    for one in _unmatched(read_plan, scan_stats):
+        column, (operator, value) = one.ref.column, one.comparison
+        if near := sorted(cell for typed, cell in scan_stats.conditions if typed == str(one)):
+            flags = (f"--where {shlex.quote(column + operator + cell)}" for cell in near[:3])
+            cells, remedy = listing(map(quote, near), 3), f"write {' '.join(flags)}"
+            yield diagnose(
+                "unmatched_where.near", column=column, value=value, near=cells, remedy=remedy
+            )
+        else:
+            effect = "adds no rows" if one.comparison.is_equality else "leaves none out"
+            advice = hint(value, tables[one.ref.file_role].sample[column])
+            yield diagnose(
+                "unmatched_where",
+                column=column,
+                value=value,
+                condition=one,
+                effect=effect,
+                hint=advice,
+            )
+
+
+def _merged_cells(tables: Tables, read_plan: ReadPlan) -> Iterator[Diagnostic]:
+    for column, _, file_role in read_plan.selecting_columns:
+        for file in tables[file_role].files:
+            if file.hides_merges and "" in file.sample.get(column, ())[1:]:
+                yield diagnose("merged_cells", column=quote(column)).at(file.title)
 
 
 def _unmatched(read_plan: ReadPlan, scan_stats: ScanStats) -> list[Filter]:
     textual = (one for one in read_plan.where if not one.comparison.is_order)
-    return [one for one in textual if str(one) not in scan_stats.conditions]
+    return [one for one in textual if (str(one), "") not in scan_stats.conditions]
 
 
 def why_no_rows(tables: Tables, read_plan: ReadPlan, scan_stats: ScanStats) -> str:
+    if scan_stats.weightless:
+        return "every row has a weight or count of 0"
     unmatched = _unmatched(read_plan, scan_stats)
     for one in unmatched:
         alternatives = {f for f in read_plan.where if f.ref == one.ref and f.comparison.is_equality}
@@ -120,60 +141,37 @@ def why_no_rows(tables: Tables, read_plan: ReadPlan, scan_stats: ScanStats) -> s
 
 def _dropped_rows(scan_stats: ScanStats) -> Iterator[Diagnostic]:
     if scan_stats.unpaired:
-        yield warning("unpaired_rows", rows=plural(scan_stats.unpaired, "row"))
+        yield diagnose("unpaired_rows", rows=plural(scan_stats.unpaired, "row"))
     for score, dropped in scan_stats.missing.items():
         rows = dropped + scan_stats.used[score]
         if dropped > MANY_DROPPED * rows:
             name = quote(str(score))
-            yield warning(
+            yield diagnose(
                 "many_dropped", dropped=dropped, rows=rows, share=dropped / rows, score=name
             )
 
 
-def _several_negatives(read_plan: ReadPlan, scan_stats: ScanStats) -> Iterator[Diagnostic]:
+def _odd_classes(read_plan: ReadPlan, scan_stats: ScanStats) -> Iterator[Diagnostic]:
     task = read_plan.tasks[0]
     class_counts = scan_stats.classes[task.label]
-    others = {key: found for key, found in class_counts.items() if key not in task.positive}
-    is_against_rest = task.class_set is None and task.negative is None and len(others) > 1
     if read_plan.asks_if_correct:
         if strangers := sorted(scan_stats.predicted - set(map(predicted_key, class_counts))):
-            yield warning("unknown_prediction", classes=listing(map(quote, strangers), 4))
-    elif is_against_rest and not family_of(class_counts):
-        yield warning("several_negatives", classes=describe(others))
+            yield diagnose("unknown_prediction", classes=listing(map(quote, strangers), 4))
+    elif task.class_set is None and task.negative is None:
+        for key, (spelling, _) in class_counts.items():
+            listed = task.positive & classes_listed(spelling, class_counts)
+            if listed and key not in task.positive:
+                positive = quote(shown(min(listed), class_counts))
+                yield diagnose("listed_classes", label=quote(spelling), positive=positive)
 
 
-def _labels_that_follow_scores(read_plan: ReadPlan, scan_stats: ScanStats) -> Iterator[Diagnostic]:
-    if len(read_plan.labels) == 1 and max(scan_stats.used.values()) >= TELLING_ROWS:
-        for model, _ in read_plan.class_sets:
-            if model not in scan_stats.mistaken:
-                label = quote(read_plan.labels[0].column)
-                rule = f"the highest of {quote(model)}"
-                yield warning("predicted_label.follows", label=label, rule=rule)
-
-
-def _twin_slices(slice_values: Sequence[Sequence[str]]) -> Iterator[Diagnostic]:
-    for values in slice_values:
-        spellings: dict[str, str] = {}
-        may_have_twins = any(_MAY_BE_RESPELT.search(value) for value in values)
-        for value in sorted(values) if may_have_twins else ():
-            plain = plain_text(_NEEDLESS_TIME.sub("", value.replace("T", " ")))
-            if (other := spellings.setdefault(plain, value)) != value:
-                yield warning("twin_slices", one=quote(other), other=quote(value))
-                return
-
-
-def _twin_clusters(spellings: Mapping[str, str]) -> Iterator[Diagnostic]:
-    rivals = (
-        ("whole", "pointed"),
-        ("day", "time"),
-        ("time after T", "time after a space"),
-        ("milliseconds", "microseconds"),
-    )
-    for kinds in rivals:
-        if all(kind in spellings for kind in kinds):
-            one, other = (quote(spellings[kind]) for kind in kinds)
-            yield warning("twin_clusters", one=one, other=other)
-            return
+def _twin_clusters(table: Table, column: str) -> Iterator[Diagnostic]:
+    """Shards of different formats may write one date in different ways."""
+    dates = [list(filter(_DATE.match, file.sample.get(column, ()))) for file in table.files]
+    for one, other in pairwise(filter(None, dates)):
+        ours, theirs = ({re.sub(r"\d", "0", date) for date in own} for own in (one, other))
+        if ours.isdisjoint(theirs):
+            yield diagnose("twin_clusters", one=quote(one[0]), other=quote(other[0]))
 
 
 def _guessed_encodings(
@@ -181,28 +179,31 @@ def _guessed_encodings(
     read_plan: ReadPlan,
     scan_stats: ScanStats,
     slice_values: Sequence[Sequence[str]],
+    settings: Settings,
 ) -> Iterator[Diagnostic]:
-    """Only where the guess shows: in a column, class or slice that the report names."""
+    """Only where the guess decides a name in the report, or whether a typed word matches."""
     guessed = [file for table in tables.values() for file in table.files if file.guessed_encoding]
     if not guessed:
         return
-    scores = (ref for task in read_plan.tasks for ref in (task.score, task.baseline) if ref)
-    names = (
-        *(ref.column for ref in (*read_plan.labels, *scores)),
-        *(one.ref.column for one in read_plan.by),
-        *(
-            found.spelling
-            for class_counts in scan_stats.classes.values()
-            for found in class_counts.values()
-        ),
-        *(value for values in slice_values for value in values),
-        *map(str, read_plan.where),
+    positives = (
+        shown(key, scan_stats.classes[t.label])
+        for t in read_plan.tasks
+        for key in t.positive
+        if key in scan_stats.classes[t.label]
     )
-    if name := next((name for name in names if not name.isascii()), None):
+    names = [*positives, *(one.ref.column for one in read_plan.by), *chain(*slice_values)]
+    unmatched = _unmatched(read_plan, scan_stats)
+    matched = [
+        one.comparison.value
+        for one in read_plan.where
+        if one not in unmatched and not one.comparison.is_order
+    ]
+    decided = (*names, *(one.comparison.value for one in unmatched))
+    if name := next((name for name in decided if not name.isascii()), None):
         for file in guessed:
-            yield warning(
-                "guessed_encoding",
-                file=file.title,
-                encoding=file.guessed_encoding,
-                name=quote(name),
-            )
+            text = "\n".join(chain(file.columns, *file.sample.values(), names, matched))
+            if not known_words(text, settings.typed_words):
+                guess = diagnose(
+                    "guessed_encoding", encoding=file.guessed_encoding, name=quote(name)
+                )
+                yield guess.at(file.title)

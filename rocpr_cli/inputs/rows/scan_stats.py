@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from rocpr_cli.inputs.cells.classes import ClassCounts, add_counts
 from rocpr_cli.inputs.detect.columns import Ref
+from rocpr_cli.inputs.rows.stacking import Checksums
+from rocpr_cli.inputs.rows.where import Matches
 from rocpr_cli.support.diagnostics import Diagnostic
 
 
@@ -13,15 +15,15 @@ class ScanStats:
     """What reading has learnt about the data set as a whole."""
 
     classes: dict[Ref, ClassCounts] = field(default_factory=dict)
-    conditions: set[str] = field(default_factory=set)  # those whose value occurs
+    conditions: Matches = field(default_factory=set)
     # By score, the rows that --drop-missing took, and those that it left.
     missing: Counter[Ref] = field(default_factory=Counter)
     used: Counter[Ref] = field(default_factory=Counter)
     mistaken: set[str] = field(default_factory=set)  # models whose top class is not every label
     predicted: set[str] = field(default_factory=set)
     doubts: set[Diagnostic] = field(default_factory=set)
-    cluster_spellings: dict[str, str] = field(default_factory=dict)  # an example of each kind
-    single_precision: set[Ref] = field(default_factory=set)  # scores stored as float32
+    checksums: Checksums = field(default_factory=Checksums)
+    float_types: dict[Ref, type] = field(default_factory=dict)  # of scores narrower than 64 bits
     filtered: int = 0
     weightless: int = 0
     unpaired: int = 0  # dropped only because the baseline has no score for them
@@ -36,8 +38,8 @@ class ScanStats:
         self.mistaken |= other.mistaken
         self.predicted |= other.predicted
         self.doubts |= other.doubts
-        self.cluster_spellings = other.cluster_spellings | self.cluster_spellings
-        self.single_precision |= other.single_precision
+        self.checksums.update(other.checksums)
+        self.float_types |= other.float_types
         self.filtered += other.filtered
         self.weightless += other.weightless
         self.unpaired += other.unpaired

@@ -62,8 +62,8 @@ class ScoreReader:
     def _numbers(self, ref: Ref, task: BinaryTask, usable: Array | None) -> Array:
         values, unreadable, rounded = self.view.numbers(ref)
         self.scan_stats.rounded = self.scan_stats.rounded or rounded
-        if self.view.is_single_precision(ref):
-            self.scan_stats.single_precision.add(ref)
+        if (float_type := self.view.float_type(ref)) is not float and ref not in self._groups:
+            self.scan_stats.float_types[ref] = float_type
         if unreadable is not None and not self.read_plan.grading:
             suspects.refuse_second_header(self.view, ref, task, unreadable)
         if unreadable is not None and (wrong := both(unreadable, usable)).any():

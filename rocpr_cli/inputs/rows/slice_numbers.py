@@ -6,20 +6,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, text_bytes, to_numpy
+from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_bytes, from_numpy, text_bytes, to_numpy
 from rocpr_cli.inputs.rows.groupings import SliceColumn
-from rocpr_cli.inputs.rows.slices import JOINER, UNMATCHED, Slices
+from rocpr_cli.inputs.rows.slices import JOINER, UNMATCHED, Slices, normal_keys
 from rocpr_cli.inputs.rows.view import View
 
 _ID_DIGITS = 7
 
 # The slices of one block: an Arrow array of its distinct keys, or a numpy array of each row's id.
 BlockSlices = Any
-
-
-def _binary(value: bytes) -> Arrow:
-    buffers = [None, pa.py_buffer(np.array([0, len(value)])), pa.py_buffer(value)]
-    return pa.Array.from_buffers(pa.large_binary(), 1, buffers)
 
 
 def slice_codes(
@@ -35,11 +30,11 @@ def slice_codes(
         cells = one.cells(view, kept).view(pa.large_binary())
         if (absent := view.absent(one.ref)) is not None and absent.any():
             rows = np.where(absent, view.rows, np.arange(view.rows))
-            cells = pa.concat_arrays([cells, _binary(UNMATCHED)]).take(from_numpy(rows))
+            cells = pa.concat_arrays([cells, from_bytes([UNMATCHED])]).take(from_numpy(rows))
         columns.append(cells)
     keys = columns[0]
     if len(by) > 1:
-        keys = pc.binary_join_element_wise(*columns, _binary(JOINER)[0])
+        keys = pc.binary_join_element_wise(*columns, from_bytes([JOINER])[0])
     elif _are_ids(keys):
         return to_numpy(keys.cast(pa.int32()), np.int32), np.arange(len(keys))
     encoded = keys.dictionary_encode()
@@ -90,15 +85,23 @@ class SliceNumbering:
     def __init__(self, by: Sequence[SliceColumn]) -> None:
         self.columns = [one.ref.column for one in by]
         self.groupings = [one.grouping for one in by]
-        self._keys: Arrow = _binary(b"")[: 0 if by else 1]
+        self._keys: Arrow = from_bytes([] if by else [b""])  # every spelling
+        self._normal = self._keys  # the same in their normal spelling
+        self._firsts: Array | None = None  # each slice's first key, once two keys are one slice
         self._ids: _IdTable | None = None  # in place of the keys, while every key is an id
 
     def __len__(self) -> int:
-        return self._ids.count if self._ids else len(self._keys)
+        return (
+            self._ids.count
+            if self._ids
+            else len(self._keys if self._firsts is None else self._firsts)
+        )
 
     @property
     def keys(self) -> Arrow:
-        return _as_keys(np.concatenate(self._ids.ids)) if self._ids else self._keys
+        if self._ids:
+            return _as_keys(np.concatenate(self._ids.ids))
+        return self._keys if self._firsts is None else self._keys.take(from_numpy(self._firsts))
 
     @property
     def hashed(self) -> int:
@@ -112,11 +115,21 @@ class SliceNumbering:
         if not self.hashed and all(isinstance(block, np.ndarray) for block in blocks):
             self._ids = self._ids or _IdTable()
             return list(map(self._ids.number, blocks))
-        known = len(self)
-        encoded = pa.concat_arrays([self.keys, *map(_as_keys, blocks)]).dictionary_encode()
+        known = self.keys if self._ids else self._keys
+        encoded = pa.concat_arrays([known, *map(_as_keys, blocks)]).dictionary_encode()
         self._keys, self._ids = encoded.dictionary, None
-        numbers = to_numpy(encoded.indices, np.int32)[known:]
+        numbers = self._merged(to_numpy(encoded.indices, np.int32)[len(known) :])
         return np.split(numbers, np.cumsum([len(block) for block in blocks[:-1]], dtype=int))
+
+    def _merged(self, key_numbers: Array) -> Array:
+        """The spellings of one value, such as 7 and 7.0, get the number of the first."""
+        new = normal_keys(self._keys[len(self._normal) :])
+        self._normal = pa.concat_arrays([self._normal, new])
+        if self._normal.equals(self._keys):
+            return key_numbers
+        numbers = to_numpy(self._normal.dictionary_encode().indices, np.int32)
+        self._firsts = np.unique(numbers, return_index=True)[1]
+        return numbers.take(key_numbers)
 
     def finish(self) -> Slices:
         ids = np.concatenate(self._ids.ids) if self._ids else None

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rocpr_cli.inputs.cells.arrays import Array, Arrow, to_numpy
+from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_bytes, to_numpy
+from rocpr_cli.inputs.cells.spelling import may_be_respelt, normal_spelling
 from rocpr_cli.inputs.rows.natural_order import in_natural_order
 from rocpr_cli.request.groupings import Bands, Grouping
 
@@ -85,7 +86,7 @@ class Slices:
         """Each slice's number among another data set's, or -1."""
         import pyarrow.compute as pc
 
-        return to_numpy(pc.index_in(self.keys, other.keys), np.int32, -1)
+        return to_numpy(pc.index_in(normal_keys(self.keys), normal_keys(other.keys)), np.int32, -1)
 
 
 class SliceNames(Sequence[str]):
@@ -119,8 +120,24 @@ class SliceNames(Sequence[str]):
             return np.empty(0, np.intp)
         is_match = np.ones(len(self.slices), bool)
         for cells, value in zip(self.slices.cells, found.groups(), strict=True):
-            is_match &= np.array(cells, object) == value.strip()
+            is_match &= np.array(list(map(normal_spelling, cells)), object) == normal_spelling(
+                value
+            )
         return is_match[self.numbers].nonzero()[0]
+
+
+def normal_keys(keys: Arrow) -> Arrow:
+    """The keys, or the very same array if all are in their normal spelling."""
+    if not len(keys) or not may_be_respelt(keys.view(pa.large_string())):
+        return keys
+    cells = (_text(key).split(_text(JOINER)) for key in keys.to_pylist())
+    texts = (_text(JOINER).join(map(normal_spelling, own)) for own in cells)
+    return from_bytes([text.encode(errors="surrogateescape") for text in texts])
+
+
+def normal_group(name: str) -> str:
+    """A slice's name, as it is compared with those of another file."""
+    return "".join(map(normal_spelling, re.split("([=,])", name)))
 
 
 def _text(key: bytes) -> str:

@@ -1,6 +1,5 @@
 """Checks on a block for rows that are not what they seem."""
 
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -15,22 +14,12 @@ from rocpr_cli.inputs.detect import vocabulary
 from rocpr_cli.inputs.detect.columns import Ref
 from rocpr_cli.inputs.detect.tasks import BinaryTask
 from rocpr_cli.inputs.rows.view import View
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import quote
 
 if TYPE_CHECKING:
     from rocpr_cli.inputs.rows.decode import Observed
 
-_SPELLINGS = {
-    "whole": r"-?\d+",
-    "pointed": r"-?\d+[.,]0",
-    "day": r"\d{4}-\d\d-\d\d",
-    "time": r"\d{4}-\d\d-\d\d[ T]00:00:00[.0]*",
-    "time after T": r"\d{4}-\d\d-\d\dT\d\d:.*",
-    "time after a space": r"\d{4}-\d\d-\d\d \d\d:.*",
-    "milliseconds": r"\d{4}-\d\d-\d\d[ T][\d:]{8}\.\d{3}(?!\d).*",
-    "microseconds": r"\d{4}-\d\d-\d\d[ T][\d:]{8}\.\d{6}(?!\d).*",
-}
 _MOST_SUSPECTS = 1000
 _GLANCE = 64  # rows; a real model makes a mistake in so many, which spares looking at the rest
 
@@ -56,8 +45,9 @@ def refuse_second_header(view: View, score: Ref, task: BinaryTask, unreadable: A
 def stray_row(view: View, label: Ref, is_stray: Array) -> Iterator[Diagnostic]:
     """A class of one row with no score is likelier a title than an example."""
     for row in is_stray.nonzero()[0][:1].tolist():
-        at = view.error(label, row, "")
-        yield warning("stray_row", file=at.file, place=at.place, label=quote(view.cell(label, row)))
+        at, cell = view.error(label, row, ""), view.cell(label, row)
+        condition = shlex.quote(f"{label.column}!={cell}")
+        yield diagnose("stray_row", label=quote(cell), condition=condition).at(at.file, at.place)
 
 
 def missing_clusters(cluster: Ref, names: Arrow, kept: Array | None) -> Iterator[Diagnostic]:
@@ -70,17 +60,7 @@ def missing_clusters(cluster: Ref, names: Arrow, kept: Array | None) -> Iterator
         condition = shlex.quote(f"{cluster.column}!={name}")
         column = quote(cluster.column)
         value = quote(name)
-        yield warning("missing_cluster", column=column, value=value, condition=condition)
-
-
-def spelling_of_first(names: Arrow) -> dict[str, str]:
-    """How a block writes numbers or dates, on which the shards of a pool may disagree."""
-    return {
-        kind: name
-        for name in texts_of(names[:1])
-        for kind, pattern in _SPELLINGS.items()
-        if re.fullmatch(pattern, name)
-    }
+        yield diagnose("missing_cluster", column=column, value=value, condition=condition)
 
 
 def mistaken_models(tasks: Sequence[BinaryTask], observed: Sequence["Observed"]) -> set[str]:
@@ -88,7 +68,7 @@ def mistaken_models(tasks: Sequence[BinaryTask], observed: Sequence["Observed"])
     mistaken = set()
     by_set = groupby(zip(tasks, observed, strict=True), lambda pair: pair[0].class_set)
     for class_set, pairs in by_set:
-        if class_set is not None:
+        if class_set is not None and class_set.is_exclusive:
             classes = list(pairs)
             is_aligned = len({len(rows.scores) for _, rows in classes}) == 1
             if not is_aligned or _errs(classes, slice(_GLANCE)) or _errs(classes, slice(None)):

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, Coded, from_numpy, from_texts
-from rocpr_cli.inputs.cells.convert import Numbers
+from rocpr_cli.inputs.cells.convert import Numbers, rounded_to
 from rocpr_cli.inputs.detect.columns import DATA, Ref
 from rocpr_cli.inputs.tables.block import Block
 from rocpr_cli.request.conditions import COMPARE, Comparison
@@ -63,8 +63,9 @@ class WholeTable:
             self._numbers[column, element] = Numbers(values, unreadable, rounded)
         return self._numbers[column, element]
 
-    def is_single_precision(self, column: str) -> bool:
-        return any(block.is_single_precision(column) for block in self.blocks)
+    def float_type(self, column: str) -> type:
+        types = (block.float_type(column) for block in self.blocks)
+        return next((one for one in types if one is not float), float)
 
     def is_boolean(self, column: str) -> bool:
         return all(block.is_boolean(column) for block in self.blocks)
@@ -126,14 +127,16 @@ class View:
         """Which of a column's values meet a comparison. In a float32 column, 0.7 is its 0.7."""
         bound = comparison.number
         assert bound is not None
-        if self.is_single_precision(ref):
-            with np.errstate(over="ignore"):
-                values = np.where(values == np.float32(bound), bound, values)
+        if (stored := self.as_stored(ref, bound)) != bound:
+            values = np.where(values == stored, bound, values)
         meets: Array = COMPARE[comparison.operator](values, bound) & ~np.isnan(values)
         return meets
 
-    def is_single_precision(self, ref: Ref) -> bool:
-        return self.sources[ref.file_role].cells.is_single_precision(ref.column)
+    def float_type(self, ref: Ref) -> type:
+        return self.sources[ref.file_role].cells.float_type(ref.column)
+
+    def as_stored(self, ref: Ref, number: float) -> float:
+        return rounded_to(self.float_type(ref), number)
 
     def is_boolean(self, ref: Ref) -> bool:
         return self.sources[ref.file_role].cells.is_boolean(ref.column)

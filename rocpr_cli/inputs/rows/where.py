@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from decimal import Decimal
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,15 @@ import numpy as np
 from rocpr_cli.inputs.cells import numbers
 from rocpr_cli.inputs.cells.arrays import Array
 from rocpr_cli.inputs.cells.convert import WHOLE_DOUBLES
+from rocpr_cli.inputs.cells.spelling import normal_spelling
 from rocpr_cli.inputs.detect.columns import Ref
 from rocpr_cli.inputs.rows.view import View
 from rocpr_cli.request.conditions import COMPARE, Comparison
 from rocpr_cli.support.prose import quote
+
+# Each `=` or `!=` whose value occurs, with ""; or with a cell that it would match in another case,
+# or if it were split at its commas.
+Matches = set[tuple[str, str]]
 
 
 class Filter(NamedTuple):
@@ -47,11 +53,11 @@ def plain_text(text: str) -> str:
         return text.lower()
     if "," in text and re.fullmatch(r"-?(?:0,\d+|\d+,(?:\d\d?|\d{4,}))", text):  # not 1,000
         text = text.replace(",", ".")
-    return text.partition(".")[0] if re.fullmatch(r"-?\d+\.0+", text) else text
+    return normal_spelling(text)
 
 
-def matching(view: View, filters: Sequence[Filter], met: set[str]) -> Array | None:
-    """Which rows pass; None for all. Adds to `met` each `=` or `!=` whose value occurs."""
+def matching(view: View, filters: Sequence[Filter], met: Matches) -> Array | None:
+    """Which rows pass; None for all. Adds to `met`."""
     if not filters:
         return None
     kept = np.ones(view.rows, bool)
@@ -68,7 +74,7 @@ def matching(view: View, filters: Sequence[Filter], met: set[str]) -> Array | No
     return kept
 
 
-def _by_text(view: View, ref: Ref, filters: Sequence[Filter], met: set[str]) -> Array:
+def _by_text(view: View, ref: Ref, filters: Sequence[Filter], met: Matches) -> Array:
     values, codes = view.coded(ref)
     plain = [plain_text(value) for value in values]
     is_present = np.bincount(codes, minlength=len(values)) > 0
@@ -79,12 +85,18 @@ def _by_text(view: View, ref: Ref, filters: Sequence[Filter], met: set[str]) -> 
             is_equal = np.array([_time_like(cell, time) == time for cell in values], bool)
         else:
             typed = {plain_text(one.comparison.value)}
-            if one.comparison.number is not None and view.is_single_precision(ref):
-                with np.errstate(over="ignore"):
-                    typed.add(plain_text(repr(float(np.float32(one.comparison.number)))))
+            if one.comparison.number is not None and view.float_type(ref) is not float:
+                typed.add(plain_text(repr(view.as_stored(ref, one.comparison.number))))
             is_equal = np.array([cell in typed for cell in plain], bool)
         if (is_equal & is_present).any():
-            met.add(str(one))
+            met.add((str(one), ""))
+        else:
+            value = one.comparison.value
+            loose = {plain_text(text.strip()).casefold() for text in (value, *value.split(","))}
+            near = (
+                cell for cell in compress(plain, is_present) if cell and cell.casefold() in loose
+            )
+            met.update((str(one), cell) for cell in near)
         (wanted if one.comparison.is_equality else unwanted)[is_equal] = True
     found: Array = (wanted & ~unwanted)[codes]
     return found

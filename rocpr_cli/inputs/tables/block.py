@@ -107,8 +107,15 @@ class Block:
             signs += b",." if self.table.doubts_dots else b","
         return signs
 
-    def is_single_precision(self, column: str) -> bool:
-        return bool(pa.types.is_float32(self.cells[column].type))
+    def float_type(self, column: str) -> type:
+        """In which the column holds its numbers, or the items of its lists."""
+        kind = self.cells[column].type
+        kind = getattr(kind, "value_type", kind)
+        return (
+            {pa.float32(): np.float32, pa.float16(): np.float16}.get(kind, float)
+            if pa.types.is_floating(kind)
+            else float
+        )
 
     def is_boolean(self, column: str) -> bool:
         return bool(pa.types.is_boolean(self.cells[column].type))

@@ -19,7 +19,7 @@ from rocpr_cli.inputs.tables.block import (
 from rocpr_cli.inputs.tables.held import HeldTable
 from rocpr_cli.inputs.tables.labelled_scores import with_labelled_scores
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, Table
-from rocpr_cli.inputs.tables.typed_columns import plain, with_struct_fields
+from rocpr_cli.inputs.tables.typed_columns import class_label_columns, plain, with_struct_fields
 from rocpr_cli.support.budget import Budget
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing
@@ -50,7 +50,8 @@ class ArrowFileTable(Table):
         self.first_row = 0
         with self.open() as stream:
             self.schema = self.read_schema(stream)
-        self.name_columns(self.schema.names)
+            self.name_columns(self.schema.names)
+        self._class_labels = class_label_columns(self.schema)
         with self.open() as stream:
             sampled = self.first_cells(stream)
         self.sample = dict(zip(self.columns, sampled, strict=True))
@@ -61,6 +62,14 @@ class ArrowFileTable(Table):
 
     def batches(self, stream: Any, positions: list[int], rows: int) -> Iterator[list[Arrow]]:
         raise NotImplementedError
+
+    def values_of(self, array: Arrow, field: Any) -> Arrow:
+        """Hugging Face's `ClassLabel` has -1 for a row with no label."""
+        if field.name in self._class_labels and pa.types.is_signed_integer(array.type):
+            import pyarrow.compute as pc
+
+            return pc.if_else(pc.less(array, 0), None, array)
+        return plain(array, field)
 
     def first_cells(self, stream: Any) -> list[list[str]]:
         """The sample of each column."""
@@ -133,7 +142,10 @@ class FeatherTable(ArrowFileTable):
         for batch in self._reader(stream)[1]:
             batch.validate(full=True)
             for start in range(0, batch.num_rows, rows):
-                yield [plain(batch[at].slice(start, rows), batch.field(at)) for at in positions]
+                yield [
+                    self.values_of(batch[at].slice(start, rows), batch.field(at))
+                    for at in positions
+                ]
 
 
 def _largest_batch(source: Source) -> int:

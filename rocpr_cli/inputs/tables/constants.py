@@ -28,7 +28,7 @@ def _repeated(text: str, block: Block, _: str) -> list[Arrow]:
 
 
 def with_partitions(files: Sequence[Table], settings: Settings) -> list[Table]:
-    """Each file with the columns of its folders that a flag names, or that give it a label."""
+    """Each file with those columns of its folders that a flag names, or give a label or model."""
     found = [partitions_of(file.name) if "=" in file.name else {} for file in files]
     # A folder such as `target=churn` that holds every file names an experiment, and no class.
     varying = {name for own in found for name in own if own[name] != found[0].get(name, own[name])}
@@ -48,4 +48,5 @@ def _is_wanted(name: str, file: Table, varies: bool, settings: Settings) -> bool
     if any(match_column(file, one) is None for one in typed):
         return True
     has_label = settings.label or any(map(vocabulary.label_rank, file.columns))
-    return varies and not has_label and vocabulary.label_rank(name) > 0
+    is_label = not has_label and vocabulary.label_rank(name) > 0
+    return varies and (is_label or vocabulary.names_a_run(name))

@@ -1,7 +1,7 @@
 """CSV and its relatives."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import islice
 from typing import Self
@@ -14,7 +14,6 @@ from rocpr_cli.inputs.files.text import Text, last_line_end
 from rocpr_cli.inputs.revisions import (
     FileFacts,
     Indivisible,
-    QuotedRows,
     RevisionNeeded,
     StrayQuotes,
 )
@@ -25,7 +24,7 @@ from rocpr_cli.inputs.tables.lined import LinedTable
 from rocpr_cli.inputs.tables.records import Record, is_comment
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS
 from rocpr_cli.request.settings import Settings
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import diagnose, raise_stops
 from rocpr_cli.support.errors import InputError
 
 _EXCEL_HINT = re.compile(r'\ufeff?"?sep=(.)"?[,;\t ]*[\r\n]', re.IGNORECASE)
@@ -92,7 +91,6 @@ class DelimitedTable(LinedTable):
         self.layout = find_layout(
             records, settings, self.title, commas=self.dialect.delimiter == ","
         )
-        self.warnings = tuple(self.layout.warnings)
         try:
             "".join(self.layout.names).encode()
         except UnicodeError:
@@ -134,16 +132,14 @@ class DelimitedTable(LinedTable):
         quotes = quoting.scan(data, self.dialect.delimiter, self.dialect.padded, is_last)
         if self.stop is not None and (len(quotes.inner_breaks) or quotes.runaway is not None):
             raise RevisionNeeded(Indivisible(self.title))
-        is_rare = self.dialect.delimiter in _RARELY_QUOTED
-        if quotes.runaway is not None:
-            if is_rare:
+        start = self._swallowing(data, quotes) if quotes.runaway is None else quotes.runaway
+        if start is not None:
+            if self.dialect.delimiter in _RARELY_QUOTED:
                 raise RevisionNeeded(StrayQuotes(self.title))
-            raise self._runaway_quote(self.text.place(offset + quotes.runaway))
-        if not self.facts.quoted_rows and (start := self._swallowing(data, quotes)) is not None:
             place = self.text.place(offset + start)
-            if is_rare:
-                raise RevisionNeeded(StrayQuotes(self.title, place))
-            raise RevisionNeeded(QuotedRows(self.title, place))
+            if quotes.runaway is not None:
+                raise self._runaway_quote(place)
+            raise_stops([diagnose("quoted_rows").at(self.title, place)])
         return quotes.end
 
     def _swallowing(self, data: bytes, quotes: quoting.Quotes) -> int | None:
@@ -176,15 +172,6 @@ class DelimitedTable(LinedTable):
         if table.facts.ignores_quotes:
             table.dialect = self.dialect._replace(quoted=False)
         return table
-
-    def doubts(self, request: ColumnRequest) -> Sequence[Diagnostic]:
-        if (place := self.facts.quoted_rows) is None:
-            return self.warnings
-        if self.facts.ignores_quotes:
-            taken = "plain characters, and the lines as rows"
-        else:
-            taken = "one cell, as CSV has it"
-        return (*self.warnings, warning("quoted_rows", file=self.title, place=place, taken=taken))
 
     def parse(self, data: bytes, offset: int, request: ColumnRequest) -> Block:
         self.text.refuse_binary(data, offset)

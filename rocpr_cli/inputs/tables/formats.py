@@ -1,5 +1,7 @@
 """Opening a file as a table, by what it holds and not by its name."""
 
+import re
+
 from rocpr_cli.inputs.files.sources import Source, are_arrays
 from rocpr_cli.inputs.files.text import HEAD_BYTES, Text
 from rocpr_cli.inputs.revisions import Assumptions, until_settled
@@ -10,6 +12,16 @@ from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.budget import IN_FLIGHT, Budget
 from rocpr_cli.support.errors import InputError
+
+_EXPORT = "data file, which rocpr does not read; export it as CSV or Parquet"
+_NOT_TABLES = {
+    rb"version https://git-lfs": "this is a Git LFS pointer, and not the data; run git lfs pull",
+    rb"\x00{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB": f"this is a SAS {_EXPORT}",
+    rb"\$FL[23]": f"this is an SPSS {_EXPORT}",
+    rb"<stata_dta>|[n-s][\x01\x02]\x01": f"this is a Stata {_EXPORT}",
+    rb"RD[XAB][23]\n|X\n\x00\x00\x00[\x02\x03]": f"this is an R {_EXPORT}",
+}
+_ARFF = rb"(?i)(?:\xef\xbb\xbf)?(?:\s*+%[^\r\n]*+)*+\s*@relation\s"
 
 
 def open_table(source: Source, settings: Settings, budget: Budget) -> Table:
@@ -42,11 +54,12 @@ def _open_source(source: Source, settings: Settings, budget: Budget) -> Table:
         from rocpr_cli.inputs.tables.workbook import WorkbookTable
 
         return WorkbookTable(source, settings, budget)
+    for signature, cause in _NOT_TABLES.items():
+        if re.match(signature, start):
+            raise InputError(source.title, cause)
     if not start:
         raise EmptyFile(source.title, "the file is empty")
-    values = (split.comparison.value for where in settings.where for split in where.splits)
-    typed = (*settings.column_names, *filter(None, (settings.positive, settings.negative)), *values)
-    text = Text(source, start, settings.encoding, typed)
+    text = Text(source, start, settings.encoding, settings.typed_words)
 
     def attempt(assumptions: Assumptions) -> Table:
         revised = text.with_facts(assumptions.file(text.title))
@@ -75,6 +88,10 @@ def with_encoding_hint(error: InputError, guess: str | None) -> InputError:
 
 def _open_text(text: Text, settings: Settings, budget: Budget) -> Table:
     opening = next(text.pieces(HEAD_BYTES), b"")
+    if re.match(_ARFF, opening):
+        from rocpr_cli.inputs.tables.arff import ArffTable
+
+        return ArffTable(text, settings.decimal)
     if not settings.delimiter and opening.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in b"{[`/":
         from rocpr_cli.inputs.tables import json_tables
 

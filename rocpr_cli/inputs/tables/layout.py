@@ -10,7 +10,7 @@ from rocpr_cli.inputs.tables.header import find_header
 from rocpr_cli.inputs.tables.records import Record, is_comment, is_ruler, trimmed_cells
 from rocpr_cli.inputs.tables.survey import BODY_RECORDS, LEAD_RECORDS, Survey
 from rocpr_cli.request.settings import Settings
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import diagnose, raise_stops
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import plural, quote
 
@@ -42,7 +42,6 @@ class Layout(NamedTuple):
     notes: list[str]
     numeric: list[int]  # the columns that hold numbers
     has_hash_ids: bool  # rows start with #, so that is no sign of a comment
-    warnings: list[Diagnostic]
 
     def row(self, cells: list[str]) -> list[str] | None:
         """The record's cells, one a column; None if it is not data. ValueError if it cannot fit."""
@@ -114,7 +113,6 @@ def find_layout(
     comments = [i for i in marked if not rows or i < rows[0]]
     rest = filled[len(marked) :] or rows or filled[-1:]
     rest = [i for i in rest if not is_ruler(records[i].cells)] or rest
-    warnings = []
 
     def fail(index: int, cause: str) -> InputError:
         return InputError(title, cause, f"{noun} {records[index].line + 1}")
@@ -123,8 +121,9 @@ def find_layout(
     if at is None:
         rest = sorted({*rows, *rest})
         for i in sorted(details)[:1]:
-            place = f"{noun} {records[i].line + 1}"
-            warnings.append(warning("skipped_rows.comment", file=title, place=place))
+            raise_stops(
+                [diagnose("skipped_rows.comment").at(title, f"{noun} {records[i].line + 1}")]
+            )
         first = next((i for i in rest if len(records[i].cells) == survey.width), rest[0])
         first = next(
             (i for i in rest if i < first and _is_botched(records[i].cells, survey)), first
@@ -158,14 +157,7 @@ def find_layout(
         skipped.discard(trimmed_cells(records[at].cells))  # a row of data may look just like it
     has_header = at is not None
     return Layout(
-        names,
-        has_header,
-        first,
-        frozenset(skipped),
-        notes,
-        survey.numeric,
-        survey.has_hash_ids,
-        warnings,
+        names, has_header, first, frozenset(skipped), notes, survey.numeric, survey.has_hash_ids
     )
 
 

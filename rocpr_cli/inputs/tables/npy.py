@@ -1,5 +1,6 @@
 """NumPy's `.npy` and `.npz` files, read a block of rows at a time. Nothing is ever unpickled."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from copy import copy
@@ -38,14 +39,16 @@ class StoredArray(NamedTuple):
     def of(cls, name: str, source: Source, size: int) -> "StoredArray":
         with source.open() as stream:
             try:
-                is_first_version = npy_format.read_magic(stream) == (1, 0)
-                if is_first_version:
-                    header = npy_format.read_array_header_1_0(stream)
+                version, _ = npy_format.read_magic(stream)
+                if version == 1:
+                    shape, is_by_column, dtype = npy_format.read_array_header_1_0(stream)
                 else:
-                    header = npy_format.read_array_header_2_0(stream)
+                    shape, is_by_column, dtype = npy_format.read_array_header_2_0(stream)
+                if version == 3 and dtype.names:  # its header is UTF-8, and was read as Latin-1
+                    dtype.names = tuple(field.encode("latin-1").decode() for field in dtype.names)
             except (ValueError, SyntaxError, TypeError, TokenError) as error:
                 raise source.damaged(error) from None
-            stored = cls(name, source, *header, stream.tell())
+            stored = cls(name, source, shape, is_by_column, dtype, stream.tell())
         if not stored.dtype.hasobject:
             stored._check_size(size)
         return stored
@@ -94,11 +97,16 @@ class StoredArray(NamedTuple):
         return np.frombuffer(data, self.dtype)
 
 
+def _is_beyond_unicode(texts: Array) -> bool:
+    letters = np.frombuffer(texts.tobytes(), f"{texts.dtype.str[0]}u4")
+    return bool(letters.max(initial=0) > sys.maxunicode)
+
+
 def _to_arrow(matrix: Array) -> Arrow:
     values = matrix.ravel()
     if values.dtype.kind not in "biuf":
         flat = arrays.from_texts([arrays.text_of(value) for value in values.tolist()])
-    elif values.dtype.kind == "f" and values.itemsize not in (4, 8):
+    elif values.dtype.kind == "f" and values.itemsize > 8:
         flat = arrays.from_numpy(values.astype(np.float64))
     else:
         flat = arrays.from_numpy(values.astype(values.dtype.newbyteorder("="), copy=False))
@@ -181,6 +189,8 @@ class NumpyTable(Table):
                     values = array.read(streams[name], first, min(step, rows.stop - first))
                     if field is not None:
                         values = values[field] if isinstance(field, str) else values[:, field]
+                    if values.dtype.kind == "U" and _is_beyond_unicode(values):
+                        raise array.source.damaged(ValueError("its text is not Unicode"))
                     cells[name] = _to_arrow(values)
                 yield cells
 

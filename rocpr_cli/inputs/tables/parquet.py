@@ -15,7 +15,6 @@ from rocpr_cli.inputs.files.sources import Source
 from rocpr_cli.inputs.tables.block import BLOCK_ROWS
 from rocpr_cli.inputs.tables.columnar import ArrowFileTable, first_texts
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, Table
-from rocpr_cli.inputs.tables.typed_columns import plain
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing
 from rocpr_cli.support.threads import ordered_map
@@ -73,7 +72,7 @@ class ParquetTable(ArrowFileTable):
         if self.size:
             for batch in reader.iter_batches(rows, groups, names, use_threads=False):
                 batch.validate(full=True)
-                yield [plain(batch.column(name), batch.field(name)) for name in names]
+                yield [self.values_of(batch.column(name), batch.field(name)) for name in names]
 
     def _read_in_lots(
         self, reader: Any, names: list[str], rows: int, group: int
@@ -124,7 +123,13 @@ class ParquetTable(ArrowFileTable):
 
 
 def _reader(stream: Any, metadata: Any = None) -> Any:
-    return ParquetFile(stream, metadata=metadata, pre_buffer=False, buffer_size=1 << 20)
+    return ParquetFile(
+        stream,
+        metadata=metadata,
+        pre_buffer=False,
+        buffer_size=1 << 20,
+        coerce_int96_timestamp_unit="us",  # Spark's year 9999 overflows in nanoseconds
+    )
 
 
 def _cut(items: list[Result], size: int) -> list[list[Result]]:

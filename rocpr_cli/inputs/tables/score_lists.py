@@ -7,7 +7,7 @@ from rocpr_cli.inputs.detect.score_columns import find_scores, score_doubts
 from rocpr_cli.inputs.tables.constants import with_constant
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import diagnose, raise_stops
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing, quote
 
@@ -17,7 +17,6 @@ def labelled(table: Table, class_name: str, settings: Settings) -> Table:
     if not table.has_rows:
         raise InputError(table.title, "no scores")
     sample = Sample(table)
-    warnings: list[Diagnostic] = []
     if settings.score:
         names = {find_column(table, typed, "--score"): typed for typed in settings.score}
     else:
@@ -25,16 +24,17 @@ def labelled(table: Table, class_name: str, settings: Settings) -> Table:
         names = {ref.column: "score" for ref in refs}
         if len(refs) > 1:
             raise InputError(table.title, f"choose among {listing(map(str, refs))} with --score")
-        warnings += score_doubts(sample, refs, (), frozenset(), "", "--score")
+        raise_stops(score_doubts(sample, refs, (), frozenset(), "", settings))
     for column in table.columns:
         classes = sample.classes(column) if vocabulary.label_rank(column) > 1 else {}
         if len(classes) > 1 and family_of(classes) and not settings.where:
-            warnings.append(
-                warning("labelled_list", file=table.title, column=quote(column), side=class_name)
+            raise_stops(
+                [diagnose("labelled_list", column=quote(column), side=class_name)], table.title
             )
+
     reserved = {"label", "score", *names.values()}
     columns = [
         names.get(column, f"{column} (own)" if column in reserved else column)
         for column in table.columns
     ]
-    return with_constant(table.with_names(columns), "label", class_name).with_warnings(warnings)
+    return with_constant(table.with_names(columns), "label", class_name)

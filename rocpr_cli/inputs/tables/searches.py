@@ -16,8 +16,6 @@ _WIDE_SAMPLE_ROWS = 2000
 
 def may_be_sorted(table: Table) -> bool:
     """A column with one value at the top, as in a sorted file, may have more further down."""
-    if table.complete or table.is_widened:
-        return False
     return any(len(set(cells)) < 2 for cells in table.sample.values())
 
 

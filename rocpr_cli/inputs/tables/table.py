@@ -15,7 +15,6 @@ from rocpr_cli.inputs.cells.numbers import Style
 from rocpr_cli.inputs.files.sources import Stamp
 from rocpr_cli.inputs.revisions import Assumptions, FileFacts, SampleCells
 from rocpr_cli.inputs.tables.block import Block, Chunk, ColumnRequest, block_rows
-from rocpr_cli.support.diagnostics import Diagnostic
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import quote
 from rocpr_cli.support.scratch import Scratch
@@ -56,6 +55,7 @@ class Table:
     has_header = True
     is_bare_array = False  # its one column has no name, and holds whatever the file was given for
     doubts_dots = False  # 1.234 may be a thousand and more
+    hides_merges = False  # an empty cell may be a merged one
     can_travel = True  # another process can read it
     options: frozenset[str] = frozenset()  # those of FORMAT_OPTIONS that this format heeds
     stamp: Stamp | None = None
@@ -66,7 +66,6 @@ class Table:
         self.title = title
         self.decimal = decimal
         self.notes: list[str] = []
-        self.warnings: tuple[Diagnostic, ...] = ()
         self.repeated: set[str] = set()
         # The columns that were taken out of another's cells, and the class that some are scores of.
         self.children: Mapping[str, tuple[str, ...]] = {}
@@ -145,11 +144,6 @@ class Table:
             raise InputError(self.title, f"several columns would be named {quote(taken[0])}")
         table = self.with_derived(derivation, sample)
         table.children = {**self.children, derivation.sources[0]: derivation.names}
-        return table
-
-    def with_warnings(self, warnings: Sequence[Diagnostic]) -> Self:
-        table = copy(self)
-        table.warnings = (*self.warnings, *warnings)
         return table
 
     def _with_sample(self, sample: SampleCells) -> Self:
@@ -245,10 +239,6 @@ class Table:
 
     def check_numbers(self, columns: Sequence[str]) -> None:
         """After reading, refuse columns whose numbers its parts write in ways that clash."""
-
-    def doubts(self, request: ColumnRequest) -> Sequence[Diagnostic]:
-        """The warnings met in opening the file, and in reading these columns."""
-        return self.warnings
 
     def reading_notes(self, columns: Sequence[str]) -> list[str]:
         """What was inferred in reading these numeric columns."""

@@ -30,6 +30,18 @@ def plain(array: Arrow, field: Any = None) -> Arrow:
     return array.cast(pa.large_string()) if pa.types.is_string_view(array.type) else array
 
 
+def class_label_columns(schema: Any) -> set[str]:
+    try:
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        return {
+            name
+            for name, kind in features.items()
+            if isinstance(kind, dict) and kind.get("_type") == "ClassLabel"
+        }
+    except (TypeError, LookupError, ValueError, AttributeError):  # some other tool wrote the file
+        return set()
+
+
 def _extension(kind: Any, field: Any) -> tuple[str, bytes]:
     if isinstance(kind, pa.ExtensionType):
         return kind.extension_name, kind.__arrow_ext_serialize__()

@@ -1,8 +1,9 @@
 """Excel and OpenDocument workbooks."""
 
+import re
 import warnings
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 from zipfile import ZipFile, is_zipfile
@@ -11,7 +12,7 @@ from rocpr_cli.inputs.cells import arrays
 from rocpr_cli.inputs.cells.numbers import looks_numeric
 from rocpr_cli.inputs.detect import vocabulary
 from rocpr_cli.inputs.files.sources import Source
-from rocpr_cli.inputs.tables.block import ColumnRequest, Numbering
+from rocpr_cli.inputs.tables.block import Chunk, ColumnRequest, Numbering
 from rocpr_cli.inputs.tables.held import HeldTable
 from rocpr_cli.inputs.tables.layout import Layout, find_layout, footer_fault
 from rocpr_cli.inputs.tables.records import Record
@@ -19,9 +20,11 @@ from rocpr_cli.inputs.tables.sheet_sizes import SheetLoader
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.budget import Budget
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import diagnose, raise_stops
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import hint, listing, quote
+
+_NO_VALUE = re.compile(rb'<c (?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:<v ?/>|<v></v>|</c>)')
 
 
 def _text(value: Any) -> str:
@@ -66,8 +69,11 @@ def _fill_merged_cells(records: list[Record], sheet: Any, first_row: int) -> Non
                     cells[column] = records[top].cells[column]
 
 
-def _rows_of_errors(source: Source, sheet: str) -> set[int] | None:
-    """The rows with a cell such as #N/A, which calamine gives as empty. None unless it is .xlsx."""
+def _cells_of_type(source: Source, sheet: str, data_type: str) -> set[tuple[int, int]] | None:
+    """The row and column of each error (`e`) or formula (`f`), on which calamine is silent.
+
+    None unless the file is an .xlsx.
+    """
     with source.open() as stream:
         if not is_zipfile(stream) or "xl/workbook.xml" not in ZipFile(stream).namelist():
             return None
@@ -75,15 +81,25 @@ def _rows_of_errors(source: Source, sheet: str) -> set[int] | None:
 
         try:
             with warnings.catch_warnings(action="ignore"):
-                cells = load_workbook(stream, read_only=True, data_only=True)[sheet]
+                cells = load_workbook(stream, read_only=True, data_only=data_type == "e")[sheet]
                 cells.reset_dimensions()
                 return {
-                    line
+                    (line, column)
                     for line, row in enumerate(cells.rows)
-                    if any(cell.data_type == "e" for cell in row)
+                    for column, cell in enumerate(row)
+                    if cell.data_type == data_type
                 }
         except Exception:  # it is stricter than calamine about parts that hold no data
             return None
+
+
+def _has_formula_without_value(source: Source) -> bool:
+    with source.open() as stream:
+        if not is_zipfile(stream):
+            return False
+        archive = ZipFile(stream)
+        sheets = (name for name in archive.namelist() if name.startswith("xl/worksheets/"))
+        return any(_NO_VALUE.search(archive.read(name)) for name in sheets)
 
 
 class WorkbookTable(HeldTable):
@@ -103,11 +119,13 @@ class WorkbookTable(HeldTable):
             name = self._choose_sheet(book, loader, settings)
             sheet = loader.load(book, name)
             records = _records(sheet)
-            self._knows_merges = sheet.merged_cell_ranges is not None
+            self.hides_merges = sheet.merged_cell_ranges is None
         layout = self._layout(records, settings)
         self.has_header = layout.has_header
         self.notes = [f"sheet {quote(name)}", *layout.notes]
-        self._restore_errors(records[layout.first_row :], source, name)
+        body = records[layout.first_row :]
+        self._uncalculated = self._formulas_without_value(body, source, name, _left_edge(sheet))
+        self._restore_errors(body, source, name, settings)
         _fill_merged_cells(records, sheet, layout.first_row)
         rows = [
             Record(line + 1, row)
@@ -124,23 +142,44 @@ class WorkbookTable(HeldTable):
             layout.names, columns, Numbering("row", 0, array("I", (line for line, _ in rows)))
         )
 
-    def _restore_errors(self, body: list[Record], source: Source, sheet: str) -> None:
+    def _formulas_without_value(
+        self, body: list[Record], source: Source, sheet: str, left_edge: int
+    ) -> dict[int, int]:
+        """The first such row of each column. A program wrote them, and nothing calculated them."""
+        if all(all(cells) for _, cells in body) or not _has_formula_without_value(source):
+            return {}
+        formulas = _cells_of_type(source, sheet, "f") or set()
+        firsts: dict[int, int] = {}
+        for line, cells in body:
+            for position, cell in enumerate(cells):
+                if not cell and (line, position + left_edge) in formulas:
+                    firsts.setdefault(position, line + 1)
+                    cells[position] = "#N/A"  # or a row of formulas would be skipped as empty
+        return firsts
+
+    def read_chunks(self, request: ColumnRequest) -> Iterator[Chunk]:
+        for name in request.columns:
+            if row := self._uncalculated.get(self.positions[name]):
+                cause = (
+                    f"column {quote(name)} has a formula that was never calculated; open the file"
+                    " in a spreadsheet and save it, or write values"
+                )
+                raise InputError(self.title, cause, f"row {row}")
+        return super().read_chunks(request)
+
+    def _restore_errors(
+        self, body: list[Record], source: Source, sheet: str, settings: Settings
+    ) -> None:
         """A row of errors is a row with missing values, and not an empty one to skip."""
         if not (empty := [record for record in body if not any(record.cells)]):
             return
-        if (errors := _rows_of_errors(source, sheet)) is None:
-            place = f"row {empty[0].line + 1}"
-            self.warnings = (warning("skipped_rows.blank", file=self.title, place=place),)
-            return
+        errors = _cells_of_type(source, sheet, "e")
+        if errors is None and not settings.drop_missing:
+            raise_stops([diagnose("skipped_rows.blank").at(self.title, f"row {empty[0].line + 1}")])
+        lines = {line for line, _ in errors or ()}
         for line, cells in empty:
-            if line in errors:
+            if line in lines:
                 cells[:] = ["#N/A"] * len(cells)
-
-    def doubts(self, request: ColumnRequest) -> Sequence[Diagnostic]:
-        gapped = (name for name in request.coded if "" in self.sample.get(name, ())[1:])
-        if self._knows_merges or (column := next(gapped, None)) is None:
-            return self.warnings
-        return [*self.warnings, warning("merged_cells", file=self.title, column=quote(column))]
 
     def _layout(self, records: list[Record], settings: Settings) -> Layout:
         first = next((line for line, cells in records if any(cells)), 0)

@@ -39,7 +39,8 @@ _ALWAYS = ("recall", "fpr", "specificity", "precision")
 def explanation_sections(evaluation: Evaluation, digits: int) -> list[Section]:
     """Of the best model, or of the weakest class, at the first point that has a threshold."""
     settings = evaluation.settings
-    results = [r for r in evaluation.results.overall if r.curves and not r.table.is_average]
+    results = [r for r in evaluation.results.with_curves() if not r.table.is_average]
+    results = [r for r in results if not r.is_slice or r.provenance.is_stacked]
     if not results:
         return []
     ranked = best_first(results)
@@ -50,7 +51,9 @@ def explanation_sections(evaluation: Evaluation, digits: int) -> list[Section]:
     lines = []
     if len(results) > 1:
         which = "the weakest class against the rest" if is_class else "the model of highest AUC"
-        lines.append(f"This is {Titles.of(evaluation).model(result.identity)}, {which}.")
+        titles = Titles.of(evaluation)
+        name = (titles.full if result.is_slice else titles.model)(result.identity)
+        lines.append(f"This is {name}, {which}.")
     if settings.reweighted:
         lines.append("The counts are weighted.")
     threshold = words.threshold(result, point, digits)

@@ -12,7 +12,7 @@ from rocpr_cli.analysis.result import Result
 from rocpr_cli.render.document import summary, words
 from rocpr_cli.render.document.classes import class_section, is_telling
 from rocpr_cli.render.document.model import Cell, Grid, Link, Section, Tone
-from rocpr_cli.render.document.rankings import ALL_LISTED, FAIL, Lister
+from rocpr_cli.render.document.rankings import ALL_LISTED, FAIL, Lister, grid_of
 from rocpr_cli.render.document.slices import slice_section
 from rocpr_cli.render.document.titles import Titles
 from rocpr_cli.render.document.warning_lines import error_lines
@@ -27,6 +27,7 @@ _TONES: dict[str, Tone] = {
     gates.UNRESOLVED: "bad",
 }
 _SLICED_MODELS = 8
+_MOST_REASONS = 3
 _FLATTERING_ROWS = 200  # of the rarer class; at that size, J is about 0.02 too high
 
 
@@ -49,7 +50,9 @@ def result_sections(evaluation: Evaluation, digits: int, most: int) -> list[Sect
     if not overall:
         return []
     lister = Lister(evaluation, digits, most)
-    if len(overall) == 1:
+    if all(result.table.pools_models for result in overall):
+        sections = [_stack_section(lister)]
+    elif len(overall) == 1:
         sections = [summary.single(overall[0], evaluation, digits)]
     elif any(result.provenance.is_one_of_classes for result in overall):
         sections = [class_section(lister)]
@@ -70,6 +73,19 @@ def result_sections(evaluation: Evaluation, digits: int, most: int) -> list[Sect
     if evaluation.settings.compares:
         sections.append(_comparison(evaluation, digits, most))
     return [section.safe() for section in sections]
+
+
+def _stack_section(lister: Lister) -> Section:
+    """In place of overall results that pool several models. Summaries of the slices still hold."""
+    overall = lister.evaluation.results.overall
+    lines = summary.reading_lines(overall, lister.settings, lister.titles)
+    lines.append("The slices score the same rows, so there is no value over all rows.")
+    names = [name for name in summary.other_names(lister.evaluation) if name.is_summary]
+    columns = [column for name in names for column in lister.columns(name)]
+    grid = grid_of(
+        "Model", overall[: lister.most], lambda one: lister.titles.model(one.identity), columns
+    )
+    return Section(lister.heading, lines, [grid] if names else [])
 
 
 def _flatters(evaluation: Evaluation) -> bool:
@@ -117,11 +133,14 @@ def _comparison(evaluation: Evaluation, digits: int, most: int) -> Section:
         grids.append(Grid(["Whole model", *header], rows, 1, worded))
         names = [name for name in names if not name.is_of_whole_model]
     has_failed = np.concatenate(list(map(evaluation.checks.failed_rows, results.tables)))
-    is_best = results.mask(lambda table: table.provenance.is_own_baseline)
+    is_hidden = results.mask(
+        lambda table: (
+            table.pools_models or (settings.against_best and table.provenance.is_own_baseline)
+        )
+    )
     for name in sorted(names, key=lambda name: not name.is_of_whole_model):
         places = results.places_of(name.with_field("delta"))
-        if settings.against_best:
-            places = places[~is_best[places]]
+        places = places[~is_hidden[places]]
         if not len(places):
             continue
         if len(places) > most:
@@ -193,8 +212,9 @@ def _checks(
         return []
     titles, has_subjects = Titles.of(evaluation), len(evaluation.results) > 1
     header = ["", "Check", "Result"] if has_subjects else ["", "Check"]
-    rows = []
+    rows, reasons = [], []
     for check in islice(listed, most):
+        reasons += [f"Blocked: {check.reason}."] if check.reason else []
         is_matched = check.verdict != gates.NO_RESULT
         subject = _subject(check.result, titles, check.name) if is_matched else Cell("")
         row = [Cell("pass", "good") if check.passed else Cell(FAIL, "bad")]
@@ -204,11 +224,11 @@ def _checks(
         rows.append([*row, Cell(words.check_value(check, digits), "" if check.passed else "bad")])
     failures, counted = evaluation.checks.failures, plural(len(evaluation.checks), "check")
     title = f"{failures:,} of {counted} failed" if failures else f"{counted} passed"
-    footer = ""
+    notes = list(dict.fromkeys(reasons))[:_MOST_REASONS]
     if count > most:
-        footer = f"{count - most:,} more are not shown; -f json and -f junit list all."
+        notes.append(f"{count - most:,} more are not shown; -f json and -f junit list all.")
     grid = Grid([*header, "Value"], rows, len(header), frozenset([len(header)]))
-    return [Section(title, [], [grid], footer).safe()]
+    return [Section(title, [], [grid], " ".join(notes)).safe()]
 
 
 def error_section(evaluation: Evaluation, most: int) -> list[Section]:

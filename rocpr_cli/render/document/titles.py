@@ -10,7 +10,7 @@ from rocpr_cli.analysis.result import Identity, Result, ResultTable
 from rocpr_cli.inputs.rows.slices import SliceNames
 from rocpr_cli.request.gates import OVERALL
 from rocpr_cli.request.presentation import Presentation
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import listing, quote
 
 
@@ -71,7 +71,7 @@ class Titles:
             else:
                 reason = f"it names none of {listing(map(quote, (*columns, *files)), 6)}"
                 option = f"--name {quote(naming)}"
-                self.warnings.append(warning("unused_option", option=option, reason=reason))
+                self.warnings.append(diagnose("unused_option", option=option, reason=reason))
         self._column_names = _told_apart(self._column_names, columns)
         self._file_names = _told_apart(self._file_names, files)
         self.files = {file: self._file_names.get(file, short) for file, short in self.files.items()}

@@ -19,7 +19,8 @@ def warning_lines(evaluation: Evaluation) -> list[str]:
     titles = Titles.of(evaluation)
     by_code: dict[str, dict[str, list[Diagnostic]]] = defaultdict(lambda: defaultdict(list))
     for diagnostic in evaluation.warnings:
-        by_code[diagnostic.code][diagnostic.message].append(diagnostic)
+        if diagnostic.message not in evaluation.checks.reasons:  # those are shown as failures
+            by_code[diagnostic.code][diagnostic.message].append(diagnostic)
     lines = []
     for by_message in by_code.values():
         groups = list(by_message.values())

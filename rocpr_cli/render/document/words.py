@@ -3,10 +3,10 @@
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from math import exp, floor, isfinite, isnan, log10
 
-from rocpr_cli.analysis.gates import NO_RESULT, UNRESOLVED, Check
+from rocpr_cli.analysis.gates import BLOCKED, NO_RESULT, UNRESOLVED, UNTESTED, Check
 from rocpr_cli.analysis.result import Result
 from rocpr_cli.request.names import Name
-from rocpr_cli.request.points import Point
+from rocpr_cli.request.points import Point, spell_threshold
 from rocpr_cli.stats.thresholds.rounding import shortest_threshold
 
 DASH = "-"
@@ -70,11 +70,12 @@ def threshold(result: Result, point: Point, digits: int) -> str:
     """As few digits as flag the same rows, here and in the file that chose it."""
     score = result.number(Name("threshold", "", point))
     is_short = not isfinite(score) or len(exact(score)) <= digits + 4
-    if result.table.totals is None or point.kind == "number" or is_short:
-        return exact(score)
-    operating = result.points[point]
-    next_keys = [one.chosen.next_key for one in (operating, operating.tuned) if one]
-    return exact(shortest_threshold(operating.chosen.key, next_keys, operating.is_lower, digits))
+    is_typed = point.kind == "number" and not point.argument.endswith("%")
+    if result.table.totals is not None and not is_typed and not is_short:
+        operating = result.points[point]
+        next_keys = [one.chosen.next_key for one in (operating, operating.tuned) if one]
+        score = shortest_threshold(operating.chosen.key, next_keys, operating.is_lower, digits)
+    return DASH if isnan(score) else spell_threshold(score, result.provenance.parser.are_logits)
 
 
 def probability_at(result: Result, point: Point, digits: int) -> str:
@@ -125,8 +126,8 @@ def span(result: Result, name: Name, digits: int, fields: tuple[str, str] = ("lo
 
 def check_value(check: Check, digits: int) -> str:
     """The value, with enough digits that it falls on its own side of the bound."""
-    if check.verdict == NO_RESULT:
-        return NO_RESULT
+    if check.verdict in (NO_RESULT, BLOCKED):
+        return check.verdict
     if isnan(check.value):
         return "undefined"
     if check.requirement is None:
@@ -146,11 +147,15 @@ def check_value(check: Check, digits: int) -> str:
     return repr(check.value)
 
 
+def check_outcome(check: Check, digits: int) -> str:
+    """Its value, or why it is blocked."""
+    return check.reason or check_value(check, digits)
+
+
 def _change_and_p(check: Check, digits: int) -> str:
     change = number(check.value, check.name.with_field("delta"), digits)
-    p = check.result.number(check.name.with_field("p_holm"))
-    if isnan(p):
-        return f"{change}, p undefined"
+    if isnan(p := check.p):
+        return f"{change}, {UNTESTED if check.passed else 'p undefined'}"
     if check.verdict == UNRESOLVED:
         return f"{change}, {UNRESOLVED}"
     texts = (f"{p:.{places}g}" for places in range(2, 18))

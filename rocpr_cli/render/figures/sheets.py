@@ -12,7 +12,7 @@ import matplotlib.style
 from matplotlib import font_manager
 
 from rocpr_cli.render.figures.style import SETTINGS
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.prose import hint
 
@@ -48,7 +48,7 @@ def read_sheet(path: str | None) -> Sheet:
     if dpi < 10 or prod(size or (8, 8)) * dpi**2 > _MOST_PIXELS:
         raise UsageError(f"--plot-style {path}: no picture of this size can have {dpi:g} dpi")
     faults += _unfollowed(settings)
-    return Sheet(settings, [warning("plot_style", file=path, fault=fault) for fault in faults])
+    return Sheet(settings, [diagnose("plot_style", file=path, fault=fault) for fault in faults])
 
 
 def _read_file(path: str) -> tuple[dict[str, Any], list[str]]:

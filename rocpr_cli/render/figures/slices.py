@@ -61,7 +61,8 @@ def slices(selection: PlotSelection, page: Page) -> None:
                 ends = (places, columns[3]) if is_line else (columns[3], places)
                 axes.plot(*ends, **_ring(line_style(index)["color"]))
             rule = axes.axhline if is_line else axes.axvline
-            rule(overall.values[name].item(), **chance(line_style(index)["color"]))
+            if not overall.pools_models:
+                rule(overall.values[name].item(), **chance(line_style(index)["color"]))
         _label(axes, labels, is_line)
         axes.set_title(name.about.title)
     all_axes[1].tick_params(labelleft=is_line)  # the slices are named once

@@ -19,7 +19,7 @@ from rocpr_cli.render.figures.page import Page
 from rocpr_cli.render.figures.selection import PlotSelection
 from rocpr_cli.render.figures.sheets import read_sheet
 from rocpr_cli.request.plot_kinds import PLOT_KINDS
-from rocpr_cli.support.diagnostics import Diagnostic, warning
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 
 # With no date in them, the same input gives the same bytes.
 _METADATA: dict[str, dict[str, Any]] = {
@@ -56,12 +56,12 @@ class FigureWriter:
     def warnings(self, kinds: Iterable[str]) -> Iterator[Diagnostic]:
         yield from self._sheet.warnings
         if self._fonts.missing:
-            yield warning("missing_font", characters="".join(sorted(self._fonts.missing))[:8])
+            yield diagnose("missing_font", characters="".join(sorted(self._fonts.missing))[:8])
         needy = [kind for kind in kinds if PLOT_KINDS[kind].needs_probabilities]
         results = (curve.result for curve in self._curves)
         if needy and any(each.curves and not each.curves.bins for each in results):
             named = f"{' and '.join(needy)} {'figure' if len(needy) == 1 else 'figures'}"
-            yield warning("not_probabilities.figure", kinds=named)
+            yield diagnose("not_probabilities.figure", kinds=named)
 
     def figure(self, kind: str, axes: Axes | None = None) -> Figure:
         declared = PLOT_KINDS[kind]

@@ -16,7 +16,7 @@ from rocpr_cli.render.document.model import Link
 from rocpr_cli.render.document.titles import Titles
 from rocpr_cli.render.score_axis import ScoreAxis
 from rocpr_cli.request.names import AP, AUC, PREVALENCE, Name
-from rocpr_cli.request.points import MAX_F1, YOUDEN, Point
+from rocpr_cli.request.points import MAX_F1, YOUDEN, Point, spell_threshold
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.measures.trace import WHOLE_BELOW, Trace
@@ -84,7 +84,7 @@ class Explorer:
         totals, is_lower = result.totals, result.provenance.lower_is_positive
         trace = _thinned(whole, most)
         positions = {
-            key: (words.exact(to_keys(key, is_lower)), tp, fp)
+            key: (spell_threshold(float(to_keys(key, is_lower)), self._settings.logits), tp, fp)
             for key, tp, fp in zip(*(column.tolist() for column in trace), strict=True)
         }
         stops = {point: result.points[point].chosen for point in self._stops(result)}

@@ -12,7 +12,6 @@ from rocpr_cli.analysis.plan import AT_EACH_POINT
 from rocpr_cli.analysis.result import Result
 from rocpr_cli.render.document.titles import Titles
 from rocpr_cli.request.measures import CELLS, IDENTITY
-from rocpr_cli.request.points import OWN_YOUDEN
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.version import SCHEMA, VERSION
 
@@ -54,6 +53,7 @@ def _point(operating: OperatingPoint, settings: Settings) -> dict[str, Any]:
 def _results(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
     settings, results = evaluation.settings, evaluation.results
     keys = list(map(str, evaluation.names))
+    shown_points = {name.point for name in evaluation.plan.shown}
     for result, values in zip(results, results.rows(evaluation.names), strict=True):
         described = dict(zip(keys, map(strict, values), strict=True))
         if not result.is_slice:
@@ -62,7 +62,7 @@ def _results(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
             described["points"] = {
                 str(point): _point(operating, settings)
                 for point, operating in result.points.items()
-                if point != OWN_YOUDEN
+                if point in shown_points
             }
         yield described
 
@@ -101,7 +101,6 @@ def checks(evaluation: Evaluation) -> list[dict[str, Any]]:
 
 def _checks(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
     for check in evaluation.checks:
-        p_holm = check.name.with_field("p_holm")
         yield (
             {
                 "check": check.gate,
@@ -110,8 +109,9 @@ def _checks(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
                 **dict(zip(IDENTITY, check.result.identity, strict=True)),
                 "value": strict(check.value),
                 "bound": strict(check.bound),
-                **({} if check.requirement else {"p_holm": strict(check.result.number(p_holm))}),
+                **({} if check.requirement else {"p_holm": strict(check.p)}),
                 "passed": check.passed,
+                **({"reason": check.reason} if check.reason else {}),
             }
         )
 
@@ -121,10 +121,10 @@ def warnings(evaluation: Evaluation) -> list[dict[str, Any]]:
 
 
 def _warnings(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
-    for code, message, file, about in evaluation.warnings:
-        for identity in about if about else [(file, None, None, None)]:
+    for one in evaluation.warnings:
+        for identity in one.about if one.about else [(one.file, None, None, None)]:
             subject = dict(zip(IDENTITY, identity, strict=True))
-            yield {"code": code, "message": message, **subject}
+            yield {"code": one.code, "message": one.message, **subject}
 
 
 def errors(evaluation: Evaluation) -> list[dict[str, Any]]:

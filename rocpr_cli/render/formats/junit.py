@@ -35,7 +35,7 @@ def render(evaluation: Evaluation, digits: int) -> str:
         ).text = message
     for check in evaluation.checks:
         element = case(check.result.identity.file, f"{check.gate} [{_subject(check.result)}]")
-        found = (
+        found = printable(check.reason) or (
             f"{check.name}{'' if check.requirement else '.delta'} is {check_value(check, digits)}"
         )
         if check.passed:

@@ -14,6 +14,7 @@ from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.inputs.cells.arrays import Array, from_numpy
 from rocpr_cli.request.measures import IDENTITY
 from rocpr_cli.request.names import ROWS, Name
+from rocpr_cli.request.points import spell_threshold
 from rocpr_cli.support.prose import printable
 
 _NUMBER = re.compile(r"[+-]?\d*\.?\d+(?:[eE][+-]?\d+)?")
@@ -52,7 +53,11 @@ def _rows(
         if name.measure in IDENTITY:
             return [escape(table.identity[IDENTITY.index(name.measure)])] * len(rows)
         values = table.numbers(name)[rows]
-        return number_texts(values, table.is_whole(name), undefined)
+        spelt = number_texts(values, table.is_whole(name), undefined)
+        if evaluation.settings.logits and name.measure == "threshold" and not name.field:
+            signs = (spell_threshold(value, True)[0] == "+" for value in values.tolist())
+            return ["+" * sign + text for sign, text in zip(signs, spelt, strict=True)]
+        return spelt
 
     measures = [name for name in names if name.measure not in IDENTITY]
     for table in evaluation.results.tables:

@@ -61,21 +61,23 @@ def _added(one: Array, other: Array, correlation: Number) -> Array:
     return total
 
 
-def mean_of_others(slices: Estimate, rows: Array, smaller_class: Array) -> Estimate:
-    """For each slice, the others that have a value, weighted by their rows.
+def sum_of_others(terms: Array) -> Array:
+    # From both ends, as taking a slice off the total would lose the small to the large.
+    total: Array = np.append(0, terms[:-1].cumsum()) + np.append(terms[:0:-1].cumsum()[::-1], 0)
+    return total
+
+
+def mean_of_others(slices: Estimate, weights: Array, smaller_class: Array) -> Estimate:
+    """For each slice, the weighted mean of the others that have a value.
 
     One too small to have a variance is given the largest that any has for a class of its size.
     """
     root_size = np.sqrt(np.maximum(smaller_class, 1))
-    weights = np.where(np.isnan(slices.value), 0, rows)
-    others = weights.sum() - weights
+    weights = np.where(np.isnan(slices.value), 0, weights)
+    others = sum_of_others(weights)
 
     def over_others(terms: Array) -> Array:
-        terms = np.where(weights > 0, terms, 0)
-        # From both ends, as taking a slice off the total would lose the small to the large.
-        before = np.append(0, terms[:-1].cumsum())
-        total: Array = before + np.append(terms[:0:-1].cumsum()[::-1], 0)
-        return total
+        return sum_of_others(np.where(weights > 0, terms, 0))
 
     def squares(spread: Array) -> Array:
         guess = np.fmax.reduce(spread * root_size) / root_size

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from fractions import Fraction
 
 from rocpr_cli.request.points import OWN_YOUDEN, Point
-from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.inference.wilson import INDEPENDENT
 from rocpr_cli.stats.thresholds import bounds, optima
-from rocpr_cli.stats.thresholds.choice import Fixed, Rule
+from rocpr_cli.stats.thresholds.choice import Rule
 
 _RULES: dict[str, Callable[[Point], Rule]] = {
     "youden": lambda _: optima.Youden(),
@@ -28,9 +27,8 @@ _RULES: dict[str, Callable[[Point], Rule]] = {
 }
 
 
-def rule_for(point: Point, is_lower: bool, z: float) -> Rule:
-    if point.kind == "number":
-        return Fixed(to_keys(float(point.argument), is_lower))
+def rule_for(point: Point, z: float) -> Rule:
+    """For a point that the rows choose."""
     if point.kind == "precision.low":
         return bounds.PrecisionFloor(point.numbers[0], z, INDEPENDENT)
     return _RULES[point.kind](point)

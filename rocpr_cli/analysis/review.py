@@ -1,0 +1,185 @@
+"""Diagnostics that need a whole run's results: what was typed in vain, and what blocks a gate."""
+
+import shlex
+from collections.abc import Iterator
+from math import log, sqrt
+
+from rocpr_cli.analysis.against_best import models_of
+from rocpr_cli.analysis.gates import checked_rows, significance
+from rocpr_cli.analysis.plan import EvaluationPlan
+from rocpr_cli.analysis.plausibility import is_clearly_reversed
+from rocpr_cli.analysis.result import ClassSizes, Results, ResultTable
+from rocpr_cli.inputs.rows.findings import Heeded
+from rocpr_cli.inputs.tables.table import FORMAT_OPTIONS
+from rocpr_cli.request.gates import OVERALL, SLICES
+from rocpr_cli.request.names import AUC, WHOLE_MODEL
+from rocpr_cli.request.options import OPTIONS
+from rocpr_cli.request.points import ImpliedPoint
+from rocpr_cli.request.settings import DEFAULT_AVERAGES, Settings
+from rocpr_cli.stats.inference.wilson import normal_quantile
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
+from rocpr_cli.support.errors import UsageError
+from rocpr_cli.support.prose import listing, plural, quote
+
+_WHOLE_MODEL_OF = {"accuracy": "top1", "logloss": "cross_entropy"}
+_ENOUGH_TO_CLEAR = 10  # rows of each class; with fewer, a test can hardly ever fail
+_NOTABLE_ODDS_RATIO = 1.25  # of two prevalences; with enough rows, any is beyond chance
+
+
+def review(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
+    yield from _misleading_names(results, plan)
+    yield from _unmatched_gates(results, plan.settings)
+    yield from _weak_tests(results, plan)
+    if plan.settings.is_paired or plan.settings.unpaired:
+        yield from _reversed_baselines(results, plan.settings)
+        yield from _other_prevalences(results, plan)
+
+
+def unused_options(
+    heeded: Heeded, results: Results, settings: Settings, is_all_read: bool
+) -> Iterator[Diagnostic]:
+    if settings.average != DEFAULT_AVERAGES and not any(t.is_average for t in results.tables):
+        reason = "no model has a score for each of several classes or labels"
+        yield diagnose("unused_option", option="--average", reason=reason)
+    for name, reason in FORMAT_OPTIONS.items():
+        if getattr(settings, name) is not None and name not in heeded.formats:
+            yield diagnose("unused_option", option=OPTIONS[name].flag, reason=reason)
+    for name in settings.lower:
+        if name not in heeded.columns and is_all_read:
+            raise UsageError(f"no column of scores matches --lower {quote(name)}")
+        if name not in heeded.lower:
+            reason = "that column is not being scored; add it with --score"
+            yield diagnose("unused_option", option=f"--lower {quote(name)}", reason=reason)
+
+
+def _misleading_names(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
+    settings = plan.settings
+    confusions = (model.table.confusion for model in results.whole_models)
+    has_many_classes = any(one and len(one.classes) > 2 for one in confusions)
+    for name in plan.requested:
+        if not results.having(name):
+            why = ", as no slice is left to compare"
+            if name.is_of_whole_model:
+                why = ", which needs a score for each of three or more classes; for two, see"
+                why += " accuracy and logloss"
+            yield diagnose("unknown_name", name=name, why=why)
+        is_bare = name.point is None or isinstance(name.point, ImpliedPoint)
+        if has_many_classes and is_bare and (whole := _WHOLE_MODEL_OF.get(name.measure)):
+            point = f"; for each, write {name.measure}@POINT" if name.point else ""
+            yield diagnose("one_against_rest", measure=name.measure, whole=whole, point=point)
+    has_averages = any(table.totals is None for table in results.tables)
+    printed = [gate.name for gate in settings.require] if plan.columns else plan.requested
+    if has_averages and any(name.measure == "threshold" for name in printed):
+        yield diagnose("undefined_average.threshold")
+    asked = [str(name) for name in WHOLE_MODEL if name in plan.asked]
+    if asked and settings.interval == "bootstrap":
+        reason = "their intervals and tests are always analytic"
+        yield diagnose(
+            "unused_option", option=f"for {listing(asked)}, the bootstrap", reason=reason
+        )
+    if settings.against_best and settings.tune_on:
+        models = models_of(results, settings)
+        if len({model.provenance.tuned_score for model in models}) < len(models):
+            yield diagnose("shared_tuning")
+
+
+def _unmatched_gates(results: Results, settings: Settings) -> Iterator[Diagnostic]:
+    """A gate must not pass for want of a result, in the run or in one of its files."""
+    modelled = {model.identity.file for model in results.whole_models}
+    for gate in settings.gates:
+        if gate.name.is_of_whole_model:
+            for table in _overall_tables(results):
+                if (file := table.identity.file) not in modelled:
+                    lack = diagnose("no_whole_model", name=gate.name, file=file)
+                    yield table.attach(lack.blocking([gate]))
+        if not checked_rows(results, gate.checked, gate.scope):
+            groups = next((table.groups for table in results.tables if table.is_slices), ())
+            advice = ""
+            if gate.name.is_summary:
+                advice = "; a summary of the slices needs no scope"
+            elif groups and "=" in gate.scope:
+                advice = f"; a slice is named in full, as in {quote(groups[0])}"
+            elif any(table.pools_models for table in results.tables):
+                advice = "; all would pool the models that --by tells apart"
+            unmatched = diagnose("unmatched_scope", gate=gate, name=gate.name, advice=advice)
+            yield unmatched.blocking([gate])
+
+
+def _overall_tables(results: Results) -> list[ResultTable]:
+    return [result.table for result in results.overall]
+
+
+def _weak_tests(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
+    settings = plan.settings
+    for name in (
+        name for name, quantity in plan.quantities.items() if quantity.test == "bootstrap"
+    ):
+        # A bootstrap p has a floor, which Holm's adjustment can lift above the level of the test.
+        families = (checked_rows(results, name.with_field("p"), one) for one in (OVERALL, SLICES))
+        most = max(
+            sum(len(rows) for table, rows in family if not table.provenance.is_own_baseline)
+            for family in families
+        )
+        if settings.resamples < (needed := int(2 * most / significance(settings)) + 1):
+            yield diagnose(
+                "too_few_resamples",
+                resamples=settings.resamples,
+                comparisons=plural(most, "comparison"),
+                name=name,
+                needed=needed,
+            )
+    for gate in settings.no_regression:
+        for table, _ in checked_rows(results, gate.checked, gate.scope):
+            if not table.is_slices and table.values[gate.checked][0] * gate.name.about.better < 0:
+                fewest = min(*table.class_sizes[:2], *(table.baseline_sizes or ())[:2])
+                if fewest < _ENOUGH_TO_CLEAR:
+                    rows = f"{plural(fewest, 'row')} of a class"
+                    weak = diagnose("few_rows.regression", name=gate.name, rows=rows)
+                    yield table.attach(weak.blocking([gate]))
+
+
+def _reversed_baselines(results: Results, settings: Settings) -> Iterator[Diagnostic]:
+    for table in _overall_tables(results):
+        if (auc := table.values.get(AUC.with_field("baseline"))) is None:
+            continue
+        positives, negatives, _ = table.baseline_sizes or table.class_sizes
+        if is_clearly_reversed(auc.item(), positives, negatives):
+            column = shlex.quote((table.provenance.baseline or "").partition(" in ")[0])
+            verb = "drop" if table.provenance.is_baseline_lower else "add"
+            turn = "evaluate it with --lower" if settings.unpaired else f"{verb} --lower {column}"
+            reversal = diagnose("baseline_below_chance", auc=auc.item(), turn=turn)
+            yield table.attach(reversal.blocking(settings.comparing_gates))
+
+
+def _other_prevalences(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
+    """One class at another prevalence moves its model's averages too."""
+    names = [str(n) for n in plan.compared if n.depends_on_prevalence and n in plan.shown]
+    gates = [g for g in plan.settings.comparing_gates if g.name.depends_on_prevalence]
+    tables = [table for table in _overall_tables(results) if names and table.baseline_sizes]
+    classes = len({t.identity.class_name for t in tables if not t.is_average})
+    shifts: dict[object, Diagnostic] = {}
+    for table in tables:
+        assert table.baseline_sizes is not None
+        model = table.identity.file, table.provenance.class_set
+        if table.is_average:
+            if model in shifts and gates:
+                yield table.attach(shifts[model])
+        elif _differ_in_prevalence(table.class_sizes, table.baseline_sizes, classes):
+            shifts[model] = diagnose(
+                "other_prevalence",
+                baseline=plan.settings.baseline,
+                theirs=table.baseline_sizes.prevalence,
+                ours=table.class_sizes.prevalence,
+                names=listing(names, 3),
+            ).blocking(gates)
+            yield table.attach(shifts[model])
+
+
+def _differ_in_prevalence(one: ClassSizes, other: ClassSizes, classes: int) -> bool:
+    """By Woolf's standard error of the log odds ratio, with Bonferroni's allowance for classes."""
+    if not (0 < one.prevalence < 1 and 0 < other.prevalence < 1):
+        return False
+    ours, theirs = (log(sizes.prevalence / (1 - sizes.prevalence)) for sizes in (one, other))
+    se = sqrt(sum(1 / rows for rows in (*one[:2], *other[:2])))
+    noise = normal_quantile(1 - 0.05 / classes) * se
+    return abs(ours - theirs) > max(noise, log(_NOTABLE_ODDS_RATIO))
