@@ -74,8 +74,9 @@ def load_other_rows(
     joined = {}
     if TRUTH in joined_files:
         sample = Sample(table)
-        label = named_label(sample, ())
-        if settings.label:
+        if not settings.label:
+            label = named_label(sample, ())
+        else:
             patterned = (name for name in table.columns if fits_pattern(name, settings.label))
             label = match_column(table, settings.label) or next(patterned, None)
         label = table.children.get(label or "", [label])[0]

@@ -146,14 +146,16 @@ class WorkbookTable(HeldTable):
         self, body: list[Record], source: Source, sheet: str, left_edge: int
     ) -> dict[int, int]:
         """The first such row of each column. A program wrote them, and nothing calculated them."""
-        if all(all(cells) for _, cells in body) or not _has_formula_without_value(source):
+        if not _has_formula_without_value(source):
             return {}
-        formulas = _cells_of_type(source, sheet, "f") or set()
+        rows = dict(body)
         firsts: dict[int, int] = {}
-        for line, cells in body:
-            for position, cell in enumerate(cells):
-                if not cell and (line, position + left_edge) in formulas:
-                    firsts.setdefault(position, line + 1)
+        for line, column in sorted(_cells_of_type(source, sheet, "f") or ()):
+            cells, position = rows.get(line, []), column - left_edge
+            is_listed = 0 <= position < len(cells)  # calamine ends a sheet at its last value
+            if line >= min(rows, default=0) and not (is_listed and cells[position]):
+                firsts.setdefault(position, line + 1)
+                if is_listed:
                     cells[position] = "#N/A"  # or a row of formulas would be skipped as empty
         return firsts
 

@@ -16,7 +16,7 @@ from rocpr_cli.render.figures.style import LegendEntry, clip, faint, ink, line_s
 from rocpr_cli.render.score_axis import ScoreAxis
 from rocpr_cli.request.measures import MEASURES
 
-_RULES = ("-", (0, (4, 2)), (0, (1, 1.5)), (0, (5, 1.5, 1, 1.5)))
+_RULES: tuple[Any, ...] = ("-", (0, (4, 2)), (0, (1, 1.5)), (0, (5, 1.5, 1, 1.5)))
 _MEASURES = ("precision", "recall", "specificity", "f1")
 _LETTER = 0.56  # the width of a tick label's letter, in heights of the usual type
 
