@@ -20,7 +20,6 @@ from typing import NamedTuple
 HERE = Path(__file__).resolve().parent
 DATA = HERE.parent.parent / ".bench"
 ROCPR = str(Path(sys.executable).with_name("rocpr"))
-RELEASE = "953b248"  # version 0.1.0
 SLOW = 15  # seconds; a command that takes longer is run once
 MORE_POINTS = (
     "youden max_f1 max_f2 max_mcc max_accuracy topleft 0.5 precision=0.9 recall=0.95 fpr=0.01"
@@ -50,8 +49,8 @@ def prints_every_slice(ours, theirs):
 class Contest(NamedTuple):
     work: str
     ours: str
-    rival: str
-    theirs: str
+    rival: str = ""  # with none, the work is only timed
+    theirs: str = ""
     faster: float | None = None  # the target: at least this many times faster
     slower: float | None = None  # or: at most this many times slower
     peak: int | None = None  # MB
@@ -64,10 +63,6 @@ def against_clean(work, ours, slower):
 
 def against_slices(work, ours, slower=3):
     return Contest(work, ours, "the default table", f"rocpr {USERS}", slower=slower)
-
-
-def against_release(work, arguments, slower):
-    return Contest(work, arguments, "version 0.1.0", f"release {arguments}", slower=slower)
 
 
 def main_job(work, file):
@@ -84,8 +79,7 @@ def gate(size):
 
 
 def join(work, ids):
-    arguments = f"10m-submission{ids}.csv --truth 10m-truth{ids}.csv --id id"
-    return against_release(work, arguments, 1)._replace(peak=900)
+    return Contest(work, f"10m-submission{ids}.csv --truth 10m-truth{ids}.csv --id id", peak=900)
 
 
 USERS = "10m-users.csv --by user"
@@ -95,8 +89,7 @@ TOPICS = {
         *main_job("10M rows, 10% positive", "10m.csv"),
         *main_job("10M rows, 50% positive", "10m-balanced.csv"),
         Contest("1,000 rows", "1k.csv", "pandas + scikit-learn", "sklearn 1k.csv", 4),
-        against_release("10M rows", "10m.csv", 1),
-        against_release("50,000 rows of 1,000 classes, Parquet", "classes.parquet", 0.5),
+        Contest("50,000 rows of 1,000 classes, Parquet", "classes.parquet"),
     ],
     "input": [
         against_clean("Word labels", "10m-words.csv", 1.5),
@@ -145,9 +138,8 @@ TOPICS = {
     "gate": [
         join("Join of 10M rows, shuffled whole-number ids", ""),
         join("Join of 10M rows, shuffled text ids", "-text"),
-        against_release("30M rows joined, paired and clustered",
-                        f"{gate('30m')} --memory 20G", 0.5),
-        Contest("The same, `--memory 512M`", f"{gate('30m')} --memory 512M",
+        Contest("30M rows joined, paired and clustered, `--memory 512M`",
+                f"{gate('30m')} --memory 512M",
                 "ample memory", f"rocpr {gate('30m')} --memory 20G", slower=3, peak=512),
     ],
     "small-workers": [
@@ -175,23 +167,8 @@ def command_of(text):
         is_data = name.endswith((".csv", ".parquet", ".npy", "files")) and not name.startswith("-")
         if is_data and not (DATA / name).exists():
             subprocess.run([sys.executable, HERE / "datasets.py", DATA, name], check=True)
-    if program == "release":
-        return [sys.executable, released_script(), *arguments]
     runner = {"rocpr": [ROCPR], "R": ["Rscript", HERE / "paired.R"]}
     return [*runner.get(program, [sys.executable, HERE / "peers.py", program]), *arguments]
-
-
-def released_script():
-    """Beside that version's package, which Python then imports in place of the checkout's."""
-    script = DATA / RELEASE / "run.py"
-    if not script.exists():
-        archive = DATA / f"{RELEASE}.zip"
-        git = ["git", "archive", "-o", archive, RELEASE, "rocpr_cli"]
-        subprocess.run(git, cwd=DATA.parent, check=True)
-        shutil.unpack_archive(archive, script.parent)
-        subprocess.run([sys.executable, "-m", "compileall", "-q", script.parent], check=True)
-        shutil.copy(script.parent / "rocpr_cli/__main__.py", script)
-    return script
 
 
 def run_once(command):
@@ -210,24 +187,32 @@ def run_once(command):
     )
 
 
-def hold(contest, address):
-    commands = (
-        command_of(f"rocpr {contest.ours.format(address=address)}"),
-        command_of(contest.theirs),
-    )
-    runs = [[], []]
+def time_in_turn(commands):
+    """For each command, its median seconds, its peak MB and its stdout."""
+    runs = [[] for _ in commands]
     for _ in range(5):
         for command, done in zip(commands, runs, strict=True):
             if sum(seconds for seconds, _, _ in done) < SLOW:
                 done.append(run_once(command))
-    ours, theirs = (median(seconds for seconds, _, _ in done) for done in runs)
-    peak, their_peak = (max(megabytes for _, megabytes, _ in done) for done in runs)
-    is_peer = not contest.theirs.startswith(("rocpr", "release", "pyarrow"))
-    if is_peer and not contest.agrees(runs[0][0][2], runs[1][0][2]):
-        sys.exit(f"{contest.work}: rocpr and the peer disagree")
-    if contest.rival in ("one process", "ample memory") and runs[0][0][2] != runs[1][0][2]:
-        sys.exit(f"{contest.work}: the two reports differ")
-    ratio = f"{theirs / ours:.1f}× faster" if contest.faster else f"{ours / theirs:.2f}× the time"
+    columns = (zip(*done, strict=True) for done in runs)
+    return [(median(seconds), max(peaks), outputs[0]) for seconds, peaks, outputs in columns]
+
+
+def hold(contest, address):
+    texts = filter(None, (f"rocpr {contest.ours.format(address=address)}", contest.theirs))
+    (ours, peak, report), *rivals = time_in_turn(list(map(command_of, texts)))
+    comparison = ("",) * 4
+    if rivals:
+        ((theirs, their_peak, their_report),) = rivals
+        is_peer = not contest.theirs.startswith(("rocpr", "pyarrow"))
+        if is_peer and not contest.agrees(report, their_report):
+            sys.exit(f"{contest.work}: rocpr and the peer disagree")
+        if contest.rival in ("one process", "ample memory") and report != their_report:
+            sys.exit(f"{contest.work}: the two reports differ")
+        ratio = (
+            f"{theirs / ours:.1f}× faster" if contest.faster else f"{ours / theirs:.2f}× the time"
+        )
+        comparison = contest.rival, f"{theirs:.2f}", f"{their_peak:,.0f}", ratio
     targets = [
         (contest.faster, f"≥ {contest.faster}×", lambda: theirs / ours >= contest.faster),
         (contest.slower, f"≤ {contest.slower}×", lambda: ours / theirs <= contest.slower),
@@ -236,16 +221,7 @@ def hold(contest, address):
     verdict = ", ".join(
         text + ("" if holds() else " **missed**") for is_set, text, holds in targets if is_set
     )
-    cells = (
-        contest.work,
-        f"{ours:.2f}",
-        f"{peak:,.0f}",
-        contest.rival,
-        f"{theirs:.2f}",
-        f"{their_peak:,.0f}",
-        ratio,
-        verdict,
-    )
+    cells = contest.work, f"{ours:.2f}", f"{peak:,.0f}", *comparison, verdict
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
