@@ -3,17 +3,15 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from rocpr_cli.engines.extremes import Extremes
-from rocpr_cli.engines.lanes import Lanes, Piece, split_by_class
+from rocpr_cli.engines.lanes import Lanes, split_by_class
 from rocpr_cli.engines.retained import RetainedRows, RowRetention, Tally, class_sums
-from rocpr_cli.engines.row_parts import NamedRows
 from rocpr_cli.engines.store import ModelStores, pooled
 from rocpr_cli.engines.whole_model import ScoredRows, WholeModelSums, score_rows
-from rocpr_cli.inputs.cells.keys import as_keys
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.tasks import ClassSet
 from rocpr_cli.inputs.rows.decode import Batch
@@ -24,12 +22,10 @@ from rocpr_cli.request.measures import MICRO
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.rows import Rows
 from rocpr_cli.stats.core.segments import Array
-from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.core.sums import ClassSums
 from rocpr_cli.support.budget import Budget
 from rocpr_cli.support.shelf import Getter, LocalParts, Shelf
 
-Sliced = TypeVar("Sliced", Rows, Piece)
 RESULT_BYTES = 2500  # a slice's columns, and its line in a report
 _ALL_ROWS = 1 << 60
 _ONE_PART_ROWS, _ONE_PART_ROW_BYTES = 1 << 21, 250  # so few are quicker with no exchange
@@ -53,13 +49,11 @@ class Collected(NamedTuple):
 
 
 class Prepared(NamedTuple):
-    """A batch with keys for scores. Its slices still have the batch's own numbers."""
+    """A batch, and what its thread has worked out from it. Slices have the batch's own numbers."""
 
     batch: Batch
-    rows: list[Rows]  # by task
-    pieces: list[list[Piece]]  # the same by class, unless they are to be retained
+    by_class: list[list[Rows]]  # for each task, unless the rows are to be retained
     scored: dict[ClassSet, ScoredRows]
-    named: dict[Hashable, NamedRows]  # those that are to be retained
 
 
 class Collector:
@@ -107,59 +101,30 @@ class Collector:
 
     def prepare(self, batch: Batch) -> Prepared:
         """The part of the work that can run on the thread that parsed the rows."""
-        by_task = []
-        for task, observed in zip(self.read_plan.tasks, batch.tasks, strict=True):
-            keys, baseline = to_keys(observed.scores, task.is_lower), None
-            if observed.baseline is not None:
-                baseline = to_keys(observed.baseline, task.is_baseline_lower)
-            by_task.append(
-                Rows(
-                    observed.positive,
-                    keys,
-                    baseline,
-                    observed.weights,
-                    observed.counts,
-                    observed.slices,
-                )
-            )
+        if self.read_plan.cluster and not self.is_clustered:
+            batch = batch._replace(rows=[rows._replace(cluster_names=None) for rows in batch.rows])
         scored = {}
         for class_set in self.whole_models:
             span = slice(self.class_sets[class_set][0], self.class_sets[class_set][-1] + 1)
-            scored[class_set] = score_rows(by_task[span], batch.tasks[span], self.settings.logits)
-        pieces = [] if self.keeps_rows else list(map(split_by_class, by_task))
-        return Prepared(batch, by_task, pieces, scored, self._named(batch, by_task, scored))
-
-    def _named(
-        self, batch: Batch, by_task: list[Rows], scored: dict[ClassSet, ScoredRows]
-    ) -> dict[Hashable, NamedRows]:
-        if not self.is_clustered:
-            return {
-                task: NamedRows(rows, None) for task, rows in enumerate(by_task) if self.keeps_rows
-            }
-        named: dict[Hashable, NamedRows] = {
-            task: NamedRows(rows, as_keys(batch.tasks[task].clusters))
-            for task, rows in enumerate(by_task)
-        }
-        return named | {
-            key: NamedRows(one.rows, as_keys(one.clusters)) for key, one in scored.items()
-        }
+            scored[class_set] = score_rows(
+                batch.rows[span], batch.taken[span], self.settings.logits
+            )
+        by_class = [] if self.keeps_rows else list(map(split_by_class, batch.rows))
+        return Prepared(batch, by_class, scored)
 
     def add(self, prepared: Prepared) -> None:
-        self.scan_stats.add(prepared.batch.scan_stats)
-        self._note_extremes(prepared)
+        batch = prepared.batch
+        self.scan_stats.add(batch.scan_stats)
+        self._note_extremes(batch)
         self.waiting.append(prepared)
-        self.waiting_rows += sum(len(rows.keys) for rows in prepared.rows)
-        if self.waiting_rows >= _ROWS_PER_KNOWN_SLICE * self.slices.hashed or not prepared.rows:
+        self.waiting_rows += sum(len(rows.keys) for rows in batch.rows)
+        if self.waiting_rows >= _ROWS_PER_KNOWN_SLICE * self.slices.hashed or not batch.rows:
             self._admit_waiting()
 
-    def _note_extremes(self, prepared: Prepared) -> None:
-        batch = prepared.batch
-        for extremes, rows, observed in zip(
-            self.extremes, prepared.rows, batch.tasks, strict=False
-        ):
+    def _note_extremes(self, batch: Batch) -> None:
+        for extremes, rows, taken in zip(self.extremes, batch.rows, batch.taken, strict=False):
             places = np.arange(batch.input_rows) if batch.places is None else batch.places
-            taken = places if observed.taken is None else places[observed.taken]
-            extremes.add(rows, taken + self.input_rows)
+            extremes.add(rows, self.input_rows + (places if taken is None else places[taken]))
         self.input_rows += batch.input_rows
 
     def _admit_waiting(self) -> None:
@@ -174,28 +139,31 @@ class Collector:
                 self.whole_models[class_set].add(scored, own)
             if self.keeps_rows:
                 self._retain(prepared, own)
-            for task, pieces in enumerate(prepared.pieces):
+            for task, pieces in enumerate(prepared.by_class):
                 self.lanes.add(task, [renumbered(piece, own) for piece in pieces])
 
     def _count_dropped(self, batch: Batch, numbers: Array) -> None:
-        for task, observed in enumerate(batch.tasks):
-            if observed.dropped is not None:
+        for task, dropped in enumerate(batch.dropped):
+            if dropped is not None:
                 self.dropped[task] = _padded(self.dropped[task], len(self.slices))
-                np.add.at(self.dropped[task], numbers, observed.dropped)
+                np.add.at(self.dropped[task], numbers, dropped)
 
     def _retain(self, prepared: Prepared, numbers: Array) -> None:
         """Past the budget, rows that must all be in memory are only counted, to say their need."""
-        tasks = prepared.batch.tasks
+        batch = prepared.batch
         if self.retention:
-            rows = sum(len(own.keys) for own in prepared.rows)
-            self.whole_bytes += rows * self.retention.whole_row_bytes
+            row_count = sum(len(rows.keys) for rows in batch.rows)
+            self.whole_bytes += row_count * self.retention.whole_row_bytes
         if not self.budget.allows(self.whole_bytes):
             self.kept.clear()
             return
-        for key, (own, names) in prepared.named.items():
-            self.tally.add(key, len(own.keys), class_sums(own))
-            self.kept[key].append(self.shelf.keep(NamedRows(renumbered(own, numbers), names)).get)
-        self.tally.are_shared &= all(_are_same(one.taken, tasks[0].taken) for one in tasks)
+        rows_by_key: dict[Hashable, Rows] = dict(enumerate(batch.rows))
+        if self.is_clustered:
+            rows_by_key |= {class_set: scored.rows for class_set, scored in prepared.scored.items()}
+        for key, rows in rows_by_key.items():
+            self.tally.add(key, len(rows.keys), class_sums(rows))
+            self.kept[key].append(self.shelf.keep(renumbered(rows, numbers)).get)
+        self.tally.are_shared &= all(_are_same(taken, batch.taken[0]) for taken in batch.taken)
 
     def finish(self) -> Collected:
         self._admit_waiting()
@@ -223,13 +191,13 @@ class Collector:
         return collected._replace(stores=stores, micro_stores=micro)
 
 
-def renumbered(rows: Sliced, numbers: Array) -> Sliced:
+def renumbered(rows: Rows, numbers: Array) -> Rows:
     return rows if rows.slices is None else rows._replace(slices=numbers.take(rows.slices))
 
 
 def _batches(
     shelf: Shelf, kept: dict[Hashable, list[Getter]], key: Hashable, is_last: bool
-) -> LocalParts[NamedRows]:
+) -> LocalParts[Rows]:
     return LocalParts(shelf, kept.pop(key) if is_last else kept[key], is_last)
 
 

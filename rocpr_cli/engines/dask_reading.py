@@ -13,11 +13,10 @@ from rocpr_cli.engines.dask_client import worker_count, worker_memory
 from rocpr_cli.engines.dask_parts import DaskParts
 from rocpr_cli.engines.local import Engine, Found
 from rocpr_cli.engines.retained import RetainedRows, RowRetention, Tally
-from rocpr_cli.engines.row_parts import NamedRows
 from rocpr_cli.engines.whole_model import WholeModelSums
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.join.sections import Origin, Section, Sections, into_sections, measure
-from rocpr_cli.inputs.rows.decode import Decoder
+from rocpr_cli.inputs.rows.decode import Decoder, concatenate_rows
 from rocpr_cli.inputs.rows.scan_stats import ScanStats
 from rocpr_cli.inputs.rows.slice_numbers import BlockSlices, SliceNumbering
 from rocpr_cli.inputs.rows.view import View
@@ -26,6 +25,7 @@ from rocpr_cli.inputs.tables.lined import LinedTable
 from rocpr_cli.inputs.tables.shares import Share, may_outgrow, shares_of
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
+from rocpr_cli.stats.core.rows import Rows
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.support.budget import MB, Budget
 from rocpr_cli.support.parts import Parts
@@ -52,7 +52,7 @@ class _Summary(NamedTuple):
 
 def _collect_views(
     collector: Callable[[], Collector], views: Iterable[View]
-) -> tuple[dict[Hashable, NamedRows], _Summary]:
+) -> tuple[dict[Hashable, Rows], _Summary]:
     one = collector()
     for view in views:
         one.add(one.prepare(Decoder(view, one.read_plan, one.settings).batch()))
@@ -60,7 +60,7 @@ def _collect_views(
     rows = {}
     if found.retained:
         rows = {
-            key: NamedRows.joined(found.retained.batches(key, True).values())
+            key: concatenate_rows(found.retained.batches(key, True).values())
             for key in one.tally.sizes
         }
     return rows, _Summary(
@@ -78,10 +78,6 @@ def _decode(collector: Callable[[], Collector], make: Callable[..., View], *part
 
 def _section(request: ColumnRequest, share: Share) -> Section:
     return next(into_sections(share.blocks(request), inf, 0))
-
-
-def _task_rows(key: Hashable, rows: dict[Hashable, NamedRows], numbers: Array) -> NamedRows:
-    return rows[key]._replace(rows=renumbered(rows[key].rows, numbers))
 
 
 def _collector(
@@ -179,10 +175,10 @@ class ClusterEngine(Engine):
         filled = [at for at, summary in enumerate(summaries) if summary.tally.sizes]
         left = [parts.picked(filled)] * len(tally.sizes)  # the parts go with their last task
 
-        def batches(key: Hashable, is_last: bool) -> Parts[NamedRows]:
+        def batches(key: Hashable, is_last: bool) -> Parts[Rows]:
             source = left.pop() if is_last else left[0]
             return source.map(
-                lambda part, own: _task_rows(key, part[0], own), [numbers[at] for at in filled]
+                lambda part, own: renumbered(part[0][key], own), [numbers[at] for at in filled]
             )
 
         part_rows = self.worker_budget.part_rows * (1 if like.retention else 4)

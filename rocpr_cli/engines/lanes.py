@@ -1,43 +1,29 @@
 """Gathering rows by model and class into sorted runs, which spill if they outgrow the budget."""
 
-from typing import Any, NamedTuple
+from operator import methodcaller
+from typing import Any
 
 import numpy as np
 
 from rocpr_cli.engines.runs import Run, make_run
 from rocpr_cli.engines.store import LocalStore, ModelStores
 from rocpr_cli.stats.core.banding import BAND_ROWS
-from rocpr_cli.stats.core.columns import take
+from rocpr_cli.stats.core.columns import map_columns, take
 from rocpr_cli.stats.core.rows import Rows
-from rocpr_cli.stats.core.segments import Array
-from rocpr_cli.stats.core.sums import ClassRows
 from rocpr_cli.support.scratch import Scratch
 from rocpr_cli.support.threads import ordered_map
 
 
-class Piece(NamedTuple):
-    """Unsorted rows of one class of one model."""
-
-    keys: Array
-    counts: Array | None
-    weights: Array | None
-    slices: Array | None
-
-
-def split_by_class(rows: Rows) -> list[Piece]:
-    """The model's positives and negatives, and then any baseline's."""
-    models = [keys for keys in (rows.keys, rows.baseline) if keys is not None]
+def split_by_class(rows: Rows) -> list[Rows]:
+    """Return the model's positives and negatives, and then any baseline's, each as its `keys`."""
+    unneeded: Any = None  # within one class, `positive` would only take room
     members = rows.positive.nonzero()[0], (~rows.positive).nonzero()[0]
-
-    def pick(values: Array | None, index: Array) -> Array | None:
-        return None if values is None else values.take(index)
-
-    others = rows.counts, rows.weights, rows.slices
-    return [
-        Piece(keys.take(index), *(pick(values, index) for values in others))
-        for keys in models
-        for index in members
+    models = [
+        rows._replace(positive=unneeded, keys=keys, baseline=None)
+        for keys in (rows.keys, rows.baseline)
+        if keys is not None
     ]
+    return [map_columns(methodcaller("take", index), own) for own in models for index in members]
 
 
 class _Lane:
@@ -50,7 +36,7 @@ class _Lane:
         self.overall: list[Run] = []
         self.sliced: list[Run] = []
 
-    def add(self, piece: Piece) -> int:
+    def add(self, piece: Rows) -> int:
         """Returns the bytes added. Spare capacity costs nothing until it is written to."""
         start, end = self.length, self.length + len(piece.keys)
         if not self.columns:
@@ -68,10 +54,12 @@ class _Lane:
         return sum(values.nbytes for values in piece if values is not None)
 
     def sort(self, is_sliced: bool, threads: int, scratch: Scratch | None) -> None:
-        nothing = Piece(np.empty(0), None, None, np.empty(0, np.int32) if is_sliced else None)
-        piece = take(Piece._make(self.columns or nothing), slice(self.length))
+        nothing = Rows(
+            np.empty(0), np.empty(0), slices=np.empty(0, np.int32) if is_sliced else None
+        )
+        piece = take(Rows._make(self.columns or nothing), slice(self.length))
         self.columns, self.length = [], 0
-        rows = ClassRows.of(piece.keys, piece.counts, piece.weights)
+        rows = piece.for_sorting(slice(None))
         runs = []
         if piece.slices is not None:
             runs.append(make_run(rows, piece.slices, threads))
@@ -94,7 +82,7 @@ class Lanes:
         self.buffered_bytes = 0
         self.scratch: Scratch | None = None
 
-    def add(self, task: int, pieces: list[Piece]) -> None:
+    def add(self, task: int, pieces: list[Rows]) -> None:
         for lane, piece in zip(self.by_task[task], pieces, strict=True):
             self.buffered_bytes += lane.add(piece)
         if self.buffered_bytes > self.most_bytes:

@@ -114,8 +114,7 @@ def _sort_part(layout: Layout, threads: int, rows: Rows) -> tuple[list[Run], lis
     by_class, trails, marks = [], [], []
     for is_member in (rows.positive, ~rows.positive):
         members = is_member.nonzero()[0]
-        columns = rows.keys_of(layout.is_baseline), rows.counts, rows.weights
-        own = ClassRows.of(*take(columns, members))
+        own = rows.for_sorting(members, layout.is_baseline)
         slices = None if rows.slices is None or layout.slices is None else rows.slices[members]
         if layout.is_traced:
             run, trail = make_traced_run(own, slices, threads, members)

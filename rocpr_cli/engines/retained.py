@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocpr_cli.engines.row_parts import NamedRows, RowParts, clustered, unclustered
+from rocpr_cli.engines.row_parts import RowParts, clustered, unclustered
+from rocpr_cli.inputs.rows.decode import concatenate_rows, take_rows
 from rocpr_cli.stats.core.banding import group_slices
-from rocpr_cli.stats.core.columns import take
 from rocpr_cli.stats.core.rows import Rows
 from rocpr_cli.stats.core.segments import Array, Segments
-from rocpr_cli.stats.core.sums import ClassRows, WeightSums
+from rocpr_cli.stats.core.sums import WeightSums
 from rocpr_cli.support.parts import Dealt, Parts
 
 
@@ -30,8 +30,7 @@ def class_sums(rows: Rows) -> Array:
     sums = []
     for is_member in (rows.positive, ~rows.positive):
         members = is_member.nonzero()[0]
-        own = ClassRows.of(members, *take((rows.counts, rows.weights), members))
-        sums.append(own.sums(Segments.equal(1, len(members))))
+        sums.append(rows.for_sorting(members).sums(Segments.equal(1, len(members))))
     return np.array(sums)[..., 0]
 
 
@@ -57,7 +56,7 @@ class Tally:
 class RetainedRows(NamedTuple):
     """The rows of every task, in the batches that they were read in."""
 
-    batches: Callable[[Hashable, bool], Parts[NamedRows]]  # of a key, and whether for the last time
+    batches: Callable[[Hashable, bool], Parts[Rows]]  # of a key, and whether for the last time
     tally: Tally
     part_rows: int
     is_clustered: bool
@@ -76,7 +75,7 @@ class RetainedRows(NamedTuple):
         """Gives up one task's rows."""
         return self._in_parts(self.batches(key, True), self.tally.sizes[key])
 
-    def _in_parts(self, batches: Parts[NamedRows], sizes: Sequence[int]) -> RowParts:
+    def _in_parts(self, batches: Parts[Rows], sizes: Sequence[int]) -> RowParts:
         spans = group_slices(np.array(sizes), self.part_rows) or [(0, len(sizes))]
         groups = batches.grouped([range(*span) for span in spans])
         del batches
@@ -92,25 +91,23 @@ class RetainedRows(NamedTuple):
         dealt = first.map(partial(_deal_shares, count), firsts, shares.tolist(), *others)
         pieces = dealt.exchange(count)
         if self.is_clustered or not (self.tally.are_shared and self.is_traced):
-            batches = pieces.map(lambda own: NamedRows.joined(next(filter(None, own))))
+            batches = pieces.map(lambda own: concatenate_rows(next(filter(None, own))))
             return self._in_parts(batches.drained(), (sizes // shares + 1).repeat(shares))
         spans = group_slices((sizes // shares + 1).repeat(shares), self.part_rows)
         groups = pieces.grouped([range(*span) for span in spans])
         return RowParts(groups.map(_with_copies_as_clusters), is_clustered=True)
 
 
-def _deal_shares(
-    count: int, batch: NamedRows, first: int, shares: int, *others: NamedRows
-) -> Dealt:
+def _deal_shares(count: int, batch: Rows, first: int, shares: int, *others: Rows) -> Dealt:
     dealt = Dealt([None] * count)
     for share in range(shares):
-        rows = (np.arange(share, len(one.rows.keys), shares) for one in (batch, *others))
-        dealt[first + share] = list(map(NamedRows.picked, (batch, *others), rows))
+        rows = (np.arange(share, len(one.keys), shares) for one in (batch, *others))
+        dealt[first + share] = list(map(take_rows, (batch, *others), rows))
     return dealt
 
 
-def _with_copies_as_clusters(group: list[list[list[NamedRows] | None]]) -> Rows:
+def _with_copies_as_clusters(group: list[list[list[Rows] | None]]) -> Rows:
     shares = [next(filter(None, dealt)) for dealt in group]
-    by_task = [NamedRows.joined(own) for own in zip(*shares, strict=True)]
-    numbers = np.arange(len(by_task[0].rows.keys), dtype=np.int32)
-    return NamedRows.joined(by_task).rows._replace(clusters=np.tile(numbers, len(by_task)))
+    by_task = [concatenate_rows(own) for own in zip(*shares, strict=True)]
+    numbers = np.arange(len(by_task[0].keys), dtype=np.int32)
+    return concatenate_rows(by_task)._replace(clusters=np.tile(numbers, len(by_task)))

@@ -2,37 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, to_numpy
+from rocpr_cli.inputs.cells.arrays import Array, Arrow, to_numpy
 from rocpr_cli.inputs.cells.keys import BUCKETS, alike, as_texts, buckets_of, rows_for_each
-from rocpr_cli.stats.core.columns import concatenate, take
+from rocpr_cli.inputs.rows.decode import concatenate_rows, take_rows
 from rocpr_cli.stats.core.row_set import RowSet, RowValues
 from rocpr_cli.stats.core.rows import ClusterSums, Rows, SlicedRows
 from rocpr_cli.support.parts import Dealt, Parts
-
-
-class NamedRows(NamedTuple):
-    """Rows as they were read, with the names of any clusters as keys."""
-
-    rows: Rows
-    names: Arrow | None
-
-    @classmethod
-    def joined(cls, parts: Sequence["NamedRows | None"]) -> "NamedRows":
-        present = [part for part in parts if part is not None]
-        if len(present) == 1:
-            return present[0]
-        names = [part.names for part in present if part.names is not None]
-        rows = concatenate([part.rows for part in present])
-        return cls(rows, pa.concat_arrays(alike(names)) if names else None)
-
-    def picked(self, rows: Array) -> "NamedRows":
-        names = None if self.names is None else self.names.take(from_numpy(rows))
-        return NamedRows(take(self.rows, rows), names)
 
 
 class RowParts(RowSet):
@@ -127,11 +107,11 @@ def _by_cluster(
     return sums if is_shared else np.asarray(terms(sums))
 
 
-def unclustered(groups: Parts[list[NamedRows]]) -> RowParts:
-    return RowParts(groups.map(lambda own: NamedRows.joined(own).rows), is_clustered=False)
+def unclustered(groups: Parts[list[Rows]]) -> RowParts:
+    return RowParts(groups.map(concatenate_rows), is_clustered=False)
 
 
-def clustered(groups: Parts[list[NamedRows]], part_rows: int) -> RowParts:
+def clustered(groups: Parts[list[Rows]], part_rows: int) -> RowParts:
     """An exchange by the clusters' names. Tasks with the same rows get them in the same order."""
     if len(groups) == 1:
         return RowParts(groups.map(_numbered_by_name), is_clustered=True)
@@ -144,22 +124,21 @@ def clustered(groups: Parts[list[NamedRows]], part_rows: int) -> RowParts:
     return RowParts(parts, True, _shared_numbers(names.values()))
 
 
-def _numbered_by_name(pieces: list[NamedRows]) -> Rows:
+def _numbered_by_name(pieces: list[Rows]) -> Rows:
     """In the order of the names, so that the order of the rows cannot show in a resample."""
     import pyarrow.compute as pc
 
-    rows, names = NamedRows.joined(pieces)
-    assert names is not None
-    encoded = names.dictionary_encode()
+    rows = concatenate_rows(pieces)
+    encoded = rows.cluster_names.dictionary_encode()
     order = to_numpy(pc.sort_indices(as_texts(encoded.dictionary)), np.uint64)
     ranks = np.empty(len(order), np.int32)
     ranks[order] = np.arange(len(order))
-    return rows._replace(clusters=ranks[to_numpy(encoded.indices, np.int32)])
+    return rows._replace(cluster_names=None, clusters=ranks[to_numpy(encoded.indices, np.int32)])
 
 
-def _hash(pieces: list[NamedRows]) -> tuple[tuple[NamedRows, Array], Array]:
-    whole = NamedRows.joined(pieces)
-    buckets = buckets_of(whole.names)
+def _hash(pieces: list[Rows]) -> tuple[tuple[Rows, Array], Array]:
+    whole = concatenate_rows(pieces)
+    buckets = buckets_of(whole.cluster_names)
     return (whole, buckets), np.bincount(buckets, minlength=BUCKETS).astype(np.int32)
 
 
@@ -183,17 +162,16 @@ def _routes(sizes: Array, part_rows: int) -> tuple[list[Array], list[bool]]:
     return list(routes), is_shared
 
 
-def _deal(count: int, hashed: tuple[NamedRows, Array], route: Array) -> Dealt:
+def _deal(count: int, hashed: tuple[Rows, Array], route: Array) -> Dealt:
     whole, buckets = hashed
     by_part = rows_for_each(route.take(buckets), count)
-    return Dealt(whole.picked(rows) if len(rows) else None for rows in by_part)
+    return Dealt(take_rows(whole, rows) if len(rows) else None for rows in by_part)
 
 
-def _number(pieces: list[NamedRows | None], is_shared: bool) -> tuple[Rows, Arrow | None]:
-    rows, names = NamedRows.joined(pieces)
-    assert names is not None
-    encoded = names.dictionary_encode()
-    numbered = rows._replace(clusters=to_numpy(encoded.indices, np.int32))
+def _number(pieces: list[Rows | None], is_shared: bool) -> tuple[Rows, Arrow | None]:
+    rows = concatenate_rows(pieces)
+    encoded = rows.cluster_names.dictionary_encode()
+    numbered = rows._replace(cluster_names=None, clusters=to_numpy(encoded.indices, np.int32))
     return numbered, encoded.dictionary if is_shared else None
 
 

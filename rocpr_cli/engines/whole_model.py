@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocpr_cli.inputs.cells.arrays import Arrow, from_numpy
-from rocpr_cli.inputs.rows.decode import Observed
-from rocpr_cli.stats.core.columns import take
+from rocpr_cli.inputs.rows.decode import take_rows
 from rocpr_cli.stats.core.rows import Rows, SlicedRows
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.inference.means import mean_sums
@@ -20,15 +18,14 @@ class ScoredRows(NamedTuple):
     """The rows of a batch that have every class's score."""
 
     rows: Rows  # its values are each measure, then any baseline's, then their differences
-    clusters: Arrow | None
     sums: Array  # by the batch's own slices
     confusion: dict[int, float]
 
 
 def score_rows(
-    classes: Sequence[Rows], observed: Sequence[Observed], are_log_odds: bool
+    classes: Sequence[Rows], taken: Sequence[Array | None], are_log_odds: bool
 ) -> ScoredRows:
-    classes, clusters = _shared_rows(classes, observed)
+    classes = _shared_rows(classes, taken)
     truth = np.zeros(len(classes[0].keys), np.intp)
     for index, rows in enumerate(classes):
         truth[rows.positive] = index
@@ -43,22 +40,18 @@ def score_rows(
     cells, codes = np.unique(truth * len(classes) + keys.argmin(0), return_inverse=True)
     masses = np.bincount(codes, sliced.times_mass(np.ones(len(truth))))
     confusion = dict(zip(cells.tolist(), masses.tolist(), strict=True))
-    return ScoredRows(
-        first._replace(values=values.T), clusters, mean_sums(values, sliced), confusion
-    )
+    return ScoredRows(first._replace(values=values.T), mean_sums(values, sliced), confusion)
 
 
-def _shared_rows(
-    classes: Sequence[Rows], observed: Sequence[Observed]
-) -> tuple[Sequence[Rows], Arrow | None]:
+def _shared_rows(classes: Sequence[Rows], taken: Sequence[Array | None]) -> Sequence[Rows]:
     """Under --drop-missing, each class has left out rows of its own."""
-    clusters = observed[0].clusters
-    if not (kept := [one.taken for one in observed if one.taken is not None]):
-        return classes, clusters
+    if not (kept := [positions for positions in taken if positions is not None]):
+        return classes
     common = reduce(lambda a, b: a if np.array_equal(a, b) else np.intersect1d(a, b), kept)
-    places = [common if one.taken is None else one.taken.searchsorted(common) for one in observed]
-    shared = [take(rows, own) for rows, own in zip(classes, places, strict=True)]
-    return shared, None if clusters is None else clusters.take(from_numpy(places[0]))
+    return [
+        take_rows(rows, common if positions is None else positions.searchsorted(common))
+        for rows, positions in zip(classes, taken, strict=True)
+    ]
 
 
 class WholeModelSums:

@@ -1,8 +1,10 @@
 """From cells to validated rows. Every format and every join comes through here."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from rocpr_cli.inputs import limits
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, to_numpy
@@ -16,6 +18,7 @@ from rocpr_cli.inputs.cells.classes import (
     typed_keys,
 )
 from rocpr_cli.inputs.cells.convert import WHOLE_DOUBLES
+from rocpr_cli.inputs.cells.keys import alike, as_keys
 from rocpr_cli.inputs.cells.spelling import comparable
 from rocpr_cli.inputs.detect.columns import DATA, Ref
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
@@ -28,6 +31,9 @@ from rocpr_cli.inputs.rows.slice_numbers import BlockSlices, slice_codes
 from rocpr_cli.inputs.rows.view import ABSENT, View, both
 from rocpr_cli.inputs.rows.where import matching
 from rocpr_cli.request.settings import Settings
+from rocpr_cli.stats.core.columns import concatenate, take
+from rocpr_cli.stats.core.rows import Rows
+from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.support.prose import quote
 
 # What a row is to a task. The last two are left out.
@@ -37,28 +43,33 @@ _MISSING = 2
 _OTHER = 3
 
 
-class Observed(NamedTuple):
-    """The usable rows of one task, and how many were dropped in each of the batch's slices."""
-
-    positive: Array
-    scores: Array
-    baseline: Array | None
-    weights: Array | None
-    counts: Array | None
-    slices: Array | None
-    clusters: Arrow | None
-    dropped: Array | None
-    taken: Array | None  # the usable rows' places in the batch, unless that is all of them
-
-
 class Batch(NamedTuple):
-    """The validated rows of one block, for each task of the plan."""
+    """The validated rows of one block. Each list has an item for each task of the plan."""
 
-    tasks: list[Observed]
+    rows: list[Rows]
+    taken: list[Array | None]  # the rows' positions in the view, unless that is all of them
+    dropped: list[Array | None]  # how many rows were left out of each of the block's slices
     slices: BlockSlices
     scan_stats: ScanStats
     input_rows: int  # that it was made from
-    places: Array | None  # of its rows among those, unless they are the same
+    places: Array | None  # of the view's rows among those, unless they are the same
+
+
+def take_rows(rows: Rows, index: Array) -> Rows:
+    """Return the rows at `index`, in every column, be it numpy's or Arrow's."""
+    if rows.cluster_names is not None:
+        rows = rows._replace(cluster_names=rows.cluster_names.take(from_numpy(index)))
+    return take(rows, index)
+
+
+def concatenate_rows(pieces: Iterable[Rows | None]) -> Rows:
+    """Join the pieces end to end. At least one of them is not None."""
+    present = [piece for piece in pieces if piece is not None]
+    rows = concatenate(present)
+    if len(present) > 1 and rows.cluster_names is not None:
+        names = alike([piece.cluster_names for piece in present])
+        return rows._replace(cluster_names=pa.concat_arrays(names))
+    return rows
 
 
 class _Labels(NamedTuple):
@@ -152,26 +163,47 @@ class Decoder:
 
     def batch(self) -> Batch:
         block_slices, slices = slice_codes(self.view, self.read_plan.by, self.kept)
-        clusters = None
-        if cluster := self.read_plan.cluster:
-            clusters = comparable(self.view.text(cluster))
-            self.scan_stats.doubts.update(suspects.missing_clusters(cluster, clusters, self.kept))
+        # The columns that every task shares. Each then has labels and keys of its own.
+        shared = Rows(
+            positive=np.empty(0, bool),
+            keys=np.empty(0),
+            weights=self.weights,
+            counts=self.counts,
+            slices=slices,
+            cluster_names=self._cluster_names(),
+        )
+        cells, places = self.view.sources[DATA]
+        batch = Batch([], [], [], block_slices, self.scan_stats, cells.rows, places)
         tasks = self.read_plan.tasks
-        observed = [self._observe(task, len(block_slices), slices, clusters) for task in tasks]
+        for task in tasks:
+            rows, usable = self._rows_of(task, shared)
+            taken = None if usable is None else usable.nonzero()[0]
+            batch.rows.append(rows if taken is None else take_rows(rows, taken))
+            batch.taken.append(taken)
+            batch.dropped.append(self._count_dropped(task, rows, usable, len(block_slices)))
+
         if self.read_plan.is_one_hot and tasks:
             self._check_one_hot()
-        self.scan_stats.mistaken = suspects.mistaken_models(tasks, observed)
+        self.scan_stats.mistaken = suspects.mistaken_models(tasks, batch.rows)
         if (check := self.read_plan.stack_check).suspects:
             codes, _, spellings, kinds = self.labels[self.read_plan.labels[0]]
             keys = {code: key for key, own in spellings.items() for code in own}
             classes = [keys.get(code, "") for code in range(len(kinds))]
             self.scan_stats.checksums = check.checksums(self.view, classes, codes, self.kept)
-        cells, places = self.view.sources[DATA]
-        return Batch(observed, block_slices, self.scan_stats, cells.rows, places)
+        return batch
 
-    def _observe(
-        self, task: BinaryTask, slice_count: int, slices: Array | None, clusters: Arrow
-    ) -> Observed:
+    def _cluster_names(self) -> Arrow | None:
+        if (cluster := self.read_plan.cluster) is None:
+            return None
+        import pyarrow.compute as pc
+
+        names = comparable(self.view.text(cluster))
+        self.scan_stats.doubts.update(suspects.missing_clusters(cluster, names, self.kept))
+        self._lacks_cluster = to_numpy(pc.binary_length(names), np.int64) == 0
+        return as_keys(names)
+
+    def _rows_of(self, task: BinaryTask, shared: Rows) -> tuple[Rows, Array | None]:
+        """Return every row of the view, and a mask of the usable ones, or None if all are."""
         labels = self.labels[task.label]
         codes = labels.codes
         kinds = labels.kinds_in(task)
@@ -184,34 +216,36 @@ class Decoder:
         scores, usable = self.scores.read(task.score, task, usable)
         if task.negative is not None and not self.read_plan.grading:
             self._doubt_strays(task, (kinds == _OTHER) & (labels.sizes == 1), scores)
-        baseline = None
+        rows = shared._replace(positive=positive, keys=to_keys(scores, task.is_lower))
+
         if task.baseline is not None:
             before = self.view.rows if usable is None else np.count_nonzero(usable)
             baseline, usable = self.scores.read(task.baseline, task, usable)
+            rows = rows._replace(baseline=to_keys(baseline, task.is_baseline_lower))
             if usable is not None and task is self.read_plan.tasks[0]:
                 self.scan_stats.unpaired = int(before - np.count_nonzero(usable))
-        if self.read_plan.cluster is not None:
-            import pyarrow.compute as pc
+        if cluster := self.read_plan.cluster:
+            is_blank = both(self._lacks_cluster, usable)
+            self.view.refuse(cluster, is_blank, "no value in the --cluster column")
+        return rows, usable
 
-            is_blank = both(to_numpy(pc.binary_length(clusters), np.int64) == 0, usable)
-            self.view.refuse(self.read_plan.cluster, is_blank, "no value in the --cluster column")
-        columns = (positive, scores, baseline, self.weights, self.counts, slices)
+    def _count_dropped(
+        self, task: BinaryTask, rows: Rows, usable: Array | None, slice_count: int
+    ) -> Array | None:
+        """Return the rows that each slice lost, and add the totals to `scan_stats`."""
         if usable is None:
             self.scan_stats.used[task.score] = self.view.rows
-            return Observed(*columns, clusters, dropped=None, taken=None)
+            return None
+        labels = self.labels[task.label]
         lost = both(~usable, self.kept).nonzero()[0]
+        of_other_classes = int(labels.sizes[labels.kinds_in(task) == _OTHER].sum())
         self.scan_stats.used[task.score] = int(np.count_nonzero(usable))
-        self.scan_stats.missing[task.score] = len(lost) - int(labels.sizes[kinds == _OTHER].sum())
-        dropped = np.bincount(
-            np.zeros_like(lost) if slices is None else slices[lost],
-            None if self.counts is None else self.counts[lost],
+        self.scan_stats.missing[task.score] = len(lost) - of_other_classes
+        return np.bincount(
+            np.zeros_like(lost) if rows.slices is None else rows.slices[lost],
+            None if rows.counts is None else rows.counts[lost],
             slice_count,
         )
-        taken = usable.nonzero()[0]
-        if clusters is not None:
-            clusters = clusters.take(from_numpy(taken))
-        usable_columns = (None if column is None else column[taken] for column in columns)
-        return Observed._make((*usable_columns, clusters, dropped, taken))
 
     def _check_one_hot(self) -> None:
         tasks = {task.label: task for task in self.read_plan.tasks}

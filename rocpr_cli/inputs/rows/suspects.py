@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,11 +13,9 @@ from rocpr_cli.inputs.detect import vocabulary
 from rocpr_cli.inputs.detect.columns import Ref
 from rocpr_cli.inputs.detect.tasks import BinaryTask
 from rocpr_cli.inputs.rows.view import View
+from rocpr_cli.stats.core.rows import Rows
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import quote
-
-if TYPE_CHECKING:
-    from rocpr_cli.inputs.rows.decode import Observed
 
 _MOST_SUSPECTS = 1000
 _GLANCE = 64  # rows; a real model makes a mistake in so many, which spares looking at the rest
@@ -63,24 +60,24 @@ def missing_clusters(cluster: Ref, names: Arrow, kept: Array | None) -> Iterator
         yield diagnose("missing_cluster", column=column, value=value, condition=condition)
 
 
-def mistaken_models(tasks: Sequence[BinaryTask], observed: Sequence["Observed"]) -> set[str]:
+def mistaken_models(tasks: Sequence[BinaryTask], rows_by_task: Sequence[Rows]) -> set[str]:
     """The models, of a column for each class, whose highest score is not always at the label."""
     mistaken = set()
-    by_set = groupby(zip(tasks, observed, strict=True), lambda pair: pair[0].class_set)
+    by_set = groupby(zip(tasks, rows_by_task, strict=True), lambda pair: pair[0].class_set)
     for class_set, pairs in by_set:
         if class_set is not None and class_set.is_exclusive:
-            classes = list(pairs)
-            is_aligned = len({len(rows.scores) for _, rows in classes}) == 1
+            classes = [rows for _, rows in pairs]
+            is_aligned = len({len(rows.keys) for rows in classes}) == 1
             if not is_aligned or _errs(classes, slice(_GLANCE)) or _errs(classes, slice(None)):
                 mistaken.add(class_set.name)
     return mistaken
 
 
-def _errs(classes: Sequence[tuple[BinaryTask, "Observed"]], span: slice) -> bool:
-    _, first = classes[0]
-    rival = own = np.full(len(first.scores[span]), -np.inf)
-    for task, rows in classes:
-        scores = -rows.scores[span] if task.is_lower else rows.scores[span]
-        rival = np.where(rows.positive[span], rival, np.maximum(rival, scores))
-        own = np.where(rows.positive[span], scores, own)
-    return bool((own < rival).any() or 2 * np.count_nonzero(own == rival) > len(own))
+def _errs(classes: Sequence[Rows], span: slice) -> bool:
+    rival_key = true_key = np.full(len(classes[0].keys[span]), np.inf)
+    for rows in classes:
+        is_true, keys = rows.positive[span], rows.keys[span]
+        rival_key = np.where(is_true, rival_key, np.minimum(rival_key, keys))
+        true_key = np.where(is_true, keys, true_key)
+    ties = np.count_nonzero(true_key == rival_key)
+    return bool((true_key > rival_key).any() or 2 * ties > len(true_key))

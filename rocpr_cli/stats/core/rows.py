@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,21 +15,55 @@ from rocpr_cli.stats.core.sums import ClassRows, ClassSums, Totals, WeightSums
 
 
 class Rows(NamedTuple):
-    """A column for each thing that is known of a row, in the file's order."""
+    """Validated rows, as columns of equal length: the one record from the decoder to the sort.
+
+    A column that the run does not use is None. Splitting, spilling and shuffling treat all columns
+    alike, so a new one need only be declared here and filled by the decoder.
+
+    Attributes
+    ----------
+    positive : array of bool
+        Whether the row's label is the positive class.
+    keys : array of float
+        The scores as sort keys, lowest for the most positive. See `sorting.to_keys`.
+    baseline : array of float, optional
+        The keys of a paired baseline.
+    weights, counts : array of float, optional
+        The sample weight of each row, and how many equal rows it stands for.
+    slices : array of int, optional
+        The number of the row's slice.
+    cluster_names : Arrow array, optional
+        The row's cluster as it was read. `clusters` replaces it after the shuffle by cluster.
+    clusters : array of int, optional
+        The number of the row's cluster, from 0.
+    values : array of float, optional
+        Rows × measures, for the measures of a whole multi-class model.
+
+    Examples
+    --------
+    >>> rows = Rows(positive=np.array([True, False, True]), keys=-np.array([0.9, 0.4, 0.2]))
+    >>> rows.for_sorting(rows.positive).keys.tolist()
+    [-0.9, -0.2]
+    """
 
     positive: Array
     keys: Array
-    baseline: Array | None = None  # the baseline's keys
+    baseline: Array | None = None
     weights: Array | None = None
     counts: Array | None = None
     slices: Array | None = None
+    cluster_names: Any = None
     clusters: Array | None = None
-    values: Array | None = None  # rows × series, for the measures of a whole model
+    values: Array | None = None
 
     def keys_of(self, is_baseline: bool) -> Array:
         keys = self.baseline if is_baseline else self.keys
         assert keys is not None
         return keys
+
+    def for_sorting(self, index: Array | slice, is_baseline: bool = False) -> ClassRows:
+        """Return the rows at `index`, all of one class, with the columns that a sweep adds up."""
+        return ClassRows.of(*take((self.keys_of(is_baseline), self.counts, self.weights), index))
 
 
 class Ranked(NamedTuple):
@@ -53,7 +87,7 @@ def rank(rows: Rows, is_baseline: bool) -> Ranked:
     for is_member in (rows.positive, ~rows.positive):
         order, keys = sort_keys(rows.keys_of(is_baseline)[is_member])
         orders.append(is_member.nonzero()[0][order])
-        classes.append(ClassRows.of(keys, *take((rows.counts, rows.weights), orders[-1])))
+        classes.append(rows.for_sorting(orders[-1], is_baseline))
         starts.append(np.array([0, len(keys)]))
     return Ranked(SortedRows((classes[0], classes[1]), (starts[0], starts[1])), orders)
 
