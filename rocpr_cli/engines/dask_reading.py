@@ -33,7 +33,7 @@ from rocpr_cli.support.progress import Progress
 from rocpr_cli.support.shelf import Shelf
 
 if TYPE_CHECKING:
-    from rocpr_cli.inputs.join.align import Views
+    from rocpr_cli.inputs.join.base import Views
 
 SMALLEST_PART = 1 * MB
 _ON_A_WORKER = Budget(1 << 60, 1)  # Dask manages a worker's memory and threads

@@ -25,7 +25,7 @@ from rocpr_cli.support.shelf import LocalParts, Shelf
 from rocpr_cli.support.threads import ordered_map
 
 if TYPE_CHECKING:
-    from rocpr_cli.inputs.join.align import Views
+    from rocpr_cli.inputs.join.base import Join, Views
 
 Found = TypeVar("Found")
 
@@ -71,12 +71,27 @@ class Engine:
         retention: RowRetention | None,
     ) -> Scan:
         """Decode and collect every row. A row that belies the plan raises `RevisionNeeded`."""
+        if not joined_files:
+            return Scan(self._scan_alone(table, read_plan, retention))
+        from rocpr_cli.inputs.join.by_position import PositionJoin
+
         tables = {DATA: table} | {role: file.table for role, file in joined_files.items()}
-        if TRUTH in joined_files and self.settings.pairs_truth_by_position:
-            return self._scan_by_position(tables, joined_files, read_plan, retention)
-        if joined_files:
-            return self._scan_joined(tables, joined_files, read_plan, retention)
-        return Scan(self._scan_alone(table, read_plan, retention))
+        join: Join
+        if self.settings.id:
+            from rocpr_cli.inputs.join.by_id import IdJoin
+
+            join = IdJoin(tables, read_plan, self.settings)
+        else:
+            join = PositionJoin(tables, read_plan, self.settings)
+        if isinstance(join, PositionJoin) and self.streams_labels and BASELINE not in tables:
+            views = ((partial(_as_it_is, v), size) for v, size in join.stream(self.budget.threads))
+            collected = self._collect(table, views, read_plan, retention)
+        else:
+            collected = self._scan_joined(join, joined_files, retention)
+        if self.settings.pairs_truth_by_position and TRUTH in tables:
+            tables[TRUTH].verify()
+        collected.scan_stats.add(join.scan_stats)
+        return Scan(collected, tuple(join.notes), tuple(join.warnings))
 
     def _scan_alone(
         self, table: Table, read_plan: ReadPlan, retention: RowRetention | None
@@ -113,47 +128,23 @@ class Engine:
                 advance(size)
             return collector.finish()
 
-    def _scan_by_position(
-        self,
-        tables: Mapping[str, Table],
-        joined_files: Mapping[str, JoinedFile],
-        read_plan: ReadPlan,
-        retention: RowRetention | None,
-    ) -> Scan:
-        from rocpr_cli.inputs.join.position import PositionPairer
-
-        pairer = PositionPairer(tables, read_plan, self.budget.threads)
-        if BASELINE in joined_files or not self.streams_labels:
-            self.run(pairer.check_all)
-            scan = self._scan_joined(tables, joined_files, read_plan, retention)
-        else:
-            views = ((partial(_as_it_is, view), size) for view, size in pairer.views())
-            scan = Scan(self._collect(tables[DATA], views, read_plan, retention))
-        tables[TRUTH].verify()
-        return scan._replace(notes=(pairer.note, *scan.notes))
-
     def _scan_joined(
-        self,
-        tables: Mapping[str, Table],
-        joined_files: Mapping[str, JoinedFile],
-        read_plan: ReadPlan,
-        retention: RowRetention | None,
-    ) -> Scan:
-        from rocpr_cli.inputs.join.align import Aligner
-
-        aligner = Aligner(tables, read_plan, self.settings)
-        for joined_file in joined_files.values():
-            self.hold(joined_file)
-        files = {file_role: file.lend() for file_role, file in joined_files.items()}
+        self, join: "Join", joined_files: Mapping[str, JoinedFile], retention: RowRetention | None
+    ) -> Collected:
+        files = {}
+        for role, joined_file in joined_files.items():
+            if role == TRUTH and self.settings.pairs_truth_by_position:
+                files[role] = self.read_sections(join.tables[role], join.request(role), 0)
+            else:
+                self.hold(joined_file)
+                files[role] = joined_file.lend()
         more_row_bytes = sum(file.size / max(file.rows, 1) for file in files.values())
-        files[DATA] = self.read_sections(tables[DATA], aligner.request, more_row_bytes)
+        files[DATA] = self.read_sections(join.tables[DATA], join.request(DATA), more_row_bytes)
         with self.progress.task("Matching rows", None):
-            views = aligner.views(files, self.match_bytes)
+            views = join.views(files, self.match_bytes)
             del files
             pa.default_memory_pool().release_unused()  # so that numpy can have the room
-            collected = self._collect_joined(tables, views, read_plan, retention)
-        collected.scan_stats.add(aligner.scan_stats)
-        return Scan(collected, tuple(aligner.notes), tuple(aligner.warnings))
+            return self._collect_joined(join.tables, views, join.read_plan, retention)
 
     def _collect_joined(
         self,

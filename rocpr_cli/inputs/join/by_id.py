@@ -16,8 +16,10 @@ import pyarrow.compute as pc
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, from_texts, to_numpy
 from rocpr_cli.inputs.cells.keys import BUCKETS, as_keys, buckets_of, rows_for_each
 from rocpr_cli.inputs.cells.spelling import comparable
-from rocpr_cli.inputs.detect.columns import DATA
+from rocpr_cli.inputs.detect.columns import BASELINE, DATA, TRUTH
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
+from rocpr_cli.inputs.join.agreement import Disagreement, SharedColumn
+from rocpr_cli.inputs.join.base import Join, Views
 from rocpr_cli.inputs.join.match import (
     JOINER,
     Examples,
@@ -27,11 +29,12 @@ from rocpr_cli.inputs.join.match import (
     refuse_repeats,
     repeats,
 )
-from rocpr_cli.inputs.join.sections import Cells, Section, Sections, by_kind
-from rocpr_cli.inputs.join.sides import Pairing, Partners, Side
-from rocpr_cli.inputs.rows.view import View
+from rocpr_cli.inputs.join.sections import Cells, Section, Sections, Side, by_kind
+from rocpr_cli.inputs.rows.view import Aligned, View
 from rocpr_cli.inputs.rows.where import Matches
-from rocpr_cli.support.parts import Dealt, Parts
+from rocpr_cli.support.diagnostics import diagnose
+from rocpr_cli.support.parts import Dealt
+from rocpr_cli.support.prose import plural, quote
 
 # Columns of the cells that are dealt. No column of a file has such a name.
 _ID, _KEPT = " id", " kept"
@@ -67,38 +70,123 @@ class Spares(NamedTuple):
         return [one.picked((~own).nonzero()[0]) for one, own in zip(*self, strict=True)]
 
 
-class Matched(NamedTuple):
-    """The outcome of a join by id. All but `sections` and `spares` is by file role."""
+class Partners(NamedTuple):
+    """Rows of another file, and for each row of a section the position of its own, or -1."""
 
-    sections: Parts[Section]  # the input's, with the columns that are still wanted
-    pairings: Parts[Pairing]
-    spares: Parts[Spares]
-    dealings: dict[str, Dealing]
-    findings: dict[str, Findings]
+    cells: list[Cells]
+    positions: Array
+
+    @classmethod
+    def of(cls, pieces: Sequence[tuple[Cells, Array]], rows: int) -> "Partners":
+        """From cells that each come with the rows of the section that they belong to."""
+        index, joined, count = np.full(rows, -1, np.int32), [], 0
+        for positions in by_kind([cells for cells, _ in pieces]):
+            joined.append(Cells.joined([pieces[at][0] for at in positions]))
+            owners = np.concatenate([pieces[at][1] for at in positions])
+            index[owners] = np.arange(count, count + len(owners), dtype=np.int32)
+            count += len(owners)
+        return cls(joined, index)
 
 
-def join_by_id(
-    sides: Mapping[str, Side], files: Mapping[str, Sections], part_bytes: int, keeps_spares: bool
-) -> Matched:
-    """It uses up the sections that are not shared."""
-    count = _part_count(files.values(), part_bytes)
-    received, dealings = [], {}
-    for file_role, side in sides.items():
-        file = files[file_role]
-        parts = file.parts if file.is_shared else file.parts.drained()
-        dealt, rest, found = parts.split(3, partial(_deal, side, count), file.firsts)
-        received.append(dealt.exchange(count))
-        dealings[file_role] = Dealing.total(found.values())
-        if file_role == DATA:
-            sections = rest
-    edges, roles = files[DATA].edges, list(sides)[1:]
-    work = partial(_match_part, roles, np.array(edges), keeps_spares)
-    dealt, spares, found = received[0].split(3, work, *received[1:])
-    del received
-    by_part = found.values()
-    findings = {role: Findings.total([own[role] for own in by_part]) for role in roles}
-    pairings = dealt.exchange(len(sections)).map(partial(_pairing, roles), np.diff(edges).tolist())
-    return Matched(sections, pairings, spares, dealings, findings)
+class Pairing(NamedTuple):
+    """The rows of a section of the input that are kept, and their partners by file role."""
+
+    kept: Array
+    partners: dict[str, Partners]
+
+    def view(self, sides: Mapping[str, Side], section: Section, first: int) -> View:
+        data = sides[DATA].whole(section, first)
+        rows = None if self.kept.all() else self.kept.nonzero()[0]
+        sources = {DATA: Aligned(data, rows)}
+        for file_role, (cells, index) in self.partners.items():
+            whole = sides[file_role].origin.whole(cells)
+            sources[file_role] = Aligned(whole, index if rows is None else index[rows])
+        return View(data.rows if rows is None else len(rows), sources, is_filtered=True)
+
+
+class IdJoin(Join):
+    """Pairs rows one to one by their ids. It uses up the sections that are not shared."""
+
+    def views(self, files: Mapping[str, Sections], part_bytes: int) -> list[Views]:
+        sides, data = self.sides(files), files[DATA]
+        count = _part_count(files.values(), part_bytes)
+        received, dealings = [], {}
+        for file_role, side in sides.items():
+            file = files[file_role]
+            parts = file.parts if file.is_shared else file.parts.drained()
+            dealt, rest, summaries = parts.split(3, partial(_deal, side, count), file.firsts)
+            received.append(dealt.exchange(count))
+            dealings[file_role] = Dealing.total(summaries.values())
+            if file_role == DATA:
+                sections = rest
+
+        roles = list(sides)[1:]
+        work = partial(_match_part, roles, np.array(data.edges), self.settings.drop_missing)
+        dealt, spares, summaries = received[0].split(3, work, *received[1:])
+        del received
+        by_part = summaries.values()
+        findings = {role: Findings.total([part[role] for part in by_part]) for role in roles}
+        self._check(sides, dealings, findings)
+        self.scan_stats.filtered = data.rows - findings[roles[-1]].kept
+
+        sizes = np.diff(data.edges).tolist()
+        pairings = dealt.exchange(len(sections)).map(partial(_pairing, roles), sizes)
+        del dealt
+        if self.shared:
+            compare = partial(_compare, sides, self.shared)
+            self.check_agreement(list(sections.results(compare, pairings, data.firsts)))
+        views = [
+            Views(partial(_view, sides), sections.drained(), (pairings.drained(), data.firsts))
+        ]
+        first = findings[roles[0]]
+        if (first.unexcused if first.does_excuse else first.spare).ids:
+            views.append(Views(partial(_spare_view, sides, roles[0], first.does_excuse), spares))
+        return views
+
+    def _check(
+        self,
+        sides: Mapping[str, Side],
+        dealings: Mapping[str, Dealing],
+        findings: Mapping[str, Findings],
+    ) -> None:
+        drops_missing = self.settings.drop_missing
+        for role, side in sides.items():
+            self.check_filter(side, dealings[role].kept, dealings[role].conditions)
+            if (blank := dealings[role].first_blank) is not None:
+                raise side.origin.error(blank, f"no id in column {quote(side.ids[0])}")
+            if role == DATA:
+                continue
+            purpose = "labels from" if role == TRUTH else "paired with"
+            self.notes.append(f"{purpose} {side.title} by {', '.join(self.ids)}")
+            findings[role].check(sides[DATA], side, drops_missing)
+            if role == BASELINE and findings[role].lost:
+                rows = plural(findings[role].lost, "row")
+                lost = diagnose("unpaired_rows.where", rows=rows, baseline=side.title)
+                self.warnings.append(lost.unless_named(drops_missing, "--drop-missing"))
+
+
+def _view(sides: Mapping[str, Side], section: Section, pairing: Pairing, first: int) -> View:
+    return pairing.view(sides, section, first)
+
+
+def _compare(
+    sides: Mapping[str, Side],
+    shared: Sequence[SharedColumn],
+    section: Section,
+    pairing: Pairing,
+    first: int,
+) -> list[Disagreement]:
+    view = pairing.view(sides, section, first)
+    return [column.compare(view, first) for column in shared]
+
+
+def _spare_view(sides: Mapping[str, Side], owner: str, does_excuse: bool, spares: Spares) -> View:
+    """Rows that only another file has, so that they are dropped and counted too."""
+    cells = sides[owner].origin.whole(spares.unless_excused(does_excuse))
+    nobody = np.full(cells.rows, -1)
+    sources = {role: Aligned(side.origin.whole([]), nobody) for role, side in sides.items()}
+    sources[owner] = Aligned(cells, np.arange(cells.rows))
+    return View(cells.rows, sources, is_filtered=True)
 
 
 def refuse_repeated_ids(

@@ -1,97 +1,270 @@
-"""Pairing each section of the input with the rows of another file that stand in the same places."""
+"""Joining files by position: the nth row of the input goes with the nth row of another file.
 
+`_Zipper` does the pairing. It gives each block of the input as many rows of the other files, which
+it takes from queues. The queues are filled from a stream, or from partitions that were read before.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from rocpr_cli.inputs.cells.arrays import Array
-from rocpr_cli.inputs.detect.columns import TRUTH
-from rocpr_cli.inputs.join.sections import Cells, Section, Sections
-from rocpr_cli.inputs.join.sides import Pairing, Partners, Side
-from rocpr_cli.inputs.rows.where import Matches
-from rocpr_cli.support.parts import Dealt, Parts
+from rocpr_cli.inputs.detect.columns import BASELINE, DATA, TRUTH
+from rocpr_cli.inputs.detect.vocabulary import label_rank
+from rocpr_cli.inputs.files.text import count_lines
+from rocpr_cli.inputs.join.agreement import Disagreement, SharedColumn
+from rocpr_cli.inputs.join.base import USE_ID, Join, Views
+from rocpr_cli.inputs.join.sections import Section, Sections, Side
+from rocpr_cli.inputs.rows.view import Aligned, View, WholeTable
+from rocpr_cli.inputs.rows.where import Filter, Matches, matching
+from rocpr_cli.inputs.tables.block import Block
+from rocpr_cli.inputs.tables.lined import LinedTable
+from rocpr_cli.support.diagnostics import diagnose, raise_stops
+from rocpr_cli.support.errors import InputError
+from rocpr_cli.support.prose import plural, quote
+from rocpr_cli.support.threads import ordered_map
 
 
-class Kept(NamedTuple):
-    """How many rows of each section are kept, and the conditions whose values occur."""
+class _RowQueue:
+    """Hands out the rows of some blocks in order, any number at a time."""
 
-    counts: list[int]
-    conditions: Matches
+    def __init__(self, blocks: Iterable[Block]) -> None:
+        self._blocks = iter(blocks)
+        self._leftover: Block | None = None
+        self._rows_read = 0
 
-    @property
-    def edges(self) -> list[int]:
-        return list(accumulate(self.counts, initial=0))
+    def take(self, count: int) -> Block | WholeTable:
+        """Remove and return the next `count` rows, or all that are left if those are fewer."""
+        taken = []
+        while count and (block := self._leftover or self._read()):
+            self._leftover = block.part(count, block.rows - count) if block.rows > count else None
+            taken.append(block.part(0, count) if self._leftover else block)
+            count -= taken[-1].rows
+        return taken[0] if len(taken) == 1 else WholeTable(taken)
 
+    def _read(self) -> Block | None:
+        if block := next(self._blocks, None):
+            self._rows_read += block.rows
+        return block
 
-def filtered(side: Side, file: Sections) -> tuple[Parts[Pairing], Kept]:
-    """Each section as yet with no partners."""
-    pairings, found = file.parts.split(2, partial(_filter, side), file.firsts)
-    counts, conditions = zip(*found.values(), strict=True)
-    return pairings, Kept(list(counts), set().union(*conditions))
-
-
-def _filter(side: Side, section: Section, first: int) -> tuple[Pairing, tuple[int, Matches]]:
-    met: Matches = set()
-    _, kept = side.open(section, first, met)
-    return Pairing(kept, {}), (int(np.count_nonzero(kept)), met)
-
-
-class Attached(NamedTuple):
-    """The sections with one more file's rows, and how many of each are kept."""
-
-    pairings: Parts[Pairing]
-    counts: list[int]
-    loses_rows: bool  # the other file's --where leaves out the partner of a kept row
+    def total_rows(self) -> int:
+        """Read to the end, and count every row, taken or not."""
+        return self._rows_read + sum(block.rows for block in self._blocks)
 
 
-def attach(
-    pairings: Parts[Pairing], edges: list[int], side: Side, file: Sections, ranks: list[int] | None
-) -> Attached:
-    """By the rows' numbers. Or, given the `ranks` of the first kept row in each of the other
-    file's sections, by their ranks among the kept rows, which `edges` then count too."""
-    by_rank = ranks is not None
-    work = partial(_deal, side, edges, by_rank)
-    dealt = file.parts.map(work, file.firsts, (ranks or file.edges)[:-1])
-    add = partial(_attach, side.file_role, by_rank)
-    joined, found = pairings.split(2, add, dealt.exchange(len(pairings)))
-    counts, losses = zip(*found.values(), strict=True)
-    return Attached(joined, list(counts), any(losses))
+class _Summary(NamedTuple):
+    """What pairing one block of the input has shown."""
+
+    kept_rows: int  # by --where
+    loses_rows: bool  # --where keeps a row, but does not hold for its partner in the baseline
+    disagreements: list[Disagreement]
 
 
-_Piece = tuple[Cells, Array, Array]  # cells, their places in a section, and which are kept
+class _Zipper(NamedTuple):
+    """Sets other files' rows beside the input's. It holds no rows, so workers can be sent it."""
+
+    where: Sequence[Filter]
+    shared: Sequence[SharedColumn]
+    baseline_filters: Sequence[Filter] = ()
+    skips_filtered: bool = False  # the baseline's queue has only the rows that --where keeps
+
+    def view(self, block: Block | WholeTable, queues: Mapping[str, _RowQueue]) -> View:
+        view = View(block.rows, sources := {DATA: Aligned(block)})
+        for role, queue in queues.items():  # the truth comes first, as --where may need it
+            if role == BASELINE and self.skips_filtered:
+                kept = _mask(view, self.where)
+                positions = np.where(kept, kept.cumsum() - 1, -1)
+                sources[role] = Aligned(queue.take(int(kept.sum())), positions)
+            else:
+                sources[role] = Aligned(queue.take(block.rows))
+        return view
+
+    def summarize(self, view: View, first_row: int) -> _Summary:
+        kept = _mask(view, self.where)
+        kept_view = view if kept.all() else view.select(kept.nonzero()[0])
+        disagreements = [
+            column.compare(view if role == TRUTH else kept_view, first_row)
+            for column in self.shared
+            if (role := column.theirs.file_role) in view.sources
+        ]
+        loses_rows = bool((kept & ~_mask(view, self.baseline_filters)).any())
+        return _Summary(kept_view.rows, loses_rows, disagreements)
 
 
-def _deal(
-    side: Side, edges: list[int], by_rank: bool, section: Section, first: int, place: int
-) -> Dealt:
-    opened, kept = side.open(section, first, set())
-    dealt: dict[int, list[_Piece]] = {}
-    for cells in opened:
-        own, kept = kept[: cells.size], kept[cells.size :]
-        rows = own.nonzero()[0] if by_rank else np.arange(cells.size)
-        cuts = np.clip(np.subtract(edges, place), 0, len(rows))
-        for to, (start, stop) in enumerate(pairwise(cuts.tolist())):
-            if len(some := rows[start:stop]):
-                places = np.arange(start, stop, dtype=np.int32) + (place - edges[to])
-                dealt.setdefault(to, []).append(
-                    (cells.only(side.columns).picked(some), places, own[some])
+def _mask(view: View, filters: Sequence[Filter]) -> Array:
+    kept = matching(view, filters, set())
+    return np.ones(view.rows, bool) if kept is None else kept
+
+
+class _Overlap(NamedTuple):
+    """The partitions of another file that hold the partners of one partition of the input."""
+
+    positions: range
+    first_rows: list[int]  # of each, in its file
+    rows_to_skip: int  # that belong to earlier partitions of the input
+
+
+class PositionJoin(Join):
+    """Pairs rows by their numbers, and refuses files whose rows seem to be in another order."""
+
+    def stream(self, threads: int) -> Iterator[tuple[View, int]]:
+        """Join the input with its truth file while both are read, and check the pairs at the end.
+
+        Yields each block of joined rows with the size of the input's chunk, for the progress bar.
+        """
+        data_chunks, truth_chunks = (
+            self.tables[role].chunks(self.request(role)) for role in (DATA, TRUTH)
+        )
+        truth = _RowQueue(chunk.load() for chunk in truth_chunks)
+        zipper = _Zipper((), self.shared)
+        disagreements, rows = [], 0
+        for block, size in ordered_map(lambda c: (c.load(), c.size), data_chunks, threads, threads):
+            view = zipper.view(block, {TRUTH: truth})
+            if view.sources[TRUTH].cells.rows == block.rows > 0:
+                disagreements.append(zipper.summarize(view, rows).disagreements)
+                yield view, size
+            rows += block.rows
+        self._check_truth(rows, truth.total_rows())
+        self.check_agreement(disagreements)
+
+    def views(self, files: Mapping[str, Sections], part_bytes: int) -> list[Views]:
+        sides, data = self.sides(files), files[DATA]
+        zipper = _Zipper(self.read_plan.where, self.shared)
+        # For each other file, the row numbers at which the input's partitions and its own start.
+        edges: dict[str, tuple[list[int], list[int]]] = {}
+
+        def paired() -> tuple[Views, list[_Summary]]:
+            overlaps = {role: _overlaps(files[role], *edges[role]) for role in edges}
+            groups = [
+                files[role].parts.grouped([overlap.positions for overlap in overlaps[role]])
+                for role in edges
+            ]
+            by_partition = [
+                {role: overlaps[role][index] for role in edges} for index in range(len(data.parts))
+            ]
+            make = partial(_partition_view, zipper, sides)
+            others = data.firsts, by_partition, *groups
+            summaries = data.parts.results(partial(_summarize_partition, zipper, make), *others)
+            return Views(make, data.parts.drained(), others), list(summaries)
+
+        if TRUTH in files:
+            self._check_truth(data.rows, files[TRUTH].rows)
+            edges[TRUTH] = data.edges, files[TRUTH].edges
+        baseline = files.get(BASELINE)
+        is_as_long = baseline is not None and baseline.rows == data.rows
+        if baseline:
+            self.notes.append(f"paired with {sides[BASELINE].title} by position")
+            kept_in_baseline = self._count_kept(sides[BASELINE], baseline)
+            if is_as_long:
+                edges[BASELINE] = data.edges, baseline.edges
+                zipper = zipper._replace(baseline_filters=sides[BASELINE].filters)
+        views, summaries = paired()
+
+        if baseline and (not is_as_long or any(summary.loses_rows for summary in summaries)):
+            # Row numbers do not pair the files, but the ranks among the kept rows may.
+            ours = list(accumulate((summary.kept_rows for summary in summaries), initial=0))
+            theirs = list(accumulate(kept_in_baseline, initial=0))
+            if ours[-1] != theirs[-1]:
+                title = sides[BASELINE].title
+                cause = f"{ours[-1]:,} rows, but the baseline {title} has {theirs[-1]:,}; {USE_ID}"
+                raise InputError(self.tables[DATA].title, cause)
+            edges[BASELINE] = ours, theirs
+            zipper = zipper._replace(baseline_filters=(), skips_filtered=True)
+            views, summaries = paired()
+
+        self.check_agreement([summary.disagreements for summary in summaries])
+        if baseline:
+            self.check_baseline_order(has_other_lines=is_as_long and zipper.skips_filtered)
+        return [views]
+
+    def _count_kept(self, side: Side, file: Sections) -> Sequence[int]:
+        """Return how many rows of each partition --where keeps."""
+        counts, matches = zip(*file.parts.results(partial(_filter, side), file.firsts), strict=True)
+        self.check_filter(side, sum(counts), set().union(*matches))
+        return counts
+
+    def _check_truth(self, rows: int, truth_rows: int) -> None:
+        data, truth = self.tables[DATA], self.tables[TRUTH]
+        self.notes.append(f"labels from {truth.title} paired by position")
+        truth_gaps = self._rows_after_empty_lines(TRUTH, truth_rows)
+        if rows != truth_rows:
+            cause = f"{plural(rows, 'row')}, but {truth.title} has {truth_rows:,}"
+            if len(truth.columns) == 1 and truth.has_header and not label_rank(truth.columns[0]):
+                cause += (
+                    f" (if {quote(truth.columns[0])} is a label and no header, add --no-header)"
                 )
-        place += len(rows)
-    return Dealt(map(dealt.get, range(len(edges) - 1)))
+            elif truth_gaps or self._rows_after_empty_lines(DATA, rows):
+                cause += " (empty lines are not counted)"
+            remedy = "paired by position, they must be as many; if they have ids, add --id"
+            raise InputError(data.title, f"{cause}; {remedy}")
+        ends = {0, rows}
+        if truth_gaps - ends:
+            gaps = self._rows_after_empty_lines(DATA, rows) - ends
+            if gaps and gaps != truth_gaps - ends:
+                reason = f"it and {truth.title} have empty lines in different places"
+                raise_stops([diagnose("unchecked_pairing", reason=reason)], data.title)
+
+    def _rows_after_empty_lines(self, file_role: str, rows: int) -> set[int]:
+        """In a bare list, an empty line may be a missing value, which shifts the rows after it."""
+        table, request = self.tables[file_role], self.request(file_role)
+        if len(table.columns) > 1 or not isinstance(table.files[0], LinedTable):
+            return set()
+        texts = (chunk.lines for chunk in table.chunks(request))
+        if sum(count_lines(text) + (text[-1:] not in b"\r\n") for text in texts) <= rows:
+            return set()
+        gaps: set[int] = set()
+        first_row = 0
+        for chunk in table.chunks(request):
+            chunk_rows = chunk.load().rows
+            if len(lines := chunk.lines.splitlines()) > chunk_rows:
+                empty = (number for number, line in enumerate(lines) if not line.strip())
+                gaps.update(first_row + number - earlier for earlier, number in enumerate(empty))
+            first_row += chunk_rows
+        return gaps
 
 
-def _attach(
-    file_role: str, by_rank: bool, pairing: Pairing, dealt: list[list[_Piece] | None]
-) -> tuple[Pairing, tuple[int, bool]]:
-    kept = pairing.kept
-    rows = kept.nonzero()[0] if by_rank else np.arange(len(kept))
-    theirs, pieces = np.ones(len(kept), bool), []
-    for cells, places, own in (piece for one in dealt for piece in one or ()):
-        pieces.append((cells, rows[places]))
-        theirs[rows[places]] = own
-    loses_rows = bool((kept & ~theirs).any())
-    kept = kept & theirs if file_role == TRUTH else kept
-    partners = {**pairing.partners, file_role: Partners.of(pieces, len(kept))}
-    return Pairing(kept, partners), (int(np.count_nonzero(kept)), loses_rows)
+def _overlaps(file: Sections, our_edges: list[int], their_edges: list[int]) -> list[_Overlap]:
+    overlaps = []
+    for start, stop in pairwise(our_edges):
+        first = bisect_right(their_edges, start) - 1
+        last = max(bisect_left(their_edges, stop), first)
+        overlaps.append(
+            _Overlap(range(first, last), file.edges[first:last], start - their_edges[first])
+        )
+    return overlaps
+
+
+def _filter(side: Side, section: Section, first_row: int) -> tuple[int, Matches]:
+    matches: Matches = set()
+    _, kept = side.open(section, first_row, matches)
+    return int(np.count_nonzero(kept)), matches
+
+
+def _partition_view(
+    zipper: _Zipper,
+    sides: Mapping[str, Side],
+    section: Section,
+    first_row: int,
+    overlaps: Mapping[str, _Overlap],
+    *groups: list[Section],
+) -> View:
+    queues = {}
+    for (role, overlap), group in zip(overlaps.items(), groups, strict=True):
+        side = sides[role]
+        tables = map(side.whole, group, overlap.first_rows)
+        blocks: Iterable[Block] = chain.from_iterable(table.blocks for table in tables)
+        if role == BASELINE and zipper.skips_filtered:
+            blocks = [b.pick(_mask(View.of(b, role), side.filters).nonzero()[0]) for b in blocks]
+        queues[role] = _RowQueue(blocks)
+        queues[role].take(overlap.rows_to_skip)
+    return zipper.view(sides[DATA].whole(section, first_row), queues)
+
+
+def _summarize_partition(
+    zipper: _Zipper, make_view: partial[View], section: Section, first_row: int, *others: object
+) -> _Summary:
+    return zipper.summarize(make_view(section, first_row, *others), first_row)

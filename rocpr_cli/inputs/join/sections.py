@@ -9,7 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy
-from rocpr_cli.inputs.rows.view import WholeTable
+from rocpr_cli.inputs.rows.groupings import SliceColumn
+from rocpr_cli.inputs.rows.view import View, WholeTable
+from rocpr_cli.inputs.rows.where import Filter, Matches, matching
 from rocpr_cli.inputs.tables.block import Block, ColumnRequest
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.support.errors import InputError
@@ -158,3 +160,30 @@ class Sections(NamedTuple):
     @property
     def firsts(self) -> list[int]:
         return self.edges[:-1]
+
+
+class Side(NamedTuple):
+    """One file of a join."""
+
+    file_role: str
+    origin: Origin
+    rows: int
+    ids: Sequence[str]
+    columns: Sequence[str]  # those that are wanted once the rows are paired
+    filters: Sequence[Filter]
+    slices: Sequence[SliceColumn] = ()  # an id may come once in each
+
+    @property
+    def title(self) -> str:
+        return self.origin.table.title
+
+    def whole(self, section: Section, first: int) -> WholeTable:
+        """Return a section's cells, given the number of its first row."""
+        return self.origin.whole(numbered(section, first, self.rows))
+
+    def open(self, section: Section, first: int, met: Matches) -> tuple[Section, Array]:
+        """A section with its rows numbered, and which of them --where keeps."""
+        section = numbered(section, first, self.rows)
+        view = View.of(self.origin.whole(section), self.file_role)
+        kept = matching(view, self.filters, met)
+        return section, np.ones(view.rows, bool) if kept is None else kept

@@ -108,6 +108,14 @@ class View:
     def of(cls, block: Block | WholeTable, file_role: str = DATA) -> "View":
         return cls(block.rows, {file_role: Aligned(block)})
 
+    def select(self, rows: Array) -> "View":
+        """Return only the rows at these positions."""
+        sources = {
+            file_role: Aligned(cells, rows if index is None else index[rows])
+            for file_role, (cells, index) in self.sources.items()
+        }
+        return View(len(rows), sources, self.is_filtered)
+
     def coded(self, ref: Ref) -> Coded:
         cells, index = self.sources[ref.file_role]
         values, codes = cells.coded(ref.column)

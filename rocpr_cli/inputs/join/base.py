@@ -1,0 +1,175 @@
+"""What the joins by id and by position share: the columns to read, and the checks on the pairs."""
+
+import shlex
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+from rocpr_cli.inputs.detect.columns import (
+    BASELINE,
+    DATA,
+    TRUTH,
+    Ref,
+    Sample,
+    find_column,
+    named_label,
+)
+from rocpr_cli.inputs.detect.guesses import is_ranked
+from rocpr_cli.inputs.detect.read_plan import ReadPlan
+from rocpr_cli.inputs.join.agreement import (
+    Disagreement,
+    SharedColumn,
+    shared_columns,
+    vouch_for_order,
+)
+from rocpr_cli.inputs.join.sections import Origin, Sections, Side
+from rocpr_cli.inputs.rows.scan_stats import ScanStats
+from rocpr_cli.inputs.rows.view import View
+from rocpr_cli.inputs.rows.where import Filter, Matches, describe_filters
+from rocpr_cli.inputs.tables.block import ColumnRequest
+from rocpr_cli.inputs.tables.table import Table
+from rocpr_cli.request.settings import Settings
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
+from rocpr_cli.support.errors import InputError
+from rocpr_cli.support.parts import Parts
+
+USE_ID = "pair the rows with --id"
+
+
+class Views(NamedTuple):
+    """Joined rows, yet to be built: call `make` on each of `parts` and its match in `others`."""
+
+    make: Callable[..., View]
+    parts: Parts[Any]
+    others: tuple[Any, ...] = ()
+
+
+class Join:
+    """Pairs the input's rows with those of its truth and baseline files. Subclasses say how.
+
+    Afterwards, `scan_stats`, `notes` and `warnings` hold what the report should know of the join.
+    """
+
+    def __init__(
+        self, tables: Mapping[str, Table], read_plan: ReadPlan, settings: Settings
+    ) -> None:
+        self.tables = tables
+        self.read_plan = read_plan
+        self.settings = settings
+        self.scan_stats = ScanStats()
+        self.notes: list[str] = []
+        self.warnings: list[Diagnostic] = []
+        self.ids = self._ids_in(tables[DATA])
+        self.baseline_label = self._baseline_label()
+        self.shared = self._shared_columns()
+
+    def views(self, files: Mapping[str, Sections], part_bytes: int) -> list[Views]:
+        """Return the input's rows in their order, and then any that only another file has."""
+        raise NotImplementedError
+
+    def _ids_in(self, table: Table) -> list[str]:
+        return [find_column(table, requested, "--id") for requested in self.settings.id]
+
+    def _baseline_label(self) -> Ref | None:
+        label, table = self.read_plan.labels[0], self.tables.get(BASELINE)
+        if table is None or label.file_role == TRUTH:
+            return None
+        scores = {task.baseline.column for task in self.read_plan.tasks if task.baseline}
+        has_same = label.column in table.columns and label.column not in scores
+        column = label.column if has_same else named_label(Sample(table), scores)
+        return None if column is None else Ref(column, None, BASELINE)
+
+    def _shared_columns(self) -> list[SharedColumn]:
+        """Return the columns that would disagree if rows were paired wrongly."""
+        scores = (ref for task in self.read_plan.tasks for ref in (task.score, task.baseline))
+        used = (*self.read_plan.labels, *scores, self.baseline_label)
+        used_columns = {ref._replace(element=None) for ref in used if ref}
+        shared = []
+        for role in (TRUTH, BASELINE):
+            if role in self.tables and not self.ids:
+                other = Sample(self.tables[role], role)
+                shared += shared_columns(self.tables[DATA], other, used_columns)
+        if self.baseline_label:
+            shared.append(SharedColumn(self.read_plan.labels[0], self.baseline_label, "label"))
+        return shared
+
+    def request(self, file_role: str) -> ColumnRequest:
+        """Return the columns to read from one file: those of the plan, and those of the join."""
+        request, table = self.read_plan.request(file_role), self.tables[file_role]
+        # Grades, too, are compared with the baseline's as they are written.
+        as_text = (pair for pair in self.shared if pair.kind != "label" or self.read_plan.grading)
+        text = (*request.text, *self._ids_in(table), *_columns_in(file_role, as_text))
+        return table.at_least_one(request._replace(text=text))
+
+    def sides(self, files: Mapping[str, Sections]) -> dict[str, Side]:
+        """Describe each file by its role, with the input first."""
+        return {role: self._side(role, files) for role in (DATA, TRUTH, BASELINE) if role in files}
+
+    def _side(self, file_role: str, files: Mapping[str, Sections]) -> Side:
+        file = files[file_role]
+        columns = [*self.read_plan.request(file_role).columns, *_columns_in(file_role, self.shared)]
+        filters = [where for where in self.read_plan.where if where.ref.file_role == file_role]
+        if file_role == BASELINE:
+            filters = self._baseline_filters(file.rows == files[DATA].rows)
+            if predicted := self.read_plan.predicted:
+                if predicted.column not in self.tables[BASELINE].columns:
+                    find_column(self.tables[BASELINE], predicted.column, "--predicted")
+                if predicted.column in file.origin.request.columns:
+                    columns.append(predicted.column)
+        ids = self._ids_in(self.tables[file_role])
+        return Side(file_role, file.origin, file.rows, ids, list(dict.fromkeys(columns)), filters)
+
+    def _baseline_filters(self, has_as_many_rows: bool) -> list[Filter]:
+        """The conditions on columns that it shares. Its own scores or ranks must not pick rows."""
+        scores = {task.score.column for task in self.read_plan.tasks}
+        return [
+            where._replace(ref=Ref(where.ref.column, None, BASELINE))
+            for where in self.read_plan.where
+            if where.ref.column in self.tables[BASELINE].columns
+            and where.ref.column not in scores
+            and not (where.comparison.is_order and has_as_many_rows)
+        ]
+
+    def check_filter(self, side: Side, kept_rows: int, matches: Matches) -> None:
+        """Record which --where values a file has, and refuse a baseline with no row left."""
+        self.scan_stats.conditions |= matches
+        if side.file_role == BASELINE and side.filters and not kept_rows:
+            cause = (
+                f"no row has {describe_filters(side.filters)}, and --where filters a baseline too"
+            )
+            raise InputError(side.title, cause)
+
+    def check_agreement(self, by_partition: Sequence[Sequence[Disagreement]]) -> None:
+        """Refuse pairs that disagree. Each partition has an item for each of `shared`."""
+        for column, *disagreements in zip(self.shared, *by_partition, strict=True):
+            total = reduce(Disagreement.plus, disagreements, Disagreement())
+            if fault := column.fault(total, self.tables[column.theirs.file_role].title):
+                remedy = "both files must describe the same rows" if self.ids else USE_ID
+                origin = Origin(self.tables[DATA], self.request(DATA))
+                raise origin.error(total.first, f"{fault}; {remedy}")
+
+    def check_baseline_order(self, has_other_lines: bool) -> None:
+        """Stop if nothing vouches for the baseline's order, and something speaks against it."""
+        shared = [column for column in self.shared if column.theirs.file_role == BASELINE]
+        if self.baseline_label or vouch_for_order(shared, self.tables[DATA]):
+            return
+        if has_other_lines:
+            reason = "--where keeps other lines of the baseline than of the input"
+            self.warnings.append(diagnose("unchecked_pairing", reason=reason))
+        if self.settings.baseline_score or not self.read_plan.tasks:
+            return
+        task = self.read_plan.tasks[0]
+        assert task.baseline is not None
+        titles = {
+            is_ranked(Sample(self.tables[ref.file_role]), ref): self.tables[ref.file_role].title
+            for ref in (task.score, task.baseline)
+        }
+        if len(titles) > 1:
+            ranked = diagnose("unchecked_pairing.ranked", ranked=titles[True], other=titles[False])
+            flags = f"--baseline-score {shlex.quote(task.baseline.column)}"
+            self.warnings.append(ranked.unless_named(False, flags))
+
+
+def _columns_in(file_role: str, shared: Iterable[SharedColumn]) -> list[str]:
+    refs = (ref for pair in shared for ref in (pair.ours, pair.theirs))
+    return [ref.column for ref in refs if ref.file_role == file_role]
