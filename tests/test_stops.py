@@ -116,6 +116,9 @@ FILES = {
     "highest.csv": class_scores(PROBABILITIES, HIGHEST),
     "stacked.csv": STACKED,
     "seeds.csv": SEEDS,
+    "gappy.csv": STACKED.drop(index=3).iloc[:-5],
+    "stars.csv": table(label=LABEL, score=(5 * SCORE).astype(int) + 1, pred=OLD),
+    "many_ranks.csv": table(label=np.arange(400) % 2, pred=np.arange(400) * 7 % 400 + 1),
     "twice.csv": pd.concat([ROWS, ROWS[:1]]),
     "phones.csv": PLAIN.assign(model=np.resize(["mini", "pro"], SIZE)),
     "moved.csv": ROWS.assign(score=OLD, region=["us", *REGION[1:]]),
@@ -294,6 +297,23 @@ STOPS = [
         "+ --where seed=1",
         [AUC],
     ),
+    Stop("stacked_rows", "gappy.csv --print rows", ["--cluster id"], "+ --cluster id", [233]),
+    Stop(
+        "stacked_rows.compared",
+        "stacked.csv --by variant --baseline-slice variant=b --print auc.delta",
+        ["--cluster id"],
+        "+ --cluster id",
+        [AUC - OLD_AUC],
+    ),
+    Stop(
+        "threshold_scale.tuned",
+        "rows.csv --tune-on logits.csv --print recall@recall=1",
+        ["tuning file", "one scale"],
+        "rows.csv --tune-on copy.csv --print recall@recall=1",
+        [1],
+    ),
+    Stop("guessed_score", "stars.csv --print auc", ["'pred'"], "+ --score pred", [OLD_AUC]),
+    Stop("guessed_score.rank", "many_ranks.csv --print rows", ["ranks"], "+ --lower pred", [400]),
     Stop(
         "own_output",
         "rows.csv mistakes.csv --pool",
@@ -662,3 +682,14 @@ def test_the_library_stops_too_but_takes_arrays_as_named():
     with pytest.raises(UsageError, match="5%"):
         evaluate(ROWS, require="fpr<=5")
     assert evaluate(PREDICTED.to_numpy(), SCORE.to_numpy())["auc"] == 1
+
+
+def test_models_that_scored_other_rows_are_no_stack(rocpr):
+    path = write(ROWS.assign(model=np.repeat(["v1", "v2"], SIZE // 2)))
+    assert rocpr(path, "--print auc").rows == [[pytest.approx(AUC)]]
+
+
+def test_an_unnamed_index_shows_that_a_baseline_was_shuffled(rocpr):
+    new = write(ROWS.to_csv(), "new.csv")
+    old = write(OLD.to_frame("score").sample(frac=1, random_state=0).to_csv(), "old.csv")
+    assert rocpr(new, "--baseline", old).refused("'index'", "--id")

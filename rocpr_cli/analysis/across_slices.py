@@ -49,9 +49,9 @@ def add_summaries(
 
 
 def slices_differ(sliced: ResultTable) -> Heterogeneity | None:
-    """None if there are no standard errors to tell by."""
+    """None if there are no standard errors to tell by, or the slices hold the same rows."""
     values = sliced.values
-    if (se := values.get(AUC.with_field("se"))) is None:
+    if (se := values.get(AUC.with_field("se"))) is None or sliced.provenance.is_stacked:
         return None
     with np.errstate(all="ignore"):
         return heterogeneity(values[AUC], se, values[POSITIVES], values[NEGATIVES])

@@ -12,6 +12,7 @@ from rocpr_cli.inputs.detect import vocabulary
 from rocpr_cli.inputs.detect.columns import Ref, Sample
 from rocpr_cli.inputs.detect.guesses import is_label_named, rival_label, threshold_scale
 from rocpr_cli.inputs.detect.tasks import BinaryTask
+from rocpr_cli.inputs.tables.table import SAMPLE_ROWS
 from rocpr_cli.request.names import AUC
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import row_of
@@ -26,6 +27,7 @@ _FAR_BELOW_CHANCE = 0.25  # however few the rows
 _USUAL_CUTS = (0.5, 0.0, 50.0)  # of a probability, of a logit or margin, and of a percentage
 _TELLING_ROWS = 20  # with fewer, even a real model may well make no mistake
 _MOST_PREDICTED_CLASSES = 10
+_FAR_ABOVE_ONE = 5  # scores with no bound may pass 1 in one file, and not in another
 
 
 def _chance_error(positives: float, negatives: float) -> float:
@@ -57,6 +59,10 @@ def about_scores(
     if not totals.has_both_classes.item():
         return
     yield from _about_the_label(estimates, task, dataset, settings)
+    rows = totals.rows.item()
+    may_be_ranks = task.is_guessed and not task.is_lower and rows > SAMPLE_ROWS
+    if may_be_ranks and score_range(estimates) in ([1, rows], [0, rows - 1]):
+        yield diagnose("guessed_score.rank", score=quote(str(task.score)), flag="--score")
     if all(name.about.kind in ("identity", "size") for name in plan.shown):
         return
     if (auc := estimates.values[AUC].item()) < 0.5:
@@ -82,7 +88,25 @@ def about_baseline(
     assert task.baseline is not None
     yield from _typed_thresholds(old, task.baseline, dataset, plan)
     if _is_hard(old) and not _is_hard(new):
-        yield diagnose("hard_predictions.baseline")
+        settings = plan.settings
+        gates = (gate for gate in settings.comparing_gates if gate.name.about.kind != "point")
+        yield diagnose("hard_predictions.baseline").blocking(
+            () if settings.baseline_score else gates
+        )
+
+
+def score_range(estimates: Estimates) -> list[float]:
+    """Return the lowest and the highest score."""
+    keys, is_lower = estimates.extras[EXTENT], estimates.model.is_lower
+    return sorted(float(to_keys(key.item(), is_lower)) for key in (keys.first, keys.last))
+
+
+def about_tuned_scale(ours: Sequence[float], theirs: Sequence[float]) -> Iterator[Diagnostic]:
+    """Stop if one file has probabilities and the other has, say, logits or percentages."""
+    narrow, wide = sorted((ours, theirs), key=lambda ends: ends[1] - ends[0])
+    if narrow[0] >= 0 and narrow[1] <= 1 and (wide[0] < -1 or wide[1] > _FAR_ABOVE_ONE):
+        ranges = [f"{low:.3g} to {high:.3g}" for low, high in (ours, theirs)]
+        yield diagnose("threshold_scale.tuned", ours=ranges[0], theirs=ranges[1])
 
 
 def _how_to_turn(column: str, is_lower: bool, is_alone: bool, settings: Settings) -> str:
@@ -102,8 +126,7 @@ def _is_hard(estimates: Estimates) -> bool:
 def _typed_thresholds(
     estimates: Estimates, score: Ref, dataset: SortedDataset, plan: EvaluationPlan
 ) -> Iterator[Diagnostic]:
-    ranges, is_lower = estimates.extras[EXTENT], estimates.model.is_lower
-    ends = [float(to_keys(key.item(), is_lower)) for key in (ranges.first, ranges.last)]
+    ends = score_range(estimates)
     for point in estimates.points if not plan.settings.logits else ():
         if point.kind == "number" and isfinite(point.threshold):
             table = dataset.tables[score.file_role]

@@ -101,7 +101,7 @@ def _unmatched_gates(results: Results, settings: Settings) -> Iterator[Diagnosti
                 advice = f"; a slice is named in full, as in {quote(groups[0])}"
             elif any(table.pools_models for table in results.tables):
                 advice = "; all would pool the models that --by tells apart"
-            unmatched = diagnose("unmatched_scope", gate=gate, name=gate.name, advice=advice)
+            unmatched = diagnose("unmatched_scope", name=gate.name, advice=advice)
             yield unmatched.blocking([gate])
 
 

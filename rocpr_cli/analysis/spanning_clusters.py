@@ -8,7 +8,7 @@ from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.uncertainty import Uncertainty
 from rocpr_cli.analysis.unpaired import weights_in_rest
 from rocpr_cli.request.measures import CELLS, Confusion
-from rocpr_cli.request.names import Name
+from rocpr_cli.request.names import ROWS, Name
 from rocpr_cli.stats.core.row_set import RowValues
 from rocpr_cli.stats.core.rows import SlicedRows
 from rocpr_cli.stats.core.segments import Array
@@ -23,14 +23,17 @@ _NUDGE = 1e-6  # of a slice's weight
 def dependences(
     found: Uncertainty, reference: int | None, plan: EvaluationPlan
 ) -> dict[Name, Dependence]:
-    """By the slices' numbers. `reference` is the baseline slice's, or None for the rest."""
+    """By the slices' numbers. `reference` is the baseline slice's, or None for the rest.
+
+    The entry for `ROWS` serves any other name: it allows no test where slices share a cluster.
+    """
     by_name = {}
-    for name in filter(found.intervals.__contains__, plan.compared):
+    for name in (ROWS, *filter(found.intervals.__contains__, plan.compared)):
         weights = weights_in_rest(name, found.new.points, found.totals.rows)
-        weights = np.where(found.reported & ~np.isnan(found.new.values[name]), weights, 0)
+        weights = np.where(found.reported & ~np.isnan(found.new.values.get(name, 0)), weights, 0)
         if reference is not None:
             weights = np.where(np.arange(len(weights)) == reference, 1.0, 0.0)
-        effects = _effects(found, name, plan)
+        effects = None if name == ROWS else _effects(found, name, plan)
         by_name[name] = dependence(effects or _PRESENCE, found.rows, weights, reference is None)
         if effects is None:  # then slices that share a cluster have no test
             by_name[name] = Dependence(np.where(by_name[name].correlation > 1e-9, np.nan, 0))

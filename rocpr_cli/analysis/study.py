@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,8 @@ from rocpr_cli.engines.local import Engine
 from rocpr_cli.inputs.detect.tasks import ClassSet
 from rocpr_cli.inputs.rows.findings import Heeded
 from rocpr_cli.request.measures import MICRO
+from rocpr_cli.request.names import ROWS
+from rocpr_cli.stats.inference.unpaired import Dependence
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose, raise_stops
 from rocpr_cli.support.threads import ordered_map
 
@@ -127,6 +129,11 @@ class _Study:
         self.add_tasks(positions, averages)
         means, doubts = averages.finish(class_set.name, [kind for kind in kinds if kind != MICRO])
         by_kind |= means
+        shared = (table.dependences[ROWS] for table in self.tables if table.dependences)
+        # A baseline slice shares clusters with itself, so it takes two.
+        if any(np.isnan(dependence.correlation).sum() > 1 for dependence in shared):
+            for table in chain(*means.values()):
+                table.dependences = {ROWS: Dependence(np.full(len(table), np.nan))}
         self.tables += [table for kind in kinds for table in by_kind[kind]]
         self.warnings += doubts
         if sums := self.dataset.collected.whole_models.get(class_set):

@@ -194,6 +194,10 @@ class TaskStudy:
             yield from plausibility.about_baseline(
                 overall.old, overall.new, task, self.dataset, self.plan
             )
+        if tuning is not None and any(name.is_at_chosen_point for name in self.plan.quantities):
+            ranges = (plausibility.score_range(m) for m in (overall.new, overall.old) if m)
+            for ours, theirs in zip(ranges, tuning.score_ranges, strict=False):
+                yield from plausibility.about_tuned_scale(ours, theirs)
         if tuning is not None and (other := str(tuning.task.score)) != str(task.score):
             yield diagnose(
                 "tuned_on_other_column", score=quote(str(task.score)), other=quote(other)

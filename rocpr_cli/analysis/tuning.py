@@ -26,6 +26,7 @@ class Tuning(NamedTuple):
     task: BinaryTask
     overall: list[Points]
     sliced: list[Points]
+    score_ranges: list[list[float]]
     slices: Slices
     warnings: list[Diagnostic]
 
@@ -61,6 +62,7 @@ def tune(dataset: SortedDataset, plan: EvaluationPlan) -> list[Tuning]:
             task,
             [estimates.points for estimates in overall],
             [estimate(model, names, settings).points for model in sliced],
+            list(map(plausibility.score_range, overall)),
             dataset.collected.slices,
             list(plausibility.about_scores(overall[0], task, dataset, plan)),
         )

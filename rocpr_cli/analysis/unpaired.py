@@ -126,14 +126,14 @@ def compare_slices(table: ResultTable, plan: EvaluationPlan) -> Iterator[Diagnos
     if reference is None and len(table) > 2 and table.freedom is not None:
         # Among many slices, some have a variance that rests on a few rows of one class.
         table.freedom = np.minimum(table.freedom, smaller - 1)
-    baselines = {}
+    baselines, default = {}, table.dependences.get(ROWS, Dependence())
     for name in filter(table.has, plan.compared):
         own = estimate_of(table.values, name, table.freedom, plan.settings.confidence)
         if reference is None:
             old = _of_the_rest(name, own, table, smaller, plan.settings)
         else:
             old = take(own, np.full(len(table), reference))
-        baselines[name] = Baseline(old, table.dependences.get(name, Dependence()))
+        baselines[name] = Baseline(old, table.dependences.get(name, default))
     yield from compare(table, baselines, plan)
 
 

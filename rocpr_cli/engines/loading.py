@@ -265,12 +265,13 @@ class Attempt:
             table.check_numbers(read_plan.request(file_role).numbers)
         collected, settings = scan.collected, self.engine.settings
         scan_stats, slices = collected.scan_stats, collected.slices.spellings
-        stacked = [] if needs.may_repeat else list(stacked_columns(read_plan, scan_stats.checksums))
+        evidence = scan_stats.stack_evidence
+        stacked = [] if needs.may_repeat else list(stacked_columns(read_plan, evidence))
         warnings = (
             *read_plan.warnings,
             *scan.warnings,
             *findings.diagnostics(self.tables, read_plan, scan_stats, slices, settings),
-            *stack_stops(read_plan, stacked, self.table),
+            *stack_stops(read_plan, stacked, self.table, settings),
         )
         return SortedDataset(
             self.tables,

@@ -31,15 +31,19 @@ _STOPS = {
     "unmatched_where.near": "no row has {column}={value}, but some have {near}; {remedy}",
     "threshold_scale": "{typed} is above every score in {score}, which holds {kind}; write"
     " {number}%, or +{number} if it is meant as it stands",
+    "threshold_scale.tuned": "the scores run from {ours}, but from {theirs} in the tuning file, so"
+    " its thresholds do not carry over; save both on one scale, or give the threshold with --at",
     "shared_tuning": "every model would be scored at the thresholds that --tune-on chose for one of"
     " them; store each model's report with its own --tune-on, and give that as --baseline",
     "one_against_rest": "{measure} would be that of each class against the rest; the whole model's"
-    " is {whole}. For one class, add --positive{point}",
+    " is {whole}. For one class, name it with --positive, or its column with --label{point}",
     "unknown_name": "no result has {name}{why}",
     # Which rows were read
     "stacked_rows": "each value of {column} holds the same {rows}, as when several models or runs"
-    " are stacked in one file; add --by {by} or --where {where}, or else --cluster if the rows"
-    " belong together",
+    " are stacked in one file; add --by {by} or --where {where}, or else --cluster {id} if the"
+    " rows belong together",
+    "stacked_rows.compared": "each value of {column} holds the same rows, so --baseline-slice needs"
+    " to know which go together; add --cluster {id}, the column that identifies a row",
     "own_output": "this is a file of rocpr's own --mistakes; move it out of the pool",
     "unpaired_rows.where": "--where does not hold in {baseline} for {rows} that it keeps here, so"
     " they are left out",
@@ -87,12 +91,14 @@ _STOPS = {
 }
 
 _BLOCKS = {
-    "unmatched_scope": "{gate} matches no result that has {name}{advice}",
+    "unmatched_scope": "no result in its scope has {name}{advice}",
     "no_whole_model": "{name} needs a score for each of three or more classes, which {file} lacks",
     "partial_summary": "{slices} left out of {names} for having {why}",
     "few_rows.regression": "{name} is worse, and only {rows} cannot show that this is noise",
     "baseline_below_chance": "the baseline's AUC, {auc:.3f}, is clearly below chance, so beating it"
     " shows nothing. If its scores run the other way, {turn}; or else gate on a floor",
+    "hard_predictions.baseline": "the baseline's scores are hard predictions with two values, which"
+    " understates its AUC and AP; name its column with --baseline-score",
     "lost_slices": "{baseline} has slices that this run lacks: {slices}",
     "other_prevalence": "{baseline} is {theirs:.1%} positive and this data {ours:.1%}, which alone"
     " moves {names}; compare AUC, or give both one --prevalence",
@@ -136,8 +142,6 @@ _ADVICE = {
     "constant_score": "every score is the same, so nothing is ranked; check --score",
     "hard_predictions": "the scores are hard predictions with two values, so each curve has one"
     " point and AUC is just balanced accuracy; pass probabilities or margins with --score",
-    "hard_predictions.baseline": "the baseline's scores are hard predictions with two values, which"
-    " understates its AUC and AP; check --baseline-score",
     "rare_positives": "positives are rare ({percent:.2g}%), where ROC and AUC flatter; read AP and"
     " precision",
     "tied_optimum": "{ties:,} thresholds tie for {point}; the one that flags fewest rows is shown"

@@ -38,6 +38,7 @@ FILES = {
     "rows.csv": ROWS,
     "pair.csv": PAIR,
     "few.csv": FEW,
+    "flags.csv": ROWS.assign(score=(ROWS.score > 0.5).astype(int)),
     "classes.csv": three_classes(),
     "lost_class.csv": ROWS[(ROWS.region != "apac") | (ROWS.label == 0)],
     "reversed.csv": ROWS.assign(old=1 - PAIR.old),
@@ -61,6 +62,14 @@ class Block(NamedTuple):
 
 
 BLOCKS = [
+    Block(
+        "hard_predictions.baseline",
+        "rows.csv --baseline flags.csv",
+        "--no-regression auc",
+        "two values",
+        "--no-regression recall@0.5",
+        "--baseline-score score",
+    ),
     Block(
         "unmatched_scope",
         "rows.csv --by region",
@@ -364,3 +373,15 @@ def test_slices_that_share_clusters_have_no_p_for_eer_or_pauc(rocpr, are_shared,
     assert len(ran.rows) >= 2 and ("share clusters" in ran.err) == are_shared
     for delta, p, auc_p in ran.rows:
         assert None not in (delta, auc_p) and (p is None) == are_shared
+
+
+@pytest.mark.parametrize("are_shared", [True, False])
+def test_nor_have_they_one_for_an_average_or_the_whole_model(rocpr, are_shared):
+    rows = np.arange(SIZE)
+    patient = rows % 40 if are_shared else rows // 2
+    path = write(FILES["classes.csv"].assign(region=ROWS.region, patient=patient))
+    flags = "--by region --baseline-slice region=us --cluster patient -m top1 -f json"
+    results = rocpr(path, flags).json["results"]
+    (macro,) = (r for r in results if (r["class"], r["group"]) == ("macro", "region=eu"))
+    assert macro["auc.delta"] is not None
+    assert (macro["auc.p"] is None, macro["top1.p"] is None) == (are_shared, are_shared)

@@ -219,6 +219,7 @@ EXTREMES = {
     "huge scores": {"score": [1e308, -1e308, -1.7e308, 1.7e308]},
     "denormal scores": {"score": [5e-324, 1e-310, 0, 1]},
     "a huge weight": {"w": [1e308]},
+    "huge weights": {"w": [1e308] * 4},
     "large weights": {"w": [1e150, 1e150, 1, 1]},
     "denormal weights": {"w": [5e-324, 1e-310, 1e-200, 1]},
     "only denormal weights": {"w": [5e-324] * SIZE},

@@ -71,8 +71,12 @@ def buckets_of(keys: Arrow) -> Array:
 
 def checksum(keys: Arrow) -> int:
     """The same for the same keys in any order. Those of several arrays add up, modulo 2⁶⁴."""
-    hashes = _mixed(to_numpy(keys, np.uint64)) if keys.type == pa.uint64() else _hashes(keys)
-    return int(hashes.sum())
+    return int(hashes_of(keys).sum())
+
+
+def hashes_of(keys: Arrow) -> Array:
+    """Return a 64-bit hash of each key."""
+    return _mixed(to_numpy(keys, np.uint64)) if keys.type == pa.uint64() else _hashes(keys)
 
 
 def _hashes(texts: Arrow) -> Array:

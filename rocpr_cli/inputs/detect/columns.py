@@ -1,11 +1,13 @@
 """Columns: what a sample shows of them, those that the user names, and the label."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import chain, pairwise
+from os.path import commonprefix
 from typing import NamedTuple
 
 from rocpr_cli.inputs.cells import numbers
@@ -256,7 +258,9 @@ def _named_label(sample: Sample, taken: Collection[str]) -> str | None:
     usable = usable or [name for name in named if ranks[name] > 1 and name.lower() != "true"]
     best = [name for name in usable if ranks[name] == max(map(ranks.__getitem__, usable))]
     if len(best) > 1:
-        raise sample.fail(f"the label could be {listing(best)}; choose with --label")
+        prefix = commonprefix(best)  # noqa: RUF071
+        several = f", or take them all with --label {shlex.quote(prefix + '*')}" if prefix else ""
+        raise sample.fail(f"the label could be {listing(best)}; choose with --label{several}")
     return best[0] if best else None
 
 

@@ -108,9 +108,7 @@ class Planner:
             if hard.score.file_role == DATA
         )
         return read_plan._replace(
-            stack_check=plan_stack_check(self.data, read_plan, self.settings)._replace(
-                compares_ids=self.compares_ids
-            ),
+            stack_check=plan_stack_check(self.data, read_plan, self.settings, self.compares_ids),
             is_doubtful=is_doubtful or bool(stops_among(read_plan.warnings)),
         )
 

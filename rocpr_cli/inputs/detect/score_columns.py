@@ -199,12 +199,18 @@ def score_doubts(
     may_be_ranks = len(names) == 1 and not vocabulary.is_just_score(names[0])
     if may_be_ranks and is_rank(sample, names[0]) and not is_lower(sample, chosen[0], settings):
         return [diagnose("guessed_score.rank", score=score, flag=flag).at(sample.table.title)]
-    if any(vocabulary.plainly_names_a_score(name, label, classes) for name in names):
-        return []
     columns = _Columns(sample, {*taken, *names}, classes)
+    if not any(vocabulary.plainly_names_a_score(name, label, classes) for name in names):
+        rivals = columns.measurements
+    else:
+        # A `score` of one to five stars is a feature, if a prediction with fractions is beside it.
+        is_rating = vocabulary.is_just_score(names[0]) and sample.is_classlike(names[0])
+        rivals = [
+            name for name in (columns.soft if is_rating else ()) if not sample.is_classlike(name)
+        ]
     passed_over = [
         quote(name)
-        for name in columns.measurements
+        for name in rivals
         if len(sample.classes(name)) > 2
         and not sample.is_counter(name)
         and not columns.is_rank(name)

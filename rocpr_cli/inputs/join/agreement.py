@@ -107,9 +107,13 @@ def shared_columns(data: Table, other: Sample, used: Collection[Ref]) -> list[Sh
         if not vocabulary.is_known(name) and "rank" not in vocabulary.words(name)
     ]
     witnesses.sort(key=lambda name: -len(set(data.sample[name])))
-    for name in witnesses[:_MOST_WITNESSES]:
-        kind = "number" if sample.is_numeric(name) and other.is_numeric(name) else "text"
-        shared.append(SharedColumn(Ref(name), Ref(name, None, other.file_role), kind))
+    pairs = [(name, name) for name in witnesses[:_MOST_WITNESSES]]
+    firsts = data.columns[0], other.table.columns[0]
+    if set(firsts) == {"index", "column 1"} and firsts[0] in ours and firsts[1] in theirs:
+        pairs.append(firsts)  # pandas' unnamed index, which is called that only in a wider file
+    for name, match in pairs:
+        kind = "number" if sample.is_numeric(name) and other.is_numeric(match) else "text"
+        shared.append(SharedColumn(Ref(name), Ref(match, None, other.file_role), kind))
     return shared
 
 

@@ -189,7 +189,7 @@ class Decoder:
             codes, _, spellings, kinds = self.labels[self.read_plan.labels[0]]
             keys = {code: key for key, own in spellings.items() for code in own}
             classes = [keys.get(code, "") for code in range(len(kinds))]
-            self.scan_stats.checksums = check.checksums(self.view, classes, codes, self.kept)
+            self.scan_stats.stack_evidence = check.evidence(self.view, classes, codes, self.kept)
         return batch
 
     def _cluster_names(self) -> Arrow | None:

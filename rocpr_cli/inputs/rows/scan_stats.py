@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from rocpr_cli.inputs.cells.classes import ClassCounts, add_counts
 from rocpr_cli.inputs.detect.columns import Ref
-from rocpr_cli.inputs.rows.stacking import Checksums
+from rocpr_cli.inputs.rows.stacking import StackEvidence
 from rocpr_cli.inputs.rows.where import Matches
 from rocpr_cli.support.diagnostics import Diagnostic
 
@@ -22,7 +22,7 @@ class ScanStats:
     mistaken: set[str] = field(default_factory=set)  # models whose top class is not every label
     predicted: set[str] = field(default_factory=set)
     doubts: set[Diagnostic] = field(default_factory=set)
-    checksums: Checksums = field(default_factory=Checksums)
+    stack_evidence: StackEvidence = field(default_factory=StackEvidence)
     float_types: dict[Ref, type] = field(default_factory=dict)  # of scores narrower than 64 bits
     filtered: int = 0
     weightless: int = 0
@@ -38,7 +38,7 @@ class ScanStats:
         self.mistaken |= other.mistaken
         self.predicted |= other.predicted
         self.doubts |= other.doubts
-        self.checksums.update(other.checksums)
+        self.stack_evidence.add(other.stack_evidence)
         self.float_types |= other.float_types
         self.filtered += other.filtered
         self.weightless += other.weightless

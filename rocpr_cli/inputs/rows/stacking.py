@@ -1,12 +1,15 @@
 """Finding a column that stacks several models or runs of the same rows in one file.
 
 The sample picks the suspects, and most files have none. The scan adds up a checksum of the labels
-for each of their values. Only if those agree is the file read again, for a checksum of the ids.
+for each of their values. The ids are read only if those agree, or if the column is named like a
+model. They are compared by MinHash (Broder 1997), so that a model may lack a few rows.
 """
 
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
 from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 from zlib import crc32
@@ -14,7 +17,7 @@ from zlib import crc32
 import numpy as np
 
 from rocpr_cli.inputs.cells.arrays import Array
-from rocpr_cli.inputs.cells.keys import buckets_of
+from rocpr_cli.inputs.cells.keys import hashes_of
 from rocpr_cli.inputs.cells.numbers import is_missing
 from rocpr_cli.inputs.cells.spelling import normal_spelling
 from rocpr_cli.inputs.detect import vocabulary
@@ -30,10 +33,25 @@ if TYPE_CHECKING:
     from rocpr_cli.inputs.detect.read_plan import ReadPlan
 
 _MOST_SUSPECTS = 4
-_MOST_COMBINATIONS = 1 << 20  # of the suspects' values in one block; so many are no models
+_MOST_COMBINATIONS = 1 << 16  # of the suspects' values in one block; so many are no models
 
-# By the id column, or None for the labels alone, and then by the suspects' values.
-Checksums = Counter[tuple[Ref | None, tuple[str, ...]]]
+_BINS = 32  # of a MinHash signature
+_SAME_IDS = 0.7  # the Jaccard similarity from which two sets of ids count as the same
+
+Values = tuple[str, ...]  # one for each suspect
+
+
+@dataclass
+class StackEvidence:
+    """What the rows with each combination of the suspects' values hold. It adds up over blocks."""
+
+    label_sums: Counter[Values] = field(default_factory=Counter)
+    signatures: dict[tuple[Ref, Values], Array] = field(default_factory=dict)  # by id column
+
+    def add(self, other: "StackEvidence") -> None:
+        self.label_sums.update(other.label_sums)
+        for key, signature in other.signatures.items():
+            self.signatures[key] = np.maximum(self.signatures.get(key, signature), signature)
 
 
 class StackCheck(NamedTuple):
@@ -48,30 +66,37 @@ class StackCheck(NamedTuple):
     def compared_ids(self) -> tuple[Ref, ...]:
         return self.ids if self.compares_ids else ()
 
-    def checksums(
+    def evidence(
         self, view: View, classes: list[str], codes: Array, kept: Array | None
-    ) -> Checksums:
-        """Of one block, whose rows have these codes among `classes`."""
+    ) -> StackEvidence:
+        """Summarize one block, whose rows have these codes among `classes`."""
+        evidence = StackEvidence()
         columns = [view.coded(suspect) for suspect in self.suspects]
         shape = [len(values) for values, _ in columns]
         if not 0 < prod(shape) <= _MOST_COMBINATIONS:
-            return Checksums()
+            return evidence
         cells = np.ravel_multi_index([column.codes for column in columns], shape)
-        weights = np.array(
-            [crc32(key.encode(errors="replace")) % 2**16 + 2**16 for key in classes]
-        )[codes]
-        weights = weights if kept is None else weights * kept
-        checksums = Checksums()
-        for ref in (None, *self.compared_ids):
-            sums = np.bincount(cells, weights * (buckets_of(view.text(ref)) + 1.0 if ref else 1.0))
-            filled = sums.nonzero()[0]
-            for total, *own in zip(sums[filled], *np.unravel_index(filled, shape), strict=True):
-                values = (column.values[code] for column, code in zip(columns, own, strict=True))
-                checksums[ref, tuple(map(normal_spelling, values))] += int(total)
-        return checksums
+        class_hashes = [crc32(key.encode(errors="replace")) % 2**16 + 2**16 for key in classes]
+        labels = np.array(class_hashes, np.uint64)[codes]
+        sums = np.bincount(cells, labels if kept is None else labels * kept)
+
+        signatures = {}
+        for ref in self.compared_ids:
+            hashes = hashes_of(view.text(ref)) * (2 * labels + 1)
+            hashes = hashes if kept is None else hashes * kept
+            signatures[ref] = np.zeros((len(sums), _BINS), np.uint64)
+            np.maximum.at(signatures[ref], (cells, (hashes >> 32) % _BINS), hashes)
+        for cell in sums.nonzero()[0]:
+            pairs = zip(columns, np.unravel_index(cell, shape), strict=True)
+            values = tuple(normal_spelling(column.values[code]) for column, code in pairs)
+            by_id = {(ref, values): signature[cell].copy() for ref, signature in signatures.items()}
+            evidence.add(StackEvidence(Counter({values: int(sums[cell])}), by_id))
+        return evidence
 
 
-def plan_stack_check(sample: Sample, read_plan: "ReadPlan", settings: Settings) -> StackCheck:
+def plan_stack_check(
+    sample: Sample, read_plan: "ReadPlan", settings: Settings, compares_ids: bool
+) -> StackCheck:
     table = sample.table
     request = read_plan._replace(where=(), by=()).request()
     used = {*request.columns, *table.children, *sample.nested}
@@ -104,55 +129,84 @@ def plan_stack_check(sample: Sample, read_plan: "ReadPlan", settings: Settings) 
     others = (name for name in tops if not vocabulary.is_known(name) and is_suspect(name))
     suspects = list(dict.fromkeys((*runs, *others)))[:_MOST_SUSPECTS]
     has_named_ids = not all(map(vocabulary.is_index, named))
-    return StackCheck(tuple(map(Ref, suspects)), tuple(map(Ref, ids)), has_named_ids)
+    compares_ids = compares_ids or (bool(runs) and has_named_ids)
+    return StackCheck(tuple(map(Ref, suspects)), tuple(map(Ref, ids)), has_named_ids, compares_ids)
 
 
 def _pairs(one: list[str], other: list[str]) -> int:
     return len(set(zip(one, other, strict=False)))
 
 
-def stacked_columns(read_plan: "ReadPlan", checksums: Checksums) -> Iterator[Ref]:
-    """Within the slices of the other suspects that were typed, or else of all the others."""
+def stacked_columns(read_plan: "ReadPlan", evidence: StackEvidence) -> Iterator[Ref]:
+    """Yield each suspect whose values hold the same rows.
+
+    They are compared within the slices of the suspects that were typed, or else of all the others.
+    """
     check = read_plan.stack_check
-    typed = read_plan.selecting_columns
     for suspect in check.suspects:
-        is_by_name = vocabulary.names_a_run(suspect.column) and not check.has_named_ids
-        for others in (typed, check.suspects):
-            if not _are_alike(check, checksums, None, suspect, others):
+        is_run = vocabulary.names_a_run(suspect.column)
+        for others in (read_plan.selecting_columns, check.suspects):
+            groups = _comparable_groups(check, evidence, suspect, others)
+            sums = (
+                {sum(map(evidence.label_sums.__getitem__, cells)) for cells in group}
+                for group in groups
+            )
+            has_same_labels = all(len(distinct) == 1 for distinct in sums)
+            if not groups or not (has_same_labels or (is_run and check.has_named_ids)):
                 continue
+            is_by_name = is_run and not check.has_named_ids
             if not is_by_name and check.ids and not check.compares_ids:
                 raise RevisionNeeded(CompareIds())
-            if is_by_name or any(
-                _are_alike(check, checksums, r, suspect, others) for r in check.ids
-            ):
+            if is_by_name or any(_have_same_ids(evidence, ref, groups) for ref in check.ids):
                 yield suspect
                 break
 
 
-def _are_alike(
-    check: StackCheck, checksums: Checksums, ids: Ref | None, suspect: Ref, others: Collection[Ref]
-) -> bool:
-    """Whether the suspect's values have one checksum, wherever the others' values are the same."""
-    groups: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
-    for (ref, values), checksum in checksums.items():
-        if ref == ids:
-            row = dict(zip(check.suspects, values, strict=True))
-            value = row.pop(suspect)
-            groups[tuple(row[other] for other in row if other in others)][value] += checksum
-    split = [group for group in groups.values() if len(group) > 1]
-    holds_most_rows = 2 * sum(map(Counter.total, split)) > sum(map(Counter.total, groups.values()))
-    return holds_most_rows and all(len(set(group.values())) == 1 for group in split)
+def _comparable_groups(
+    check: StackCheck, evidence: StackEvidence, suspect: Ref, others: Collection[Ref]
+) -> list[list[list[Values]]]:
+    """Group the combinations by the others' values, and within a group by the suspect's.
+
+    Only the groups that the suspect splits are returned, and none unless they hold most rows.
+    """
+    groups: dict[Values, dict[str, list[Values]]] = defaultdict(lambda: defaultdict(list))
+    for values in evidence.label_sums:
+        row = dict(zip(check.suspects, values, strict=True))
+        value = row.pop(suspect)
+        groups[tuple(row[other] for other in row if other in others)][value].append(values)
+    split = [list(group.values()) for group in groups.values() if len(group) > 1]
+    size = sum(evidence.label_sums[values] for group in split for values in chain(*group))
+    return split if 2 * size > evidence.label_sums.total() else []
+
+
+def _have_same_ids(evidence: StackEvidence, ids: Ref, groups: list[list[list[Values]]]) -> bool:
+    equal_bins = filled_bins = 0
+    for group in groups:
+        first, *others = (
+            np.max([evidence.signatures[ids, values] for values in cells], axis=0)
+            for cells in group
+        )
+        for signature in others:
+            equal_bins += int(np.count_nonzero((signature == first) & (first > 0)))
+            filled_bins += int(np.count_nonzero(signature | first))
+    return equal_bins >= _SAME_IDS * filled_bins > 0
 
 
 def stack_stops(
-    read_plan: "ReadPlan", stacked: Collection[Ref], table: Table
+    read_plan: "ReadPlan", stacked: Collection[Ref], table: Table, settings: Settings
 ) -> Iterator[Diagnostic]:
-    for ref in stacked:
-        if ref not in read_plan.selecting_columns and read_plan.cluster is None:
+    check = read_plan.stack_check
+    id_column = shlex.quote(check.ids[0].column) if check.compared_ids else "ID"
+    for ref in stacked if read_plan.cluster is None else ():
+        column = quote(ref.column)
+        if ref not in read_plan.selecting_columns:
             yield diagnose(
                 "stacked_rows",
-                column=quote(ref.column),
-                rows="ids" if read_plan.stack_check.compares_ids else "labels",
+                column=column,
+                rows="ids" if check.compared_ids else "labels",
                 by=shlex.quote(ref.column),
                 where=shlex.quote(f"{ref.column}={table.sample[ref.column][0].strip()}"),
+                id=id_column,
             )
+        elif settings.baseline_slice and any(by.ref == ref for by in read_plan.by):
+            yield diagnose("stacked_rows.compared", column=column, id=id_column)

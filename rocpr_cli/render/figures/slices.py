@@ -111,7 +111,7 @@ def _extremes(table: ResultTable) -> tuple[list[str], list[str]]:
 
 
 def _notes(selection: PlotSelection, first: ResultTable, shown: int) -> list[LegendEntry]:
-    notes = [LegendEntry("All rows", chance())]
+    notes = [] if first.provenance.is_stacked else [LegendEntry("All rows", chance())]
     if AUC.with_field("low") in first.values:
         notes.append(LegendEntry(f"With {100 * selection.settings.confidence:g}% intervals"))
     if _has_other_model(selection, first):

@@ -36,7 +36,7 @@ class SliceChart(NamedTuple):
     title: str
     dots: list[SliceDot]
     ends: tuple[str, str]
-    overall: str  # the place of the AUC of all rows
+    overall: str  # the place of the AUC of all rows, unless those are of several models
     left_out: int
 
 
@@ -90,7 +90,8 @@ def _slice_chart(
     titles = Titles.of(evaluation)
     subject = "" if titles.is_only_model else f"{titles.model(table.identity)}: "
     title = printable(f"{subject}AUC by {sliced_by(table)}")
-    return SliceChart(title, dots, (f"{low:g}", f"{high:g}"), place(whole), len(table) - len(dots))
+    line = "" if overall.pools_models else place(whole)
+    return SliceChart(title, dots, (f"{low:g}", f"{high:g}"), line, len(table) - len(dots))
 
 
 def heat_maps(evaluation: Evaluation) -> list[HeatMap]:

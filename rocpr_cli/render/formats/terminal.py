@@ -26,13 +26,17 @@ _JOINT = re.compile(r": |,(?=[^,=]+=)")
 _LONGEST_KEYS = 0.6  # of the width; in a table that does not fit, longer ones get their own line
 
 
-def print_report(evaluation: Evaluation, console: Console, digits: int) -> None:
+def print_report(
+    evaluation: Evaluation, console: Console, digits: int, most_errors: int = 0
+) -> None:
+    """Print the tables. By default, the causes of any errors are left to stderr."""
+    errors = error_section(evaluation, most_errors)
     sections = [
         *title_section(evaluation),
         *result_sections(evaluation, digits, MOST_ROWS),
         *explanation(evaluation, digits),
         *check_section(evaluation, digits, MOST_ROWS),
-        *(section._replace(lines=[], footer="") for section in error_section(evaluation, 0)),
+        *(section if most_errors else section._replace(footer="") for section in errors),
     ]
     rule = "-" if console.options.ascii_only else "─"
     for index, section in enumerate(sections):
@@ -54,7 +58,10 @@ def print_report(evaluation: Evaluation, console: Console, digits: int) -> None:
 def as_text(evaluation: Evaluation, digits: int) -> str:
     page = StringIO()
     print_report(
-        evaluation, Console(file=page, width=80, color_system=None, force_jupyter=False), digits
+        evaluation,
+        Console(file=page, width=80, color_system=None, force_jupyter=False),
+        digits,
+        MOST_ROWS,
     )
     return "".join(line.rstrip() + "\n" for line in page.getvalue().splitlines())
 

@@ -110,4 +110,5 @@ class ClassRows(NamedTuple):
         rows = (segments.sizes if self.counts is None else segments.sum(self.counts)) + 0.0
         if self.mass is None or self.square is None:
             return WeightSums(rows, rows, rows)
-        return WeightSums(rows, segments.sum(self.mass), segments.sum(self.square))
+        with np.errstate(over="ignore"):
+            return WeightSums(rows, segments.sum(self.mass), segments.sum(self.square))
