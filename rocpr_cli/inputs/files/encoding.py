@@ -1,4 +1,7 @@
-"""Which encoding some bytes are in."""
+"""The encoding of a text file: UTF-8 if it is valid as such, or else charset_normalizer's guess.
+
+No detector is sure of a legacy encoding on a few words, so a guess is checked by the words in it.
+"""
 
 import codecs
 import re
@@ -7,52 +10,63 @@ from collections.abc import Collection
 from rocpr_cli.inputs.cells.classes import polarity
 from rocpr_cli.inputs.detect import vocabulary
 
-_UNICODE = ("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32")
+# Python's name for each encoding, and the name that messages use.
 LEGACY = {"cp1252": "Windows-1252", "cp950": "Big5", "gb18030": "GBK", "cp932": "Shift-JIS"}
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_WIDE_ASCII = re.compile(rb"\0[^\0]\0")  # how UTF-16 and UTF-32 store digits and delimiters
 _ANY_MESS = 10.0  # tables of numbers look like a mess to the library, so none is ruled out for it
-_FOREIGN = re.compile(r"[A-Za-z]*[^\x00-\x7f](?:[A-Za-z]|[^\x00-\x7f])*")
-_COMMON_VALUES = ("男", "女")  # besides the known classes
+_NON_ASCII_WORD = re.compile(r"[A-Za-z]*[^\x00-\x7f](?:[A-Za-z]|[^\x00-\x7f])*")
+_COMMON_VALUES = ("男", "女")  # male and female, which are often a slice's name
 
 
-def detect(head: bytes, typed: Collection[str]) -> str | None:
-    """The encoding of some lines, or None if they are not text. `typed` holds the user's words."""
-    if _is_plain_ascii(head):
+def detect(sample: bytes) -> str | None:
+    """Python's name for the encoding of `sample`, or None if no supported encoding fits it."""
+    is_wide = sample.startswith(_WIDE_BOMS) or _WIDE_ASCII.search(sample)
+    if not is_wide and _is_utf8(sample):
         return "utf-8"
-    from charset_normalizer import CharsetMatch, from_bytes
+    from charset_normalizer import from_bytes
 
-    def merit(match: CharsetMatch) -> tuple[bool, bool, int]:
-        text = str(match)
-        is_table = "\0" not in text[:4] and text.count("\0") < len(text) / 4
-        is_table &= "\n" in text or "\r" in text or not match.encoding.startswith("utf_16")
-        if match.encoding == "utf_8":
-            return is_table, True, 0
-        # A header line is too little for statistics, but a word that we know settles the matter.
-        return is_table, False, known_words(text, typed)
-
-    matches = from_bytes(head, threshold=_ANY_MESS, cp_isolation=[*_UNICODE, *LEGACY])
-    return codecs.lookup(max(matches, key=merit).encoding).name if matches else None
+    # Almost any bytes are valid UTF-16, so it is not left to compete with the legacy encodings.
+    supported = _WIDE if is_wide else list(LEGACY)
+    match = from_bytes(sample, cp_isolation=supported, threshold=_ANY_MESS).best()
+    return codecs.lookup(match.encoding).name if match else None
 
 
-def known_words(text: str, typed: Collection[str]) -> int:
-    """How many words that are not ASCII, and that we know or the user typed, the text holds."""
-    words = set(_FOREIGN.findall(text))
-    known = (
-        word in _COMMON_VALUES or polarity(word.casefold()) is not None or vocabulary.is_known(word)
-        for word in words
-        if not vocabulary.is_known(word.encode("ascii", "replace").decode())
-    )
-    return sum(known) + sum(not word.isascii() and word in text for word in typed)
+def _is_utf8(sample: bytes) -> bool:
+    try:
+        sample.decode()
+    except UnicodeDecodeError:
+        return sample.startswith(codecs.BOM_UTF8)
+    return True
 
 
-def _is_plain_ascii(head: bytes) -> bool:
-    """Then there is nothing to weigh, unless NULs suggest UTF-16 or the text names an encoding."""
-    if not head.isascii() or b"\0" in head:
-        return False
-    lower = head.lower()
-    return b"coding" not in lower and b"charset" not in lower
+def whole_characters(sample: bytes) -> bytes:
+    """Shorten the start of a file so that it ends between characters, in any supported encoding."""
+    ends = range(len(sample) - len(sample) % 4, 0, -4)
+    return sample[: next((end for end in ends if sample[end - 1] < ord("0")), len(sample))]
 
 
-def whole_letters(head: bytes) -> bytes:
-    """The start of a longer file, cut where no encoding that we read is inside a letter."""
-    ends = range(len(head) - len(head) % 4, 0, -4)
-    return head[: next((end for end in ends if head[end - 1] < ord("0")), len(head))]
+def is_contradicted(guess: str, sample: bytes) -> bool:
+    """Whether `sample` holds words that rocpr knows, but only in an encoding other than `guess`.
+
+    With a column's name garbled, another column could be taken for the label or the score.
+    """
+    readings = {name: sample.decode(name, "replace") for name in ("utf-8", *LEGACY)}
+    return not known_words(readings.pop(guess)) and any(map(known_words, readings.values()))
+
+
+def known_words(text: str, typed: Collection[str] = ()) -> set[str]:
+    """The non-ASCII words in `text` that rocpr knows, or that are among the `typed` ones.
+
+    A wrong encoding garbles such words, so finding any shows that `text` was decoded rightly.
+    """
+    known = set(filter(_is_known, set(_NON_ASCII_WORD.findall(text))))
+    return known | {word for word in typed if not word.isascii() and word in text}
+
+
+def _is_known(word: str) -> bool:
+    if vocabulary.is_known(word.encode("ascii", "replace").decode()):
+        return False  # known by its ASCII letters alone, which every encoding reads alike
+    is_class = polarity(word.casefold()) is not None
+    return is_class or word in _COMMON_VALUES or vocabulary.is_known(word)

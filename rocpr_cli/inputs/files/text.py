@@ -37,21 +37,21 @@ def splits_line_end(before: bytes, after: bytes) -> bool:
 class Text:
     """A source with an encoding: the one requested, or the one that its first bytes suggest."""
 
-    def __init__(
-        self, source: Source, start: bytes, requested: str | None, expected: tuple[str, ...]
-    ) -> None:
-        """`expected` holds words that the user typed, which the right encoding may reveal."""
+    def __init__(self, source: Source, start: bytes, requested: str | None) -> None:
+        """`start` is the source's first bytes, and `requested` the value of --encoding."""
         self.source = source
         self.title = source.title
-        self._expected = expected
-        if requested is None and len(start) == HEAD_BYTES:
-            start = encodings.whole_letters(start)
-        detected = requested or encodings.detect(start, expected)
+        if len(start) == HEAD_BYTES:
+            start = encodings.whole_characters(start)
+        detected = requested or encodings.detect(start)
         if detected is None:
             raise self.not_text()
         self.encoding = "utf-8" if detected == "utf-8-sig" else detected
         self._is_requested = requested is not None
         self._may_change = requested is None and start.isascii()
+        if self.guess and encodings.is_contradicted(self.encoding, start):
+            cause = "the encoding is unclear; name it with --encoding, such as big5, gbk or cp1252"
+            raise InputError(self.title, cause)
 
     def with_facts(self, facts: FileFacts) -> "Text":
         if facts.encoding is None:
@@ -182,10 +182,10 @@ class Text:
     def undecodable(self, data: bytes, offset: int) -> Exception:
         """The answer to bytes that matter and are not UTF-8."""
         if self._may_change:
-            foreign = [line for line in data.splitlines(keepends=True) if not line.isascii()]
-            found = encodings.detect(b"".join(foreign[:500]), self._expected)
-            if found in encodings.LEGACY:
-                return RevisionNeeded(OtherEncoding(self.title, found))
+            non_ascii = [line for line in data.splitlines(keepends=True) if not line.isascii()]
+            detected = encodings.detect(b"".join(non_ascii[:500]))
+            if detected in encodings.LEGACY:
+                return RevisionNeeded(OtherEncoding(self.title, detected))
         try:
             data.decode()
         except UnicodeDecodeError as error:

@@ -59,7 +59,7 @@ def _open_source(source: Source, settings: Settings, budget: Budget) -> Table:
             raise InputError(source.title, cause)
     if not start:
         raise EmptyFile(source.title, "the file is empty")
-    text = Text(source, start, settings.encoding, settings.typed_words)
+    text = Text(source, start, settings.encoding)
 
     def attempt(assumptions: Assumptions) -> Table:
         revised = text.with_facts(assumptions.file(text.title))
