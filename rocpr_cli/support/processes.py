@@ -1,7 +1,8 @@
 """Worker processes for a batch, each on a pipe of its own.
 
-The standard pools share one queue behind a lock. A worker that is stopped while it holds the lock
-hangs the pool, and the lock needs a writable /dev/shm.
+`concurrent.futures.ProcessPoolExecutor` does not serve, because its workers share one pipe. If one
+is killed halfway through sending a result, by the system or after Ctrl-C, the pool waits for the
+rest for ever. Its locks also need a writable /dev/shm.
 """
 
 import gc
@@ -26,12 +27,15 @@ _MOST_ON_WINDOWS = 61  # it cannot wait on more handles
 def process_map(
     function: Callable[[Item], Result], items: Sequence[Item], processes: int
 ) -> Generator[Result, None, None]:
-    """Results in order. If no process can be started, this one does the work."""
-    workers: dict[Any, Any] = {}
+    """Yield `function(item)` for each item, in order, using up to `processes` workers.
+
+    Closing the generator kills the workers. If none can be started, this process does the work.
+    """
+    workers: dict[Any, Any] = {}  # each process, by our end of its pipe
     try:
         with suppress(OSError):  # a limit on files or processes; go on with those that started
             while len(workers) < most_processes(processes):
-                workers.update([_start()])
+                workers.update([_start_worker()])
         yield from _share_out(function, items, list(workers)) if workers else map(function, items)
     finally:
         for pipe, process in workers.items():
@@ -44,19 +48,20 @@ def most_processes(wanted: int) -> int:
     return min(wanted, _MOST_ON_WINDOWS) if sys.platform == "win32" else wanted
 
 
-def _start() -> tuple[Any, Any]:
+def _start_worker() -> tuple[Any, Any]:
     context = get_context("spawn")
-    ours, theirs = context.Pipe()
-    with theirs:
-        process = context.Process(target=_serve, args=(theirs,), daemon=True)
+    parent_end, worker_end = context.Pipe()
+    with worker_end:
+        process = context.Process(target=_serve, args=(worker_end,), daemon=True)
         process.start()
-    return ours, process
+    return parent_end, process
 
 
 def _share_out(
     function: Callable[[Item], Result], items: Sequence[Item], idle: list[Any]
 ) -> Iterator[Result]:
-    busy: dict[Any, int] = {}
+    """Send the next item down each `idle` pipe, and yield the replies in the items' order."""
+    busy: dict[Any, int] = {}  # the index of the item that each pipe's worker has
     finished: dict[int, tuple[Result, BaseException | None]] = {}
     sent = 0
     try:
@@ -83,6 +88,7 @@ def _share_out(
 
 
 def _serve(pipe: Any) -> None:
+    """A worker's life: receive the function, then reply to each item with `(result, error)`."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers
     Thread(target=_exit_with_parent, daemon=True).start()
     with suppress(EOFError, OSError):  # the parent has gone
