@@ -1,11 +1,15 @@
-"""From the command line to raw options, by a typer command built from the table of options."""
+"""Parse the command line with a Typer command that is built from the table of options.
 
+Typer only splits the words and completes them in a shell. Values stay text here, and are checked
+by `read_options`, as those from config files and the library are.
+"""
+
+import re
 from collections.abc import Callable, Sequence
 from inspect import Parameter, Signature
 from typing import Annotated, Any, NamedTuple
 
 import typer
-from typer.core import TyperCommand
 
 from rocpr_cli.cli.console import stdout_console
 from rocpr_cli.request.declaration import Option
@@ -15,7 +19,8 @@ from rocpr_cli.request.points import SAMPLE_POINTS
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.prose import quote
 
-_NUMERIC = [name for name, measure in MEASURES.items() if measure.kind != "identity"]
+_NUMERIC_MEASURES = [name for name, measure in MEASURES.items() if measure.kind != "identity"]
+_INTERRUPTED = 130  # what Typer returns after Ctrl-C
 
 
 class Arguments(NamedTuple):
@@ -25,53 +30,79 @@ class Arguments(NamedTuple):
     options: dict[str, Any]
 
 
-class _TextCommand(TyperCommand):
-    """A command that hands its values on as typer's parser found them.
+def parse(arguments: Sequence[str]) -> Arguments | None:
+    """Split `arguments` into files and options, or raise `UsageError`.
 
-    Typer would check each with pydantic, whose import takes a quarter of a small run. The values
-    are all text or switches, and `read_options` checks them.
+    Returns None if there is nothing left to do, because help or a completion has been printed.
     """
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        if not ctx.resilient_parsing:  # which is how typer says that it is completing
-            values, rest, given = self.make_parser(ctx).parse_args(list(args))
-            # Typer's own options, such as --help, expose no value and act while being checked.
-            if all(parameter.expose_value for parameter in given):
-                ctx.params.update(values)
-                return rest
-        return super().parse_args(ctx, args)
-
-    def format_help(self, ctx: Any, formatter: Any) -> None:
+    values: dict[str, Any] = {}
+    app = _application(lambda **parsed: values.update(parsed))
+    try:
+        status = app(list(arguments), prog_name="rocpr", standalone_mode=False)
+    except typer.TyperException as error:
+        raise UsageError(_with_hint(error.format_message(), arguments)) from None
+    except SystemExit as stop:
+        # Typer exits with 1 on a closed pipe, which here would mean a failed gate.
+        if isinstance(stop.__context__, BrokenPipeError):
+            raise BrokenPipeError from None
+        status = stop.code
+    if status == _INTERRUPTED:
+        raise KeyboardInterrupt
+    if status:
+        raise UsageError("shell completion failed")
+    if not values:
+        return None
+    if values.pop("help"):
         from rocpr_cli.cli.help import print_help
 
         print_help(stdout_console())
+        return None
+    files = values.pop("files") or []
+    given = {name: value for name, value in values.items() if value is not None}
+    return Arguments(files, _one_value_each(given, arguments))
 
 
-def _completer(option: Option) -> Callable[[str], list[str]] | None:
-    by_metavar = {"NAMES": list(MEASURES), "NAME": _NUMERIC, "POINT": SAMPLE_POINTS}
-    known = by_metavar.get(option.metavar, option.choices)
+def _application(function: Callable[..., None]) -> typer.Typer:
+    """A command that calls `function` with `files`, `help` and each option as keywords."""
+    annotations = {
+        "files": Annotated[list[str] | None, typer.Argument(metavar="FILE")],
+        "help": Annotated[bool | None, typer.Option("--help", "-h", help="Show the help.")],
+        **{name: _annotation(option) for name, option in OPTIONS.items()},
+    }
+    # Typer learns a command's options from the signature of its function.
+    function.__annotations__ = annotations
+    function.__signature__ = Signature(  # type: ignore[attr-defined]
+        [
+            Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+            for name, annotation in annotations.items()
+        ]
+    )
+    app = typer.Typer(pretty_exceptions_enable=False)
+    app.command(add_help_option=False)(function)
+    return app
 
-    def complete(incomplete: str) -> list[str]:
-        done, comma, _ = incomplete.rpartition(",")
-        return [done + comma + word for word in known]
 
-    return complete if known else None
-
-
-def _parameter(option: Option) -> Parameter:
+def _annotation(option: Option) -> object:
     # Values are collected in a list, so that one given twice is seen and not just replaced.
-    kind = bool if option.is_switch else list[str]
-    declared = typer.Option(
+    value_type = bool if option.is_switch else list[str]
+    declaration = typer.Option(
         *filter(None, (option.spellings, option.short)),
         help=option.summary,  # shown by some shells' completion
         autocompletion=_completer(option),
     )
-    return Parameter(
-        option.name,
-        Parameter.KEYWORD_ONLY,
-        default=None,
-        annotation=Annotated[kind | None, declared],
-    )
+    return Annotated[value_type | None, declaration]
+
+
+def _completer(option: Option) -> Callable[[str], list[str]] | None:
+    """A function that offers the option's values to a shell, if they are known in advance."""
+    by_metavar = {"NAMES": list(MEASURES), "NAME": _NUMERIC_MEASURES, "POINT": SAMPLE_POINTS}
+    choices = by_metavar.get(option.metavar, option.choices)
+
+    def complete(incomplete: str) -> list[str]:
+        earlier_values, comma, _ = incomplete.rpartition(",")
+        return [earlier_values + comma + choice for choice in choices]
+
+    return complete if choices else None
 
 
 def _one_value_each(given: dict[str, Any], typed: Sequence[str]) -> dict[str, Any]:
@@ -94,54 +125,12 @@ def _one_value_each(given: dict[str, Any], typed: Sequence[str]) -> dict[str, An
     return options
 
 
-def _application(function: Callable[..., None]) -> typer.Typer:
-    """Typer reads a function's signature, so this gives it one with a parameter for each option."""
-    parameters = [
-        Parameter(
-            "files",
-            Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[list[str] | None, typer.Argument(metavar="FILE")],
-        ),
-        *map(_parameter, OPTIONS.values()),
-    ]
-    function.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    app = typer.Typer(context_settings={"help_option_names": ["-h", "--help"]})
-    app.command(cls=_TextCommand)(function)
-    return app
-
-
-def parse(arguments: Sequence[str]) -> Arguments | None:
-    """None when help or completion has answered."""
-    parsed = []
-
-    def rocpr(files: list[str] | None, **options: Any) -> None:
-        given = {name: value for name, value in options.items() if value is not None}
-        parsed.append(Arguments(files or [], _one_value_each(given, arguments)))
-
-    command = typer.main.get_command(_application(rocpr))
-    try:
-        status = command.main(list(arguments), "rocpr", standalone_mode=False)
-    except typer.TyperException as error:
-        raise UsageError(_explain(error, arguments)) from None
-    except SystemExit as stop:
-        # typer and rich exit with 1, which here would mean a failed gate.
-        if isinstance(stop.__context__, BrokenPipeError):
-            raise BrokenPipeError from None
-        status = stop.code
-    if status == 130:
-        raise KeyboardInterrupt
-    if status:
-        raise UsageError("shell completion failed")
-    return parsed[0] if parsed else None
-
-
-def _explain(error: typer.TyperException, arguments: Sequence[str]) -> str:
-    if not hasattr(error, "possibilities"):  # only the error for an unknown option has these
-        return error.format_message()
-    flag: str = error.option_name  # type: ignore[attr-defined]
+def _with_hint(message: str, arguments: Sequence[str]) -> str:
+    """Typer's error message, or for an unknown option ours, which says what was likely meant."""
+    if not (unknown := re.match(r"No such option: (\S+)", message)):
+        return message
     # `-threshold` is read as a run of letters, and only the first is blamed.
-    flag = next((typed for typed in arguments if typed.startswith(flag)), flag).partition("=")[0]
+    typed = next((word for word in arguments if word.startswith(unknown[1])), unknown[1])
+    flag = typed.partition("=")[0]
     advice = option_hint(flag, is_flag=True) or " rocpr --help lists them."
     return f"no such option: {flag}.{advice}"

@@ -32,7 +32,7 @@ _COMMON = (
     *("label", "score", "positive", "at", "by", "baseline"),
     *("require", "output", "print", "plot", "explain"),
 )
-_OF_TYPER = (
+_HELP_OPTIONS = (
     ("-h, --help", "Show this help."),
     ("    --install-completion", "Set up completion for your shell."),
     ("    --show-completion", "Print the completion script instead."),
@@ -67,7 +67,7 @@ def print_help(console: Console) -> None:
     section("Common options", terms((_term(option), option.summary) for option in common))
     for panel, options in PANELS.items():
         section(panel, terms((_term(option), option.help) for option in options))
-    section("Help", terms(_OF_TYPER))
+    section("Help", terms(_HELP_OPTIONS))
     section("Names, for --print, --measure and gates", terms(_NAMES, 12))
     section("More examples", commands(_MORE_EXAMPLES))
     section("Exit status", commands([_STATUSES]))
