@@ -25,10 +25,12 @@ def table(label, score):
     ],
 )
 def test_a_wrong_guess_never_scores_another_column(rocpr, encoding, label, score):
+    clean = rocpr(write(table(label, score).encode()), "--print auc")
+    assert clean.rows[0] == [1]
     path = write(table(label, score).encode(encoding))
     ran = rocpr(path, "--print auc")
-    assert ran.out == "1.0\n" or ran.refused("--encoding")
-    assert rocpr(path, "--print auc --encoding", encoding).rows == [[1]]
+    assert ran == clean or ran.refused("--encoding")
+    assert rocpr(path, "--print auc --encoding", encoding) == clean
 
 
 def test_only_a_known_word_in_another_encoding_contradicts_a_guess():
