@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
-from math import log, sqrt
+from math import inf, log, sqrt
 
 from rocpr_cli.analysis.against_best import models_of
 from rocpr_cli.analysis.gates import checked_rows, significance
@@ -29,7 +29,8 @@ _NOTABLE_ODDS_RATIO = 1.25  # of two prevalences; with enough rows, any is beyon
 def review(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
     yield from _misleading_names(results, plan)
     yield from _unmatched_gates(results, plan.settings)
-    yield from _weak_tests(results, plan)
+    yield from _short_bootstraps(results, plan)
+    yield from _unproven_noise(results, plan.settings)
     if plan.settings.is_paired or plan.settings.unpaired:
         yield from _reversed_baselines(results, plan.settings)
         yield from _other_prevalences(results, plan)
@@ -109,7 +110,7 @@ def _overall_tables(results: Results) -> list[ResultTable]:
     return [result.table for result in results.overall]
 
 
-def _weak_tests(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
+def _short_bootstraps(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
     settings = plan.settings
     for name in (
         name for name, quantity in plan.quantities.items() if quantity.test == "bootstrap"
@@ -128,14 +129,34 @@ def _weak_tests(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
                 name=name,
                 needed=needed,
             )
+
+
+def _unproven_noise(results: Results, settings: Settings) -> Iterator[Diagnostic]:
+    """An average is judged by its model's rarest class, of those that have any rows."""
+    rarest: dict[object, float] = {}
+    for table in _overall_tables(results) if settings.no_regression else ():
+        if not table.is_average and table.class_sizes.positives:
+            model = _model_of(table)
+            rarest[model] = min(rarest.get(model, inf), _fewest_rows(table))
     for gate in settings.no_regression:
         for table, _ in checked_rows(results, gate.checked, gate.scope):
             if not table.is_slices and table.values[gate.checked][0] * gate.name.about.better < 0:
-                fewest = min(*table.class_sizes[:2], *(table.baseline_sizes or ())[:2])
+                fewest = _fewest_rows(table)
+                if table.is_average:
+                    fewest = rarest.get(_model_of(table), fewest)
                 if fewest < _ENOUGH_TO_CLEAR:
                     rows = f"{plural(fewest, 'row')} of a class"
                     weak = diagnose("few_rows.regression", name=gate.name, rows=rows)
                     yield table.attach(weak.blocking([gate]))
+
+
+def _fewest_rows(table: ResultTable) -> float:
+    return min(*table.class_sizes[:2], *(table.baseline_sizes or ())[:2])
+
+
+def _model_of(table: ResultTable) -> object:
+    """What the classes of one classifier and their averages have in common."""
+    return table.identity.file, table.provenance.class_set
 
 
 def _reversed_baselines(results: Results, settings: Settings) -> Iterator[Diagnostic]:
@@ -160,7 +181,7 @@ def _other_prevalences(results: Results, plan: EvaluationPlan) -> Iterator[Diagn
     shifts: dict[object, Diagnostic] = {}
     for table in tables:
         assert table.baseline_sizes is not None
-        model = table.identity.file, table.provenance.class_set
+        model = _model_of(table)
         if table.is_average:
             if model in shifts and gates:
                 yield table.attach(shifts[model])

@@ -53,8 +53,8 @@ def test_logits_give_the_same_and_a_tie_goes_to_the_earlier_column():
     report = evaluate(frame.label, np.log(scores_of(frame)) + 40, logits=True)
     assert [report[name] for name in NAMES] == pytest.approx(by_sklearn(frame))
     labels = [0, 0, 0, 1, 2, 3, 4, 5, 6, 7]
-    for options in ({}, {"logits": True}):
-        tied = evaluate(labels, np.full((10, 8), 0.125), **options)
+    for score, options in ((0.125, {}), (-3.0, {"logits": True})):
+        tied = evaluate(labels, np.full((10, 8), score), **options)
         assert [tied[name] for name in NAMES] == pytest.approx([0.3, 0.7, np.log(8)])
 
 
@@ -90,16 +90,30 @@ def test_paired_comparisons_and_their_gates(rocpr):
     worse = rocpr("new.csv --baseline old.csv", gates)
     assert worse.status == 1 and {check["class"] for check in worse.json["checks"]} == {"macro"}
     assert rocpr("old.csv --baseline new.csv", gates).status == 0
-    assert rocpr("old.csv --baseline old.csv", gates).status == 0
+    assert rocpr(write(old, "copy.csv"), "--baseline old.csv", gates).status == 0
 
 
-def test_four_rows_that_changed_prove_no_regression(rocpr):
-    old = model(30, skill=9)
+@pytest.mark.parametrize(("rows", "status"), [(80, 0), (30, 1)])
+def test_four_rows_that_changed_are_noise_if_each_class_has_ten(rocpr, rows, status):
+    old = model(rows, skill=9)
     new = old.copy()
     new.iloc[:4, :8] = old.iloc[4:8, :8].to_numpy()
     flags = "--no-regression top1 --print top1.p,top1.delta_high --baseline"
     ran = rocpr(write(new), flags, write(old, "old.csv"))
-    assert ran.status == 0 and ran.rows[0][0] == pytest.approx(0.125) and ran.rows[0][1] > 0
+    assert ran.rows[0][0] == pytest.approx(0.125) and ran.rows[0][1] > 0
+    assert ran.status == status and ("only 3 rows of a class" in ran.err) == bool(status)
+
+
+@pytest.mark.parametrize("gate", ["auc on macro", "auc on weighted", "auc on micro", "top1"])
+@pytest.mark.parametrize(("rare_rows", "is_blocked"), [(9, True), (10, False)])
+def test_large_classes_do_not_make_up_for_a_rare_one(rocpr, gate, rare_rows, is_blocked):
+    old = model(400, skill=9)
+    old = old.drop(old.index[old.label == 0][rare_rows:])
+    new = old.copy()
+    new.iloc[0, :8] = old.iloc[1, :8].to_numpy()
+    flags = "--average macro,weighted,micro --baseline", write(old, "old.csv")
+    ran = rocpr(write(new), *flags, ["--no-regression", gate])
+    assert ran.status == is_blocked and ("only 9 rows of a class" in ran.err) == is_blocked
 
 
 def test_they_belong_to_the_first_average_alone(rocpr, clean):
@@ -109,17 +123,22 @@ def test_they_belong_to_the_first_average_alone(rocpr, clean):
     assert [top1 is not None for _, top1 in rows] == [False] * 8 + [True, False]
     assert rocpr(path, "-f csv").out.partition("\n")[0].endswith("cross_entropy.high")
     assert "top1" not in rocpr(clean, "-f csv").out
-    ran = rocpr(clean, "--require top1>=0 --print top1")
-    assert (ran.status, ran.out) == (1, "") and "three or more classes" in ran.err
-    assert rocpr(clean, "--no-regression top1 -f json --baseline", clean).status == 1
+    assert rocpr(clean, "--require top1>=0").refused("three or more classes")
+    copy = write(clean.read_text(), "copy.csv")
+    assert rocpr(clean, "--no-regression top1 --baseline", copy).refused("three or more classes")
 
 
-def test_names_that_mislead_there_are_warned_of(rocpr):
+def test_names_that_mislead_there_are_refused(rocpr):
     path = write(model())
-    assert "top1" in rocpr(path, "--require accuracy>=0.1").err
-    assert "cross_entropy" in rocpr(path, "--print logloss").err
+    assert rocpr(path, "--require accuracy>=0.1").refused("top1")
+    assert rocpr(path, "--print logloss").refused("cross_entropy")
     assert rocpr(path, "--print top1 --prevalence 0.1").refused("--prevalence")
-    ran = rocpr(write(model().assign(p0=lambda frame: frame.p0 / 2)), "--print cross_entropy")
+
+
+def test_class_scores_that_do_not_add_up_must_be_named_and_have_no_cross_entropy(rocpr):
+    path = write(model().assign(p0=lambda frame: frame.p0 / 2))
+    assert rocpr(path, "--print cross_entropy").refused("add up to 1", "--score 'p*'")
+    ran = rocpr(path, "--print cross_entropy --score p*")
     assert ran.rows == [[None]] and "add up to 1" in ran.err
 
 
