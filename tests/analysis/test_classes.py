@@ -129,4 +129,6 @@ def test_slices_gates_and_plots_work_on_classes(rocpr):
         (c, g) for c in (*NAMES, "macro", "weighted") for g in ("all", "site=0", "site=1")
     ]
     assert ran.status == 1 and all(check["p_holm"] < 0.05 for check in ran.json["checks"])
-    assert rocpr(old, "--no-regression auc --baseline", old).status == 0
+    assert (
+        rocpr(old, "--no-regression auc --baseline", write(old.read_text(), "copy.csv")).status == 0
+    )

@@ -216,10 +216,14 @@ def test_a_report_that_may_mislead_is_warned_of(rocpr, theirs, ours, code):
     assert rocpr(path, ours, "--baseline old.json --print ap.delta").status == 0
 
 
-def test_thresholds_tuned_for_one_model_and_applied_to_another_are_warned_of(rocpr):
+def test_thresholds_tuned_for_one_model_do_not_judge_another(rocpr):
     write(A, "a.csv"), write(A.assign(score=A.score**3), "b.csv"), write(B, "val.csv")
-    for flags in ("a.csv b.csv --against-best", "a.csv --baseline b.csv --unpaired"):
-        assert "shared_tuning" in rocpr(flags, "--tune-on val.csv -m f1 -f json").codes
+    tuned = "--tune-on val.csv -m f1 -f json"
+    assert rocpr("a.csv b.csv --against-best", tuned).refused("its own --tune-on")
+    unpaired = "a.csv --baseline b.csv --unpaired"
+    assert "shared_tuning" in rocpr(unpaired, tuned).codes
+    (check,) = rocpr(unpaired, tuned, "--no-regression f1").json["checks"]
+    assert not check["passed"] and "its own --tune-on" in check["reason"]
 
 
 def test_a_model_that_skips_its_hard_rows_is_not_the_best(rocpr):
@@ -265,9 +269,8 @@ def test_a_report_that_cannot_be_compared_is_refused(rocpr, theirs, ours, word):
 
 def test_tuned_models_are_compared_through_a_stored_report(rocpr):
     write(A, "a.csv"), write(B, "b.csv"), write(sample(5, 200), "val.csv")
-    assert rocpr("a.csv --tune-on val.csv --baseline a.csv --print recall.delta").refused(
-        "old.json"
-    )
+    paired = "--baseline", write(A.assign(score=A.score**3), "cubed.csv")
+    assert rocpr("a.csv --tune-on val.csv --print recall.delta", *paired).refused("old.json")
     old = rocpr("b.csv --tune-on val.csv -o old.json --print recall").rows[0][0]
     ran = rocpr("a.csv --tune-on val.csv --baseline old.json --print recall.baseline,recall.p")
     assert ran.rows[0][0] == old and 0 < ran.rows[0][1] <= 1

@@ -1,5 +1,6 @@
 """Gates, pairing and config files."""
 
+import numpy as np
 import pytest
 from conftest import EXAMPLES, write
 from reference import sample
@@ -14,8 +15,9 @@ NEW, OLD = EXAMPLES / "predictions.csv", EXAMPLES / "baseline.csv"
         ("auc>0.7", 1),
         ("auc <= 70%", 0),
         ("recall@fpr=0.3>0.5", 0),
-        ("precision@2>=0", 1),
-        ("precision@2<=1", 1),
+        ("precision@+2>=0", 1),
+        ("precision@+2<=1", 1),
+        ("precision@2>=0", 2),
     ],
 )
 def test_require(rocpr, clean, gate, status):
@@ -54,14 +56,22 @@ def test_an_undefined_comparison_fails(rocpr):
     assert [check["passed"] for check in checks] == [True, True, False]
 
 
-def test_holm_spans_files_and_slices(rocpr):
-    rows = rocpr(NEW, NEW, "--by fold --print auc.p,auc.p_holm --baseline", OLD).rows
-    assert len(rows) == 12 and min(rows)[1] == pytest.approx(12 * min(rows)[0])
+def test_holm_spans_files_with_the_overall_results_and_the_slices_apart(rocpr):
+    rows = rocpr(NEW, NEW, "--by fold --print group,auc.p,auc.p_holm --baseline", OLD).rows
+    for is_overall, size in ((True, 2), (False, 10)):
+        family = sorted(row[1:] for row in rows if (row[0] == "all") == is_overall)
+        raw, adjusted = np.transpose(family)
+        stepped_down = np.maximum.accumulate(raw * np.arange(size, 0, -1)).clip(max=1)
+        np.testing.assert_allclose(adjusted, stepped_down)
 
 
 def test_a_bootstrap_too_short_to_reject_does_not_pass_a_clear_drop(rocpr):
-    ran = rocpr(OLD, "--by fold --no-regression f1 --resamples 100 --baseline", NEW)
-    assert ran.status == 1 and "too few resamples" in ran.out and "--resamples 241" in ran.err
+    """Over five slices, the least adjusted p is 5 * 2 / (resamples + 1)."""
+    command = OLD, "--by fold --baseline", NEW, ["--no-regression", "f1 on slices"]
+    ran = rocpr(*command, "--resamples 100")
+    assert ran.status == 1 and "too few resamples" in ran.out and "--resamples 201" in ran.err
+    enough = rocpr(*command, "--resamples 201")
+    assert enough.status == 1 and ", worse" in enough.out and "resamples" not in enough.err
 
 
 def test_an_infinite_loss_fails_its_gate(rocpr):
@@ -139,10 +149,13 @@ def test_rows_pair_by_id_in_any_order(rocpr):
     ).refused("label")
 
 
-def test_pairing_sorted_labels_by_position_is_warned_of(rocpr):
-    frame = sample(0)
-    assert "sorted" in rocpr(write(frame.sort_values("label")), "--baseline data.csv").err
-    assert "sorted" not in rocpr(write(frame), "--baseline data.csv").err
+def test_files_sorted_by_class_are_paired_by_position_unless_a_column_disagrees(rocpr):
+    frame = sample(0).assign(name=lambda f: "n" + f.index.astype(str)).sort_values("label")
+    command = write(frame), "--baseline old.csv --print auc.delta"
+    write(frame, "old.csv")
+    assert rocpr(*command) == (0, "0.0\n", "")
+    write(frame[::-1].sort_values("label", kind="stable"), "old.csv")
+    assert rocpr(*command).refused("name", "--id")
 
 
 def test_config_paths_are_relative_and_gates_add_up(rocpr):

@@ -243,6 +243,8 @@ def test_outputs_are_checked_first_and_replaced_together(rocpr, clean, monkeypat
     assert rocpr("gone.csv -o a.csv --curve a.csv").refused("two outputs")
     write("old", "r.json")
     assert rocpr(write("label,score\n", "bad.csv"), "-o r.json").status == 2
+    assert json.loads(Path("r.json").read_text())["passed"] is False
+    write("old", "r.json")
     monkeypatch.setattr("rocpr_cli.render.formats.rows.as_csv", lambda *_: 1 / 0)
     crashed = rocpr(clean, "-o r.json -o r.csv")
     assert crashed.status == 3 and "bug in rocpr" in crashed.err

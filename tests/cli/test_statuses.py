@@ -38,7 +38,7 @@ def shell(script):
         ("_ROCPR_COMPLETE=nonsense rocpr", 2),
         ("MPLBACKEND=module://no.such rocpr clean.csv --plot p", 0),
         ("COLUMNS=0 rocpr clean.csv | grep AUC", 0),
-        ("TMPDIR=/no/such rocpr clean.csv 2>&1 | grep TMPDIR", 0),
+        ("TMPDIR=/no/such rocpr clean.csv --print auc 2> errors && test ! -s errors", 0),
     ],
 )
 def test_status(clean, script, status):

@@ -57,6 +57,8 @@ def spark_folder(frame):
 
 
 JOIN = {"truth": "truth.csv", "id": "id"}
+# Only the truth has `site`. The files' rows differ in width, so their partitions do not line up.
+BY_POSITION = {"truth": "truth.csv", "where": "site!=2", "baseline_score": "old"}
 CALIBRATION = "ne,oe,calibration_slope,ece.low,lr_pos@0.5,threshold.low@recall=0.9"
 ROW_WORK = {
     "join": ("new.csv", JOIN | {"by": "site", "weight": "w"}),
@@ -72,6 +74,8 @@ ROW_WORK = {
         "ordered.csv",
         {"truth": "truth.csv", "where": "site!=2", "score": "old"},
     ),
+    "three files by position": ("scores.csv", BY_POSITION | {"baseline": "ordered.csv"}),
+    "baseline of the kept rows": ("scores.csv", BY_POSITION | {"baseline": "kept.csv"}),
     "paired": (
         "all.csv",
         {"baseline_score": "old", "by": "site", "weight": "w", "measure": "gini,ne"},
@@ -91,7 +95,7 @@ ROW_WORK = {
         },
     ),
     "best": ("all.csv", {"score": ["old", "score", "tied"], "against_best": True}),
-    "tuned": ("all.csv", {"tune_on": "all.csv", "cluster": "user", "baseline_score": "old"}),
+    "tuned": ("all.csv", {"tune_on": "tuning.csv", "cluster": "user", "baseline_score": "old"}),
     "classes": ("classes.csv", {"average": "macro,weighted,micro", "by": "site"}),
     "clustered classes": (
         "classes.csv",
@@ -114,6 +118,9 @@ def row_work(name, rows=12_000):
     classes = pd.DataFrame(odds / odds.sum(1, keepdims=True), columns=["p_0", "p_1", "p_2"])
     files = {
         "all.csv": frame,
+        "tuning.csv": frame[::2],
+        "scores.csv": frame[["score"]],
+        "kept.csv": frame[frame.site != 2][["old"]],
         "truth.csv": frame[["id", "label", "site", "w", "user"]],
         "new.csv": shuffled[["id", "score"]],
         "some.csv": shuffled[["id", "score"]][::3].replace({"id": {shuffled.id.iloc[0]: "new"}}),

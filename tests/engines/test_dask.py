@@ -1,5 +1,6 @@
 """A real Dask cluster on loopback, against the local run."""
 
+import json
 import logging
 import os
 import signal
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -78,8 +80,11 @@ def test_a_cluster_reads_shards_and_quoted_line_breaks(address):
     frame = shaped("shuffled")
     want = evaluate(frame).to_frame()
     assert_same(evaluate(spark_folder(frame), pool=True, scheduler=address).to_frame(), want)
-    notes = np.where(np.arange(len(frame)) > 9000, "a\n1,0.5,1,1,b\nc", "plain")
+    notes = np.where(np.arange(len(frame)) > 9000, "a\nb\n1,0.5,1,1,c\nd", "plain")
     assert_same(evaluate(write(frame.assign(note=notes)), scheduler=address).to_frame(), want)
+    only_rows = np.where(np.arange(len(frame)) == 9001, "a\n1,0.5,1,1,b", "plain")
+    with pytest.raises(InputError, match="line 9003: quotes enclose"):
+        evaluate(write(frame.assign(note=only_rows)), scheduler=address)
 
 
 def test_a_cluster_gives_the_whole_model_and_the_micro_average(address):
@@ -202,7 +207,10 @@ def test_a_run_that_cannot_go_on_stops_cleanly(tmp_path, victim, number, status,
         processes[victim].send_signal(number)
         _, errors = processes[2].communicate(timeout=60)
     assert (processes[2].returncode, len(errors.splitlines())) == (status, bool(said)), errors
-    assert said in errors and not os.path.exists("r.json")
+    assert said in errors and os.path.exists("r.json") == bool(said)
+    if said:
+        report = json.loads(Path("r.json").read_text())
+        assert not report["passed"] and said in report["errors"][0]["message"]
 
 
 @pytest.mark.parametrize("name", ["one_group.parquet", "all.csv.gz", "all.feather"])

@@ -1,5 +1,6 @@
 """Batches, shards and spilling, each against the plain in-memory run."""
 
+import json
 import os
 import signal
 import subprocess
@@ -13,10 +14,12 @@ import pytest
 from conftest import CLEAN, COMMAND, process, write
 from reference import sample
 from scenarios import EVERYTHING, ROW_WORK, assert_same, posix_only, row_work, shaped, spark_folder
+from sklearn.metrics import roc_auc_score
 
 from rocpr_cli import evaluate
 from rocpr_cli.engines import runs, store
 from rocpr_cli.inputs.files import sources, text
+from rocpr_cli.inputs.join.by_position import PositionJoin
 from rocpr_cli.support import budget, shelf
 
 
@@ -62,6 +65,27 @@ def test_joins_pairs_and_clusters_spill_and_equal_the_run_in_memory(spills, name
     assert len(shelved) > 10 or name == "labels by position"
     assert_same(spilled.to_frame(), held.to_frame())
     assert spilled.warnings == held.warnings
+
+
+@pytest.mark.parametrize("name", ["three files by position", "baseline of the kept rows"])
+def test_rows_meet_their_partners_across_partitions(spills, name, monkeypatch):
+    path, options = row_work(name)
+    edges, views = {}, PositionJoin.views
+
+    def noting_edges(join, files, part_bytes):
+        edges.update({role: tuple(file.edges) for role, file in files.items()})
+        return views(join, files, part_bytes)
+
+    monkeypatch.setattr(PositionJoin, "views", noting_edges)
+    monkeypatch.setattr(budget, "_SMALLEST_PART", 10_000)
+    report = evaluate(path, memory="64K", **options)
+    assert len(set(edges.values())) == 3 and all(len(own) > 3 for own in edges.values())
+
+    kept = pd.read_csv(row_work("paired")[0]).query("site != 2")  # all the columns in one file
+    one_table = evaluate(kept, label="label", score="score", baseline_score="old")
+    assert report["auc.baseline"] == pytest.approx(roc_auc_score(kept.label, kept.old))
+    for measure in ("rows", "auc", "auc.delta_low", "auc.delta_high"):
+        assert report[measure] == pytest.approx(one_table[measure], rel=1e-12)
 
 
 def test_a_large_pipe_spills_and_leaves_nothing(tmp_path):
@@ -110,7 +134,8 @@ def test_a_full_disk_gets_a_clear_error(name):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
     )
     assert ran.refused("cannot write to the temporary folder", "TMPDIR")
-    assert Path("r.json").read_text() == "old"
+    report = json.loads(Path("r.json").read_text())
+    assert not report["passed"] and "temporary folder" in report["errors"][0]["message"]
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
@@ -149,10 +174,11 @@ def test_a_signal_during_a_spill_leaves_nothing(tmp_path, number, status, nth):
 
 
 @pytest.mark.parametrize(
-    "flags", ["", "--baseline-score w", "--cluster site", "--baseline data.csv"]
+    "flags", ["", "--baseline-score w", "--cluster site", "--baseline copy.csv"]
 )
 def test_the_bootstrap_says_what_it_needs(rocpr, monkeypatch, flags):
     monkeypatch.setattr(budget, "SMALLEST", budget.PROCESS + budget.MB)
+    write(shaped("sorted"), "copy.csv")
     assert rocpr(write(shaped("sorted")), "--memory 1M --interval bootstrap", flags).refused(
         "needs", "M of memory", "--memory"
     )
@@ -241,5 +267,5 @@ def test_shards_pool_into_one_data_set(rocpr):
 def test_shards_may_spell_labels_and_slices_differently(rocpr):
     write("label,score,g\n1,.9,1\n0,.8,1\n", "a.csv")
     write("label,score,g\nTrue,.7,1.0\nFalse,.1,1.0\n", "b.csv")
-    ran = rocpr("a.csv b.csv --pool --by g --print auc")
-    assert ran.rows[0] == [0.75] and "'1' and '1.0'" in ran.err
+    ran = rocpr("a.csv b.csv --pool --by g --print group,rows,auc")
+    assert ran.rows == [["all", 4, 0.75], ["g=1", 4, 0.75]] and not ran.err

@@ -238,21 +238,22 @@ def test_config_files_stack(rocpr, clean):
     assert rocpr(clean, "--config a.toml --config b.toml -o a.toml").status == 2
 
 
-def test_a_flag_given_twice_keeps_its_last_value(rocpr, clean):
-    ran = rocpr(clean, "-p 0 -p 1 -f json")
-    assert ran.json["results"][0]["auc"] == 0.7 and "repeated_option" in ran.codes
-    assert "repeated_option" in rocpr(clean, "--no-header --header -f json").codes
-    assert "repeated_option" not in rocpr(clean, "--at 0.5 --at 0.6 -q -q -f json").codes
+def test_two_values_for_a_flag_are_refused_if_it_affects_the_numbers(rocpr, clean):
+    assert rocpr(clean, "-p 0 -p 1").refused("--positive", "0,1")
+    assert rocpr(clean, "--no-header --header").refused("--header")
+    ran = rocpr(clean, "-p 1 -p 1 --at 0.5 --at 0.6 -q -q -f csv -f json")
+    assert ran.json["results"][0]["auc"] == 0.7
 
 
-@pytest.mark.parametrize("flags", ["--id nosuch", "--sheet 2", "--measure brier"])
+@pytest.mark.parametrize("flags", ["--sheet 2", "--measure brier"])
 def test_an_option_with_no_effect_is_warned_of(rocpr, clean, flags):
     ran = rocpr(clean, flags, "--print auc")
     assert ran.rows == [[0.7]] and f"{flags.split()[0]} " in ran.err and "no effect" in ran.err
 
 
 def test_a_measure_is_not_refused_over_a_comparison_that_nobody_asked_for(rocpr, people):
-    flags = "--tune-on data.csv --baseline data.csv -f json -m"
+    write(people, "copy.csv")
+    flags = "--tune-on copy.csv --baseline copy.csv -f json -m"
     (result,) = rocpr(write(people), flags, "precision,brier --resamples 20").json["results"]
     assert "brier.delta" in result and "precision.delta@youden" not in result
     assert rocpr("data.csv", flags, "precision.delta").refused("--tune-on", "--baseline")
@@ -272,24 +273,25 @@ def test_equality_sees_through_decimal_commas_and_single_precision(rocpr):
             assert rocpr(path, "--print rows --where", condition).rows == [[rows]]
 
 
-def test_a_threshold_that_float32_scores_just_miss_is_warned_of(rocpr):
+def test_a_threshold_is_compared_in_the_precision_of_float32_scores(rocpr):
     frame = pd.DataFrame({"label": [1, 1, 0], "score": [0.9, 0.7, 0.1]})
     frame.astype({"score": "float32"}).to_parquet("single.parquet")
-    ran = rocpr("single.parquet --print tp@0.7")
-    assert ran.rows == [[1]] and "0.699999988079071" in ran.err
+    ran = rocpr("single.parquet --print tp@0.7,tp@0.7000001")
+    assert ran.rows == [[2, 1]] and not ran.err
 
 
-def test_shards_that_spell_a_day_or_a_cluster_differently_are_warned_of(rocpr):
-    frame = pd.DataFrame({"label": [1, 0], "score": [2, 1], "day": pd.Timestamp("2026-01-05")})
-    frame.assign(visit=7).to_csv("a.csv", index=False)
-    frame.assign(visit=7.0).to_parquet("b.parquet")
-    ran = rocpr("a.csv b.parquet --pool --by day --cluster visit -f json")
-    assert ran.codes >= {"twin_slices", "twin_clusters"}
+def test_a_cluster_is_one_whether_a_shard_has_7_or_7_point_0(rocpr):
+    frame = sample(0, 120).assign(visit=np.arange(120) % 30)
+    write(frame[:60], "a.csv")
+    frame[60:].astype({"visit": float}).to_parquet("b.parquet")
+    flags = "--cluster visit --print auc.se"
+    (want,) = rocpr(write(frame), flags).rows
+    assert rocpr("a.csv b.parquet --pool", flags).rows == [pytest.approx(want)]
 
 
 @pytest.mark.parametrize("written", ["2020-01-04T13:00:00.500000", "2020-01-04 13:00:00.500"])
-def test_shards_that_write_a_cluster_s_time_differently_are_warned_of(rocpr, written):
+def test_shards_that_write_a_cluster_s_time_differently_are_refused(rocpr, written):
     frame = sample(0, 40)
     frame.assign(visit=written).to_csv("a.csv", index=False)
     frame.assign(visit=pd.Timestamp(written)).to_parquet("b.parquet")
-    assert "twin_clusters" in rocpr("a.csv b.parquet --pool --cluster visit -f json").codes
+    assert rocpr("a.csv b.parquet --pool --cluster visit").refused(written, "the same way")

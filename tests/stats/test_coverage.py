@@ -93,7 +93,8 @@ def test_strong_models_with_spread_positives_are_covered():
 
 def table(tp, fn, fp, tn, **options):
     data = {"label": [1, 1, 0, 0], "score": [1, 0, 1, 0], "n": [tp, fn, fp, tn]}
-    return evaluate(data, count="n", at=0.5, measure="lr_pos,lr_neg,dor,npv", **options)
+    measures = "lr_pos,lr_neg,dor,npv"
+    return evaluate(data, label="label", count="n", at=0.5, measure=measures, **options)
 
 
 @pytest.mark.parametrize("rows", [15, 40])
@@ -214,9 +215,13 @@ def test_a_threshold_s_bounds_are_rounded_outwards_for_people():
     assert f"{np.floor(1000 * low) / 1000} to {np.ceil(1000 * high) / 1000}" in str(report)
 
 
-def test_new_interval_columns_come_last(rocpr, clean):
+def test_bounds_stand_beside_their_value(rocpr, clean):
     header = rocpr(clean, "--at 0.5 -m lr_pos,ece -f csv").out.splitlines()[0].split(",")
-    assert header[-4:] == ["lr_pos.low@0.5", "lr_pos.high@0.5", "ece.low", "ece.high"]
+    for names in (
+        ["lr_pos@0.5", "lr_pos.low@0.5", "lr_pos.high@0.5"],
+        ["ece", "ece.low", "ece.high"],
+    ):
+        assert header[header.index(names[0]) :][:3] == names
 
 
 @pytest.mark.parametrize(

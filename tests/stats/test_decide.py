@@ -93,13 +93,12 @@ def test_every_printed_threshold_flags_the_same_rows(rocpr, seed, direction):
     frame["score"] = (frame.score, 1 - frame.score * 1e-9, frame.score * 1e-20, -1e7 * frame.score)[
         seed % 4
     ]
-    path = write(frame)
+    # Unless they are named, scores that are all near 1 stop the run, as they may be confidences.
+    command = f"{write(frame)} --score score {direction}"
     for point in ("youden", "top=5%", "recall=1"):
-        (shown,) = re.findall(
-            r"Threshold .* this +(\S+)", rocpr(path, direction, "--at", point).out
-        )
-        want = rocpr(path, direction, "--print tp,fp --at", point).rows
-        assert rocpr(path, direction, "--print tp,fp --at", shown).rows == want
+        (shown,) = re.findall(r"Threshold .* this +(\S+)", rocpr(command, "--at", point).out)
+        want = rocpr(command, "--print tp,fp --at", point).rows
+        assert rocpr(command, "--print tp,fp --at", shown).rows == want
 
 
 def test_weights_show_raw_rows_and_warn_of_a_thin_bound(rocpr):

@@ -187,7 +187,8 @@ def test_weights_and_clusters_widen_wilson():
 
 def test_no_false_positive_in_5000_does_not_prove_precision_at_low_prevalence():
     data = {"label": [1, 0], "score": [1, 0], "n": [500, 5000]}
-    report = evaluate(data, count="n", prevalence=0.002, at=[0.5, "precision.low=0.99"])
+    points = [0.5, "precision.low=0.99"]
+    report = evaluate(data, label="label", count="n", prevalence=0.002, at=points)
     assert report["precision"] == 1 and 0.6 < report["precision.low"] < 0.8
     assert isnan(report["threshold@precision.low=0.99"])
 
