@@ -116,6 +116,22 @@ def why_label_is_a_guess(
     return "only for a word in its name" if rank else "only as it is the one column that could be"
 
 
+def is_feature(table: Table, column: str) -> bool:
+    """Neither a model's output nor an id. Each shard may count its rows anew."""
+    if vocabulary.is_bookkeeping(column) or vocabulary.is_known(column):
+        return False
+    files = [file for file in table.files if file.sample.get(column)]
+    return not files or not all(_holds_ids(Sample(file), column) for file in files)
+
+
+def _holds_ids(sample: Sample, column: str) -> bool:
+    """Row numbers, or single words that never repeat."""
+    if sample.is_numeric(column):
+        return sample.is_counter(column)
+    cells = sample.table.sample[column]
+    return len(set(cells)) == len(cells) and not any(" " in cell.strip() for cell in cells)
+
+
 def is_ranked(sample: Sample, score: Ref) -> bool:
     """Whether the rows seem to have been sorted by this score."""
     scores = [value for value in sample.values(score)[:SAMPLE_ROWS] if value == value]

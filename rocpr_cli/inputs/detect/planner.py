@@ -18,6 +18,7 @@ from rocpr_cli.inputs.detect.columns import DATA, TRUTH, Ref, is_lower, requeste
 from rocpr_cli.inputs.detect.guesses import (
     LabelDoubt,
     confidence_doubt,
+    is_feature,
     is_ranked,
     threshold_scale,
     why_label_is_a_guess,
@@ -262,11 +263,8 @@ class Planner:
             ref.column for ref in scores if ref and ref.file_role == label.file_role
         }
         others = [name for name in table.columns if name not in used]
-        features = (
-            n for n in others if not vocabulary.is_bookkeeping(n) and not vocabulary.is_known(n)
-        )
         guess = partial(diagnose, "guessed_label", label=quote(label.column))
-        if any(features):
+        if any(is_feature(table, name) for name in others):
             why += (
                 ", and the scores do not tell its classes apart; name the label with --label, or"
                 " give a file of labels with --truth"

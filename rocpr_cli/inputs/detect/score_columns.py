@@ -185,6 +185,13 @@ def refuse_text(sample: Sample, refs: Sequence[Ref], classes: Collection[str], f
             )
 
 
+def _is_plainly_a_score(sample: Sample, score: Ref, label: str, classes: Collection[str]) -> bool:
+    return vocabulary.plainly_names_a_score(score.column, label, classes) or (
+        vocabulary.may_name_a_probability(score.column)
+        and not any(value < 0 or value > 1 for value in sample.values(score))
+    )
+
+
 def score_doubts(
     sample: Sample,
     chosen: Sequence[Ref],
@@ -200,7 +207,7 @@ def score_doubts(
     if may_be_ranks and is_rank(sample, names[0]) and not is_lower(sample, chosen[0], settings):
         return [diagnose("guessed_score.rank", score=score, flag=flag).at(sample.table.title)]
     columns = _Columns(sample, {*taken, *names}, classes)
-    if not any(vocabulary.plainly_names_a_score(name, label, classes) for name in names):
+    if not any(_is_plainly_a_score(sample, ref, label, classes) for ref in chosen):
         rivals = columns.measurements
     else:
         # A `score` of one to five stars is a feature, if a prediction with fractions is beside it.

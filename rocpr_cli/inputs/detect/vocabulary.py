@@ -135,6 +135,11 @@ def plainly_names_a_score(name: str, label: str, classes: Collection[str]) -> bo
     return is_about_label or names_a_class or any(word.startswith(_OUTPUTS) for word in parts)
 
 
+def may_name_a_probability(name: str) -> bool:
+    """`p_loss` does, if its values allow. `pH` and the adjusted p-value `p_adj` do not."""
+    return bool(re.match(r"p[\W_](?!adj)", name, re.IGNORECASE))
+
+
 def subject_of(label: str) -> Words:
     """What a label column is about: `fraud` for `is_fraud`, and nothing for `y_true`."""
     common = _LABEL | _FILLER | {"true"}
