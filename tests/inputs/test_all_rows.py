@@ -84,11 +84,11 @@ def test_linked_folders_are_followed_but_not_in_circles(rocpr):
 
 def test_one_file_twice(rocpr, clean):
     os.link(clean, "twin.csv")
-    for flags in ("twin.csv --pool", "--baseline twin.csv", "--tune-on ./clean.csv"):
-        assert "same_file" in rocpr(clean, flags, "-f json").codes
-    assert (
-        "same_file" in rocpr("--positive-scores clean.csv --negative-scores twin.csv -f json").codes
-    )
+    assert rocpr(clean, "twin.csv --pool").refused("same file", "leave one out")
+    for flags in ("--baseline twin.csv", "--tune-on ./clean.csv"):
+        assert rocpr(clean, flags).refused(flags.split()[0], "this very file")
+    os.link(write("0.1\n0.2\n", "a.txt"), "b.txt")
+    assert rocpr("--positive-scores a.txt --negative-scores b.txt").refused("this very file")
     both = write(FRAME.assign(old=SCORES[::-1]))
     assert "same_file" not in rocpr(both, "--baseline data.csv --baseline-score old -f json").codes
 
@@ -202,9 +202,7 @@ def test_a_line_that_may_be_a_row_is_never_skipped_in_silence(rocpr):
     assert rocpr(write(table("id,label,score,note", "{i},{y},{s},a") + "# 9,1,.5,a")).refused(
         "line 14"
     )
-    assert (
-        "skipped_rows" in rocpr(write("# seed,3\n" + table("", "{w},{s}", w="ny")), "-f json").codes
-    )
+    assert rocpr(write("# seed,3\n" + table("", "{w},{s}", w="ny"))).refused("line 1", "remove")
 
 
 @pytest.mark.parametrize("header", ["truth,b_prob,x", "kind,other_score,x", "b_prob,truth,x"])
@@ -216,9 +214,10 @@ def test_a_second_table_is_refused(rocpr, header, flags):
     assert rocpr(write(first + second), flags).refused("line 14", "second table")
 
 
-def test_a_title_between_two_tables_is_warned_of(rocpr):
-    ran = rocpr(write(f"{CLEAN}Model B,\n{CLEAN}"), "-p 1 --negative 0 -f json")
-    assert "stray_row" in ran.codes and "line 14" in ran.err
+def test_a_title_between_two_tables_stops_the_run(rocpr):
+    path, flags = write(f"{CLEAN}Model B,\n{CLEAN}"), "-p 1 --negative 0"
+    assert rocpr(path, flags).refused("line 14", "--where 'label!=Model B'")
+    assert rocpr(path, flags, ["--where", "label!=Model B"], PRINT).rows == [[0.7, 0.41, 24]]
 
 
 def test_a_workbook_row_of_errors_is_missing_and_an_empty_one_is_not(rocpr):
@@ -249,6 +248,9 @@ def test_an_ordinary_file_serves_in_every_role(rocpr, clean, kind):
     assert rocpr(path, "--truth twin", key, PRINT).rows == EXPECTED
     if column == score:
         lists = ["--positive-scores", "data", "--negative-scores", "twin", "-s", score]
+        # A list may hold both classes only under a --where on its own labels.
+        own_label = "label (own)" if label == "label" else label
+        lists += ["--where", f"{own_label}!=9"]
         assert rocpr(lists, "--print auc,rows").rows == [[0.5, 24]]
 
 
@@ -292,7 +294,8 @@ def test_a_bad_file_is_refused_in_every_role(rocpr, clean, kind):
         assert rocpr(clean, "--baseline", path).refused(*words)
         assert rocpr(clean, "--id 1 --truth", path).refused(*words)
     if kind in BROKEN or kind in BAD_SCORES:
-        assert rocpr("--positive-scores", path, "--negative-scores", twin).refused(*words)
+        lists = "--positive-scores", path, "--negative-scores", twin
+        assert rocpr(*lists, ["--where", "label (own)!=9"]).refused(*words)
 
 
 @pytest.mark.parametrize("others", ["0;987\n0;12", "0;0,5\n0;0,25"])
@@ -308,9 +311,13 @@ def test_a_spoilt_first_score_is_not_a_header(rocpr, first):
     assert rocpr("--positive-scores", lists[0], "--negative-scores", lists[1]).refused("line 1")
 
 
-def test_a_score_list_with_labels_is_warned_of(rocpr, clean):
-    ran = rocpr("--positive-scores", clean, "--negative-scores", write("0.1\n0.2\n"), "-f json")
-    assert "labelled_list" in ran.codes
+def test_a_score_list_with_both_classes_needs_a_where_on_them(rocpr):
+    for name in ("a.csv", "b.csv"):
+        write(FRAME.assign(split="test"), name)
+    lists = "--positive-scores a.csv --negative-scores b.csv --print rows"
+    for flags in ("", "--where split=test", "--where label!=0"):
+        assert rocpr(lists, flags).refused("a.csv", "several classes", "'label (own)'")
+    assert rocpr(lists, ["--where", "label (own)=1"]).rows == [[2 * sum(LABELS)]]
 
 
 @pytest.mark.parametrize(("gaps", "is_many"), [(1, False), (2, True)])

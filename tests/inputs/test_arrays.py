@@ -101,7 +101,7 @@ def test_arrays_work_as_shards_baselines_and_tuning_files(rocpr):
     assert ran.rows == [pytest.approx([alone["auc"], alone["auc.baseline"], alone["auc.p"]])]
     ran = rocpr("old.npy --truth y.npy --tune-on val.npz --print threshold")
     assert ran.rows == [[evaluate(Y[:99], P[:99])["threshold"]]]
-    assert "very same rows" in rocpr("old.npy --truth y.npy --tune-on parts").err
+    assert rocpr("old.npy --truth y.npy --tune-on parts").refused("parts", "no labels", "--id")
     assert evaluate("parts", pool=True, truth="y.npy", memory="64K")["auc"] == alone["auc"]
 
 
@@ -142,9 +142,10 @@ def test_a_late_row_with_two_labels_makes_a_matrix_multi_label(rocpr):
     saved(scores / scores.sum(1, keepdims=True), "s.npy")
     assert len(rocpr("s.npy --print top1 --truth", saved(labels, "y.npy")).rows) == 1
     labels[2900] = 1
-    ran = rocpr("s.npy --print class,auc,top1 --truth", saved(labels, "y.npy"))
+    assert rocpr("s.npy --print top1 --truth", saved(labels, "y.npy")).refused("no result has top1")
+    ran = rocpr("s.npy --print class,auc --truth y.npy")
     want = roc_auc_score(labels, np.load("s.npy"), average=None)
-    assert ran.rows[:3] == [[k, pytest.approx(want[k]), None] for k in range(3)]
+    assert ran.rows[:3] == [[k, pytest.approx(want[k])] for k in range(3)]
     assert list(evaluate(labels, np.load("s.npy")).to_frame().auc[:3]) == pytest.approx(want)
     assert rocpr(saved(np.c_[scores, scores], "wide.npy"), "--truth y.npy").refused("6 scores")
 
@@ -163,18 +164,27 @@ def test_ids_must_agree_row_by_row(rocpr, names):
     assert rocpr("s.csv --truth y.csv").refused("r4001", "r4000", "--id")
 
 
-def test_what_could_hide_a_reordering_is_warned_of(rocpr):
-    def warnings(scores, labels, *flags):
-        return rocpr(scores, "--print auc --truth", labels, *flags).err
-
-    assert "they are sorted" in warnings(saved(P, "s.npy"), saved(np.sort(Y), "sorted.npy"))
-    assert "scores are sorted" in warnings(saved(np.sort(P), "ranked.npy"), saved(Y, "y.npy"))
+def test_what_could_hide_a_reordering_stops_the_run(rocpr):
+    ranked, truth = saved(np.sort(P), "ranked.npy"), saved(Y, "y.npy")
+    assert rocpr(ranked, "--truth", truth).refused("ranked.npy", "are ranked", "--id", "--score")
+    ran = rocpr(ranked, "--score 1 --print auc --truth", truth)
+    assert ran.rows == [[pytest.approx(roc_auc_score(Y, np.sort(P)))]]
     scores, labels = listed([*P[:9], "", *P[9:]], "s.txt"), listed([*Y[:99], "", *Y[99:]], "y.txt")
-    assert "empty lines" in warnings(scores, labels)
+    assert rocpr(scores, "--truth", labels).refused("empty lines", "--id")
+
+
+@pytest.mark.parametrize("order", [np.argsort(Y), np.argsort(P)], ids=["by class", "by score"])
+def test_files_that_were_sorted_together_pair_in_silence(rocpr, order):
+    ran = rocpr(saved(P[order], "s.npy"), "--print auc,ap --truth", saved(Y[order], "y.npy"))
+    assert (ran.rows, ran.err) == (RIGHT, "")
+
+
+def test_numbered_arrays_pair_in_natural_order(rocpr):
     Path("parts").mkdir()
     for index, part in enumerate(np.array_split(P, 11)):
         saved(part, f"parts/{index}.npy")
-    assert "10 before 2" in warnings(Path("parts"), Path("y.npy"), "--pool")
+    ran = rocpr("parts --pool --print auc,ap --truth", saved(Y, "y.npy"))
+    assert (ran.rows, ran.err) == (RIGHT, "")
 
 
 def test_either_files_columns_filter_slice_and_weigh(rocpr):

@@ -196,7 +196,7 @@ REFUSED = {
     "confidence": ("label,pred,score\n1,1,.9\n0,0,.95\n1,0,.6\n0,1,.7\n", ["--predicted pred"]),
     "a prediction called label": (
         "default,Label,Score\n" + "1,1,.9\n0,1,.8\n1,0,.3\n0,0,.1\n" * 6,
-        ["'default'", "--label"],
+        ["own prediction", "--label default"],
     ),
     "a botched row with a hash": ("id,label,score\na,1,.9\n#go, team,0,.95\nb,0,.1\n", ["line 3"]),
     "a row commented out": ("id,label,score\na,1,.9\n# c,0,.95\nb,0,.1\n", ["line 3", "comment"]),
@@ -278,15 +278,14 @@ def test_number_spellings(rocpr, cell, other, value):
 
 
 @pytest.mark.parametrize("cell", ["1e-400", "1e400", "9007199254740993"])
-def test_a_number_that_no_double_holds_is_warned_of(rocpr, cell):
-    assert "does not fit" in rocpr(write(f"label,score\n1,{cell}\n0,0\n")).err
+def test_a_number_that_no_double_holds_is_refused(rocpr, cell):
+    assert rocpr(write(f"label,score\n1,{cell}\n0,0\n")).refused(cell, "does not fit")
 
 
-@pytest.mark.parametrize(("delimiter", "rows"), [(",", 3), ("\t", 5)])
-def test_quotes_around_what_look_like_rows_are_warned_of(rocpr, delimiter, rows):
+def test_quotes_around_rows_are_refused_among_commas_and_plain_among_tabs(rocpr):
     text = 'w,label,score\na,1,.9\n",0,.95\nb,1,.1\n",0,.2\nc,0,.3\n'
-    ran = rocpr(write(text.replace(",", delimiter)), "--print rows")
-    assert ran.rows == [[rows]] and "line 3: quotes enclose" in ran.err
+    assert rocpr(write(text)).refused("line 3: quotes enclose")
+    assert rocpr(write(text.replace(",", "\t")), "--print rows").rows == [[5]]
 
 
 def test_what_was_inferred_is_stated(rocpr):

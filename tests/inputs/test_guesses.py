@@ -1,4 +1,4 @@
-"""A guess still gives its number, and a warning that names the flag."""
+"""A doubtful guess stops the run or gets advice, and either names the flag that settles it."""
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,10 @@ from test_classes import frame_of, three_classes
 
 FRAME = sample(0, 80)
 Y, P = FRAME.label, FRAME.score
+AUC = roc_auc_score(Y, P)
 NOISE = np.random.default_rng(5).random(80).round(3)
 CALLED = (P >= 0.5).astype(int)
+COIN = np.arange(80) // 2 % 2
 GUESSES = {"predicted_label", "guessed_label", "guessed_score", "guessed_encoding"}
 
 
@@ -19,22 +21,49 @@ GUESSES = {"predicted_label", "guessed_label", "guessed_score", "guessed_encodin
     ("columns", "flags", "code", "words"),
     [
         ({"label": CALLED, "score": P}, "-l label", "predicted_label", "cut at 0.5"),
-        ({"y_true": CALLED, "logit": P - 0.5}, "", "predicted_label", "cut at 0"),
-        ({"label": CALLED, "score": np.maximum(P, 1 - P)}, "", "predicted_label", "confidence"),
         ({"card_present": Y, "score": P}, "", "guessed_label", "--label"),
         ({"target_region": Y, "score": P}, "", "guessed_label", "a word"),
-        ({"label": Y, "GRAVEL": P, "Dosage Score": NOISE}, "", "guessed_score", "'GRAVEL'"),
         (
-            {"label": Y, "place": (-P).rank(method="first").astype(int)},
+            {"patient": [f"p{i}" for i in Y.index], "sick": COIN, "score": P},
             "",
-            "guessed_score",
-            "ranks",
+            "guessed_label",
+            "--label",
         ),
+        ({"patient": Y.index, "sick": COIN, "score": P}, "", "guessed_label", "--label"),
     ],
 )
-def test_a_doubtful_guess_is_warned_of(rocpr, columns, flags, code, words):
+def test_a_label_that_was_named_or_has_no_rival_gets_advice(rocpr, columns, flags, code, words):
     ran = rocpr(write(pd.DataFrame(columns)), flags, "-f json")
     assert ran.status == 0 and ran.codes & GUESSES == {code} and words in ran.err
+
+
+@pytest.mark.parametrize(
+    ("columns", "words", "flags", "auc"),
+    [
+        ({"y_true": CALLED, "logit": P - 0.5}, "cut at 0,", "--label y_true", 1),
+        (
+            {"label": CALLED, "score": np.maximum(P, 1 - P)},
+            "confidence",
+            "--label label",
+            roc_auc_score(CALLED, np.maximum(P, 1 - P)),
+        ),
+        (
+            {"text": [f"post {i}" for i in Y.index], "is_reply": COIN, "score": P},
+            "'is_reply'",
+            "--label is_reply",
+            roc_auc_score(COIN, P),
+        ),
+        ({"label": Y, "GRAVEL": P, "Dosage Score": NOISE}, "'GRAVEL'", "--score GRAVEL", AUC),
+        ({"label": Y, "xgb": P, "p_amount": 90 * NOISE}, "'xgb'", "--score xgb", AUC),
+        ({"label": Y, "xgb": P, "p_adj": NOISE}, "'xgb'", "--score xgb", AUC),
+        ({"label": Y, "xgb": P, "pH": NOISE}, "'xgb'", "--score xgb", AUC),
+        ({"label": Y, "place": (-P).rank().astype(int)}, "ranks", "--lower place", AUC),
+    ],
+)
+def test_a_doubtful_guess_stops_the_run_until_it_is_named(rocpr, columns, words, flags, auc):
+    path = write(pd.DataFrame(columns))
+    assert rocpr(path).refused(words, flags.split()[0])
+    assert rocpr(path, flags, "--print auc").rows == [[pytest.approx(auc)]]
 
 
 @pytest.mark.parametrize(
@@ -42,6 +71,7 @@ def test_a_doubtful_guess_is_warned_of(rocpr, columns, flags, code, words):
     [
         ({"label": Y, "score": P, "age": NOISE}, ""),
         ({"target": Y, "xgb_prob": P, "age": NOISE}, ""),
+        ({"label": Y, "p_default": P, "age": NOISE}, ""),
         ({"churn": Y, "churn_score": P, "age": NOISE}, ""),
         ({"kind": Y.map({0: "ham", 1: "spam"}), "score": P}, "-p spam"),
         ({"card_present": Y, "Dosage Score": NOISE, "GRAVEL": P}, "-l 1 -s 2"),
@@ -49,13 +79,16 @@ def test_a_doubtful_guess_is_warned_of(rocpr, columns, flags, code, words):
         ({"label": Y, "score": Y * 0.1 + P / 20}, ""),
     ],
 )
-def test_a_sound_one_is_not(rocpr, columns, flags):
-    assert not rocpr(write(pd.DataFrame(columns)), flags, "-f json").codes & GUESSES
+def test_a_sound_guess_is_taken_in_silence(rocpr, columns, flags):
+    ran = rocpr(write(pd.DataFrame(columns)), flags, "-f json")
+    assert ran.status == 0 and not ran.codes & GUESSES
 
 
 def test_a_label_that_is_the_highest_of_several_classes(rocpr):
     labels, scores = three_classes()
-    assert "predicted_label" in rocpr(write(frame_of(scores.argmax(1), scores)), "-f json").codes
+    path = write(frame_of(scores.argmax(1), scores))
+    assert rocpr(path).refused("the highest of", "--label")
+    assert "predicted_label" in rocpr(path, "--label 1 -f json").codes
     labels[:-1] = scores.argmax(1)[:-1]
     labels[-1] = scores[-1].argmin()
     assert "predicted_label" not in rocpr(write(frame_of(labels, scores)), "-f json").codes
@@ -86,26 +119,40 @@ def test_turning_the_scores_is_advised_only_when_they_are_clearly_reversed(rocpr
 
 
 def test_the_tuning_file_gets_the_same_doubts(rocpr, clean):
-    ran = rocpr(clean, "--tune-on", write(FRAME.assign(label=CALLED)), "-f json")
-    assert "predicted_label" in ran.codes and "tuning file" in ran.err
+    tuning = write(FRAME.assign(label=CALLED))
+    assert rocpr(clean, "--tune-on", tuning).refused("data.csv", "own prediction", "--label")
+    ran = rocpr(clean, "--label label --tune-on", tuning, "-f json")
+    assert ran.status == 0 and "predicted_label" in ran.codes and "tuning file" in ran.err
 
 
 @pytest.mark.parametrize(
     ("encoding", "names"),
     [
-        ("big5", ["女", "男"]),
         ("big5", ["台北", "高雄"]),
         ("gbk", ["上海", "北京"]),
         ("shift_jis", ["大阪", "東京"]),
         ("cp1252", ["Köln", "Zürich"]),
     ],
 )
-def test_a_guessed_encoding_that_feeds_a_name_is_warned_of(rocpr, encoding, names):
+def test_a_guessed_encoding_that_feeds_a_name_stops_the_run(rocpr, encoding, names):
     path = write(FRAME.assign(site=names * 40).to_csv(index=False).encode(encoding))
-    ran = rocpr(path, "--by site --print group")
-    assert ran.rows[1:] == [[f"site={name}"] for name in names] and "--encoding" in ran.err
+    assert rocpr(path, "--by site").refused(names[0], "--encoding")
     assert not rocpr(path, "-f json").codes & GUESSES
-    assert not rocpr(path, "--by site -f json --encoding", encoding).codes & GUESSES
+    ran = rocpr(path, "--by site --print group --encoding", encoding)
+    assert (ran.rows[1:], ran.err) == ([[f"site={name}"] for name in names], "")
+
+
+def test_a_known_word_vouches_for_the_guessed_encoding(rocpr):
+    frame = FRAME.set_axis(["真實標籤", "預測機率"], axis=1).assign(site=["台北", "高雄"] * 40)
+    ran = rocpr(write(frame.to_csv(index=False).encode("big5")), "--by site --print group")
+    assert (ran.rows[1:], ran.err) == ([["site=台北"], ["site=高雄"]], "")
+
+
+def test_a_known_word_in_another_encoding_than_the_guess_stops_the_run(rocpr):
+    path = write(FRAME.assign(site=["女", "男"] * 40).to_csv(index=False).encode("big5"))
+    assert rocpr(path, "--by site").refused("--encoding", "big5")
+    ran = rocpr(path, "--by site --print group --encoding big5")
+    assert (ran.rows[1:], ran.err) == ([["site=女"], ["site=男"]], "")
 
 
 def test_a_guessed_encoding_that_feeds_an_error_is_mentioned(rocpr):

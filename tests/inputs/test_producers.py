@@ -13,7 +13,7 @@ from reference import sample
 from scipy.special import expit, logit, logsumexp
 from sklearn import metrics
 
-from rocpr_cli import evaluate
+from rocpr_cli import RocprError, evaluate
 
 FRAME = sample(0, 2500)
 Y, P = FRAME.label.to_numpy(), FRAME.score.to_numpy()
@@ -229,7 +229,7 @@ def test_each_class_gets_its_log_odds_against_the_rest(scale):
         assert evaluate(labels, logits, logits=True, positive=k)["auc"] == table.auc[k]
 
 
-def test_scores_of_the_other_kind_are_warned_of():
+def test_arrays_that_may_be_logits_get_advice_and_a_wrong_logits_option_stops():
     labels, logits = np.arange(90) % 3, np.random.default_rng(0).normal(size=(90, 3))
 
     def codes(*data, **options):
@@ -237,8 +237,11 @@ def test_scores_of_the_other_kind_are_warned_of():
 
     assert "maybe_logits" in codes(labels, logits) & codes(labels, logits, positive=1)
     assert "maybe_logits" in codes(labels, expit(logits))
-    assert "not_logits" in codes(Y, P, logits=True)
-    assert "logit_threshold" in codes(Y, logit(P), logits=True, at=0.5)
+    with pytest.raises(RocprError, match="drop --logits"):
+        evaluate(Y, P, logits=True)
+    with pytest.raises(RocprError, match=r"50%.*\+0\.5"):
+        evaluate(Y, logit(P), logits=True, at=0.5)
+    assert evaluate(Y, logit(P), logits=True, at="50%")["flagged"] == (P >= 0.5).sum()
 
 
 def test_a_confidence_tells_right_from_wrong_among_many_classes(rocpr):

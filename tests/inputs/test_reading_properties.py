@@ -168,7 +168,10 @@ def test_a_late_class_is_read():
 
 def test_a_late_legacy_encoding_is_read():
     path = long_file(lambda i: f"{i % 2},{i},Bonn", "1,5,Köln".encode("cp1252"), "label,score,city")
-    assert evaluate(path, by="city").results[-1]["group"] == "city=Köln"
+    assert evaluate(path, where="city=Bonn")["rows"] == evaluate(path)["rows"] - 1
+    with pytest.raises(RocprError, match=r"Windows-1252.*'Köln'.*--encoding"):
+        evaluate(path, by="city")
+    assert evaluate(path, by="city", encoding="cp1252").results[-1]["group"] == "city=Köln"
 
 
 def test_a_late_unclosed_quote_in_tabs_swallows_nothing():

@@ -63,7 +63,7 @@ def test_stray_quotes_are_found_while_searching_for_a_decimal_mark(rocpr, monkey
     plain = ["1\t2000\tx", "0\t1\tx"] * 8000
     rows = [*plain, "1\t1.234\tx", *plain, '0\t1\t"open', *plain, "1\t2000,5\tx"]
     path = write("\n".join(["label\tscore\tnote", *rows, ""]))
-    assert rocpr(path, "--print auc,rows").rows == [[1, len(rows)]]
+    assert rocpr(path, "-l label --print auc,rows").rows == [[1, len(rows)]]
 
 
 def test_a_revised_baseline_is_not_read_again_for_the_next_file(rocpr, monkeypatch):
