@@ -148,9 +148,10 @@ def test_a_known_word_vouches_for_the_guessed_encoding(rocpr):
     assert (ran.rows[1:], ran.err) == ([["site=台北"], ["site=高雄"]], "")
 
 
-def test_a_known_word_in_another_encoding_than_the_guess_stops_the_run(rocpr):
+def test_a_wrong_guess_of_the_encoding_stops_only_if_it_decides_a_name(rocpr):
     path = write(FRAME.assign(site=["女", "男"] * 40).to_csv(index=False).encode("big5"))
-    assert rocpr(path, "--by site").refused("--encoding", "big5")
+    assert rocpr(path, "--by site").refused("--encoding")
+    assert rocpr(path, "--print rows").rows == [[80]]
     ran = rocpr(path, "--by site --print group --encoding big5")
     assert (ran.rows[1:], ran.err) == ([["site=女"], ["site=男"]], "")
 

@@ -48,12 +48,12 @@ def whole_characters(sample: bytes) -> bytes:
 
 
 def is_contradicted(guess: str, sample: bytes) -> bool:
-    """Whether `sample` holds words that rocpr knows, but only in an encoding other than `guess`.
+    """Whether `sample` holds a column name that rocpr knows, but only in another encoding.
 
     With a column's name garbled, another column could be taken for the label or the score.
     """
-    readings = {name: sample.decode(name, "replace") for name in ("utf-8", *LEGACY)}
-    return not known_words(readings.pop(guess)) and any(map(known_words, readings.values()))
+    words = {name: known_words(sample.decode(name, "replace")) for name in ("utf-8", *LEGACY)}
+    return not words.pop(guess) and any(map(vocabulary.is_known, set().union(*words.values())))
 
 
 def known_words(text: str, typed: Collection[str] = ()) -> set[str]:
