@@ -71,7 +71,7 @@ def open_context(
     report = None
     if (path := plan.settings.baseline) is not None:
         baseline = baseline or extra_file(path).with_pipes_copied()
-        report = None if baseline.is_pool else read_report(baseline.source(0))
+        report = read_report(baseline.source(0)) if baseline.is_one_file else None
     if report is not None:
         plan = plan.remake(replace(plan.settings, unpaired=True))
     settings = plan.settings

@@ -39,7 +39,7 @@ from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.errors import InputError, RocprError
 from rocpr_cli.support.progress import Progress
-from rocpr_cli.support.prose import listing
+from rocpr_cli.support.prose import listing, without_credentials
 
 _MOST_FAILURES = 10
 
@@ -93,7 +93,9 @@ def execute(arguments: Arguments, settings: Settings, outputs: Outputs) -> int:
             evaluation = run(data_sets(arguments.files, settings), plan, progress, may_spawn=True)
         except RocprError as error:  # an old report would still show green
             if not isinstance(error, InputError):
-                error = InputError(listing(arguments.files, 3) or "data", str(error))
+                error = InputError(
+                    listing(map(without_credentials, arguments.files), 3) or "data", str(error)
+                )
             write_all(
                 _writers(presented(Evaluation.of_failure(plan, error), presentation), outputs)
             )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from rocpr_cli.request.points import parse_real
-from rocpr_cli.support.prose import hint
+from rocpr_cli.support.prose import hint, without_credentials
 
 _DELIMITER_NAMES = {
     "\\t": "\t",
@@ -104,7 +104,7 @@ def path(text: str) -> str:
     # An unset shell variable gives an empty path, which must not pass for "no file asked".
     if not text:
         raise ValueError("expected a path")
-    return text
+    return without_credentials(text)  # such a URL is refused later, and must not be shown
 
 
 def group(text: str) -> str:

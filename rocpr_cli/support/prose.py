@@ -4,6 +4,14 @@ import re
 from collections.abc import Iterable
 
 _UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+# A secret key may hold a slash. `pathlib` leaves only one slash after a scheme.
+_URL_USER = re.compile(r"(://|\b(?:s3|gs):/(?!/))(?:[^/\s]*:\S*|[^/\s]*)@")
+_URL_QUERY = re.compile(r"(://[^?\s]*\?)[\w-]+=\S*")
+
+
+def without_credentials(text: str) -> str:
+    """With `***` for the user, password and query of any URL in it."""
+    return _URL_QUERY.sub(r"\1***", _URL_USER.sub(r"\1***@", text))
 
 
 def printable(text: str) -> str:
@@ -13,6 +21,7 @@ def printable(text: str) -> str:
 
 def quote(text: str) -> str:
     """A cell or a name, made short enough for a one-line message."""
+    text = without_credentials(text)
     return f"'{text}'" if len(text) <= 40 else f"'{text[:37]}...'"
 
 

@@ -376,7 +376,7 @@ print(*sys.modules, file=sys.stderr)
 def test_the_plain_run_imports_nothing_slow():
     loaded = modules_loaded_by(NEW)
     slow = {"pandas", "scipy", "matplotlib", "pyarrow.compute", "pydantic", "rich.progress"}
-    assert "numpy" in loaded and not slow & loaded
+    assert "numpy" in loaded and not slow & loaded and "pyarrow.fs" not in loaded
 
 
 def test_help_imports_nothing_slow():

@@ -92,7 +92,7 @@ def test_a_report_is_appended_to_a_log_once(rocpr, clean, flags):
 
 @pytest.mark.parametrize("flags", ["{}", "clean.csv --baseline {}", "clean.csv -o {}"])
 def test_a_url_is_refused_with_advice_to_pipe(rocpr, clean, flags):
-    assert rocpr(flags.format("s3://bucket/a.csv")).refused("URL", "pipe")
+    assert rocpr(flags.format("https://127.0.0.1/a.csv")).refused("URL", "pipe")
 
 
 @pytest.fixture

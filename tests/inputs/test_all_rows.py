@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import io
-import json
 import lzma
 import os
 import uuid
@@ -91,75 +90,6 @@ def test_one_file_twice(rocpr, clean):
     assert rocpr("--positive-scores a.txt --negative-scores b.txt").refused("this very file")
     both = write(FRAME.assign(old=SCORES[::-1]))
     assert "same_file" not in rocpr(both, "--baseline data.csv --baseline-score old -f json").codes
-
-
-def parts(*names):
-    for name in names:
-        FRAME.to_parquet(write("", name))
-
-
-def delta_commit(version, *actions):
-    write("\n".join(map(json.dumps, actions)), f"t/_delta_log/{version:020}.json")
-
-
-def test_a_delta_table_pools_only_while_every_file_is_live(rocpr):
-    parts("t/day=1 a/0.parquet", "t/1.parquet")
-    delta_commit(0, {"metaData": {}}, {"add": {"path": "day=1%20a/0.parquet"}})
-    assert rocpr("t --pool").refused("Delta", "1.parquet")  # written, but never committed
-    delta_commit(1, {"add": {"path": "1.parquet"}})
-    assert rocpr("t --pool --print rows").rows == [[24]]
-    delta_commit(2, {"remove": {"path": "1.parquet"}})
-    for flags in (
-        "t --pool",
-        "t",
-        "t/*.parquet --pool",
-        "t/1.parquet --pool",
-        "--demo --tune-on t",
-    ):
-        assert rocpr(flags).refused("Delta")
-    assert rocpr("t/1.parquet", PRINT).rows == EXPECTED
-    delta_commit(3, {"add": {"path": "1.parquet", "deletionVector": {"cardinality": 3}}})
-    assert rocpr("t --pool").refused("Delta")
-    delta_commit(3, {"add": {"path": "1.parquet"}}, {"add": {"path": "gone.parquet"}})
-    assert rocpr("t --pool").refused("lacks")
-
-
-def test_a_delta_log_may_start_at_a_checkpoint(rocpr):
-    parts("t/0.parquet", "t/1.parquet")
-    delta_commit(11, {"add": {"path": "1.parquet"}})
-    assert rocpr("t --pool").refused("Delta")
-    checkpoint = pa.table({"add": [None, {"path": "0.parquet"}]})
-    pq.write_table(checkpoint, f"t/_delta_log/{10:020}.checkpoint.parquet")
-    assert rocpr("t --pool --print rows").rows == [[24]]
-
-
-def test_an_iceberg_table(rocpr):
-    def snapshot(version, files, deletes=0):
-        summary = {"total-data-files": str(files), "total-delete-files": str(deletes)}
-        log = {"current-snapshot-id": 7, "snapshots": [{"snapshot-id": 7, "summary": summary}]}
-        write(json.dumps(log), f"t/metadata/v{version}.metadata.json")
-
-    parts("t/data/0.parquet", "t/data/1.parquet")
-    write(b"Obj\x01\0", "t/metadata/snap-7.avro")
-    snapshot(9, 2)
-    assert rocpr("t --pool --print rows").rows == [[24]]
-    for files, deletes in ((1, 0), (2, 1)):
-        snapshot(10, files, deletes)
-        for flags in ("t", "t/data", "t/data/0.parquet t/data/1.parquet"):
-            assert rocpr(flags, "--pool").refused("Iceberg")
-    assert "unchecked_table" in rocpr("t/data/0.parquet --pool -f json").codes
-
-
-def test_a_hudi_table(rocpr):
-    parts("t/a-0_0-1-1_100.parquet", "t/b-0_0-1-1_100.parquet")
-    write("", "t/.hoodie/100.commit")
-    assert rocpr("t --pool --print rows").rows == [[24]]
-    log = write("", "t/.a-0_100.log.1_0-1-1")
-    assert rocpr("t --pool").refused("Hudi")
-    log.unlink()
-    parts("t/a-0_0-2-2_200.parquet")
-    write("", "t/.hoodie/200.commit")
-    assert rocpr("t --pool").refused("Hudi", "a-0_0-1-1_100")
 
 
 @pytest.mark.parametrize(

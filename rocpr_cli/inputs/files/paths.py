@@ -1,25 +1,37 @@
-"""From files, folders and patterns to a list of files."""
+"""From files, folders and patterns to a list of files, on the local disk or in an object store."""
 
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatch
-from pathlib import Path
+from pathlib import PurePath
 from urllib.parse import unquote
 
-from rocpr_cli.inputs.files.lakes import is_log_folder
+from rocpr_cli.inputs.files.filesystems import filesystem_of, is_remote
+from rocpr_cli.inputs.files.lakes import TablePath, as_iceberg_version, table_at
 from rocpr_cli.request.values import is_url
 from rocpr_cli.support.errors import InputError
+from rocpr_cli.support.prose import without_credentials
 
 # A list of what to leave out, since a shard with an odd name must not be lost in silence.
 _NOT_DATA = """
     .crc .md .rst .png .jpg .jpeg .svg .pdf .html .xml .yaml .yml .toml .ini .cfg .log .lock .dvc
     .py .pyc .r .sh .ipynb .pkl .pickle .joblib .pt .pth .onnx .h5 .safetensors
 """
+_WILDCARD = re.compile(r"[*?[]")
 
 
 def expand(arguments: Iterable[str]) -> list[str]:
-    return [file for argument in arguments for file in _expand_one(argument)]
+    """The files that these paths, folders and patterns stand for. A table is one `TablePath`."""
+    files = []
+    for argument in arguments:
+        refuse_unreadable_url(argument)
+        try:
+            files += _expand_argument(argument)
+        except OSError as error:
+            raise InputError(argument, str(error.strerror)) from None
+    return files
 
 
 def _by_number(path: str) -> str:
@@ -35,42 +47,83 @@ def in_shard_order(files: Sequence[str]) -> Sequence[str]:
     return sorted(files, key=_by_number) if is_shells and is_numbered else files
 
 
-def file_identity(path: str) -> tuple[int, int] | str:
+def file_identity(path: str) -> object:
     """What all the names and links of one file share."""
-    try:
-        status = os.stat(0 if path == "-" else path)
-    except OSError:
-        return path
-    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
+    return filesystem_of(path).identity(path)
 
 
-def refuse_url(argument: str) -> None:
-    if is_url(argument) and not os.path.lexists(argument):
-        fetch = "aws s3 cp URL -" if argument.startswith("s3") else "curl -fsSL URL"
-        cause = f"rocpr does not fetch a URL; download it, or pipe it in: {fetch} | rocpr"
-        raise InputError(argument, cause)
+def refuse_unreadable_url(argument: str) -> None:
+    """Raise InputError for a URL that is not of an object store, or that holds credentials."""
+    if not is_url(argument):
+        return
+    shown = without_credentials(argument)
+    if not is_remote(argument) and not os.path.lexists(argument):
+        advice = "download it, or pipe it in: curl -fsSL URL | rocpr"
+        raise InputError(shown, f"rocpr fetches only s3:// and gs:// URLs; {advice}")
+    if re.search(r"\*\*\*@|\?\*\*\*$", shown):
+        advice = "set them in the environment, as in AWS_ACCESS_KEY_ID or AWS_ENDPOINT_URL"
+        raise InputError(shown, f"a URL cannot hold credentials or options; {advice}")
 
 
-def _expand_one(argument: str) -> list[str]:
-    refuse_url(argument)
-    if os.path.isdir(argument):
+def _expand_argument(argument: str) -> list[str]:
+    filesystem = filesystem_of(argument)
+    is_folder, is_pattern = False, bool(_WILDCARD.search(argument))
+    with suppress(OSError):  # opening it will say what is wrong, and spare the rest of a batch
+        is_folder = filesystem.is_folder(argument)
+        is_pattern = is_pattern and not filesystem.exists(argument)
+    if is_folder:
         if files := list(_walk(argument)):
             return files
         raise InputError(argument, "the folder holds no data files")
-    if os.path.lexists(argument) or not any(mark in argument for mark in "*?["):
-        return [argument]
-    from glob import glob
-
-    found = (
+    if not is_pattern:
+        return [as_iceberg_version(argument) or argument]
+    matches = sorted(_glob(os.path.expanduser(argument)), key=lambda match: _by_number(match[0]))
+    files = [
         file
-        for match in sorted(glob(os.path.expanduser(argument), recursive=True), key=_by_number)
-        for file in (_walk(match) if os.path.isdir(match) else [match])
-        if not _is_scaffolding(file, argument) and not is_log_folder(os.path.dirname(file))
-        if not _is_datasets_metadata(file)
-    )
-    if files := list(dict.fromkeys(found)):
-        return files
+        for match, is_folder in matches
+        if match  # a leading ** matches the empty path too
+        for file in (_walk(match) if is_folder else [match])
+        if not _is_scaffolding(file, argument) and not _is_datasets_metadata(file)
+    ]
+    if files:
+        return list(dict.fromkeys(files))
     raise InputError(argument, "the pattern matches no files")
+
+
+def _glob(pattern: str) -> Iterator[tuple[str, bool]]:
+    """Each path that matches as in a shell, `**` included, and whether it is a folder."""
+    filesystem = filesystem_of(pattern)
+    parent, last = os.path.split(pattern)
+    folders: Iterable[str] = [parent]
+    if _WILDCARD.search(parent) and filesystem.parent(parent) != parent:
+        folders = (path for path, is_folder in _glob(parent) if is_folder)
+    for folder in folders:
+        if last == "**":
+            if not folder or filesystem.is_folder(folder):
+                yield filesystem.join(folder, ""), True
+            yield from _descendants(folder)
+        elif _WILDCARD.search(last):
+            for name, is_folder in _entries_if_any(folder):
+                if fnmatch(name, last) and (last.startswith(".") or not name.startswith(".")):
+                    yield filesystem.join(folder, name), is_folder
+        elif filesystem.exists(path := filesystem.join(folder, last)):
+            yield path, filesystem.is_folder(path)
+
+
+def _descendants(folder: str) -> Iterator[tuple[str, bool]]:
+    for name, is_folder in _entries_if_any(folder):
+        if not name.startswith("."):
+            path = filesystem_of(folder).join(folder, name)
+            yield path, is_folder
+            if is_folder:
+                yield from _descendants(path)
+
+
+def _entries_if_any(folder: str) -> list[tuple[str, bool]]:
+    """A shell passes over a folder that it cannot list, but a failed request must lose no shard."""
+    with suppress(FileNotFoundError if is_remote(folder) else OSError):
+        return filesystem_of(folder).entries(folder)
+    return []
 
 
 def _is_scaffolding(path: str, pattern: str) -> bool:
@@ -82,7 +135,7 @@ def _is_scaffolding(path: str, pattern: str) -> bool:
     parts = folders if "." in name else [*folders, name]
     hidden = [part for part in parts if part.startswith("_") and not _is_partition(part)]
     return name.endswith(".crc") or not all(
-        any(fnmatch(part, own) for own in typed) for part in hidden
+        any(fnmatch(part, typed_part) for typed_part in typed) for part in hidden
     )
 
 
@@ -90,13 +143,15 @@ def _is_datasets_metadata(path: str) -> bool:
     """What Hugging Face's `datasets` keeps beside the rows. A cache file holds them again."""
     folder, name = os.path.split(path)
     if name == "state.json" or fnmatch(name, "cache-*.arrow"):
-        return os.path.exists(os.path.join(folder, "dataset_info.json"))
+        filesystem = filesystem_of(path)
+        return filesystem.exists(filesystem.join(folder, "dataset_info.json"))
     return name in ("dataset_info.json", "dataset_infos.json", "dataset_dict.json")
 
 
 def partitions_of(path: str) -> dict[str, str]:
     """The values that a file's `name=value` folders give it, with Hive's escapes undone."""
-    pairs = (folder.split("=", 1) for folder in Path(path).parent.parts if "=" in folder[1:])
+    folders = PurePath(path) if isinstance(path, TablePath) else PurePath(path).parent
+    pairs = (folder.split("=", 1) for folder in folders.parts if "=" in folder[1:])
     return {
         unquote(name): "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
         for name, value in pairs
@@ -108,22 +163,26 @@ def _is_partition(name: str) -> bool:
     return name.startswith("_") and "=" in name
 
 
-def _walk(folder: str, above: tuple[Path, ...] = ()) -> Iterator[str]:
-    above = (*above, Path(folder).resolve())
+def _walk(folder: str, above: tuple[PurePath, ...] = ()) -> Iterator[str]:
+    """The data files and tables in a folder, at any depth. `above` are the folders entered."""
+    filesystem = filesystem_of(folder)
+    resolved = PurePath(filesystem.resolve(folder))
+    if any(entered.is_relative_to(resolved) for entered in above):  # a link leads back
+        return
     try:
-        names = sorted(os.listdir(folder), key=_by_number)
+        entries = sorted(filesystem.entries(folder), key=lambda entry: _by_number(entry[0]))
     except OSError as error:
         raise InputError(folder, str(error.strerror).lower()) from None
-    for name in names:
-        path = os.path.join(folder, name)
+    if table := table_at(folder, [name for name, is_folder in entries if is_folder]):
+        yield table
+        return
+    for name, is_folder in entries:
+        path = filesystem.join(folder, name)
         is_hidden = name.startswith((".", "_", "~$")) and not _is_partition(name)
         if is_hidden or name.upper() in ("README", "README.TXT", "LICENSE"):
             continue
-        if os.path.isdir(path):
-            real = Path(path).resolve()
-            leads_back = any(entered.is_relative_to(real) for entered in above)
-            if not leads_back and not is_log_folder(path):
-                yield from _walk(path, above)
+        if is_folder:
+            yield from _walk(path, (*above, resolved))
         elif _may_be_data(path):
             yield path
 

@@ -1,4 +1,4 @@
-"""Files and pipes as bytes that can be read again, with any compression taken off."""
+"""Files, objects and pipes as bytes that can be read again, with any compression taken off."""
 
 import io
 import os
@@ -10,6 +10,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
 from typing import IO, Any, NamedTuple
 
+from rocpr_cli.inputs.files.filesystems import (
+    LOCAL_DISK,
+    FileState,
+    filesystem_of,
+    is_remote,
+)
 from rocpr_cli.inputs.files.streams import StreamsReader
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import hint, listing
@@ -24,22 +30,25 @@ class Stamp(NamedTuple):
     """A file as it was before it was first read, to tell afterwards whether it has changed."""
 
     title: str
-    file: str | int
-    state: tuple[int, ...]
+    file: str | int  # a path, a URL or a descriptor
+    state: FileState
 
     @classmethod
     def of(cls, title: str, file: str | int) -> "Stamp":
-        status = os.stat(file)
-        return cls(title, file, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        state = LOCAL_DISK.state(file) if isinstance(file, int) else filesystem_of(file).state(file)
+        return cls(title, file, state)
 
     @property
     def size(self) -> int:
-        return self.state[0]
+        return self.state.size
 
     def verify(self) -> None:
-        with suppress(OSError):
+        try:
             if self == Stamp.of(self.title, self.file):
                 return
+        except OSError as error:
+            if is_remote(str(self.file)) and not isinstance(error, FileNotFoundError):
+                raise InputError(self.title, str(error.strerror)) from None
         cause = "the file changed while it was read; run again once it is written in full"
         raise InputError(self.title, cause) from None
 
@@ -57,10 +66,10 @@ class Source:
         with self.guard():
             if path == STDIN:
                 self._keep_stdin()
-            elif stat.S_ISREG((status := os.stat(path)).st_mode):
-                self.path = os.path.abspath(path)
-                self.size = status.st_size
+            elif is_remote(path) or stat.S_ISREG(os.stat(path).st_mode):
+                self.path = filesystem_of(path).absolute(path)
                 self.stamp = Stamp.of(self.title, self.path)
+                self.size = self.stamp.size
             else:
                 with open(path, "rb") as pipe:
                     self._keep(pipe)
@@ -98,8 +107,8 @@ class Source:
         return isinstance(self._copy, bytes)
 
     def _raw(self) -> IO[bytes]:
-        if self.path is not None:
-            return open(self.path, "rb")
+        if self.path and self.stamp:
+            return filesystem_of(self.path).open(self.path, self.stamp.state)
         if isinstance(self._copy, bytes):
             return io.BytesIO(self._copy)
         return io.BufferedReader(ScratchReader(self._copy))
@@ -109,6 +118,17 @@ class Source:
         with self.guard(), ExitStack() as stack:
             raw = stack.enter_context(self._raw())
             yield stack.enter_context(self._unpack(raw)) if self.codec else raw
+
+    @contextmanager
+    def open_ranges(self) -> Iterator[Any]:
+        """For Arrow, which reads only some ranges of a file. Call `make_seekable` first."""
+        with self.guard():
+            if self.path and self.stamp:
+                stream = filesystem_of(self.path).open_ranges(self.path, self.stamp.state)
+            else:
+                stream = self._raw()
+            with stream:
+                yield stream
 
     def member(self, name: str) -> "Source":
         """One of the files in a zip archive."""
@@ -160,9 +180,10 @@ class Source:
         """Word the failures of the file system and of decompressors."""
         try:
             yield
-        except FileNotFoundError as error:
-            raise InputError(self.title, f"no such file.{_similar_file(error.filename)}") from None
         except (OSError, EOFError) as error:
+            if isinstance(error, FileNotFoundError) and not is_remote(error.filename or ""):
+                cause = f"no such file.{_similar_file(error.filename or self.name)}"
+                raise InputError(self.title, cause) from None
             if isinstance(error, OSError) and error.strerror:
                 raise InputError(self.title, error.strerror.lower()) from None
             raise self.damaged(error) from None

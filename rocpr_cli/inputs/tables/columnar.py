@@ -1,7 +1,7 @@
 """Typed columns: what Arrow's files share, Feather, and tables that a caller already holds."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from rocpr_cli.inputs.cells import arrays
 from rocpr_cli.inputs.cells.arrays import Arrow
+from rocpr_cli.inputs.files.filesystems import is_remote
 from rocpr_cli.inputs.files.sources import Source
 from rocpr_cli.inputs.tables.block import (
     Block,
@@ -39,15 +40,13 @@ def first_texts(batches: Iterable[Sequence[Arrow]], width: int) -> list[list[str
 _BATCH_GROWTH = 4  # of its stored size: it may be packed, and the one before is still in use
 
 
-class ArrowFileTable(Table):
-    """A file of typed columns, which Arrow reads in batches."""
+class ArrowTable(Table):
+    """Typed columns, which Arrow reads in batches."""
 
-    def __init__(self, source: Source, decimal: str | None) -> None:
-        super().__init__(source.name, source.title, decimal)
-        source.make_seekable()
-        self.source = source
-        self.can_travel = source.can_travel
-        self.first_row = 0
+    first_row = 0
+
+    def read_columns(self) -> None:
+        """While opening, take the columns' names and their sample."""
         with self.open() as stream:
             self.schema = self.read_schema(stream)
             self.name_columns(self.schema.names)
@@ -56,6 +55,10 @@ class ArrowFileTable(Table):
             sampled = self.first_cells(stream)
         self.sample = dict(zip(self.columns, sampled, strict=True))
         self.complete = not sampled or len(sampled[0]) < SAMPLE_ROWS
+
+    def open(self) -> AbstractContextManager[Any]:
+        """The `stream` that the other methods are given."""
+        raise NotImplementedError
 
     def read_schema(self, stream: Any) -> Any:
         raise NotImplementedError
@@ -92,18 +95,6 @@ class ArrowFileTable(Table):
                 table = with_struct_fields(table, self.columns[position], sampled)
         return table
 
-    @contextmanager
-    def open(self) -> Iterator[Any]:
-        try:
-            with self.source.open() as stream:
-                if self.source.path is None:
-                    yield stream
-                else:
-                    with pa.OSFile(self.source.path) as native:
-                        yield native
-        except (pa.ArrowException, UnicodeError) as error:
-            raise self.source.damaged(error) from None
-
     def read_chunks(self, request: ColumnRequest) -> Iterator[Chunk]:
         start = self.first_row
         with self.open() as stream:
@@ -113,6 +104,25 @@ class ArrowFileTable(Table):
                 rows = len(batch[0])
                 yield Chunk(partial(Block, self, rows, cells, Numbering("row", start).place), rows)
                 start += rows
+
+
+class ArrowFileTable(ArrowTable):
+    """One file of typed columns."""
+
+    def __init__(self, source: Source, decimal: str | None) -> None:
+        super().__init__(source.name, source.title, decimal)
+        source.make_seekable()
+        self.source = source
+        self.can_travel = source.can_travel
+        self.read_columns()
+
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        try:
+            with self.source.open_ranges() as stream:
+                yield stream
+        except (pa.ArrowException, UnicodeError) as error:
+            raise self.source.damaged(error) from None
 
 
 class FeatherTable(ArrowFileTable):
@@ -151,7 +161,7 @@ class FeatherTable(ArrowFileTable):
 def _largest_batch(source: Source) -> int:
     """As stored. Mapping the file lets Arrow step over the batches without reading them."""
     largest = 0
-    if source.path is not None:
+    if source.path is not None and not is_remote(source.path):
         with pa.memory_map(source.path) as mapped, suppress(pa.ArrowException, OSError):
             mapped.seek(8 if mapped.read(6) == b"ARROW1" else 0)
             for message in pa.ipc.MessageReader.open_stream(mapped):

@@ -29,12 +29,17 @@ def _repeated(text: str, block: Block, _: str) -> list[Arrow]:
 
 def with_partitions(files: Sequence[Table], settings: Settings) -> list[Table]:
     """Each file with those columns of its folders that a flag names, or give a label or model."""
-    found = [partitions_of(file.name) if "=" in file.name else {} for file in files]
+    by_file = [partitions_of(file.name) if "=" in file.name else {} for file in files]
     # A folder such as `target=churn` that holds every file names an experiment, and no class.
-    varying = {name for own in found for name in own if own[name] != found[0].get(name, own[name])}
+    varying = {
+        name
+        for partitions in by_file
+        for name, value in partitions.items()
+        if value != by_file[0].get(name, value)
+    }
     extended = []
-    for file, own in zip(files, found, strict=True):
-        for name, value in own.items():
+    for file, partitions in zip(files, by_file, strict=True):
+        for name, value in partitions.items():
             if file.columns and _is_wanted(name, file, name in varying, settings):
                 file = with_constant(file, name, value)
         extended.append(file)
@@ -44,8 +49,8 @@ def with_partitions(files: Sequence[Table], settings: Settings) -> list[Table]:
 def _is_wanted(name: str, file: Table, varies: bool, settings: Settings) -> bool:
     if name in file.columns:
         return False
-    typed = (one for one in settings.role_columns if one == name or is_same_name(one, name))
-    if any(match_column(file, one) is None for one in typed):
+    typed = (word for word in settings.role_columns if word == name or is_same_name(word, name))
+    if any(match_column(file, word) is None for word in typed):
         return True
     has_label = settings.label or any(map(vocabulary.label_rank, file.columns))
     is_label = not has_label and vocabulary.label_rank(name) > 0

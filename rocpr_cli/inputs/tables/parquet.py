@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import partial
+from itertools import chain
 from math import ceil
 from typing import Any, TypeVar
 
@@ -21,8 +22,9 @@ from rocpr_cli.support.threads import ordered_map
 
 # Arrow holds a page of each open column, both packed and unpacked, which is up to 2 MB. So a wide
 # file is read a lot of columns at a time, where its row groups are short enough to hold whole.
-_LOT_COLUMNS = 32
+LOT_COLUMNS = 32
 _SHORT_GROUP_ROWS = 2 * BLOCK_ROWS
+ROW_BYTES = 16  # of a label and a score, for cutting a table into parts
 
 Result = TypeVar("Result")
 
@@ -37,7 +39,7 @@ class ParquetTable(ArrowFileTable):
         super().__init__(source, decimal)
 
     def read_schema(self, stream: Any) -> Any:
-        reader = _reader(stream)
+        reader = parquet_reader(stream)
         metadata = reader.metadata
         self.size = metadata.num_rows
         self._group_rows = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
@@ -53,12 +55,12 @@ class ParquetTable(ArrowFileTable):
         return [cells for lot in self._map_lots(sample, self._fields, None) for cells in lot]
 
     def batches(self, stream: Any, positions: list[int], rows: int) -> Iterator[list[Arrow]]:
-        reader = _reader(stream)
+        reader = parquet_reader(stream)
         names = [self._fields[position] for position in positions]
         is_wide = rows < BLOCK_ROWS
         if (
             is_wide
-            and len(names) > _LOT_COLUMNS
+            and len(names) > LOT_COLUMNS
             and rows < max(self._group_rows, default=0) <= _SHORT_GROUP_ROWS
         ):
             for group in self.row_groups or range(len(self._group_rows)):
@@ -79,8 +81,8 @@ class ParquetTable(ArrowFileTable):
     ) -> Iterator[list[Arrow]]:
         """The batches of one row group, each let go of as it is handed on."""
 
-        def read(own_reader: Any, lot: list[str]) -> deque[list[Arrow]]:
-            return deque(self._read(own_reader, lot, rows, [group]))
+        def read(lot_reader: Any, lot: list[str]) -> deque[list[Arrow]]:
+            return deque(self._read(lot_reader, lot, rows, [group]))
 
         lots = self._map_lots(read, names, reader.metadata)
         lengths = {tuple(len(batch[0]) for batch in lot) for lot in lots}
@@ -99,17 +101,17 @@ class ParquetTable(ArrowFileTable):
 
         def work_through(share: list[list[str]]) -> list[Result]:
             with self.open() as stream:
-                return list(map(partial(work, _reader(stream, metadata)), share))
+                return list(map(partial(work, parquet_reader(stream, metadata)), share))
 
-        lots = _cut(names, _LOT_COLUMNS)
+        lots = _cut(names, LOT_COLUMNS)
         shares = _cut(lots, max(ceil(len(lots) / self.threads), 1))
-        return [one for share in ordered_map(work_through, shares, self.threads) for one in share]
+        return list(chain.from_iterable(ordered_map(work_through, shares, self.threads)))
 
     def parts(self, size: int) -> Sequence[Table]:
         parts: list[ParquetTable] = []
         row = 0
         for group, rows in enumerate(self._group_rows):
-            if not parts or (row - parts[-1].first_row) * 16 >= size:
+            if not parts or (row - parts[-1].first_row) * ROW_BYTES >= size:
                 part = copy(self)
                 part.first_row = row
                 part.row_groups = []
@@ -122,7 +124,7 @@ class ParquetTable(ArrowFileTable):
         return parts
 
 
-def _reader(stream: Any, metadata: Any = None) -> Any:
+def parquet_reader(stream: Any, metadata: Any = None) -> Any:
     return ParquetFile(
         stream,
         metadata=metadata,

@@ -1,0 +1,129 @@
+"""A Delta or Iceberg table's current rows, under its current column names.
+
+The data files are streamed here, because the libraries' own scans do not serve: `pyiceberg` holds
+whole files in memory, and `deltalake` may give the rows in another order each time.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from copy import copy
+from typing import Any
+
+import pyarrow as pa
+
+from rocpr_cli.inputs.cells.arrays import Arrow
+from rocpr_cli.inputs.files.filesystems import failure_text, filesystem_of
+from rocpr_cli.inputs.files.lakes import TablePath
+from rocpr_cli.inputs.files.snapshots import DataFile, read_snapshot
+from rocpr_cli.inputs.tables.columnar import ArrowTable, first_texts
+from rocpr_cli.inputs.tables.parquet import LOT_COLUMNS, ROW_BYTES, parquet_reader
+from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, Table
+from rocpr_cli.support.errors import InputError
+
+
+class LakeTable(ArrowTable):
+    """The version of a table that was current when it was opened, or some of its data files."""
+
+    def __init__(self, path: TablePath, folder: str, decimal: str | None) -> None:
+        super().__init__(path, str(path), decimal)
+        snapshot = read_snapshot(path, filesystem_of(folder).resolve(folder))
+        self.data_files = sorted(snapshot.files, key=lambda file: file.path)
+        self._snapshot = snapshot._replace(files=[])  # a part takes only its own to a worker
+        self.size = sum(file.rows for file in self.data_files)
+        self.notes.append(snapshot.version)
+        self.read_columns()
+
+    def open(self) -> Any:
+        return nullcontext()  # each data file is opened in its turn
+
+    def read_schema(self, stream: Any) -> Any:
+        return self._snapshot.schema
+
+    def first_cells(self, stream: Any) -> list[list[str]]:
+        positions = list(range(len(self.columns)))
+        lots = (positions[start : start + LOT_COLUMNS] for start in positions[::LOT_COLUMNS])
+        return [
+            cells
+            for lot in lots
+            for cells in first_texts(self.batches(stream, lot, SAMPLE_ROWS), len(lot))
+        ]
+
+    def batches(self, stream: Any, positions: list[int], rows: int) -> Iterator[list[Arrow]]:
+        fields = [self.schema.field(position) for position in positions]
+        for file in self.data_files:
+            try:
+                yield from self._read_file(file, fields, rows)
+            except (OSError, ValueError, TypeError, pa.ArrowException) as error:
+                detail = getattr(error, "strerror", None) or error
+                name = os.path.basename(file.path)
+                cause = f"its data file {name} cannot be read: {failure_text(detail)}"
+                raise InputError(self.title, cause) from None
+
+    def _read_file(self, file: DataFile, fields: list[Any], rows: int) -> Iterator[list[Arrow]]:
+        snapshot = self._snapshot
+        with filesystem_of(file.path).open_ranges(file.path) as stream:
+            reader = parquet_reader(stream)
+            if reader.metadata.num_rows != file.stored_rows:
+                raise ValueError(f"the log says that it has {file.stored_rows:,} rows")
+            stored = {snapshot.stored_key(f): f for f in snapshot.with_keys(reader.schema_arrow)}
+            sources = [
+                None if field.name in file.constants else stored.get(snapshot.column_key(field))
+                for field in fields
+            ]
+            constants = {**file.defaults, **file.constants}
+            names = [source.name for source in sources if source is not None]
+            start = 0
+            for batch in reader.iter_batches(rows, columns=names, use_threads=False):
+                batch.validate(full=True)
+                columns = [
+                    pa.repeat(pa.scalar(constants.get(field.name), field.type), len(batch))
+                    if source is None
+                    else self._as_current(batch[source.name], source.type, field.type)
+                    for field, source in zip(fields, sources, strict=True)
+                ]
+                if file.is_live is not None:
+                    is_live = file.is_live.slice(start, len(batch))
+                    columns = [column.filter(is_live) for column in columns]
+                start += len(batch)
+                if len(columns[0]):
+                    yield list(map(self.values_of, columns, fields))
+
+    def _as_current(self, array: Arrow, stored_type: Any, current_type: Any) -> Arrow:
+        """Stored values under the table's current type, with a struct's fields matched by key."""
+        if pa.types.is_struct(current_type):
+            stored = {
+                self._snapshot.stored_key(field): (child, field.type)
+                for field, child in zip(stored_type, array.flatten(), strict=True)
+            }
+            children = [
+                self._as_current(*stored[key], field.type)
+                if (key := self._snapshot.column_key(field)) in stored
+                else pa.nulls(len(array), field.type)
+                for field in current_type
+            ]
+            names = [field.name for field in current_type]
+            return pa.StructArray.from_arrays(children, names, mask=array.is_null())
+        if pa.types.is_list(current_type) or pa.types.is_large_list(current_type):
+            lists = array.cast(pa.large_list(array.type.value_field))
+            items = self._as_current(lists.values, stored_type.value_type, current_type.value_type)
+            return pa.LargeListArray.from_arrays(lists.offsets, items, mask=lists.is_null())
+        if pa.types.is_map(current_type):
+            keys = self._as_current(array.keys, stored_type.key_type, current_type.key_type)
+            items = self._as_current(array.items, stored_type.item_type, current_type.item_type)
+            return pa.MapArray.from_arrays(array.offsets, keys, items, mask=array.is_null())
+        return array.cast(current_type, safe=not pa.types.is_timestamp(current_type))
+
+    def parts(self, size: int) -> Sequence[Table]:
+        parts: list[LakeTable] = []
+        row = 0
+        for file in self.data_files:
+            if not parts or (row - parts[-1].first_row) * ROW_BYTES >= size:
+                part = copy(self)
+                part.first_row = row
+                part.data_files = []
+                parts.append(part)
+            row += file.rows
+            parts[-1].data_files.append(file)
+            parts[-1].size = row - parts[-1].first_row
+        return parts
