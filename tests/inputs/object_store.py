@@ -1,4 +1,4 @@
-"""An S3 server on loopback, by moto. The environment sends every request to it, and nowhere else."""
+"""An S3 server on loopback, by moto. The environment sends every request to it alone."""
 
 import os
 import socket

@@ -12,6 +12,7 @@ import traceback
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import parse_qsl, unquote, urlsplit
 from zipfile import ZipFile
 
 import numpy as np
@@ -27,6 +28,7 @@ from rocpr_cli.inputs.files import filesystems, paths
 
 # ruff: noqa: F811
 pytestmark = pytest.mark.usefixtures("s3_server")
+ENDINGS = "csv csv.gz csv.zst csv.bz2 zip jsonl parquet parquet.gz feather npz xlsx"
 PRINT = "--print rows,auc,ap"
 
 
@@ -103,9 +105,7 @@ def save(frame, name):
     return name
 
 
-@pytest.mark.parametrize(
-    "ending", ["csv", "csv.gz", "csv.zst", "csv.bz2", "zip", "jsonl", "parquet", "parquet.gz", "feather", "npz", "xlsx"]
-)
+@pytest.mark.parametrize("ending", ENDINGS.split())
 def test_each_format_gives_the_local_result(rocpr, bucket, small_blocks, ending):
     name = save(predictions(60_000), f"p.{ending}")
     assert rocpr(bucket.upload(name), PRINT).rows == rocpr(name, PRINT).rows
@@ -341,7 +341,7 @@ def test_credentials_in_a_url_are_refused_and_never_shown(rocpr, clean, url):
 
 
 def test_credentials_that_a_server_echoes_are_not_shown(rocpr, bucket, proxy):
-    url = bucket.put(CLEAN, "a.csv")
+    url = bucket.put(predictions(100), "a.csv")
     echo = f"{KEY_ID} and {SECRET} are malformed"
     proxy.fault = lambda answer: answer.command == "GET" and answer.refuse("Odd", echo, 400)
     ran = rocpr(url, "-o r.json")
@@ -380,9 +380,76 @@ def test_a_batch_is_spread_over_processes(bucket):
     assert (ran.rows, ran.err) == ([[12]] * 100, "")
 
 
+class GoogleStorage(BaseHTTPRequestHandler):
+    """As much of Google's JSON API as Arrow reads with, for the bucket `b`, and a token service."""
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.answer({"access_token": "dummy", "expires_in": 3600, "token_type": "Bearer"})
+
+    def do_GET(self):
+        url = urlsplit(self.path)
+        query, objects = dict(parse_qsl(url.query)), self.server.objects
+        key = unquote(url.path.partition("/b/b/o/")[2])
+        if url.path.endswith("/b/b"):
+            self.answer({"name": "b"})
+        elif url.path.endswith("/b/b/o"):
+            prefix = query.get("prefix", "")
+            names = [name for name in sorted(objects) if name.startswith(prefix)]
+            nested = [name for name in names if "delimiter" in query and "/" in name[len(prefix) :]]
+            folders = {name[: name.index("/", len(prefix)) + 1] for name in nested}
+            items = [self.describe(name) for name in names if name not in nested]
+            self.answer({"items": items, "prefixes": sorted(folders)})
+        elif key not in objects:
+            self.answer({"error": {"code": 404, "message": "No such object"}}, 404)
+        elif query.get("alt") == "media":
+            start = int(re.search(r"\d+", self.headers.get("Range", "0"))[0])
+            self.answer(objects[key][start : self.server.last_byte])
+        else:
+            self.answer(self.describe(key))
+
+    def describe(self, key):
+        size = len(self.server.objects[key])
+        return {"bucket": "b", "name": key, "size": str(size), "generation": "1"}
+
+    def answer(self, body, status=200):
+        body = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+def test_google_storage(monkeypatch):
+    frame = predictions(60_000)
+    with ThreadingHTTPServer(("127.0.0.1", 0), GoogleStorage) as server:
+        server.last_byte = None
+        server.objects = {
+            "out/day=1/a.csv": frame[:30_000].to_csv(index=False).encode(),
+            "out/a.parquet": frame[30_000:].to_parquet(),
+            "out/_SUCCESS": b"",
+        }
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        user = dict.fromkeys(("client_id", "client_secret", "refresh_token"), "dummy")
+        user |= {"type": "authorized_user", "token_uri": f"{address}/token"}
+        monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(write(json.dumps(user), "u.json")))
+        monkeypatch.setenv("CLOUD_STORAGE_EMULATOR_ENDPOINT", address)
+        for url in ("gs://b/out", "gs://b/out/**/a.*"):
+            assert process(url, "--pool", "--print", "auc").rows == [[evaluate(frame)["auc"]]]
+        assert process("gs://b/absent.csv").refused("gs://b/absent.csv", "no such")
+        server.last_byte = 400_000
+        assert process("gs://b/out", "--pool").refused("gs://b/out/day=1/a.csv", "part of the data")
+        server.shutdown()
+
+
 @pytest.mark.skipif(os.name != "posix", reason="it makes links")
 def test_patterns_match_what_the_standard_library_matches():
-    for name in ["a.csv", ".h.csv", "d/a.csv", "d/.h/a.csv", "d/e/b.csv", "d/e/[a].csv", "d2/a.csv", "d2/e"]:
+    names = "a.csv .h.csv d/a.csv d/.h/a.csv d/e/b.csv d/e/[a].csv d2/a.csv d2/e"
+    for name in names.split():
         write("", name)
     os.symlink("d/e", "link")
     os.symlink("nowhere", "broken")

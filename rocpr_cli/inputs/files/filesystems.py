@@ -108,8 +108,15 @@ class ObjectStore:
         from pyarrow.fs import FileSelector
 
         with _connected(folder) as (store, path):
-            listed = store.get_file_info(FileSelector(path))
-        return [(entry.path[len(path) + 1 :], not entry.is_file) for entry in listed]
+            # Arrow's plain listing of GCS leaves out the folders that have no marker object.
+            listed = store.get_file_info(FileSelector(path, recursive=store.type_name == "gcs"))
+        entries = set()
+        for entry in listed:
+            name, slash, _ = entry.path[len(path) + 1 :].partition("/")
+            if not name:
+                raise OSError(errno.EINVAL, "keys with // in them cannot be read; rename them")
+            entries.add((name, bool(slash) or not entry.is_file))
+        return sorted(entries)
 
     def state(self, url: str) -> FileState:
         with _connected(url) as (store, path), store.open_input_file(path) as file:

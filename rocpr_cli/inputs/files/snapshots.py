@@ -101,6 +101,8 @@ def _folded_name(field: Any) -> bytes:
 def _read_delta(folder: str) -> Snapshot:
     from deltalake import DeltaTable
 
+    if unquote(folder) != folder:  # it would read the log of the folder that this spells
+        raise ValueError("deltalake misreads a path with a % escape in it; rename the folder")
     uri = quote(folder, ":/=") if is_remote(folder) else Path(folder).as_uri()
     table = DeltaTable(uri, storage_options=_delta_options(folder))
     features = {name.removesuffix("-preview") for name in table.protocol().reader_features or ()}
@@ -202,11 +204,27 @@ def _read_iceberg(table: TablePath, folder: str) -> Snapshot:
             is_live = _live_rows(file.record_count, np.concatenate(positions))
         path = path_of(file.file_path)
         files.append(DataFile(path, file.record_count, {}, defaults | partition, is_live))
+    _check_manifests(metadata.current_snapshot(), len(files), file_io, path_of)
     field_id = partial(_metadata, _FIELD_ID)
     with_ids = partial(_with_field_ids, metadata.name_mapping())
     return Snapshot(
         f"Iceberg {name}", schema_to_pyarrow(schema), files, field_id, field_id, with_ids
     )
+
+
+def _check_manifests(
+    snapshot: Any, file_count: int, file_io: Any, path_of: Callable[[str], str]
+) -> None:
+    """`pyiceberg` takes a manifest that is cut off for a shorter one."""
+    if snapshot is None:
+        return
+    for manifest in snapshot.manifests(file_io):
+        path = path_of(manifest.manifest_path)
+        if filesystem_of(path).state(path).size < manifest.manifest_length:
+            raise ValueError(f"{os.path.basename(path)} is cut off")
+    stated_count = snapshot.summary and snapshot.summary["total-data-files"]
+    if stated_count and int(stated_count) != file_count:
+        raise ValueError(f"its manifests list {file_count:,} data files, and not {stated_count}")
 
 
 def _deleted_positions(delete_file: str, data_file_uri: str) -> Any:

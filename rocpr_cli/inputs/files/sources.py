@@ -1,5 +1,6 @@
 """Files, objects and pipes as bytes that can be read again, with any compression taken off."""
 
+import errno
 import io
 import os
 import re
@@ -194,6 +195,9 @@ class Source:
             raise
 
     def damaged(self, error: BaseException) -> InputError:
+        failure = error.__context__  # zipfile reports a failed read as damage
+        if isinstance(failure, OSError) and failure.errno in (errno.EIO, errno.EACCES):
+            return InputError(self.title, str(failure.strerror).lower())
         detail = " ".join(str(error).split())[:160]
         return InputError(self.title, f"the file is cut off or damaged ({detail})")
 
