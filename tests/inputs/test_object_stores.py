@@ -442,7 +442,7 @@ def test_google_storage(monkeypatch):
             assert process(url, "--pool", "--print", "auc").rows == [[evaluate(frame)["auc"]]]
         assert process("gs://b/absent.csv").refused("gs://b/absent.csv", "no such")
         server.last_byte = 400_000
-        assert process("gs://b/out", "--pool").refused("gs://b/out/day=1/a.csv", "part of the data")
+        assert process("gs://b/out", "--pool").refused("gs://b/out/a.parquet", "part of the data")
         server.shutdown()
 
 
