@@ -147,9 +147,10 @@ def filesystem_of(path: str) -> LocalDisk | ObjectStore:
     return OBJECT_STORE if is_remote(path) else LOCAL_DISK
 
 
-def failure_text(error: object) -> str:
+def failure_text(error: BaseException) -> str:
     """A library's error in one line, without the server's XML or any credential that it echoes."""
-    text = " ".join(re.split(r"<\?xml|<Error>", str(error))[0].split())
+    text = re.split(r"<\?xml|<Error>", str(getattr(error, "strerror", None) or error))[0]
+    text = " ".join(re.sub(r"\x1b\[\d*m|↳", "", text).split())  # deltalake colours its errors
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
         if secret := os.environ.get(name):
             text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)

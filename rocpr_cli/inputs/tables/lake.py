@@ -55,9 +55,8 @@ class LakeTable(ArrowTable):
             try:
                 yield from self._read_file(file, fields, rows)
             except (OSError, ValueError, TypeError, pa.ArrowException) as error:
-                detail = getattr(error, "strerror", None) or error
                 name = os.path.basename(file.path)
-                cause = f"its data file {name} cannot be read: {failure_text(detail)}"
+                cause = f"its data file {name} cannot be read: {failure_text(error)}"
                 raise InputError(self.title, cause) from None
 
     def _read_file(self, file: DataFile, fields: list[Any], rows: int) -> Iterator[list[Arrow]]:
