@@ -9,6 +9,7 @@ import os
 import re
 import threading
 import traceback
+from contextlib import suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -57,8 +58,9 @@ class Proxy(BaseHTTPRequestHandler):
                 self.send_header(name, answer.getheader(name))
         if self.length is not None:
             self.send_header("Content-Length", str(self.length))
-        self.end_headers()
-        self.wfile.write(self.body)
+        with suppress(ConnectionError):  # a client may hang up on a refusal
+            self.end_headers()
+            self.wfile.write(self.body)
 
     do_HEAD = do_GET
 
