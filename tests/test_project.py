@@ -8,6 +8,8 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -24,13 +26,13 @@ LEVELS = {
     "support": 0,
     "request": 1,
     "stats": 2,
-    "inputs": 2,
-    "engines": 3,
-    "analysis": 4,
-    "pipeline": 5,
-    "render": 5,
-    "api": 6,
-    "cli": 6,
+    "inputs": 3,
+    "engines": 4,
+    "analysis": 5,
+    "pipeline": 6,
+    "render": 6,
+    "api": 7,
+    "cli": 7,
 }
 needs_bash = pytest.mark.skipif(os.name != "posix", reason="the examples are written for bash")
 
@@ -59,6 +61,23 @@ def test_imports_run_one_way(layer):
                     f"{path} imports {top}"
                 )
                 assert top != "typer" or layer == "cli"
+
+
+def test_no_folders_import_each_other_in_a_circle():
+    """Imports inside functions and for type checkers count too. Files directly in a folder are one
+    node, and each of its subfolders is another."""
+    imported = defaultdict(set)
+    for path in PACKAGE.glob("*/**/*.py"):
+        for names in imports_of(path):
+            if names[0] == "rocpr_cli":
+                folders = (ROOT.joinpath(*names[:length]) for length in range(len(names), 0, -1))
+                imported[path.parent] |= {next(filter(Path.is_dir, folders))} - {
+                    PACKAGE,
+                    path.parent,
+                }
+    assert PACKAGE / "inputs/tables" in imported[PACKAGE / "inputs/detect"]
+    order = list(TopologicalSorter(imported).static_order())  # a CycleError names the circle
+    assert order[0] == PACKAGE / "support"
 
 
 def test_every_class_says_what_it_is():
@@ -178,7 +197,9 @@ def test_the_option_reference_is_the_table_of_options():
 def test_the_docs_name_every_measure_and_warning():
     manual = "".join(page.read_text("utf-8") for page in PAGES)
     codes = {key.partition(".")[0] for key in MESSAGES}
-    assert [name for name in (*MEASURES, *codes) if f"`{name}" not in manual] == []
+    # A name ends at the backtick, or at the `@` of its point.
+    named = set(re.findall(r"`(\w+)[`@]", manual))
+    assert {*MEASURES, *codes} - named == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

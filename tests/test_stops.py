@@ -379,6 +379,13 @@ STOPS = [
         [AUC],
     ),
     Stop(
+        "twin_slices",
+        "days.csv times.csv --pool --by day",
+        ["'2026-01-01'", ":day"],
+        "days.csv times.csv --pool --by day:day --print rows",
+        [SIZE] + [4] * 30,
+    ),
+    Stop(
         "twin_clusters",
         "days.csv times.csv --pool --cluster day",
         ["'2026-01-01'", "'2026-01-01 00:00:00'"],

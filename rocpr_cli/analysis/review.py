@@ -61,8 +61,8 @@ def _misleading_names(results: Results, plan: EvaluationPlan) -> Iterator[Diagno
         if not results.having(name):
             why = ", as no slice is left to compare"
             if name.is_of_whole_model:
-                why = ", which needs a score for each of three or more classes; for two, see"
-                why += " accuracy and logloss"
+                why = ", which needs one label a row, and a score for each of three or more classes"
+                why += "; for two, see accuracy and logloss"
             yield diagnose("unknown_name", name=name, why=why)
         is_bare = name.point is None or isinstance(name.point, ImpliedPoint)
         if has_many_classes and is_bare and (whole := _WHOLE_MODEL_OF.get(name.measure)):

@@ -62,6 +62,8 @@ _STOPS = {
     " logarithms or subtract an offset first",
     "twin_clusters": "clusters are written both like {one} and like {other}, so one would count as"
     " two; save every shard in the same way",
+    "twin_slices": "slices are written both like {one} and like {other}, so one would count as two;"
+    " add :day to the --by column, or save every shard in the same way",
     "unchecked_pairing": "{reason}, so the rows cannot be paired by position; pair them with --id",
     "unchecked_pairing.ranked": "the scores in {ranked} are ranked and the rows of {other} are not,"
     " so they may be in another order; pair them with --id",

@@ -414,9 +414,7 @@ def test_lists_and_maps_are_read_as_in_a_parquet_file(rocpr, kind):
         {
             "label": NEW["label"],
             "probability": [[1 - score, score] for score in scores],
-            "output": [
-                [{"name": "a", "value": score}] if score > 0.5 else [] for score in scores
-            ],
+            "output": [[{"name": "a", "value": score}] if score > 0.5 else [] for score in scores],
             "tags": pa.array([[("k", 1)], None] * 45, pa.map_(pa.string(), pa.int64())),
             "time": pa.array(range(90), pa.timestamp("us", "UTC")),
         }

@@ -81,7 +81,10 @@ def diagnostics(
         yield diagnose("rounded_scores", cell=quote(scan_stats.rounded))
     yield from _odd_classes(read_plan, scan_stats)
     if read_plan.cluster:
-        yield from _twin_clusters(tables[read_plan.cluster.file_role], read_plan.cluster.column)
+        yield from _twin_dates("twin_clusters", tables, read_plan.cluster)
+    for ref, grouping in read_plan.by:
+        if grouping is None:
+            yield from _twin_dates("twin_slices", tables, ref)
 
 
 def _unmatched_filters(
@@ -165,13 +168,14 @@ def _odd_classes(read_plan: ReadPlan, scan_stats: ScanStats) -> Iterator[Diagnos
                 yield diagnose("listed_classes", label=quote(spelling), positive=positive)
 
 
-def _twin_clusters(table: Table, column: str) -> Iterator[Diagnostic]:
+def _twin_dates(code: str, tables: Tables, ref: Ref) -> Iterator[Diagnostic]:
     """Shards of different formats may write one date in different ways."""
-    dates = [list(filter(_DATE.match, file.sample.get(column, ()))) for file in table.files]
+    files = tables[ref.file_role].files
+    dates = [list(filter(_DATE.match, file.sample.get(ref.column, ()))) for file in files]
     for one, other in pairwise(filter(None, dates)):
         ours, theirs = ({re.sub(r"\d", "0", date) for date in own} for own in (one, other))
         if ours.isdisjoint(theirs):
-            yield diagnose("twin_clusters", one=quote(one[0]), other=quote(other[0]))
+            yield diagnose(code, one=quote(one[0]), other=quote(other[0]))
 
 
 def _guessed_encodings(
