@@ -17,13 +17,10 @@ from rocpr_cli.pipeline import run
 from rocpr_cli.render.document.titles import presented
 from rocpr_cli.render.formats import json_report
 from rocpr_cli.render.formats.dispatch import render_report
-from rocpr_cli.request.config import merge_config
 from rocpr_cli.request.keywords import Options
 from rocpr_cli.request.names import AUC
-from rocpr_cli.request.options import LIBRARY_KEYWORDS, OPTIONS, option_hint
-from rocpr_cli.request.plot_kinds import PLOT_KINDS
-from rocpr_cli.request.presentation import build_presentation
-from rocpr_cli.request.report_formats import FORMATS
+from rocpr_cli.request.options import LIBRARY_KEYWORDS, OPTIONS, merge_config, option_hint
+from rocpr_cli.request.outputs import FORMATS, PLOT_KINDS, build_presentation
 from rocpr_cli.request.settings import Settings, build_settings
 from rocpr_cli.support.errors import InputError, RocprError, UsageError
 from rocpr_cli.support.progress import Progress

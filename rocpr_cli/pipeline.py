@@ -14,7 +14,7 @@ from rocpr_cli.engines.fan_out import fan_out, open_engine
 from rocpr_cli.engines.loading import Needs, load
 from rocpr_cli.engines.local import Engine
 from rocpr_cli.inputs.opening import InputSpec
-from rocpr_cli.support.batch_memory import BatchMemory
+from rocpr_cli.support.budget import BatchMemory
 from rocpr_cli.support.diagnostics import raise_stops
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.progress import Progress

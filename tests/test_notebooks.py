@@ -18,7 +18,7 @@ from reference import sample
 from sklearn.metrics import roc_auc_score
 
 from rocpr_cli import InputError, UsageError, evaluate
-from rocpr_cli.request.plot_kinds import PLOT_KINDS
+from rocpr_cli.request.outputs import PLOT_KINDS
 
 ROWS = 300
 _random = np.random.default_rng(0)

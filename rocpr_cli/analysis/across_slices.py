@@ -1,4 +1,4 @@
-"""What the slices say together: summaries, and whether they differ from each other or the whole."""
+"""What the slices say together: summaries, and whether they differ from each other."""
 
 from collections.abc import Iterator
 
@@ -7,8 +7,8 @@ import numpy as np
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.request.names import AUC, NEGATIVES, POSITIVES, ROWS, Name
-from rocpr_cli.stats.inference.heterogeneity import Heterogeneity, heterogeneity
-from rocpr_cli.stats.measures.spread import summaries
+from rocpr_cli.stats.core.segments import Array
+from rocpr_cli.stats.inference.unpaired import Heterogeneity, heterogeneity
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import listing, plural
 
@@ -82,3 +82,28 @@ def _pooled_differs(overall: ResultTable, sliced: ResultTable) -> Iterator[Diagn
     se = np.sqrt((shares**2 * (m + n + 1) / (12 * m * n)).sum())
     if abs(pooled - within) > max(3 * se, _NOTABLE_GAP):
         yield overall.attach(diagnose("pooled_differs", pooled=pooled, within=within))
+
+
+def summaries(values: Array, rows: Array) -> dict[str, float]:
+    """By field, over the slices that have a value."""
+    is_defined = ~np.isnan(values)
+    values, rows = values[is_defined], rows[is_defined]
+    if not len(values):
+        return dict.fromkeys(("mean", "weighted_mean", "sd", "min", "max", "gap"), np.nan) | {
+            "slices": 0.0
+        }
+    least, most = float(values.min()), float(values.max())
+    with np.errstate(all="ignore"):
+        # Dividing first keeps huge thresholds from overflowing.
+        mean = least if least == most else float((values / len(values)).sum())
+        weighted = least if least == most else float((values * (rows / rows.sum())).sum())
+        sd = float(np.sqrt(np.square(values - mean).sum() / (len(values) - 1)))
+    return {
+        "mean": mean,
+        "weighted_mean": weighted,
+        "sd": sd,
+        "min": least,
+        "max": most,
+        "gap": most - least if len(values) > 1 else np.nan,  # or a gate on it would pass
+        "slices": float(len(values)),
+    }

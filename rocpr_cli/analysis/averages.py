@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rocpr_cli.analysis.advice import rows_by_pattern
-from rocpr_cli.analysis.area_intervals import Support, area_interval
+from rocpr_cli.analysis.intervals import Support, area_interval
 from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.analysis.uncertainty import Uncertainty, interval_fields, paired_fields
 from rocpr_cli.inputs.rows.slices import Slices
@@ -19,8 +19,7 @@ from rocpr_cli.request.gates import OVERALL
 from rocpr_cli.request.measures import MACRO, WEIGHTED
 from rocpr_cli.request.names import AUC, Name
 from rocpr_cli.stats.core.columns import take
-from rocpr_cli.stats.core.row_set import RowValues
-from rocpr_cli.stats.core.rows import SlicedRows
+from rocpr_cli.stats.core.rows import RowValues, SlicedRows
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.inference.intervals import normal_difference
 from rocpr_cli.stats.inference.variances import pooled_variance

@@ -6,19 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rocpr_cli.analysis.curves import CurveLog
 from rocpr_cli.analysis.plan import EvaluationPlan, plan_evaluation
-from rocpr_cli.analysis.reference import Reference
-from rocpr_cli.analysis.stored_report import read_report, reference_of
+from rocpr_cli.analysis.reference import Reference, read_report, reference_of
 from rocpr_cli.analysis.study import study
 from rocpr_cli.analysis.tuning import Tuning, tune, tuning_plan
-from rocpr_cli.engines.curve_log import CurveLog
 from rocpr_cli.engines.fan_out import Evaluate, Work, engine_for
 from rocpr_cli.engines.loading import Needs, load_joined_files, load_other_rows
 from rocpr_cli.engines.local import Engine
+from rocpr_cli.inputs.decoding.findings import Heeded
 from rocpr_cli.inputs.files.paths import expand, file_identity
-from rocpr_cli.inputs.join.joined_file import JoinedFile
+from rocpr_cli.inputs.join.partitioned import JoinedFile
 from rocpr_cli.inputs.opening import InputSpec, extra_file
-from rocpr_cli.inputs.rows.findings import Heeded
 from rocpr_cli.request.names import INTERVAL_FIELDS
 from rocpr_cli.request.settings import Settings, check_pairing
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose, raise_stops
@@ -103,9 +102,9 @@ def _with_tunings(context: RunContext, spec: InputSpec, engine: Engine) -> RunCo
     dataset = load_other_rows(spec, engine, context.joined_files, needs)
     with np.errstate(all="ignore"):
         tunings = tune(dataset, plan)
-    doubts = (*dataset.warnings, *(doubt for tuning in tunings for doubt in tuning.warnings))
-    raise_stops(doubts, dataset.title)
-    warnings = _said_of("the tuning file", doubts)
+    diagnostics = (*dataset.warnings, *(doubt for tuning in tunings for doubt in tuning.warnings))
+    raise_stops(diagnostics, dataset.title)
+    warnings = _said_of("the tuning file", diagnostics)
     return context._replace(tunings=tuple(tunings), warnings=warnings, heeded=dataset.heeded)
 
 
@@ -121,15 +120,17 @@ def _evaluate_baseline(context: RunContext, spec: InputSpec, engine: Engine) -> 
     engine = engine_for(spec, plan.retention, engine.with_settings(settings))
     dataset = load_other_rows(spec, engine, context.joined_files, Needs(plan.retention))
     found = study(dataset, plan, engine, context.tunings, None, None)
-    doubts = (one for one in found.warnings if one.code not in _SAID_OF_THE_INPUT)
+    diagnostics = (one for one in found.warnings if one.code not in _SAID_OF_THE_INPUT)
     reference = Reference.of(spec.name, found.tables, ours)
-    warnings = _said_of("the baseline", doubts)
+    warnings = _said_of("the baseline", diagnostics)
     if settings.tune_on and any(name.is_at_chosen_point for name in ours.compared):
         gates = (g for g in ours.settings.comparing_gates if g.name.is_at_chosen_point)
         warnings += (diagnose("shared_tuning.baseline", file=settings.tune_on).blocking(gates),)
     return reference._replace(warnings=warnings)
 
 
-def _said_of(file: str, doubts: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
-    said = (Diagnostic(one.code, f"in {file}, {one.message}", one.consequence) for one in doubts)
+def _said_of(file: str, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+    said = (
+        Diagnostic(one.code, f"in {file}, {one.message}", one.consequence) for one in diagnostics
+    )
     return tuple(dict.fromkeys(said))

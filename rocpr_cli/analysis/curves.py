@@ -1,33 +1,50 @@
 """Adding to a result table the curves that figures and `--curve` are made from."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from rocpr_cli.analysis import gates
-from rocpr_cli.analysis.estimates import EXTENT
-from rocpr_cli.analysis.models import Model
+from rocpr_cli.analysis.estimates import EXTENT, Model
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.reference import Reference, compare_unpaired
 from rocpr_cli.analysis.result import Curves, Result, ResultTable
 from rocpr_cli.analysis.uncertainty import Uncertainty
-from rocpr_cli.engines.curve_log import CurveLog
 from rocpr_cli.inputs.detect.tasks import BinaryTask
 from rocpr_cli.request.names import AP, AUC, SIZES
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import take
-from rocpr_cli.stats.core.row_set import RowSet
-from rocpr_cli.stats.core.rows import Rows, SlicedRows
+from rocpr_cli.stats.core.rows import Rows, RowSet, SlicedRows
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.core.sums import ClassSums
 from rocpr_cli.stats.inference.variances import rate_design_effects
 from rocpr_cli.stats.inference.wilson import DesignEffects, normal_quantile, rate_interval
-from rocpr_cli.stats.measures.histogram import Histogram, choose_bars, sums_between, total
-from rocpr_cli.stats.measures.reliability import BinSums, Reliability, bin_edges
+from rocpr_cli.stats.measures.distribution import Histogram, choose_bars, sums_between, total
+from rocpr_cli.stats.measures.probability import BinSums, Reliability, bin_edges
 from rocpr_cli.stats.measures.trace import Trace, join_thinned, thin, whole_trace
+from rocpr_cli.support.scratch import Scratch
 
 WORST_SLICES, BEST_SLICES, FAILED_SLICES = 8, 2, 40  # whose curves are kept
+
+
+class CurveLog:
+    """A scratch file of traces. `record` gives a function that reads one result's back."""
+
+    def __init__(self) -> None:
+        self._scratch = Scratch()
+
+    def record(self, traces: Iterable[Trace]) -> Callable[[], Iterator[Trace]]:
+        spans = [(self._scratch.append(np.stack(trace)), len(trace.keys)) for trace in traces]
+
+        def replay() -> Iterator[Trace]:
+            for start, length in spans:
+                columns = np.empty((3, length))
+                self._scratch.read_into(columns, start)
+                yield Trace(*columns)
+
+        return replay
 
 
 def _rows_to_draw(

@@ -6,7 +6,7 @@ from rocpr_cli.analysis.gates import Checks
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import Results
 from rocpr_cli.request.names import Name
-from rocpr_cli.request.presentation import Presentation
+from rocpr_cli.request.outputs import Presentation
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.diagnostics import Diagnostic
 from rocpr_cli.support.errors import InputError

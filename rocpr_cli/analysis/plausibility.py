@@ -8,16 +8,17 @@ from rocpr_cli.analysis.estimates import EXTENT, Estimates
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.engines.dataset import SortedDataset
-from rocpr_cli.inputs.detect import vocabulary
-from rocpr_cli.inputs.detect.columns import Ref, Sample
+from rocpr_cli.inputs.cells import vocabulary
+from rocpr_cli.inputs.cells.refs import Ref
 from rocpr_cli.inputs.detect.guesses import is_label_named, rival_label, threshold_scale
 from rocpr_cli.inputs.detect.tasks import BinaryTask
+from rocpr_cli.inputs.tables.sample import Sample
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS
 from rocpr_cli.request.names import AUC
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import row_of
 from rocpr_cli.stats.core.sorting import to_keys
-from rocpr_cli.stats.measures.extent import DistinctKeys
+from rocpr_cli.stats.measures.distribution import DistinctKeys
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import quote
 

@@ -6,13 +6,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from rocpr_cli.analysis.estimates import Estimates
-from rocpr_cli.analysis.models import Model
+from rocpr_cli.analysis.estimates import Estimates, Model
 from rocpr_cli.engines.local import Engine
 from rocpr_cli.request.names import Name
-from rocpr_cli.stats.bootstrap import percentiles
-from rocpr_cli.stats.bootstrap.replicates import Replicates, Replicator, ResampledModel
-from rocpr_cli.stats.bootstrap.resample import Draw, Resampler
+from rocpr_cli.stats import bootstrap
+from rocpr_cli.stats.bootstrap import Draw, Replicates, Replicator, ResampledModel, Resampler
 from rocpr_cli.stats.core.columns import concatenate, take
 from rocpr_cli.stats.core.rows import Rows
 from rocpr_cli.stats.core.segments import Array
@@ -61,15 +59,15 @@ def resample(
             ours, *theirs = _replicate(*_one_slice(new.model, index), models, engine)
             for name in intervals:
                 estimate = new.values[name][index]
-                interval = percentiles.bootstrap_interval(name, estimate, ours[name], confidence)
+                interval = bootstrap.bootstrap_interval(name, estimate, ours[name], confidence)
                 resampled.intervals[name][:, index] = interval
-                resampled.optimism[name][index] = percentiles.optimism(ours[name])
+                resampled.optimism[name][index] = bootstrap.optimism(ours[name])
             for name in tests:
-                resampled.tests[name][:, index] = percentiles.bootstrap_difference(
+                resampled.tests[name][:, index] = bootstrap.bootstrap_difference(
                     deltas[name][index], ours[name], theirs[0][name], confidence
                 )
             for name in out_of_bag:
-                resampled.out_of_bag[name][index] = percentiles.out_of_bag(ours[name])
+                resampled.out_of_bag[name][index] = bootstrap.out_of_bag(ours[name])
             advance(1)
     return resampled
 

@@ -13,7 +13,7 @@ from rocpr_cli.analysis.estimates import OperatingPoint
 from rocpr_cli.engines.dataset import NegativeClasses
 from rocpr_cli.inputs.detect.tasks import ClassSet
 from rocpr_cli.inputs.rows.slices import SliceNames
-from rocpr_cli.inputs.tables.fetch import FetchedRows
+from rocpr_cli.inputs.tables.rescans import FetchedRows
 from rocpr_cli.request.measures import IDENTITY
 from rocpr_cli.request.names import (
     AUC,
@@ -29,13 +29,11 @@ from rocpr_cli.stats.core.columns import row_of
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sums import Totals
 from rocpr_cli.stats.inference.unpaired import Dependence
-from rocpr_cli.stats.measures.extent import KeyRanges
-from rocpr_cli.stats.measures.histogram import Histogram
-from rocpr_cli.stats.measures.reliability import Reliability
+from rocpr_cli.stats.measures.distribution import Histogram, KeyRanges
+from rocpr_cli.stats.measures.probability import Reliability
 from rocpr_cli.stats.measures.trace import Trace
 from rocpr_cli.support.diagnostics import Diagnostic
-from rocpr_cli.support.scratch import Scratch
-from rocpr_cli.support.shelved import Shelved
+from rocpr_cli.support.scratch import Scratch, Shelved
 
 # Measured, and with their shares of making a report: a table, and each of its names and rows.
 _TABLE_BYTES, _NAME_BYTES, _ROW_BYTES = 5000, 260, 250

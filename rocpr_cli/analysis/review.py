@@ -9,7 +9,7 @@ from rocpr_cli.analysis.gates import checked_rows, significance
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.plausibility import is_clearly_reversed
 from rocpr_cli.analysis.result import ClassSizes, Results, ResultTable
-from rocpr_cli.inputs.rows.findings import Heeded
+from rocpr_cli.inputs.decoding.findings import Heeded
 from rocpr_cli.inputs.tables.table import FORMAT_OPTIONS
 from rocpr_cli.request.gates import OVERALL, SLICES
 from rocpr_cli.request.names import AUC, WHOLE_MODEL

@@ -9,21 +9,22 @@ import numpy as np
 
 from rocpr_cli.analysis import across_slices, plausibility
 from rocpr_cli.analysis.averages import Averages
-from rocpr_cli.analysis.mistakes import add_mistakes
-from rocpr_cli.analysis.models import TaskRows
+from rocpr_cli.analysis.curves import CurveLog
+from rocpr_cli.analysis.estimates import TaskRows
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.reference import Reference, compare_unpaired
-from rocpr_cli.analysis.result import ResultTable
+from rocpr_cli.analysis.result import Mistakes, ResultTable
 from rocpr_cli.analysis.task_study import TaskStudy
 from rocpr_cli.analysis.tuning import Tuning, tuning_for
 from rocpr_cli.analysis.whole_model import add_whole_model
-from rocpr_cli.engines.curve_log import CurveLog
 from rocpr_cli.engines.dataset import SortedDataset
 from rocpr_cli.engines.local import Engine
+from rocpr_cli.inputs.decoding.findings import Heeded
 from rocpr_cli.inputs.detect.tasks import ClassSet
-from rocpr_cli.inputs.rows.findings import Heeded
+from rocpr_cli.inputs.tables.rescans import fetch_rows
 from rocpr_cli.request.measures import MICRO
 from rocpr_cli.request.names import ROWS
+from rocpr_cli.request.points import Point
 from rocpr_cli.stats.inference.unpaired import Dependence
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose, raise_stops
 from rocpr_cli.support.threads import ordered_map
@@ -154,3 +155,26 @@ class _Study:
         if is_inferred and not has_clusters:
             self.warnings.append(tables[0].attach(diagnose("no_variance.micro")))
         return tables
+
+
+def add_mistakes(
+    tables: Sequence[ResultTable], dataset: SortedDataset, point: Point, threads: int
+) -> None:
+    """The threshold is known only now, so the rows that could be wrong were noted in the scan."""
+    by_task = [table for table in tables if not table.is_slices and not table.is_average]
+    found = [
+        extremes.mistakes(table.points[point].chosen.key.item())
+        for table, extremes in zip(by_task, dataset.collected.extremes, strict=True)
+    ]
+    places = np.unique(np.concatenate([own for kinds in found for own in kinds]))
+    read_plan = dataset.read_plan
+    words = {hard.score for hard in read_plan.hard}
+    scores = [
+        t.score.column for t in read_plan.tasks if t.score.element is None and t.score not in words
+    ]
+    rows = fetch_rows(dataset.table, places, scores, threads)
+    dataset.table.verify()
+    for table, (false_positives, false_negatives) in zip(by_task, found, strict=True):
+        table.mistakes = Mistakes(
+            rows, places.searchsorted(false_positives), places.searchsorted(false_negatives)
+        )

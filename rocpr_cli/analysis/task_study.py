@@ -5,19 +5,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from rocpr_cli.analysis import advice, plausibility
+from rocpr_cli.analysis.advice import why_undefined
 from rocpr_cli.analysis.averages import ClassPart
-from rocpr_cli.analysis.curves import add_curves, add_thresholds
-from rocpr_cli.analysis.estimates import Points, estimate
-from rocpr_cli.analysis.models import Model, TaskRows
+from rocpr_cli.analysis.curves import CurveLog, add_curves, add_thresholds
+from rocpr_cli.analysis.estimates import Model, Points, TaskRows, estimate
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.reference import Reference
 from rocpr_cli.analysis.result import Identity, Provenance, ResultTable, RoleColumns
-from rocpr_cli.analysis.spanning_clusters import dependences
 from rocpr_cli.analysis.tuning import Tuning, shared
 from rocpr_cli.analysis.uncertainty import Uncertainty
-from rocpr_cli.analysis.undefined import why_undefined
-from rocpr_cli.analysis.unpaired import baseline_row
-from rocpr_cli.engines.curve_log import CurveLog
+from rocpr_cli.analysis.unpaired import baseline_row, dependences
 from rocpr_cli.engines.dataset import SortedDataset
 from rocpr_cli.engines.local import Engine
 from rocpr_cli.inputs.rows.slices import SliceNames

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rocpr_cli.analysis import plausibility
-from rocpr_cli.analysis.estimates import Points, estimate
-from rocpr_cli.analysis.models import TaskRows
+from rocpr_cli.analysis.estimates import Points, TaskRows, estimate
 from rocpr_cli.analysis.plan import EvaluationPlan, plan_evaluation
 from rocpr_cli.engines.dataset import SortedDataset
 from rocpr_cli.inputs.detect.tasks import BinaryTask, side_of

@@ -7,25 +7,24 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rocpr_cli.analysis.area_intervals import (
+from rocpr_cli.analysis.estimates import Estimates
+from rocpr_cli.analysis.intervals import (
+    PointIntervals,
     Support,
     area_interval,
     independent_rows,
     within_separated,
 )
-from rocpr_cli.analysis.estimates import Estimates
 from rocpr_cli.analysis.plan import EvaluationPlan, Method
-from rocpr_cli.analysis.point_intervals import PointIntervals
 from rocpr_cli.engines.local import Engine
 from rocpr_cli.request.measures import CELLS
 from rocpr_cli.request.names import AUC, ECE, INTERVAL_FIELDS, OE, PAIRED_FIELDS, Name
 from rocpr_cli.stats.core.columns import blank, choose
-from rocpr_cli.stats.core.row_set import RowSet, RowValues
+from rocpr_cli.stats.core.rows import RowSet, RowValues
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.inference import calibration, intervals, variances
-from rocpr_cli.stats.inference.area_intervals import excess_weight
 from rocpr_cli.stats.inference.influence import INFLUENCES
-from rocpr_cli.stats.inference.intervals import Difference, Sizes
+from rocpr_cli.stats.inference.intervals import Difference, Sizes, excess_weight
 from rocpr_cli.stats.inference.wilson import Interval
 from rocpr_cli.stats.measures.calibration import NormalisedEntropy
 from rocpr_cli.stats.measures.formulas import calibration_measure

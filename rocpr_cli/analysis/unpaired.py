@@ -1,6 +1,7 @@
-"""The comparison fields where the baseline has other rows: another slice, file or stored report."""
+"""Comparisons with a baseline of other rows: another slice, another file or a stored report."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -9,20 +10,27 @@ import numpy as np
 from rocpr_cli.analysis.estimates import OperatingPoint, Points
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import ResultTable
-from rocpr_cli.analysis.uncertainty import paired_fields
+from rocpr_cli.analysis.uncertainty import Uncertainty, paired_fields
 from rocpr_cli.inputs.rows.slices import SliceNames
+from rocpr_cli.request.measures import CELLS, Confusion
 from rocpr_cli.request.names import AP, NEGATIVES, POSITIVES, ROWS, Name
 from rocpr_cli.request.settings import REST, Settings
 from rocpr_cli.stats.core.columns import take
+from rocpr_cli.stats.core.rows import RowValues, SlicedRows
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sums import WeightSums
 from rocpr_cli.stats.inference import unpaired
 from rocpr_cli.stats.inference.intervals import Difference
-from rocpr_cli.stats.inference.unpaired import Dependence, Estimate
+from rocpr_cli.stats.inference.unpaired import Dependence, Estimate, dependence
 from rocpr_cli.stats.inference.wilson import INDEPENDENT, normal_quantile, rate_interval, wilson
+from rocpr_cli.stats.measures.formulas import over_curve
+from rocpr_cli.stats.measures.probability import MeanLoss
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import hint, listing, quote
+
+_PRESENCE = RowValues(lambda part: np.ones(len(part.rows.keys)))
+_NUDGE = 1e-6  # of a slice's weight
 
 
 class Baseline(NamedTuple):
@@ -59,17 +67,17 @@ def compare(
     no_value: dict[str, Array] = {}
     no_test: dict[str, Array] = {}
     entangled: dict[str, Array] = {}
-    for name, (old, dependence) in baselines.items():
+    for name, (old, link) in baselines.items():
         new = estimate_of(table.values, name, table.freedom, plan.settings.confidence)
         delta = np.where(new.value == old.value, 0, new.value - old.value)
         fields = {name.with_field("baseline"): old.value, name.with_field("delta"): delta}
         is_due = table.belongs(name.with_field("delta")) & ~np.isnan(new.value)
         no_value[str(name)] = is_due & np.isnan(old.value)
         if name.with_field("p") in table.values:
-            test = _test(name, new, old, dependence, table, plan.settings)
+            test = _test(name, new, old, link, table, plan.settings)
             fields.update(paired_fields(name, test))
             is_untested = is_due & ~np.isnan(delta) & np.isnan(test.p)
-            entangled[str(name)] = is_untested & np.isnan(dependence.correlation)
+            entangled[str(name)] = is_untested & np.isnan(link.correlation)
             no_test[str(name)] = is_untested & ~entangled[str(name)]
         for field, column in fields.items():
             table.values[field] = np.where(table.belongs(field), column, np.nan)
@@ -175,3 +183,60 @@ def baseline_row(groups: SliceNames, typed: str, file: str) -> int:
     some = list(islice(groups, 1000))
     cause = f"no slice {quote(typed)} for --baseline-slice.{hint(typed, some)}"
     raise InputError(file, f"{cause} The slices are {listing(some, 6)}")
+
+
+def dependences(
+    found: Uncertainty, reference: int | None, plan: EvaluationPlan
+) -> dict[Name, Dependence]:
+    """By the slices' numbers. `reference` is the baseline slice's, or None for the rest.
+
+    The entry for `ROWS` serves any other name: it allows no test where slices share a cluster.
+    """
+    by_name = {}
+    for name in (ROWS, *filter(found.intervals.__contains__, plan.compared)):
+        weights = weights_in_rest(name, found.new.points, found.totals.rows)
+        weights = np.where(found.reported & ~np.isnan(found.new.values.get(name, 0)), weights, 0)
+        if reference is not None:
+            weights = np.where(np.arange(len(weights)) == reference, 1.0, 0.0)
+        effects = None if name == ROWS else _effects(found, name, plan)
+        by_name[name] = dependence(effects or _PRESENCE, found.rows, weights, reference is None)
+        if effects is None:  # then slices that share a cluster have no test
+            by_name[name] = Dependence(np.where(by_name[name].correlation > 1e-9, np.nan, 0))
+    return by_name
+
+
+def _effects(found: Uncertainty, name: Name, plan: EvaluationPlan) -> RowValues | None:
+    """Of a unit of each row's weight on its slice's estimate; None if we have no formula."""
+    if name.about.influence or name.about.is_calibration:
+        return found.effects(name)
+    factor, mass = found.totals.factor, found.totals.mass
+    if (point := name.operating_point) is not None:
+        operating = found.new.points[point]
+        slopes = _slopes(name, operating.values(CELLS), operating.odds)
+        effects = partial(_at_point, operating.chosen.key, slopes)
+    elif isinstance(loss := over_curve(name, plan.settings.logits), MeanLoss):
+        effects = partial(_of_loss, loss, found.new.values[name], mass)
+    else:
+        return None
+    return RowValues(lambda part: effects(part) * np.where(part.rows.positive, 1, factor))
+
+
+def _at_point(keys: Array, slopes: list[Array], part: SlicedRows) -> Array:
+    cells = part.confusion(keys)
+    return np.select([cells[cell] for cell in CELLS], list(map(part.per_row, slopes)))
+
+
+def _of_loss(loss: MeanLoss, mean: Array, mass: Array, part: SlicedRows) -> Array:
+    losses = np.where(part.rows.positive, *(loss.loss(part.rows.keys, side) for side in range(2)))
+    shares: Array = (losses - part.per_row(mean)) / part.per_row(mass)
+    return shares
+
+
+def _slopes(name: Name, cells: list[Array], odds: Array) -> list[Array]:
+    """How the measure moves with each cell of the confusion matrix, its threshold held still."""
+    formula = Name(name.point_measure).about.formula
+    assert formula is not None
+    step = _NUDGE * sum(cells)
+    matrix = Confusion._make([*cells, np.zeros_like(step), odds])
+    nudged = (matrix._replace(**{cell: getattr(matrix, cell) + step}) for cell in CELLS)
+    return [(formula(one) - formula(matrix)) / step for one in nudged]

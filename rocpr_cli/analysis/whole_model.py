@@ -7,7 +7,7 @@ import numpy as np
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import ClassConfusion, ResultTable
 from rocpr_cli.analysis.uncertainty import interval_fields, paired_fields
-from rocpr_cli.engines.row_parts import RowParts
+from rocpr_cli.engines.retained import RowParts
 from rocpr_cli.engines.whole_model import WholeModelSums
 from rocpr_cli.inputs.rows.slices import SliceNames
 from rocpr_cli.request.names import CROSS_ENTROPY, WHOLE_MODEL, Name
@@ -18,7 +18,7 @@ from rocpr_cli.stats.core.sums import WeightSums
 from rocpr_cli.stats.inference import intervals, variances
 from rocpr_cli.stats.inference.calibration import loss_interval
 from rocpr_cli.stats.inference.intervals import Difference
-from rocpr_cli.stats.inference.means import Means
+from rocpr_cli.stats.inference.variances import Means
 from rocpr_cli.stats.inference.wilson import Interval, wilson
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 

@@ -28,13 +28,12 @@ from rocpr_cli.cli.console import (
 from rocpr_cli.cli.outputs import Outputs
 from rocpr_cli.inputs.opening import data_sets, input_files
 from rocpr_cli.pipeline import run
-from rocpr_cli.render.document import words
+from rocpr_cli.render.common import words
 from rocpr_cli.render.document.titles import Titles, presented
 from rocpr_cli.render.document.warning_lines import error_lines, warning_lines
 from rocpr_cli.render.files import Writer, check_targets, extension_of, write_all
 from rocpr_cli.render.formats.dispatch import report_bytes
-from rocpr_cli.request.plot_kinds import PLOT_FORMATS, PLOT_KINDS
-from rocpr_cli.request.report_formats import FORMATS
+from rocpr_cli.request.outputs import FORMATS, PLOT_FORMATS, PLOT_KINDS
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.errors import InputError, RocprError
@@ -84,7 +83,7 @@ def execute(arguments: Arguments, settings: Settings, outputs: Outputs) -> int:
     others = [*arguments.options.get("config", ()), *filter(None, [presentation.plot_style])]
     check_targets(outputs.targets, [*input_files(arguments.files, settings), *others])
     if presentation.plot_style is not None:
-        from rocpr_cli.render.figures.sheets import read_sheet
+        from rocpr_cli.render.figures.style import read_sheet
 
         read_sheet(presentation.plot_style)  # a fault in it should not wait for the work
     plan = _plan_for(outputs, settings)

@@ -1,16 +1,18 @@
 """The entry point, and the one place that turns what happened into an exit status."""
 
 import errno
+import gc
 import os
+import re
 import signal
 import stat
 import sys
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from importlib.util import find_spec
 from typing import NoReturn, TextIO
 
-from rocpr_cli.cli import process_setup
 from rocpr_cli.cli.console import say, writing_stdout
 from rocpr_cli.support.errors import RocprError, UsageError
 from rocpr_cli.support.version import VERSION
@@ -27,6 +29,9 @@ _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if ha
 _STDIN_PATIENCE = 3  # seconds
 _SECONDS_TO_UNWIND = 3
 _EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC, errno.EAGAIN)
+
+# By their names in numpy 2.4, and in earlier versions. It passes over those that it does not know.
+_AVX_512 = "X86_V4 AVX512_ICL AVX512_SPR AVX512F AVX512CD AVX512_SKX AVX512_CLX AVX512_CNL"
 
 
 class Terminated(BaseException):
@@ -63,9 +68,8 @@ def _report_bug() -> int:
 def _command(arguments: Sequence[str]) -> int:
     from rocpr_cli.cli.arguments import parse
     from rocpr_cli.cli.outputs import plan_outputs
-    from rocpr_cli.request.config import merge_config
-    from rocpr_cli.request.output_options import build_output_options
-    from rocpr_cli.request.presentation import build_presentation
+    from rocpr_cli.request.options import merge_config
+    from rocpr_cli.request.outputs import build_output_options, build_presentation
     from rocpr_cli.request.settings import build_settings
 
     with writing_stdout():
@@ -87,7 +91,7 @@ def _command(arguments: Sequence[str]) -> int:
     # Imported last, so that help and usage errors do not wait for numpy and pyarrow.
     from rocpr_cli.cli.command import execute
 
-    process_setup.after_imports()
+    after_imports()
     return execute(parsed, settings, outputs)
 
 
@@ -137,7 +141,7 @@ def _flush(stream: TextIO) -> None:
 
 
 def run() -> NoReturn:
-    process_setup.before_imports()
+    before_imports()
     if sys.stdout is None:
         sys.exit(PIPE_CLOSED)
     _mend_environment()
@@ -154,3 +158,32 @@ def run() -> NoReturn:
     if sys.modules.keys() & {"multiprocessing", "matplotlib", "coverage"}:
         sys.exit(status)  # these have work to do at exit
     os._exit(status)  # all is written and flushed; tearing down would only add to the wait
+
+
+def before_imports() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # unused, and its threads spin at start-up
+    if _is_zen_4() and _is_numpy_a_wheel() and "NPY_ENABLE_CPU_FEATURES" not in os.environ:
+        os.environ.setdefault("NPY_DISABLE_CPU_FEATURES", _AVX_512)
+    gc.disable()  # imports make no garbage
+    gc.set_threshold(50_000)
+    # Once a block this large has been freed, glibc keeps freed memory for reuse, where it would
+    # otherwise hand every band's arrays back to the system and fault them in again.
+    bytes(16 << 20)
+
+
+def after_imports() -> None:
+    gc.freeze()  # what they made lives to the end, and need never be scanned
+    gc.enable()
+
+
+def _is_zen_4() -> bool:
+    """There numpy sorts six times slower with AVX-512, as its compressing store is microcoded."""
+    with suppress(OSError), open("/proc/cpuinfo", "rb", buffering=0) as file:
+        return bool(re.search(rb"(?s)AuthenticAMD\s+cpu family\s*: 25\b.*avx512f", file.read(4096)))
+    return False
+
+
+def _is_numpy_a_wheel() -> bool:
+    """One that was compiled for this very processor would refuse to start without AVX-512."""
+    spec = find_spec("numpy")
+    return bool(spec and spec.origin and os.path.isdir(os.path.dirname(spec.origin) + ".libs"))

@@ -5,10 +5,14 @@ from typing import NamedTuple
 
 from rocpr_cli.render.files import descriptor_of, extension_of
 from rocpr_cli.request.names import Name
-from rocpr_cli.request.output_options import OutputOptions
-from rocpr_cli.request.plot_kinds import DEFAULT_PLOT_KINDS, PLOT_KINDS
-from rocpr_cli.request.presentation import Presentation
-from rocpr_cli.request.report_formats import FORMAT_BY_EXTENSION, FORMATS
+from rocpr_cli.request.outputs import (
+    DEFAULT_PLOT_KINDS,
+    FORMAT_BY_EXTENSION,
+    FORMATS,
+    PLOT_KINDS,
+    OutputOptions,
+    Presentation,
+)
 from rocpr_cli.request.settings import Settings, check_name
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.prose import hint, quote

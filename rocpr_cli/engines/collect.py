@@ -8,23 +8,22 @@ from typing import NamedTuple
 import numpy as np
 
 from rocpr_cli.engines.extremes import Extremes
-from rocpr_cli.engines.lanes import Lanes, split_by_class
 from rocpr_cli.engines.retained import RetainedRows, RowRetention, Tally, class_sums
+from rocpr_cli.engines.sort_buffers import Lanes, split_by_class
 from rocpr_cli.engines.store import ModelStores, pooled
 from rocpr_cli.engines.whole_model import ScoredRows, WholeModelSums, score_rows
+from rocpr_cli.inputs.decoding.decoder import Batch
+from rocpr_cli.inputs.decoding.findings import ScanStats
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.tasks import ClassSet
-from rocpr_cli.inputs.rows.decode import Batch
-from rocpr_cli.inputs.rows.scan_stats import ScanStats
-from rocpr_cli.inputs.rows.slice_numbers import SliceNumbering
-from rocpr_cli.inputs.rows.slices import Slices
+from rocpr_cli.inputs.rows.slices import SliceNumbering, Slices
 from rocpr_cli.request.measures import MICRO
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.rows import Rows
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sums import ClassSums
 from rocpr_cli.support.budget import Budget
-from rocpr_cli.support.shelf import Getter, LocalParts, Shelf
+from rocpr_cli.support.partitions import Getter, LocalParts, Shelf
 
 RESULT_BYTES = 2500  # a slice's columns, and its line in a report
 _ALL_ROWS = 1 << 60

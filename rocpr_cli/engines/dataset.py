@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from rocpr_cli.engines.collect import Collected
 from rocpr_cli.inputs.cells.classes import ClassCount, ClassCounts, describe, family_of, shown
-from rocpr_cli.inputs.detect.columns import DATA
+from rocpr_cli.inputs.cells.refs import DATA
+from rocpr_cli.inputs.decoding import findings
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.tasks import BinaryTask
-from rocpr_cli.inputs.rows import findings
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.stats.core.columns import row_of
 from rocpr_cli.support.diagnostics import Diagnostic

@@ -38,8 +38,8 @@ def open_engine(settings: Settings, progress: Progress) -> Iterator[Engine]:
     if settings.scheduler is None:
         yield Engine(settings, budget, progress)
         return
-    from rocpr_cli.engines.dask_client import connect
-    from rocpr_cli.engines.dask_reading import ClusterEngine
+    from rocpr_cli.engines.dask_cluster import connect
+    from rocpr_cli.engines.dask_engine import ClusterEngine
 
     with connect(settings.scheduler) as client:
         yield ClusterEngine(client, settings, budget, progress)
@@ -129,8 +129,8 @@ def _evaluate_on_dask_worker(
 def _on_dask(work: Work, specs: Sequence[InputSpec], engine: Engine) -> Answers:
     from dask.delayed import delayed
 
-    from rocpr_cli.engines.dask_client import result_of
-    from rocpr_cli.engines.dask_reading import ClusterEngine
+    from rocpr_cli.engines.dask_cluster import result_of
+    from rocpr_cli.engines.dask_engine import ClusterEngine
 
     assert isinstance(engine, ClusterEngine)
     if not work.can_travel or not all(spec.is_plain_file for spec in specs):

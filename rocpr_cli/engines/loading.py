@@ -10,25 +10,15 @@ from rocpr_cli.engines.dataset import SortedDataset, check_usable
 from rocpr_cli.engines.local import Engine, Scan
 from rocpr_cli.engines.retained import RowRetention
 from rocpr_cli.inputs.cells.classes import ClassCounts, class_key
-from rocpr_cli.inputs.detect.columns import (
-    BASELINE,
-    DATA,
-    TRUTH,
-    NoSuchColumn,
-    Ref,
-    Sample,
-    find_column,
-    fits_pattern,
-    match_column,
-    named_label,
-)
+from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH, Ref
+from rocpr_cli.inputs.decoding import findings
+from rocpr_cli.inputs.detect.labels import named_label
 from rocpr_cli.inputs.detect.outline import Outliner
 from rocpr_cli.inputs.detect.planner import Planner
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
+from rocpr_cli.inputs.detect.stacking import stack_stops, stacked_columns
 from rocpr_cli.inputs.detect.tasks import ClassError
-from rocpr_cli.inputs.join.joined_file import JoinedFile
-from rocpr_cli.inputs.opening import InputSpec, extra_file, open_extra_file, open_input
-from rocpr_cli.inputs.revisions import (
+from rocpr_cli.inputs.files.revisions import (
     AllClasses,
     Assumptions,
     Revision,
@@ -36,11 +26,18 @@ from rocpr_cli.inputs.revisions import (
     WiderSamples,
     until_settled,
 )
-from rocpr_cli.inputs.rows import findings
-from rocpr_cli.inputs.rows.stacking import stack_stops, stacked_columns
+from rocpr_cli.inputs.join.partitioned import JoinedFile
+from rocpr_cli.inputs.opening import InputSpec, extra_file, open_extra_file, open_input
 from rocpr_cli.inputs.tables.block import ColumnRequest, UnsettledNumbers
 from rocpr_cli.inputs.tables.formats import with_encoding_hint
-from rocpr_cli.inputs.tables.searches import may_be_sorted, number_style, wide_sample
+from rocpr_cli.inputs.tables.rescans import may_be_sorted, number_style, wide_sample
+from rocpr_cli.inputs.tables.sample import (
+    NoSuchColumn,
+    Sample,
+    find_column,
+    fits_pattern,
+    match_column,
+)
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.support.diagnostics import diagnose, raise_stops, stops_among
 from rocpr_cli.support.errors import InputError

@@ -9,19 +9,18 @@ import pyarrow as pa
 
 from rocpr_cli.engines.collect import Collected, Collector, Prepared
 from rocpr_cli.engines.retained import RowRetention
-from rocpr_cli.inputs.detect.columns import BASELINE, DATA, TRUTH
+from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH
+from rocpr_cli.inputs.decoding.decoder import Decoder
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
-from rocpr_cli.inputs.join.joined_file import JoinedFile
-from rocpr_cli.inputs.join.sections import Origin, Sections, into_sections, measure
-from rocpr_cli.inputs.rows.decode import Decoder
+from rocpr_cli.inputs.join.partitioned import JoinedFile, Origin, Sections, into_sections, measure
 from rocpr_cli.inputs.rows.view import View
 from rocpr_cli.inputs.tables.block import BLOCK_ROWS, Block, Chunk, ColumnRequest
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.budget import Budget
 from rocpr_cli.support.diagnostics import Diagnostic
+from rocpr_cli.support.partitions import LocalParts, Shelf
 from rocpr_cli.support.progress import Progress
-from rocpr_cli.support.shelf import LocalParts, Shelf
 from rocpr_cli.support.threads import ordered_map
 
 if TYPE_CHECKING:

@@ -10,20 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rocpr_cli.engines import runs
-from rocpr_cli.engines.runs import Run, Trail, make_run, make_traced_run
+from rocpr_cli.engines import sorted_runs
+from rocpr_cli.engines.sorted_runs import Run, Trail, make_run, make_traced_run
 from rocpr_cli.engines.store import Found, Store
-from rocpr_cli.stats.core import banding
-from rocpr_cli.stats.core.band import Band
-from rocpr_cli.stats.core.banding import SortedRows, split_into_bands
+from rocpr_cli.stats.core import sorted_blocks
 from rocpr_cli.stats.core.columns import take
 from rocpr_cli.stats.core.rows import Rows
 from rocpr_cli.stats.core.segments import Array, Segments
+from rocpr_cli.stats.core.sorted_blocks import Band, SortedRows, split_into_bands
 from rocpr_cli.stats.core.sorting import join_rows, paired
 from rocpr_cli.stats.core.sums import ClassRows, ClassSums, Totals, WeightSums
-from rocpr_cli.stats.inference import row_effects
-from rocpr_cli.stats.inference.influence import Influence
-from rocpr_cli.support.parts import Dealt, Parts
+from rocpr_cli.stats.inference.influence import BandSummary, BandValues, Influence, sweep_band
+from rocpr_cli.stats.inference.influence import placements as place_effects
+from rocpr_cli.support.partitions import Dealt, Parts
 from rocpr_cli.support.threads import ordered_map
 
 
@@ -79,7 +78,7 @@ class RangeStore(Store):
             self.tops.append(total[..., first].copy())
             total[..., first : self.spans[-1].stop] += own
         self.sums = WeightSums._make(total[0]), WeightSums._make(total[1])
-        self.is_large = total[:, 0].sum() > banding.BAND_ROWS
+        self.is_large = total[:, 0].sum() > sorted_blocks.BAND_ROWS
 
     def map_bands(
         self, work: Callable[[Band], Found], totals: Totals, only: int | None = None
@@ -96,7 +95,7 @@ class RangeStore(Store):
             2, partial(_sweep_effects, influence, totals, threads), self.tops
         )
         by_range = summaries.values()
-        found = iter(row_effects.placements(influence, list(chain(*by_range)), totals))
+        found = iter(place_effects(influence, list(chain(*by_range)), totals))
         placements = [list(islice(found, len(bands))) for bands in by_range]
         if self.range_trails is None:
             return values.drained().map(_place_whole, placements, self.trails)
@@ -122,14 +121,14 @@ def _sort_part(layout: Layout, threads: int, rows: Rows) -> tuple[list[Run], lis
         else:
             run = make_run(own, slices, threads)
         by_class.append(run)
-        marked = np.arange(0, len(run.rows.keys), runs.STRIDE)
+        marked = np.arange(0, len(run.rows.keys), sorted_runs.STRIDE)
         marks.append(paired(run.starts.searchsorted(marked, "right") - 1, run.marks))
     return by_class, trails, np.concatenate(marks)
 
 
 def _edges(marks: Sequence[Array], range_rows: int) -> Array:
     """The slice and key at which each range but the first starts."""
-    step = max(range_rows // runs.STRIDE, 1)
+    step = max(range_rows // sorted_runs.STRIDE, 1)
     edges: Array = np.unique(np.sort(np.concatenate(marks))[step::step])
     return edges
 
@@ -193,7 +192,7 @@ def _sweep(
     if only is not None:
         rows = rows.part(only - rows.first_slice, only - rows.first_slice + 1)
     before = WeightSums._make(above[0]), WeightSums._make(above[1])
-    negatives_per_row = banding.NEGATIVES_PER_STEP if only is None else 1
+    negatives_per_row = sorted_blocks.NEGATIVES_PER_STEP if only is None else 1
     return list(
         ordered_map(work, split_into_bands(rows, before, totals, negatives_per_row), threads)
     )
@@ -201,8 +200,8 @@ def _sweep(
 
 def _sweep_effects(
     influence: Influence, totals: Totals, threads: int, rows: SortedRows, top: Array
-) -> tuple[list[row_effects.BandSummary], list[list[row_effects.BandValues]]]:
-    found = _sweep(partial(row_effects.sweep_band, influence), totals, None, threads, rows, top)
+) -> tuple[list[BandSummary], list[list[BandValues]]]:
+    found = _sweep(partial(sweep_band, influence), totals, None, threads, rows, top)
     return [summary for summary, _ in found], [values for _, values in found]
 
 

@@ -1,18 +1,188 @@
-"""Keeping rows side by side, for the work that needs to know which score belongs to which row."""
+"""Rows kept unsorted and side by side, for paired tests, clusters and the bootstrap."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from rocpr_cli.engines.row_parts import RowParts, clustered, unclustered
-from rocpr_cli.inputs.rows.decode import concatenate_rows, take_rows
-from rocpr_cli.stats.core.banding import group_slices
-from rocpr_cli.stats.core.rows import Rows
+from rocpr_cli.inputs.cells.arrays import Arrow, to_numpy
+from rocpr_cli.inputs.cells.keys import BUCKETS, alike, as_texts, buckets_of, rows_for_each
+from rocpr_cli.inputs.decoding.decoder import concatenate_rows, take_rows
+from rocpr_cli.stats.core.rows import ClusterSums, Rows, RowSet, RowValues, SlicedRows
 from rocpr_cli.stats.core.segments import Array, Segments
+from rocpr_cli.stats.core.sorted_blocks import group_slices
 from rocpr_cli.stats.core.sums import WeightSums
-from rocpr_cli.support.parts import Dealt, Parts
+from rocpr_cli.support.partitions import Dealt, Parts
+
+
+class RowParts(RowSet):
+    """A cluster too large for one part is *shared* among several, and is added up by the caller.
+
+    `shared` has, for each such part, a number for each of its clusters that the others agree on.
+    """
+
+    def __init__(
+        self, parts: Parts[Rows], is_clustered: bool, shared: list[Array | None] | None = None
+    ) -> None:
+        self.parts = parts
+        self.is_clustered = is_clustered
+        self.shared = shared or [None] * len(parts)
+        self.count = 1
+        self._change: Callable[[Rows], Rows] = _as_one_slice
+        self._pairs: Any = [None] * len(parts)
+
+    def in_slices(self, count: int) -> "RowParts":
+        sliced = self.resliced(_as_they_are, count)
+        if self.is_clustered:  # numbering each cluster within each slice takes a sort
+            sliced._pairs = self.parts.map(lambda rows: SlicedRows(rows, count).pairs)
+        return sliced
+
+    def resliced(self, change: Callable[[Rows], Rows], count: int) -> "RowParts":
+        other = RowParts(self.parts, self.is_clustered, self.shared)
+        other.count, other._change = count, change
+        return other
+
+    def _work(self, compute: Callable[..., Any]) -> Callable[..., Any]:
+        return partial(_on_part, compute, self._change, self.count)
+
+    def add_up(self, terms: RowValues) -> Array:
+        found = self.parts.results(self._work(terms.compute), self._pairs, *terms.inputs)
+        total: Array = reduce(np.add, map(np.asarray, found))
+        return total
+
+    def store(self, values: RowValues) -> RowValues:
+        stored = self.parts.map(self._work(values.compute), self._pairs, *values.inputs)
+        return RowValues.stored(stored)
+
+    def over_clusters(self, columns: RowValues, terms: Callable[[ClusterSums], Any]) -> Array:
+        work = self._work(partial(_by_cluster, columns.compute, terms))
+        flags = [numbers is not None for numbers in self.shared]
+        found = self.parts.results(work, self._pairs, flags, *columns.inputs)
+        total: Any = 0.0
+        waiting: ClusterSums | None = None
+        for one, numbers in zip(found, self.shared, strict=True):
+            if numbers is None:
+                total = total + one
+            else:
+                one = one._replace(clusters=numbers[one.clusters])
+                waiting = one if waiting is None else waiting.plus(one)
+        return np.asarray(total if waiting is None else total + np.asarray(terms(waiting)))
+
+    @cached_property
+    def _whole(self) -> SlicedRows:
+        (rows,) = self.parts.values()
+        return SlicedRows(self._change(rows), self.count)
+
+    def one_slice(self, index: int) -> Rows:
+        return self._whole.one_slice(index)
+
+
+def _as_one_slice(rows: Rows) -> Rows:
+    return rows._replace(slices=None)
+
+
+def _as_they_are(rows: Rows) -> Rows:
+    return rows
+
+
+def _on_part(
+    compute: Callable[..., Any],
+    change: Callable[[Rows], Rows],
+    count: int,
+    rows: Rows,
+    pairs: Any,
+    *inputs: Any,
+) -> Any:
+    return compute(SlicedRows(change(rows), count, pairs), *inputs)
+
+
+def _by_cluster(
+    compute: Callable[..., Sequence[Array]],
+    terms: Callable[[ClusterSums], Any],
+    part: SlicedRows,
+    is_shared: bool,
+    *inputs: Any,
+) -> Any:
+    sums = part.by_cluster(compute(part, *inputs))
+    return sums if is_shared else np.asarray(terms(sums))
+
+
+def unclustered(groups: Parts[list[Rows]]) -> RowParts:
+    return RowParts(groups.map(concatenate_rows), is_clustered=False)
+
+
+def clustered(groups: Parts[list[Rows]], part_rows: int) -> RowParts:
+    """An exchange by the clusters' names. Tasks with the same rows get them in the same order."""
+    if len(groups) == 1:
+        return RowParts(groups.map(_numbered_by_name), is_clustered=True)
+    hashed, sizes = groups.split(2, _hash)
+    del groups
+    routes, is_shared = _routes(np.array(sizes.values()), part_rows)
+    dealt = hashed.drained().map(partial(_deal, len(is_shared)), routes)
+    del hashed
+    parts, names = dealt.exchange(len(is_shared)).split(2, _number, is_shared)
+    return RowParts(parts, True, _shared_numbers(names.values()))
+
+
+def _numbered_by_name(pieces: list[Rows]) -> Rows:
+    """In the order of the names, so that the order of the rows cannot show in a resample."""
+    import pyarrow.compute as pc
+
+    rows = concatenate_rows(pieces)
+    encoded = rows.cluster_names.dictionary_encode()
+    order = to_numpy(pc.sort_indices(as_texts(encoded.dictionary)), np.uint64)
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order))
+    return rows._replace(cluster_names=None, clusters=ranks[to_numpy(encoded.indices, np.int32)])
+
+
+def _hash(pieces: list[Rows]) -> tuple[tuple[Rows, Array], Array]:
+    whole = concatenate_rows(pieces)
+    buckets = buckets_of(whole.cluster_names)
+    return (whole, buckets), np.bincount(buckets, minlength=BUCKETS).astype(np.int32)
+
+
+def _routes(sizes: Array, part_rows: int) -> tuple[list[Array], list[bool]]:
+    """For each source, the part that each bucket goes to; and whether each part is shared.
+
+    `sizes` are sources × buckets. A bucket with too many rows gets parts of its own, by source.
+    """
+    totals = sizes.sum(0, np.int64)
+    is_large = totals > part_rows // 2
+    small = np.where(is_large, 0, totals)
+    first = np.unique((small.cumsum() - small)[small > 0] // part_rows, return_inverse=True)
+    routes = np.zeros(sizes.shape, np.int32)
+    routes[:, small > 0] = first[1]
+    is_shared = [False] * len(first[0])
+    for bucket in is_large.nonzero()[0]:
+        own = sizes[:, bucket].astype(np.int64)
+        used, places = np.unique((own.cumsum() - own)[own > 0] // part_rows, return_inverse=True)
+        routes[own > 0, bucket] = len(is_shared) + places
+        is_shared += [len(used) > 1] * len(used)
+    return list(routes), is_shared
+
+
+def _deal(count: int, hashed: tuple[Rows, Array], route: Array) -> Dealt:
+    whole, buckets = hashed
+    by_part = rows_for_each(route.take(buckets), count)
+    return Dealt(take_rows(whole, rows) if len(rows) else None for rows in by_part)
+
+
+def _number(pieces: list[Rows | None], is_shared: bool) -> tuple[Rows, Arrow | None]:
+    rows = concatenate_rows(pieces)
+    encoded = rows.cluster_names.dictionary_encode()
+    numbered = rows._replace(cluster_names=None, clusters=to_numpy(encoded.indices, np.int32))
+    return numbered, encoded.dictionary if is_shared else None
+
+
+def _shared_numbers(names: list[Arrow | None]) -> list[Array | None]:
+    present = [own for own in names if own is not None]
+    encoded = pa.concat_arrays(alike(present)).dictionary_encode()
+    ends = np.cumsum([len(own) for own in present], dtype=int)
+    numbers = iter(np.split(to_numpy(encoded.indices, np.int32), ends))
+    return [None if own is None else next(numbers) for own in names]
 
 
 class RowRetention(NamedTuple):

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from rocpr_cli.engines.runs import STRIDE, Run
-from rocpr_cli.stats.core import banding
-from rocpr_cli.stats.core.band import Band
-from rocpr_cli.stats.core.banding import SortedRows, group_slices, split_into_bands
-from rocpr_cli.stats.core.reduce import Reducers, finish_all, reduce_band
+from rocpr_cli.engines.sorted_runs import STRIDE, Run
+from rocpr_cli.stats.core import sorted_blocks
+from rocpr_cli.stats.core.reducer import Reducers, finish_all, reduce_band
 from rocpr_cli.stats.core.segments import Array, Segments
+from rocpr_cli.stats.core.sorted_blocks import Band, SortedRows, group_slices, split_into_bands
 from rocpr_cli.stats.core.sorting import join_rows, sort_rows
 from rocpr_cli.stats.core.sums import ClassRows, ClassSums, Totals, WeightSums
 from rocpr_cli.support.threads import ordered_map
@@ -66,13 +65,13 @@ class LocalStore(Store):
     ) -> Iterator[Found]:
         first, stop = (0, self.count) if only is None else (only, only + 1)
         above = WeightSums.zeros(self.count), WeightSums.zeros(self.count)
-        negatives_per_row = banding.NEGATIVES_PER_STEP if only is None else 1
+        negatives_per_row = sorted_blocks.NEGATIVES_PER_STEP if only is None else 1
         bands = (
             band
             for rows, before in self._stretches(first, stop, above)
             for band in split_into_bands(rows, before, totals, negatives_per_row)
         )
-        is_large = sum(sums.rows[first:stop].sum() for sums in self.sums) > banding.BAND_ROWS
+        is_large = sum(sums.rows[first:stop].sum() for sums in self.sums) > sorted_blocks.BAND_ROWS
         return ordered_map(work, bands, self.threads) if is_large else map(work, bands)
 
     def release(self) -> None:

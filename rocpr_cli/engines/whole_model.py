@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocpr_cli.inputs.rows.decode import take_rows
+from rocpr_cli.inputs.decoding.decoder import take_rows
 from rocpr_cli.stats.core.rows import Rows, SlicedRows
 from rocpr_cli.stats.core.segments import Array
-from rocpr_cli.stats.inference.means import mean_sums
+from rocpr_cli.stats.inference.variances import mean_sums
 from rocpr_cli.stats.measures.whole_model import row_values
 
 

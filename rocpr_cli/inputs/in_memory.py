@@ -6,8 +6,8 @@ from itertools import chain, count
 from numbers import Number
 from typing import Any
 
-from rocpr_cli.inputs.detect.vocabulary import label_rank
-from rocpr_cli.request.groupings import column_of
+from rocpr_cli.inputs.cells.vocabulary import label_rank
+from rocpr_cli.request.conditions import column_of
 from rocpr_cli.request.values import OneOfSeveral
 from rocpr_cli.support.errors import UsageError
 

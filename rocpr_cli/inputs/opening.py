@@ -7,7 +7,10 @@ from dataclasses import replace
 from itertools import filterfalse, pairwise
 from typing import NamedTuple
 
-from rocpr_cli.inputs.detect.columns import DATA, TRUTH
+from rocpr_cli.inputs.cells import vocabulary
+from rocpr_cli.inputs.cells.classes import family_of
+from rocpr_cli.inputs.cells.refs import DATA, TRUTH
+from rocpr_cli.inputs.detect.score_columns import find_scores, score_doubts
 from rocpr_cli.inputs.files.filesystems import is_remote
 from rocpr_cli.inputs.files.lakes import TablePath, refuse_files_of_tables
 from rocpr_cli.inputs.files.paths import (
@@ -17,16 +20,21 @@ from rocpr_cli.inputs.files.paths import (
     refuse_unreadable_url,
 )
 from rocpr_cli.inputs.files.sources import Source
-from rocpr_cli.inputs.shards import open_shards
-from rocpr_cli.inputs.tables.constants import with_partitions
+from rocpr_cli.inputs.tables.derived import (
+    with_constant,
+    with_label_matrix,
+    with_labelled_scores,
+    with_partitions,
+)
 from rocpr_cli.inputs.tables.formats import open_table
-from rocpr_cli.inputs.tables.label_matrix import with_label_matrix
-from rocpr_cli.inputs.tables.labelled_scores import with_labelled_scores
+from rocpr_cli.inputs.tables.pool import open_shards
+from rocpr_cli.inputs.tables.sample import Sample, find_column, match_column
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.budget import Budget
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose, raise_stops
 from rocpr_cli.support.errors import InputError, UsageError
+from rocpr_cli.support.prose import listing, quote
 
 DEMO = os.path.join(os.path.dirname(os.path.dirname(__file__)), "data", "demo.csv")
 
@@ -188,9 +196,39 @@ def _open(
     if not spec.is_pool and len(files) == 1:
         return files[0]
     from rocpr_cli.inputs.tables.pool import Pool
-    from rocpr_cli.inputs.tables.score_lists import labelled
 
     notes = [f"{len(files):,} files pooled"] if spec.is_pool else []
     if not spec.is_pool:
         files = [labelled(files[0], "positive", settings), labelled(files[1], "negative", settings)]
     return Pool(spec.name, files, settings.decimal, notes)
+
+
+def labelled(table: Table, class_name: str, settings: Settings) -> Table:
+    """The list with the columns `label`, which holds the class's name, and `score`."""
+    if not table.has_rows:
+        raise InputError(table.title, "no scores")
+    sample = Sample(table)
+    if settings.score:
+        names = {find_column(table, typed, "--score"): typed for typed in settings.score}
+    else:
+        refs = find_scores(sample, (), frozenset())
+        names = {ref.column: "score" for ref in refs}
+        if len(refs) > 1:
+            raise InputError(table.title, f"choose among {listing(map(str, refs))} with --score")
+        raise_stops(score_doubts(sample, refs, (), frozenset(), "", settings))
+
+    reserved = {"label", "score", *names.values()}
+    columns = [
+        names.get(column, f"{column} (own)" if column in reserved else column)
+        for column in table.columns
+    ]
+    scores = with_constant(table.with_names(columns), "label", class_name)
+    splits = (split for where in settings.where for split in where.splits)
+    filtered = {match_column(scores, split.column) for split in splits}
+    for column, new_name in zip(table.columns, columns, strict=True):
+        classes = sample.classes(column) if vocabulary.label_rank(column) > 1 else {}
+        if len(classes) > 1 and family_of(classes) and new_name not in filtered:
+            alias = "" if new_name == column else f", which --where calls {quote(new_name)},"
+            stop = diagnose("labelled_list", column=quote(column) + alias, side=class_name)
+            raise_stops([stop], table.title)
+    return scores

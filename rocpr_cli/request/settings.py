@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any, TypeVar
 
 from rocpr_cli.request import values
-from rocpr_cli.request.conditions import Where, parse_where
+from rocpr_cli.request.conditions import Where, column_of, parse_where
 from rocpr_cli.request.declaration import choice, flag_of, given_for, option, switch
 from rocpr_cli.request.gates import (
     Gate,
@@ -15,7 +15,6 @@ from rocpr_cli.request.gates import (
     parse_regression_gates,
     parse_requirement,
 )
-from rocpr_cli.request.groupings import column_of
 from rocpr_cli.request.measures import AVERAGES, MACRO, WEIGHTED
 from rocpr_cli.request.names import (
     COMPARISON_FIELDS,

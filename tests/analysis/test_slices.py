@@ -9,7 +9,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from rocpr_cli import evaluate
 from rocpr_cli.inputs.files import text
-from rocpr_cli.stats.core import banding
+from rocpr_cli.stats.core import sorted_blocks
 
 ASKED = {
     "at": ["youden", "max_f1", "max_mcc", "precision=0.6", "recall=0.9", "top=3", 0.5],
@@ -47,7 +47,7 @@ def uneven_slices(levels):
 def test_each_slice_equals_its_own_file(options, band_rows, levels, monkeypatch):
     frame, options = uneven_slices(levels), ASKED | options
     with monkeypatch.context() as patch:
-        patch.setattr(banding, "BAND_ROWS", band_rows)
+        patch.setattr(sorted_blocks, "BAND_ROWS", band_rows)
         table = evaluate(frame, by="user", **options).to_frame().set_index("group")
     names = [name for name in table.select_dtypes("number") if "p_holm" not in name]
     mixed = [(user, rows) for user, rows in frame.groupby("user") if rows.label.nunique() == 2]

@@ -15,11 +15,10 @@ import pyarrow as pa
 import pytest
 from conftest import COMMAND, LABELS, ROOT, SCORES, write
 
-from rocpr_cli.inputs import shards
-from rocpr_cli.support import batch_memory
+from rocpr_cli.inputs.tables import pool
+from rocpr_cli.support import budget
 from rocpr_cli.support.budget import MB, Budget
-from rocpr_cli.support.scratch import Scratch
-from rocpr_cli.support.shelved import Shelved
+from rocpr_cli.support.scratch import Scratch, Shelved
 
 ROWS = list(zip(LABELS, SCORES, strict=True))
 # A child's peak starts from its parent's, so a small process stands between.
@@ -177,7 +176,7 @@ def test_a_pool_asks_for_what_its_largest_document_needs(rocpr):
 
 @pytest.mark.parametrize("flags", ["--pool", ""])
 def test_too_many_files_are_refused_with_a_figure_that_is_enough(rocpr, monkeypatch, flags):
-    monkeypatch.setattr(shards, "_SHARD_BYTES", 50 * MB * bool(flags))
+    monkeypatch.setattr(pool, "_SHARD_BYTES", 50 * MB * bool(flags))
     monkeypatch.setattr("rocpr_cli.analysis.result._TABLE_BYTES", 50 * MB)
     for seed in range(8):
         write(frame_of(50, seed), f"many/{seed}.csv")
@@ -201,7 +200,7 @@ def test_a_shelved_batch_gives_the_same_reports(rocpr, monkeypatch):
     expected = reports()
     shelve_everything(monkeypatch)
     made = []
-    monkeypatch.setattr(batch_memory, "Scratch", lambda: made.append(1) or Scratch())
+    monkeypatch.setattr(budget, "Scratch", lambda: made.append(1) or Scratch())
     assert reports() == expected and made == [1]
 
 

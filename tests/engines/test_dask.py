@@ -19,7 +19,7 @@ from distributed import Client, LocalCluster, WorkerPlugin
 from scenarios import EVERYTHING, ROW_WORK, assert_same, posix_only, row_work, shaped, spark_folder
 
 from rocpr_cli import InputError, evaluate
-from rocpr_cli.engines import collect, dask_client, dask_reading, local
+from rocpr_cli.engines import collect, dask_cluster, dask_engine, local
 from rocpr_cli.support.budget import Budget
 
 
@@ -42,8 +42,8 @@ def dask():
 
 @pytest.fixture
 def address(dask, monkeypatch):
-    monkeypatch.setattr(dask_reading, "SMALLEST_PART", 1)
-    monkeypatch.setattr(dask_reading, "worker_memory", lambda _: 1)  # so that parts are small
+    monkeypatch.setattr(dask_engine, "SMALLEST_PART", 1)
+    monkeypatch.setattr(dask_engine, "worker_memory", lambda _: 1)  # so that parts are small
     dask.wait_for_workers(2, timeout=60)
     return dask.scheduler.address
 
@@ -145,7 +145,7 @@ def test_a_killed_worker_changes_nothing(dask, address, tmp_path, name, task):
 
 
 def test_an_unreachable_scheduler_or_a_missing_extra(rocpr, clean, monkeypatch):
-    monkeypatch.setattr(dask_client, "CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr(dask_cluster, "CONNECT_SECONDS", 0.5)
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         flag = f"--scheduler tcp://127.0.0.1:{unanswered.getsockname()[1]}"
@@ -158,7 +158,7 @@ def test_an_unreachable_scheduler_or_a_missing_extra(rocpr, clean, monkeypatch):
 def busy_run(tmp_path):
     """A scheduler, a worker, and the command with a task on that worker that does not end."""
     (stall := tmp_path / "stall.py").write_text(
-        "import pathlib, time, rocpr_cli.engines.dask_reading as reading\n"
+        "import pathlib, time, rocpr_cli.engines.dask_engine as reading\n"
         "reading._collect_views = lambda *_: pathlib.Path('busy').touch() or time.sleep(99)\n"
     )
     with socket.socket() as free:
@@ -217,9 +217,9 @@ def test_a_run_that_cannot_go_on_stops_cleanly(tmp_path, victim, number, status,
 def test_a_file_that_cannot_be_entered_midway_is_still_shared_out(address, name, monkeypatch):
     frame = shaped("shuffled", 200_000)[["label", "score", "w"]]
     getattr(frame.reset_index(drop=True), f"to_{name.split('.')[1]}")(name)
-    shares, count = [], dask_reading.ClusterEngine._shares
+    shares, count = [], dask_engine.ClusterEngine._shares
     monkeypatch.setattr(
-        dask_reading.ClusterEngine, "_shares", lambda *given: shares.extend(count(*given)) or shares
+        dask_engine.ClusterEngine, "_shares", lambda *given: shares.extend(count(*given)) or shares
     )
     monkeypatch.setattr(Budget, "part_bytes", 1 << 19)
     spread = evaluate(name, weight="w", scheduler=address)

@@ -17,21 +17,21 @@ from scenarios import EVERYTHING, ROW_WORK, assert_same, posix_only, row_work, s
 from sklearn.metrics import roc_auc_score
 
 from rocpr_cli import evaluate
-from rocpr_cli.engines import runs, store
+from rocpr_cli.engines import sorted_runs, store
 from rocpr_cli.inputs.files import sources, text
 from rocpr_cli.inputs.join.by_position import PositionJoin
-from rocpr_cli.support import budget, shelf
+from rocpr_cli.support import budget, partitions
 
 
 @pytest.fixture
 def spills(monkeypatch):
     """Makes a small file spill into many runs and stretches, and counts the runs."""
     monkeypatch.setattr(text, "CHUNK_BYTES", 40_000)
-    monkeypatch.setattr(runs, "STRIDE", 64)
+    monkeypatch.setattr(sorted_runs, "STRIDE", 64)
     monkeypatch.setattr(store, "STRETCH_ROWS", 4096 * 40)
-    spilled, spill = [], runs.Run.spill
+    spilled, spill = [], sorted_runs.Run.spill
     monkeypatch.setattr(
-        runs.Run, "spill", lambda run, scratch: spilled.append(1) or spill(run, scratch)
+        sorted_runs.Run, "spill", lambda run, scratch: spilled.append(1) or spill(run, scratch)
     )
     return spilled
 
@@ -58,8 +58,8 @@ def test_a_spilled_run_equals_the_run_in_memory(spills, shape, options):
 def test_joins_pairs_and_clusters_spill_and_equal_the_run_in_memory(spills, name, monkeypatch):
     path, options = row_work(name)
     held = evaluate(path, **options)
-    shelved, spill = [], shelf._Spilled
-    monkeypatch.setattr(shelf, "_Spilled", lambda *kept: shelved.append(1) or spill(*kept))
+    shelved, spill = [], partitions._Spilled
+    monkeypatch.setattr(partitions, "_Spilled", lambda *kept: shelved.append(1) or spill(*kept))
     monkeypatch.setattr(budget, "_SMALLEST_PART", 50_000)
     spilled = evaluate(path, memory="64K", **options)
     assert len(shelved) > 10 or name == "labels by position"

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 from conftest import CLEAN, LABELS, SCORES, process, write
 
-from rocpr_cli.inputs import limits
+from rocpr_cli.support import limits
 
 FRAME = pd.DataFrame({"label": LABELS, "score": SCORES})
 PRINT = "--print auc,threshold,rows"

@@ -35,7 +35,7 @@ from test_budget import on_linux, peak_of
 from test_object_stores import proxy  # noqa: F401
 
 from rocpr_cli import evaluate
-from rocpr_cli.engines import dask_reading
+from rocpr_cli.engines import dask_engine
 
 # ruff: noqa: F811
 PRINT = "--print rows,auc"
@@ -234,8 +234,8 @@ def test_a_log_on_s3_that_cannot_be_fetched(rocpr, bucket, proxy, kind):
 
 
 def test_tables_on_dask(monkeypatch):
-    monkeypatch.setattr(dask_reading, "SMALLEST_PART", 1)
-    monkeypatch.setattr(dask_reading, "worker_memory", lambda _: 1)  # so that parts are small
+    monkeypatch.setattr(dask_engine, "SMALLEST_PART", 1)
+    monkeypatch.setattr(dask_engine, "worker_memory", lambda _: 1)  # so that parts are small
     rows = predictions(120_000)
     write_deltalake("lake/delta", rows, partition_by="site")
     iceberg(rows, "lake/iceberg", "site")

@@ -24,7 +24,7 @@ from distributed import LocalCluster
 from object_store import KEY_ID, SECRET, bucket, free_port, s3_server  # noqa: F401
 
 from rocpr_cli import InputError, evaluate
-from rocpr_cli.engines import dask_reading
+from rocpr_cli.engines import dask_engine
 from rocpr_cli.inputs.files import filesystems, paths
 
 # ruff: noqa: F811
@@ -352,7 +352,7 @@ def test_credentials_that_a_server_echoes_are_not_shown(rocpr, bucket, proxy):
 
 
 def test_dask_workers_fetch_for_themselves(bucket, monkeypatch):
-    monkeypatch.setattr(dask_reading, "SMALLEST_PART", 1)
+    monkeypatch.setattr(dask_engine, "SMALLEST_PART", 1)
     frame = predictions(30_000)
     bucket.put(frame[:20_000], "out/0.csv")
     bucket.put(frame[20_000:].to_parquet(row_group_size=3000), "out/1.parquet")

@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from test_formats import ORDINARY
 
 from rocpr_cli import RocprError, evaluate
-from rocpr_cli.inputs.cells import arrays, convert, numbers
+from rocpr_cli.inputs.cells import arrays, numbers
 from rocpr_cli.inputs.files import text
 
 PAIRS = [
@@ -43,7 +43,7 @@ NOTES = [
 def _small_chunks(monkeypatch):
     monkeypatch.setattr(text, "CHUNK_BYTES", 700)
     monkeypatch.setattr(text, "HEAD_BYTES", 1500)
-    monkeypatch.setattr(convert, "_WORTH_ARROW", 10)
+    monkeypatch.setattr(numbers, "_WORTH_ARROW", 10)
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -127,7 +127,7 @@ def test_the_column_converter_agrees_with_the_cell_parser(seed):
     style = numbers.Style(
         generator.choice(".,"), generator.random() < 0.3, 0, generator.random() < 0.5
     )
-    got = convert.to_numbers(arrays.from_texts(cells), style)
+    got = numbers.to_numbers(arrays.from_texts(cells), style)
     np.testing.assert_array_equal(got.values, [numbers.parse(cell, style) for cell in cells])
     assert list(got.unreadable) == [numbers.literal(cell, style) is None for cell in cells]
 

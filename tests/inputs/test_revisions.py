@@ -12,11 +12,11 @@ from conftest import CLEAN, write
 from reference import sample
 
 from rocpr_cli import evaluate
-from rocpr_cli.inputs import limits, revisions
-from rocpr_cli.inputs.files import sources, text
-from rocpr_cli.inputs.revisions import Assumptions, RevisionNeeded, until_settled
+from rocpr_cli.inputs.files import revisions, sources, text
+from rocpr_cli.inputs.files.revisions import Assumptions, RevisionNeeded, until_settled
 from rocpr_cli.inputs.tables import block
 from rocpr_cli.inputs.tables.columnar import table_of
+from rocpr_cli.support import limits
 from rocpr_cli.support.errors import InputError
 
 

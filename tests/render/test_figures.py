@@ -19,7 +19,7 @@ from reference import sample
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from rocpr_cli import evaluate
-from rocpr_cli.request.plot_kinds import PLOT_KINDS
+from rocpr_cli.request.outputs import PLOT_KINDS
 
 NEW = EXAMPLES / "predictions.csv"
 UNSLICED_KINDS = [kind for kind in PLOT_KINDS if kind != "slices"]

@@ -12,7 +12,7 @@ from reference import sample
 
 from rocpr_cli import InputError, evaluate
 from rocpr_cli.inputs.files import text
-from rocpr_cli.inputs.tables import block, fetch
+from rocpr_cli.inputs.tables import block, rescans
 
 FRAME = sample(0, 9000, 200).assign(id=[f"{row:05}" for row in range(9000)])
 
@@ -111,12 +111,12 @@ def test_the_other_rows_are_let_go_of(rocpr, monkeypatch, name):
         frame.astype({"note": "category"}).to_parquet(name, row_group_size=2000)
     monkeypatch.setattr(text, "CHUNK_BYTES", 200_000)
     monkeypatch.setattr(block, "BLOCK_ROWS", 2000)
-    before, held, joined = pa.total_allocated_bytes(), [], fetch._joined
+    before, held, joined = pa.total_allocated_bytes(), [], rescans._joined
 
     def measure(parts):
         held.append(pa.total_allocated_bytes() - before)
         return joined(parts)
 
-    monkeypatch.setattr(fetch, "_joined", measure)
+    monkeypatch.setattr(rescans, "_joined", measure)
     assert rocpr(name, "--at 0.5 --mistakes m.csv").status == 0
     assert max(held) < rows * 100 / 4

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit
 
 from rocpr_cli import evaluate
-from rocpr_cli.render.score_axis import ScoreAxis
+from rocpr_cli.render.common.score_axis import ScoreAxis
 
 ROWS = 20_000
 _random = np.random.default_rng(0)

@@ -8,7 +8,7 @@ from reference import sample
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from rocpr_cli import evaluate
-from rocpr_cli.inputs.detect.spelling import is_same_name
+from rocpr_cli.inputs.cells.vocabulary import is_same_name
 from rocpr_cli.support.prose import nearest
 
 ROWS = 300

@@ -13,7 +13,7 @@ from scipy.special import expit, logit
 from sklearn.metrics import log_loss
 
 from rocpr_cli import evaluate
-from rocpr_cli.stats.core import banding
+from rocpr_cli.stats.core import sorted_blocks
 
 NAMES = ("oe", "ne", "calibration_slope", "calibration_intercept")
 ERRORS = [f"{name}.se" for name in (*NAMES, "ece")]
@@ -50,7 +50,7 @@ def weighted(seed, rows=120):
 @pytest.mark.parametrize("band_rows", [1 << 16, 16])
 @pytest.mark.parametrize("prevalence", [None, 0.01])
 def test_values_match_statsmodels_overall_and_in_slices(prevalence, band_rows, monkeypatch):
-    monkeypatch.setattr(banding, "BAND_ROWS", band_rows)
+    monkeypatch.setattr(sorted_blocks, "BAND_ROWS", band_rows)
     frame = weighted(0).assign(half=lambda f: f.site % 2)
     report = evaluate(frame, weight="w", by="half", measure=NAMES, prevalence=prevalence)
     if prevalence:

@@ -11,7 +11,7 @@ from scipy import stats
 from statsmodels.stats.proportion import confint_proportions_2indep
 
 from rocpr_cli import evaluate
-from rocpr_cli.stats.core import banding
+from rocpr_cli.stats.core import sorted_blocks
 
 
 def ranked(positives, negatives, swaps):
@@ -164,7 +164,7 @@ def test_few_uneven_clusters_widen_a_rate_by_the_jackknife():
 def test_a_bounded_threshold_spans_those_that_surely_and_possibly_meet_it(
     point, levels, band_rows, monkeypatch
 ):
-    monkeypatch.setattr(banding, "BAND_ROWS", band_rows)
+    monkeypatch.setattr(sorted_blocks, "BAND_ROWS", band_rows)
     frame = sample(1, 120, levels, shift=2)
     rate, _, bound = point.partition("=")
     scores = sorted(set(frame.score), reverse=True)

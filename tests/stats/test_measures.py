@@ -9,7 +9,7 @@ from sklearn import metrics
 
 from rocpr_cli import evaluate
 from rocpr_cli.request.measures import MEASURES
-from rocpr_cli.stats.core import banding, sorting
+from rocpr_cli.stats.core import sorted_blocks, sorting
 
 POINTS = [
     "youden",
@@ -42,9 +42,9 @@ AT_POINT = [
 CURVE = "net_benefit,gini,ks,eer,ece,brier,logloss,pauc@fpr=0.3,pauc_raw@fpr=1"
 
 
-@pytest.fixture(params=[banding.BAND_ROWS, 16], ids=["one band", "many bands"], autouse=True)
+@pytest.fixture(params=[sorted_blocks.BAND_ROWS, 16], ids=["one band", "many bands"], autouse=True)
 def _band_size(request, monkeypatch):
-    monkeypatch.setattr(banding, "BAND_ROWS", request.param)
+    monkeypatch.setattr(sorted_blocks, "BAND_ROWS", request.param)
 
 
 def same(got, want):

@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from rocpr_cli import evaluate
-from rocpr_cli.stats.core import banding
+from rocpr_cli.stats.core import sorted_blocks
 from rocpr_cli.stats.inference.intervals import holm
 
 Z = stats.norm.ppf(0.975)
@@ -46,7 +46,7 @@ def influences(metric, frame, weights, prevalence=None):
 @pytest.mark.parametrize("levels", [None, 6])
 @pytest.mark.parametrize("band_rows", [1 << 16, 16])
 def test_delong(levels, band_rows, monkeypatch):
-    monkeypatch.setattr(banding, "BAND_ROWS", band_rows)
+    monkeypatch.setattr(sorted_blocks, "BAND_ROWS", band_rows)
     frame = sample(3, 150, levels)
     se = delong(*placements(frame.label, frame.score))
     wald = evaluate(frame, interval="wald", measure="auc.se,gini.se")
@@ -63,7 +63,7 @@ def test_delong(levels, band_rows, monkeypatch):
 @pytest.mark.parametrize("prevalence", [None, 0.03])
 @pytest.mark.parametrize("band_rows", [1 << 16, 16])
 def test_weighted_variances_are_sums_of_squared_influences(prevalence, band_rows, monkeypatch):
-    monkeypatch.setattr(banding, "BAND_ROWS", band_rows)
+    monkeypatch.setattr(sorted_blocks, "BAND_ROWS", band_rows)
     frame = sample(4, 50, 15).assign(
         w=np.random.default_rng(0).uniform(0.2, 3, 50), site=np.arange(50) // 5
     )
@@ -106,7 +106,7 @@ def paired(seed=5, rows=200, noise=0.25):
 
 @pytest.mark.parametrize("band_rows", [1 << 16, 16])
 def test_paired_delong(band_rows, monkeypatch):
-    monkeypatch.setattr(banding, "BAND_ROWS", band_rows)
+    monkeypatch.setattr(sorted_blocks, "BAND_ROWS", band_rows)
     frame = paired()
     new, old = placements(frame.label, frame.score), placements(frame.label, frame.old)
     delta, se = new[0].mean() - old[0].mean(), delong(new[0] - old[0], new[1] - old[1])

@@ -6,8 +6,8 @@ from ast import literal_eval
 from collections.abc import Collection
 from typing import Any
 
-from rocpr_cli.inputs import limits
 from rocpr_cli.inputs.cells.arrays import text_of
+from rocpr_cli.support import limits
 
 _NUMPY_NUMBER = re.compile(r"np\.float\d+\(([^()]*)\)|(?<=: )(nan|-?inf)(?=[,}])")
 

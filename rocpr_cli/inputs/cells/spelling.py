@@ -1,6 +1,7 @@
-"""The normal spelling of classes, slices and clusters: NFC, no padding, and 7 for 7.0."""
+"""The normal spelling of classes, slices and clusters, and their natural order."""
 
 import re
+from collections.abc import Sequence
 from unicodedata import normalize
 
 import numpy as np
@@ -8,6 +9,9 @@ import numpy as np
 from rocpr_cli.inputs.cells.arrays import Arrow, text_bytes
 
 _POINTED_WHOLE = r"^(-?[0-9]+)\.0+$"
+
+_NUMBER = re.compile(r"[+-]?\d*\.?\d+(?:[eE][+-]?\d+)?")
+_DIGITS = re.compile(r"\d{1,100}")
 
 
 def normal_spelling(text: str) -> str:
@@ -30,3 +34,22 @@ def comparable(texts: Arrow) -> Arrow:
     if not len(texts) or not may_be_respelt(texts):
         return texts
     return pc.replace_substring_regex(pc.utf8_normalize(texts, "NFD"), _POINTED_WHOLE, r"\1")
+
+
+def in_natural_order(cells: Sequence[str]) -> list[str]:
+    """Numbers come first, and the empty cell last."""
+    numbers: list[str] = []
+    words: list[str] = []
+    for cell in sorted(cells):  # later sorts are stable, so this settles 1 against 1.0
+        (numbers if cell.isdecimal() or _NUMBER.fullmatch(cell) else words).append(cell)
+    return [*sorted(numbers, key=float), *sorted(words, key=_word_key)]
+
+
+def _word_key(cell: str) -> str:
+    """Runs of digits are led by their length, so that they sort by value as text."""
+
+    def by_value(digits: re.Match[str]) -> str:
+        number = digits[0].lstrip("0")
+        return f"\0{chr(len(number) + 1)}{number}"
+
+    return _DIGITS.sub(by_value, cell.casefold()) if cell else "\U0010ffff"

@@ -4,13 +4,14 @@ import shlex
 from functools import cached_property
 
 from rocpr_cli.inputs.cells.classes import ClassCounts
-from rocpr_cli.inputs.detect.columns import BASELINE, DATA, Ref, is_lower, requested_scores
+from rocpr_cli.inputs.cells.refs import BASELINE, DATA, Ref
 from rocpr_cli.inputs.detect.guesses import confidence_doubt
-from rocpr_cli.inputs.detect.label_pairs import scores_of_labels
+from rocpr_cli.inputs.detect.labels import scores_of_labels
 from rocpr_cli.inputs.detect.outline import Outliner
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.score_columns import find_scores, refuse_text, score_doubts
 from rocpr_cli.inputs.detect.tasks import BinaryTask, PositiveClassResolver
+from rocpr_cli.inputs.tables.sample import is_lower, requested_scores
 from rocpr_cli.support.diagnostics import Diagnostic
 from rocpr_cli.support.prose import listing, quote
 

@@ -7,7 +7,7 @@ from functools import partial
 from math import inf
 from typing import NamedTuple
 
-from rocpr_cli.inputs.cells import numbers
+from rocpr_cli.inputs.cells import numbers, vocabulary
 from rocpr_cli.inputs.cells.classes import (
     ClassCounts,
     family_of,
@@ -16,9 +16,9 @@ from rocpr_cli.inputs.cells.classes import (
     predicted_key,
     typed_keys,
 )
-from rocpr_cli.inputs.detect import vocabulary
-from rocpr_cli.inputs.detect.columns import Ref, Sample
+from rocpr_cli.inputs.cells.refs import Ref
 from rocpr_cli.inputs.detect.tasks import BinaryTask
+from rocpr_cli.inputs.tables.sample import Sample
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, Table
 from rocpr_cli.request.points import parse_real
 from rocpr_cli.request.settings import Settings

@@ -2,29 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 
+from rocpr_cli.inputs.cells import vocabulary
 from rocpr_cli.inputs.cells.classes import class_key, polarity, typed_keys
-from rocpr_cli.inputs.detect import vocabulary
-from rocpr_cli.inputs.detect.columns import (
-    DATA,
-    TRUTH,
-    Ref,
+from rocpr_cli.inputs.cells.refs import DATA, TRUTH, Ref
+from rocpr_cli.inputs.detect.labels import find_label, starred_text
+from rocpr_cli.inputs.detect.read_plan import ReadPlan
+from rocpr_cli.inputs.detect.score_columns import is_rank
+from rocpr_cli.inputs.files.revisions import Assumptions
+from rocpr_cli.inputs.rows.grading import grading_of
+from rocpr_cli.inputs.rows.groupings import SliceColumn, with_date_order
+from rocpr_cli.inputs.rows.where import Filter
+from rocpr_cli.inputs.tables.sample import (
     Sample,
     find_column,
-    find_label,
     is_pattern,
     match_column,
     requested_scores,
 )
-from rocpr_cli.inputs.detect.label_pairs import starred_text
-from rocpr_cli.inputs.detect.read_plan import ReadPlan
-from rocpr_cli.inputs.detect.score_columns import is_rank
-from rocpr_cli.inputs.revisions import Assumptions
-from rocpr_cli.inputs.rows.grading import grading_of
-from rocpr_cli.inputs.rows.groupings import SliceColumn, with_date_order
-from rocpr_cli.inputs.rows.where import Filter
 from rocpr_cli.inputs.tables.table import Table
-from rocpr_cli.request.conditions import Where, fault_of
-from rocpr_cli.request.groupings import Periods, column_of, parse_grouping
+from rocpr_cli.request.conditions import Periods, Where, column_of, fault_of, parse_grouping
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.request.values import OneOfSeveral
 from rocpr_cli.support.errors import InputError, UsageError

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from functools import partial
 
+from rocpr_cli.inputs.cells import vocabulary
 from rocpr_cli.inputs.cells.classes import (
     ClassCount,
     ClassCounts,
@@ -11,10 +12,9 @@ from rocpr_cli.inputs.cells.classes import (
     is_no_class,
     typed_keys,
 )
-from rocpr_cli.inputs.detect import vocabulary
+from rocpr_cli.inputs.cells.refs import DATA, TRUTH, Ref
 from rocpr_cli.inputs.detect.baselines import BaselineFinder
 from rocpr_cli.inputs.detect.class_columns import name_classes, with_fellow_classes
-from rocpr_cli.inputs.detect.columns import DATA, TRUTH, Ref, is_lower, requested_scores
 from rocpr_cli.inputs.detect.guesses import (
     LabelDoubt,
     confidence_doubt,
@@ -23,14 +23,15 @@ from rocpr_cli.inputs.detect.guesses import (
     threshold_scale,
     why_label_is_a_guess,
 )
-from rocpr_cli.inputs.detect.label_pairs import scores_of_labels
+from rocpr_cli.inputs.detect.labels import scores_of_labels
 from rocpr_cli.inputs.detect.outline import Outliner
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.score_columns import find_scores, refuse_text, score_doubts
 from rocpr_cli.inputs.detect.score_kinds import with_score_kinds
+from rocpr_cli.inputs.detect.stacking import plan_stack_check
 from rocpr_cli.inputs.detect.tasks import CORRECT, BinaryTask, ClassSet, PositiveClassResolver
 from rocpr_cli.inputs.files.paths import file_identity
-from rocpr_cli.inputs.rows.stacking import plan_stack_check
+from rocpr_cli.inputs.tables.sample import is_lower, requested_scores
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose, stops_among
 from rocpr_cli.support.prose import quote
 

@@ -4,16 +4,16 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import NamedTuple
 
-from rocpr_cli.inputs.detect.columns import DATA, Ref
+from rocpr_cli.inputs.cells.refs import DATA, Ref
+from rocpr_cli.inputs.cells.vocabulary import names_a_score
 from rocpr_cli.inputs.detect.guesses import LabelDoubt
+from rocpr_cli.inputs.detect.stacking import StackCheck
 from rocpr_cli.inputs.detect.tasks import BinaryTask, ClassSet
-from rocpr_cli.inputs.detect.vocabulary import names_a_score
 from rocpr_cli.inputs.rows.grading import Grading
 from rocpr_cli.inputs.rows.groupings import SliceColumn
-from rocpr_cli.inputs.rows.stacking import StackCheck
 from rocpr_cli.inputs.rows.where import Filter
 from rocpr_cli.inputs.tables.block import ColumnRequest
-from rocpr_cli.request.groupings import Bands
+from rocpr_cli.request.conditions import Bands
 from rocpr_cli.support.diagnostics import Diagnostic
 
 

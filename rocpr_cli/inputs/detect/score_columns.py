@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 from itertools import pairwise, product
 
-from rocpr_cli.inputs.cells import numbers
+from rocpr_cli.inputs.cells import numbers, vocabulary
 from rocpr_cli.inputs.cells.classes import class_key, family_of
-from rocpr_cli.inputs.detect import vocabulary
-from rocpr_cli.inputs.detect.columns import Ref, Sample, is_lower
-from rocpr_cli.inputs.detect.stated_classes import stated_classes
+from rocpr_cli.inputs.cells.refs import Ref
+from rocpr_cli.inputs.detect.class_columns import stated_classes
+from rocpr_cli.inputs.tables.sample import Sample, is_lower
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import listing, quote

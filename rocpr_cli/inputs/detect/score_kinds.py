@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from rocpr_cli.inputs.cells import vocabulary
 from rocpr_cli.inputs.cells.classes import ClassCounts, family_of
-from rocpr_cli.inputs.detect import vocabulary
+from rocpr_cli.inputs.cells.refs import Ref
 from rocpr_cli.inputs.detect.class_columns import covering_pattern, group_by_stem, name_classes
-from rocpr_cli.inputs.detect.columns import Ref, Sample
 from rocpr_cli.inputs.detect.outline import Outliner
 from rocpr_cli.inputs.detect.read_plan import HardScore, ReadPlan
 from rocpr_cli.inputs.detect.tasks import BinaryTask, unless_scores_named
+from rocpr_cli.inputs.tables.sample import Sample
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import quote

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from rocpr_cli.inputs.cells import vocabulary
 from rocpr_cli.inputs.cells.classes import (
     ClassCounts,
     class_key,
@@ -11,16 +12,16 @@ from rocpr_cli.inputs.cells.classes import (
     polarity,
     shown,
 )
-from rocpr_cli.inputs.detect import vocabulary
+from rocpr_cli.inputs.cells.refs import BASELINE, Ref
 from rocpr_cli.inputs.detect.class_columns import (
     Naming,
     covering_pattern,
     group_by_stem,
     name_classes,
+    stated_classes,
     typed_as,
 )
-from rocpr_cli.inputs.detect.columns import BASELINE, Ref, Sample, is_lower
-from rocpr_cli.inputs.detect.stated_classes import stated_classes
+from rocpr_cli.inputs.tables.sample import Sample, is_lower
 from rocpr_cli.request.conditions import parse_comparison
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose

@@ -7,8 +7,8 @@ import codecs
 import re
 from collections.abc import Collection
 
+from rocpr_cli.inputs.cells import vocabulary
 from rocpr_cli.inputs.cells.classes import polarity
-from rocpr_cli.inputs.detect import vocabulary
 
 # Python's name for each encoding, and the name that messages use.
 LEGACY = {"cp1252": "Windows-1252", "cp950": "Big5", "gb18030": "GBK", "cp932": "Shift-JIS"}

@@ -1,4 +1,7 @@
-"""Files, objects and pipes as bytes that can be read again, with any compression taken off."""
+"""Files and pipes as bytes that can be read again, with any compression taken off.
+
+Python's own readers take a damaged or padded later stream for the end of the file, without a word.
+"""
 
 import errno
 import io
@@ -6,25 +9,53 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
 from typing import IO, Any, NamedTuple
 
-from rocpr_cli.inputs.files.filesystems import (
-    LOCAL_DISK,
-    FileState,
-    filesystem_of,
-    is_remote,
-)
-from rocpr_cli.inputs.files.streams import StreamsReader
+from rocpr_cli.inputs.files.filesystems import LOCAL_DISK, FileState, filesystem_of, is_remote
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import hint, listing
 from rocpr_cli.support.scratch import Scratch, ScratchReader
 
+_PIECE = 1 << 16
+
 STDIN = "-"
 _KEPT_IN_MEMORY = 1 << 20
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+
+
+class StreamsReader(io.RawIOBase):
+    """Every stream in turn. Zeros may pad them; anything else must be another stream."""
+
+    def __init__(self, raw: IO[bytes], new_decompressor: Callable[[], Any]) -> None:
+        self._raw = raw
+        self._new_decompressor = new_decompressor
+        self._decompressor = new_decompressor()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any, /) -> int:
+        plain = b""
+        while not plain:
+            packed = b""
+            if self._decompressor.eof:
+                if not (packed := self._after_padding()):
+                    return 0
+                self._decompressor = self._new_decompressor()
+            elif self._decompressor.needs_input and not (packed := self._raw.read(_PIECE)):
+                raise EOFError("the compressed data ends too soon")
+            plain = self._decompressor.decompress(packed, len(buffer))
+        buffer[: len(plain)] = plain
+        return len(plain)
+
+    def _after_padding(self) -> bytes:
+        rest: bytes = self._decompressor.unused_data.lstrip(b"\0")
+        while not rest and (more := self._raw.read(_PIECE)):
+            rest = more.lstrip(b"\0")
+        return rest
 
 
 class Stamp(NamedTuple):

@@ -7,10 +7,10 @@ from copy import copy
 
 import numpy as np
 
-from rocpr_cli.inputs import limits
 from rocpr_cli.inputs.files import encoding as encodings
+from rocpr_cli.inputs.files.revisions import FileFacts, OtherEncoding, RevisionNeeded
 from rocpr_cli.inputs.files.sources import Source
-from rocpr_cli.inputs.revisions import FileFacts, OtherEncoding, RevisionNeeded
+from rocpr_cli.support import limits
 from rocpr_cli.support.errors import InputError
 
 CHUNK_BYTES = 2 << 20

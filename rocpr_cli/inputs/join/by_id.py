@@ -15,11 +15,10 @@ import pyarrow.compute as pc
 
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, from_texts, to_numpy
 from rocpr_cli.inputs.cells.keys import BUCKETS, as_keys, buckets_of, rows_for_each
+from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH
 from rocpr_cli.inputs.cells.spelling import comparable
-from rocpr_cli.inputs.detect.columns import BASELINE, DATA, TRUTH
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
-from rocpr_cli.inputs.join.agreement import Disagreement, SharedColumn
-from rocpr_cli.inputs.join.base import Join, Views
+from rocpr_cli.inputs.join.base import Disagreement, Join, SharedColumn, Views
 from rocpr_cli.inputs.join.match import (
     JOINER,
     Examples,
@@ -29,11 +28,11 @@ from rocpr_cli.inputs.join.match import (
     refuse_repeats,
     repeats,
 )
-from rocpr_cli.inputs.join.sections import Cells, Section, Sections, Side, by_kind
+from rocpr_cli.inputs.join.partitioned import Cells, Section, Sections, Side, by_kind
 from rocpr_cli.inputs.rows.view import Aligned, View
 from rocpr_cli.inputs.rows.where import Matches
 from rocpr_cli.support.diagnostics import diagnose
-from rocpr_cli.support.parts import Dealt
+from rocpr_cli.support.partitions import Dealt
 from rocpr_cli.support.prose import plural, quote
 
 # Columns of the cells that are dealt. No column of a file has such a name.

@@ -13,12 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rocpr_cli.inputs.cells.arrays import Array
-from rocpr_cli.inputs.detect.columns import BASELINE, DATA, TRUTH
-from rocpr_cli.inputs.detect.vocabulary import label_rank
+from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH
+from rocpr_cli.inputs.cells.vocabulary import label_rank
 from rocpr_cli.inputs.files.text import count_lines
-from rocpr_cli.inputs.join.agreement import Disagreement, SharedColumn
-from rocpr_cli.inputs.join.base import USE_ID, Join, Views
-from rocpr_cli.inputs.join.sections import Section, Sections, Side
+from rocpr_cli.inputs.join.base import USE_ID, Disagreement, Join, SharedColumn, Views
+from rocpr_cli.inputs.join.partitioned import Section, Sections, Side
 from rocpr_cli.inputs.rows.view import Aligned, View, WholeTable
 from rocpr_cli.inputs.rows.where import Filter, Matches, matching
 from rocpr_cli.inputs.tables.block import Block

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, texts_of, to_numpy
 from rocpr_cli.inputs.cells.keys import alike, as_texts
-from rocpr_cli.inputs.join.sections import Side
+from rocpr_cli.inputs.join.partitioned import Side
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing, plural, quote
 

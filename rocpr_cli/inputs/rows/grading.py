@@ -7,9 +7,10 @@ import numpy as np
 
 from rocpr_cli.inputs.cells.arrays import Coded
 from rocpr_cli.inputs.cells.classes import class_key
-from rocpr_cli.inputs.detect.columns import Ref, Sample
-from rocpr_cli.inputs.revisions import NamedClass, RevisionNeeded
+from rocpr_cli.inputs.cells.refs import Ref
+from rocpr_cli.inputs.files.revisions import NamedClass, RevisionNeeded
 from rocpr_cli.inputs.rows.view import View
+from rocpr_cli.inputs.tables.sample import Sample
 from rocpr_cli.request.conditions import Comparison, parse_comparison
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.prose import quote

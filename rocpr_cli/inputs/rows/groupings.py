@@ -7,12 +7,11 @@ import numpy as np
 
 from rocpr_cli.inputs.cells import dates
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, coded, from_numpy, from_texts, texts_of
-from rocpr_cli.inputs.detect.columns import Ref
+from rocpr_cli.inputs.cells.refs import Ref
 from rocpr_cli.inputs.rows.view import View, both
 from rocpr_cli.inputs.tables.block import ColumnRequest
 from rocpr_cli.inputs.tables.table import Table
-from rocpr_cli.request.conditions import Comparison
-from rocpr_cli.request.groupings import Bands, Grouping, Periods
+from rocpr_cli.request.conditions import Bands, Comparison, Grouping, Periods
 from rocpr_cli.support.prose import quote
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, Coded, from_numpy, from_texts
-from rocpr_cli.inputs.cells.convert import Numbers, rounded_to
-from rocpr_cli.inputs.detect.columns import DATA, Ref
+from rocpr_cli.inputs.cells.numbers import Numbers, rounded_to
+from rocpr_cli.inputs.cells.refs import DATA, Ref
 from rocpr_cli.inputs.tables.block import Block
 from rocpr_cli.request.conditions import COMPARE, Comparison
 from rocpr_cli.support.errors import InputError

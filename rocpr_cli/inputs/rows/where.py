@@ -11,9 +11,9 @@ import numpy as np
 
 from rocpr_cli.inputs.cells import numbers
 from rocpr_cli.inputs.cells.arrays import Array
-from rocpr_cli.inputs.cells.convert import WHOLE_DOUBLES
+from rocpr_cli.inputs.cells.numbers import WHOLE_DOUBLES
+from rocpr_cli.inputs.cells.refs import Ref
 from rocpr_cli.inputs.cells.spelling import normal_spelling
-from rocpr_cli.inputs.detect.columns import Ref
 from rocpr_cli.inputs.rows.view import View
 from rocpr_cli.request.conditions import COMPARE, Comparison
 from rocpr_cli.support.prose import quote

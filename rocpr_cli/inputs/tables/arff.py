@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
-from rocpr_cli.inputs import limits
 from rocpr_cli.inputs.cells.arrays import from_texts
 from rocpr_cli.inputs.files.text import Text, last_line_end
 from rocpr_cli.inputs.tables.block import Block, ColumnRequest
+from rocpr_cli.inputs.tables.dialect import Record
 from rocpr_cli.inputs.tables.lined import LinedTable
-from rocpr_cli.inputs.tables.records import Record
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS
+from rocpr_cli.support import limits
 from rocpr_cli.support.errors import InputError
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""

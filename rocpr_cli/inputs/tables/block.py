@@ -8,8 +8,7 @@ import pyarrow as pa
 
 from rocpr_cli.inputs.cells import arrays, dates
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, Coded
-from rocpr_cli.inputs.cells.convert import Numbers, to_matrix, to_numbers
-from rocpr_cli.inputs.cells.numbers import Style
+from rocpr_cli.inputs.cells.numbers import Numbers, Style, to_matrix, to_numbers
 from rocpr_cli.support.errors import InputError
 
 if TYPE_CHECKING:

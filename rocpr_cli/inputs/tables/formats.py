@@ -2,11 +2,11 @@
 
 import re
 
+from rocpr_cli.inputs.files.revisions import Assumptions, until_settled
 from rocpr_cli.inputs.files.sources import Source, are_arrays
 from rocpr_cli.inputs.files.text import HEAD_BYTES, Text
-from rocpr_cli.inputs.revisions import Assumptions, until_settled
 from rocpr_cli.inputs.tables.delimited import DelimitedTable, is_one_list
-from rocpr_cli.inputs.tables.labelled_scores import with_labelled_scores
+from rocpr_cli.inputs.tables.derived import with_labelled_scores
 from rocpr_cli.inputs.tables.layout import EmptyFile
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings

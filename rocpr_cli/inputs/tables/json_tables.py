@@ -10,16 +10,15 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from rocpr_cli.inputs import limits
 from rocpr_cli.inputs.cells import arrays
 from rocpr_cli.inputs.cells.arrays import Arrow
 from rocpr_cli.inputs.cells.nested import dense_values, is_spark_vector, scores_by_label
-from rocpr_cli.inputs.detect.vocabulary import is_known
+from rocpr_cli.inputs.cells.vocabulary import is_known
 from rocpr_cli.inputs.files.text import Text
 from rocpr_cli.inputs.tables.block import BLOCK_ROWS, Block, ColumnRequest, Numbering
-from rocpr_cli.inputs.tables.held import HeldTable
 from rocpr_cli.inputs.tables.lined import LinedTable
-from rocpr_cli.inputs.tables.table import SAMPLE_ROWS
+from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, HeldTable
+from rocpr_cli.support import limits
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing, quote
 

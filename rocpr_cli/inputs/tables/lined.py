@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from rocpr_cli.inputs.cells.arrays import Array
+from rocpr_cli.inputs.files.revisions import FileFacts
 from rocpr_cli.inputs.files.text import Text, count_lines, last_line_end, splits_line_end
-from rocpr_cli.inputs.revisions import FileFacts
 from rocpr_cli.inputs.tables.block import Block, Chunk, ColumnRequest
 from rocpr_cli.inputs.tables.table import Picker, Table
 from rocpr_cli.support.threads import ordered_map

@@ -14,13 +14,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib import format as npy_format
 
-from rocpr_cli.inputs import limits
 from rocpr_cli.inputs.cells import arrays
 from rocpr_cli.inputs.cells.arrays import Array, Arrow
 from rocpr_cli.inputs.files.sources import Source
 from rocpr_cli.inputs.tables.block import Block, Chunk, ColumnRequest, Numbering, block_rows
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, Table
 from rocpr_cli.request.settings import Settings
+from rocpr_cli.support import limits
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing, quote
 

@@ -8,17 +8,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from rocpr_cli.inputs import limits
-from rocpr_cli.inputs.cells import numbers
+from rocpr_cli.inputs.cells import arrays, numbers
 from rocpr_cli.inputs.cells.arrays import Array, Arrow
 from rocpr_cli.inputs.cells.numbers import Style
+from rocpr_cli.inputs.files.revisions import Assumptions, FileFacts, SampleCells
 from rocpr_cli.inputs.files.sources import Stamp
-from rocpr_cli.inputs.revisions import Assumptions, FileFacts, SampleCells
-from rocpr_cli.inputs.tables.block import Block, Chunk, ColumnRequest, block_rows
+from rocpr_cli.inputs.tables.block import Block, Chunk, ColumnRequest, Numbering, block_rows
+from rocpr_cli.support import limits
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import quote
-from rocpr_cli.support.scratch import Scratch
-from rocpr_cli.support.shelved import Shelved
+from rocpr_cli.support.scratch import Scratch, Shelved
 from rocpr_cli.support.threads import ordered_map
 
 SAMPLE_ROWS = 200
@@ -249,3 +248,38 @@ class Table:
         if any(style.percent for style in styles):
             notes.append("percentages as fractions")
         return notes
+
+
+class HeldTable(Table):
+    """A workbook's sheet, a JSON document, or columns that a caller of the library holds."""
+
+    def hold(self, names: Sequence[str], columns: Sequence[Arrow], numbering: Numbering) -> None:
+        self.name_columns(names)
+        self._cells: Mapping[int, Arrow] = dict(enumerate(map(arrays.one_array, columns)))
+        self._numbering = numbering
+        self.size = len(columns[0]) if columns else 0
+        self.complete = self.size <= SAMPLE_ROWS
+        self.sample = {
+            name: arrays.texts_of(array[:SAMPLE_ROWS])
+            for name, array in zip(self.columns, self._cells.values(), strict=True)
+        }
+
+    @property
+    def held_bytes(self) -> int:
+        cells: int = sum(array.get_total_buffer_size() for array in self._cells.values())
+        return super().held_bytes + cells
+
+    def shelved(self, scratch: Scratch) -> Self:
+        table = super().shelved(scratch)
+        table._cells = Shelved(scratch, self._cells)
+        return table
+
+    def read_chunks(self, request: ColumnRequest) -> Iterator[Chunk]:
+        columns = {name: self._cells[self.positions[name]] for name in request.columns}
+        size = self.size or 0
+        step = self.block_rows(request.columns)
+        for start in range(0, size, step):
+            rows = min(step, size - start)
+            cells = {name: array.slice(start, rows) for name, array in columns.items()}
+            place = self._numbering._replace(start=start).place
+            yield Chunk(partial(Block, self, rows, cells, place), rows)

@@ -6,16 +6,9 @@ from functools import partial
 import numpy as np
 
 from rocpr_cli.analysis.result import ClassConfusion, Result
-from rocpr_cli.render.document import words
+from rocpr_cli.render.common import words
 from rocpr_cli.render.document.model import Cell, Grid, Section
-from rocpr_cli.render.document.rankings import (
-    ALL_LISTED,
-    Column,
-    Lister,
-    best_first,
-    ends,
-    grid_of,
-)
+from rocpr_cli.render.document.rankings import ALL_LISTED, Column, Lister, best_first, ends, grid_of
 from rocpr_cli.render.document.summary import has_interval, interval_title, reading_lines
 from rocpr_cli.request.names import (
     AP,

@@ -6,8 +6,7 @@ import numpy as np
 
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.result import Result
-from rocpr_cli.render import geometry
-from rocpr_cli.render.document import words
+from rocpr_cli.render.common import geometry, words
 from rocpr_cli.render.document.model import Cell, Grid, Section
 from rocpr_cli.render.document.rankings import best_first
 from rocpr_cli.render.document.summary import flagging

@@ -9,7 +9,7 @@ from rocpr_cli.analysis import gates
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.plan import AT_EACH_POINT, point_measures
 from rocpr_cli.analysis.result import Result, ResultTable
-from rocpr_cli.render.document import words
+from rocpr_cli.render.common import words
 from rocpr_cli.render.document.model import Cell, Grid, Link, Section, Tone
 from rocpr_cli.render.document.summary import (
     has_interval,

@@ -9,7 +9,8 @@ from rocpr_cli.analysis import gates
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.plan import compared
 from rocpr_cli.analysis.result import Result
-from rocpr_cli.render.document import summary, words
+from rocpr_cli.render.common import words
+from rocpr_cli.render.document import summary
 from rocpr_cli.render.document.classes import class_section, is_telling
 from rocpr_cli.render.document.model import Cell, Grid, Link, Section, Tone
 from rocpr_cli.render.document.rankings import ALL_LISTED, FAIL, Lister, grid_of

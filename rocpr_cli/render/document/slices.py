@@ -2,19 +2,18 @@
 
 import numpy as np
 
-from rocpr_cli.analysis.across_slices import slices_differ
+from rocpr_cli.analysis.across_slices import slices_differ, summaries
 from rocpr_cli.analysis.gates import significance
 from rocpr_cli.analysis.result import Result, ResultTable
 from rocpr_cli.inputs.rows.slices import SliceNames
-from rocpr_cli.render.document import words
+from rocpr_cli.render.common import words
 from rocpr_cli.render.document.model import Cell, Section
 from rocpr_cli.render.document.rankings import ALL_LISTED, Column, Lister, ends, grid_of
-from rocpr_cli.request.groupings import Periods
+from rocpr_cli.request.conditions import Periods
 from rocpr_cli.request.names import AP, AUC, CROSS_ENTROPY, POSITIVES, ROWS, TOP1, TOP5, Name
 from rocpr_cli.request.points import YOUDEN
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.segments import Array
-from rocpr_cli.stats.measures.spread import summaries
 from rocpr_cli.support.prose import plural
 
 WORSE = "worse"

@@ -7,7 +7,7 @@ from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.plan import point_measures
 from rocpr_cli.analysis.result import Result
 from rocpr_cli.inputs.detect.tasks import CORRECT
-from rocpr_cli.render.document import words
+from rocpr_cli.render.common import words
 from rocpr_cli.render.document.model import Cell, Grid, Section
 from rocpr_cli.render.document.titles import Titles
 from rocpr_cli.request.measures import CELLS, MEASURES

@@ -9,7 +9,7 @@ from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.result import Identity, Result, ResultTable
 from rocpr_cli.inputs.rows.slices import SliceNames
 from rocpr_cli.request.gates import OVERALL
-from rocpr_cli.request.presentation import Presentation
+from rocpr_cli.request.outputs import Presentation
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import listing, quote
 

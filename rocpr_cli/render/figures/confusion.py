@@ -5,11 +5,11 @@ from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from rocpr_cli.render.document import words
+from rocpr_cli.render.common import words
+from rocpr_cli.render.common.geometry import MOST_CLASSES, Matrix, of_classes
 from rocpr_cli.render.figures.page import Layout, Page
 from rocpr_cli.render.figures.selection import PlotSelection, PlottedCurve
 from rocpr_cli.render.figures.style import MOST_PANELS, LegendEntry, clip, ink, line_style, paper
-from rocpr_cli.render.matrices import MOST_CLASSES, Matrix, of_classes
 
 _MOST_IN_A_PANEL = 10  # beside other panels
 

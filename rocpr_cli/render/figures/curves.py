@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from rocpr_cli.render import geometry
-from rocpr_cli.render.document import words
+from rocpr_cli.render.common import geometry, words
 from rocpr_cli.render.document.summary import interval_title
 from rocpr_cli.render.figures.labels import Labeller
 from rocpr_cli.render.figures.page import Layout, Page
@@ -27,7 +26,7 @@ from rocpr_cli.render.figures.style import (
 from rocpr_cli.request.names import AP, AUC, PREVALENCE, Name
 from rocpr_cli.request.points import MAX_F1, YOUDEN, Point
 from rocpr_cli.request.settings import DEFAULT_POINTS
-from rocpr_cli.stats.bootstrap.replicates import FPR_GRID, RECALL_GRID
+from rocpr_cli.stats.bootstrap import FPR_GRID, RECALL_GRID
 from rocpr_cli.stats.core.segments import Array
 
 _DET_TICKS = (1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95)

@@ -7,13 +7,12 @@ from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
-from rocpr_cli.render import geometry
-from rocpr_cli.render.document import words
+from rocpr_cli.render.common import geometry, words
+from rocpr_cli.render.common.score_axis import ScoreAxis
 from rocpr_cli.render.document.summary import flagging
 from rocpr_cli.render.figures.page import Layout, Page
 from rocpr_cli.render.figures.selection import PlotSelection, PlottedCurve
 from rocpr_cli.render.figures.style import LegendEntry, clip, faint, ink, line_style
-from rocpr_cli.render.score_axis import ScoreAxis
 from rocpr_cli.request.measures import MEASURES
 
 _RULES: tuple[Any, ...] = ("-", (0, (4, 2)), (0, (1, 1.5)), (0, (5, 1.5, 1, 1.5)))

@@ -8,15 +8,13 @@ from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
-from rocpr_cli.render import geometry
-from rocpr_cli.render.document import words
+from rocpr_cli.render.common import geometry, words
 from rocpr_cli.render.figures.page import Layout, Page
 from rocpr_cli.render.figures.selection import PlotSelection, PlottedCurve
 from rocpr_cli.render.figures.style import LegendEntry, chance, faint, ink, logarithmic, unit_square
 from rocpr_cli.request.names import OE, PREVALENCE, SLOPE
 from rocpr_cli.stats.core.segments import Array
-from rocpr_cli.stats.measures.probability import Probabilities
-from rocpr_cli.stats.measures.reliability import Reliability
+from rocpr_cli.stats.measures.probability import Probabilities, Reliability
 
 _STRIP_BINS = 40
 _WORTHWHILE = 0.01  # of the prevalence, which is the most net benefit that there can be

@@ -7,11 +7,11 @@ from rocpr_cli.analysis.across_slices import slices_differ
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.gates import significance
 from rocpr_cli.analysis.result import Result
-from rocpr_cli.render.document import words
+from rocpr_cli.render.common import words
+from rocpr_cli.render.common.geometry import baselines, best_and_worst, sliced_tables
 from rocpr_cli.render.document.summary import interval_title
 from rocpr_cli.render.document.titles import Titles
 from rocpr_cli.render.figures.style import MOST_CURVES, LegendEntry, clip, faint, line_style
-from rocpr_cli.render.geometry import baselines, best_and_worst, sliced_tables
 from rocpr_cli.request.names import Name
 from rocpr_cli.request.points import Point
 

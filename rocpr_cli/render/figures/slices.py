@@ -20,7 +20,7 @@ from rocpr_cli.render.figures.style import (
     line_style,
     width_of,
 )
-from rocpr_cli.request.groupings import Periods
+from rocpr_cli.request.conditions import Periods
 from rocpr_cli.request.names import AP, AUC, Name
 from rocpr_cli.stats.core.segments import Array
 

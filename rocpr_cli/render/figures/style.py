@@ -1,17 +1,27 @@
-"""One look for every figure. Colours and sizes come from matplotlib's settings, which a style
-sheet may change."""
+"""How figures look: colours and sizes, `--plot-style` sheets, and fallback fonts."""
 
+import logging
+import os
 import unicodedata
-from math import log10
+from collections.abc import Iterable, Iterator
+from logging.handlers import BufferingHandler
+from math import log10, prod
 from typing import Any, NamedTuple
 
-from matplotlib import rcParams
+import matplotlib
+import matplotlib.style
+from matplotlib import font_manager, rcParams
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.rcsetup import cycler
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from rocpr_cli.support.prose import printable
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose
+from rocpr_cli.support.errors import UsageError
+from rocpr_cli.support.prose import hint, printable
 
 # Okabe and Ito's palette, less its yellow. The dashes tell the curves apart in grey as well.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")
@@ -58,6 +68,24 @@ SETTINGS: dict[str, Any] = {
 }
 # Whatever the style, a name from the user's file is never read as a formula.
 PLAIN_TEXT = {"text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False}
+
+_USUAL_INCHES = 5.4
+_LEAST_SCALE = 0.7  # journals take type down to 7 points
+_SCALED = ("font.size", "lines.linewidth", "lines.markersize")  # to a small figure
+_MOST_PIXELS = 250_000_000
+
+_CJK_FILE_WORDS = (
+    "cjk",
+    "sourcehan",
+    "pingfang",
+    "msyh",
+    "msjh",
+    "hiragino",
+    "wqy",
+    "simhei",
+    "yugoth",
+    "unifont",
+)
 
 
 class LegendEntry(NamedTuple):
@@ -131,3 +159,129 @@ def logarithmic(axes: Axes, axis: str, limits: tuple[float, float]) -> None:
 def _power_of_ten(value: float, _: object) -> str:
     power = round(log10(value))
     return f"{value:g}" if power > -4 else f"10{str(power).translate(_SUPERSCRIPTS)}"
+
+
+class Sheet(NamedTuple):
+    """A style sheet's settings, and what in it cannot be followed."""
+
+    settings: dict[str, Any]
+    warnings: list[Diagnostic]
+
+
+def read_sheet(path: str | None) -> Sheet:
+    """`path` may also be the name of one of matplotlib's own styles."""
+    if path is None:
+        return Sheet({}, [])
+    if path in matplotlib.style.library and not os.path.isfile(path):
+        settings = {str(key): value for key, value in matplotlib.style.library[path].items()}
+        faults: list[str] = []
+    else:
+        settings, faults = _read_file(path)
+    if size := settings.get("figure.figsize"):
+        if min(size) < 1:
+            raise UsageError(f"--plot-style {path}: figure.figsize is under an inch")
+        scale = max(min(size[0] / _USUAL_INCHES, 1.2 * size[1] / _USUAL_INCHES, 1), _LEAST_SCALE)
+        settings = {key: SETTINGS[key] * scale for key in _SCALED} | settings
+    dpi = settings.get("savefig.dpi", "figure")
+    dpi = (SETTINGS | settings)["figure.dpi"] if dpi == "figure" else dpi
+    if dpi < 10 or prod(size or (8, 8)) * dpi**2 > _MOST_PIXELS:
+        raise UsageError(f"--plot-style {path}: no picture of this size can have {dpi:g} dpi")
+    faults += _unfollowed(settings)
+    return Sheet(settings, [diagnose("plot_style", file=path, fault=fault) for fault in faults])
+
+
+def _read_file(path: str) -> tuple[dict[str, Any], list[str]]:
+    """Matplotlib skips a faulty line and logs it."""
+    log, heard = logging.getLogger("matplotlib"), BufferingHandler(1000)
+    log.addHandler(heard)
+    try:
+        found = matplotlib.rc_params_from_file(os.path.abspath(path), use_default_template=False)
+    except OSError as error:
+        known = matplotlib.style.available
+        raise UsageError(f"--plot-style {path}: {error.strerror}.{hint(path, known)}") from None
+    except ValueError as error:
+        raise UsageError(f"--plot-style {path}: not a matplotlib style sheet: {error}") from None
+    finally:
+        log.removeHandler(heard)
+    faults = [record.getMessage().strip().partition("\n")[0] for record in heard.buffer]
+    if faults and not found:
+        raise UsageError(f"--plot-style {path}: not a matplotlib style sheet: {faults[0]}")
+    return {str(key): value for key, value in found.items()}, faults
+
+
+def _unfollowed(settings: dict[str, Any]) -> Iterator[str]:
+    if settings.get("text.usetex"):
+        yield "text.usetex is ignored, so that names stay text"
+    installed = {name.lower() for name in font_manager.get_font_names()}
+    families = settings.get("font.family", ["sans-serif"])
+    # A generic family stands for a list of fonts, of which the first that is installed is used.
+    names = [name for family in families for name in settings.get(f"font.{family}", [family])]
+    if not any(name.lower() in installed | font_manager.font_family_aliases for name in names):
+        yield f"the font {names[0]} is not installed, so only an SVG can show it"
+
+
+class FallbackFonts:
+    """The font files that some names need, and the characters that no installed font has."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._characters_by_file: dict[str, set[str]] = {}
+        self.missing = {char for name in names for char in printable(name) if not char.isascii()}
+        if self.missing:
+            self.missing -= _covered(font_manager.findfont(FontProperties()), self.missing)
+        if not self.missing:
+            return
+        # Matplotlib's own list is a cache, which may be older than the font.
+        for path in sorted(font_manager.findSystemFonts(), key=_preference):
+            if covered := _covered(path, self.missing):
+                self._characters_by_file[path] = covered
+                self.missing -= covered
+            if not self.missing:
+                break
+
+    def add_to_matplotlib(self) -> None:
+        """Lets a text mix these fonts with others, at the price of changing global state."""
+        for path in self._characters_by_file:
+            if not _is_listed(path):
+                font_manager.fontManager.addfont(path)
+
+    def apply(self, figure: Figure) -> None:
+        """Sets the fonts on each text that needs them, so that they hold whenever it is drawn."""
+        if not self._characters_by_file:
+            return
+        for text in figure.findobj(Text):
+            characters = set(text.get_text())
+            paths = [path for path, has in self._characters_by_file.items() if has & characters]
+            if not paths:
+                continue
+            if all(map(_is_listed, paths)):
+                text.set_fontfamily([*text.get_fontfamily(), *map(_family, paths)])
+            else:
+                # Matplotlib falls back only among listed families. One file must do for it all.
+                fullest = max(paths, key=lambda path: len(_covered(path, characters)))
+                text.get_fontproperties().set_file(fullest)
+
+
+def _family(path: str) -> str:
+    return font_manager.get_font(path).family_name
+
+
+def _is_listed(path: str) -> bool:
+    return _family(path) in font_manager.fontManager.get_font_names()
+
+
+def _preference(path: str) -> tuple[bool, bool, bool, str]:
+    """Sorts well-known CJK fonts first, then sans-serif ones, then regular weights."""
+    name = path.lower()
+    is_cjk = any(word in name for word in _CJK_FILE_WORDS)
+    return not is_cjk, "serif" in name, "regular" not in name, name
+
+
+def _covered(path: str, characters: set[str]) -> set[str]:
+    try:
+        font = font_manager.get_font(path)
+    except (OSError, RuntimeError):
+        return set()
+    # A last-resort font has a placeholder for every character.
+    if not font.scalable or font.family_name.lstrip(".").replace(" ", "").startswith("LastResort"):
+        return set()
+    return {character for character in characters if font.get_char_index(ord(character))}

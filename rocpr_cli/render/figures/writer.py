@@ -13,12 +13,10 @@ from matplotlib.figure import Figure
 
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.render.figures import style
-from rocpr_cli.render.figures.callers_axes import CallersAxes
-from rocpr_cli.render.figures.fonts import FallbackFonts
-from rocpr_cli.render.figures.page import Page
+from rocpr_cli.render.figures.page import CallersAxes, Page
 from rocpr_cli.render.figures.selection import PlotSelection
-from rocpr_cli.render.figures.sheets import read_sheet
-from rocpr_cli.request.plot_kinds import PLOT_KINDS
+from rocpr_cli.render.figures.style import FallbackFonts, read_sheet
+from rocpr_cli.request.outputs import PLOT_KINDS
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 
 # With no date in them, the same input gives the same bytes.

@@ -12,7 +12,7 @@ import pyarrow as pa
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.result import Result
 from rocpr_cli.inputs.cells.arrays import Arrow, from_numpy, from_texts
-from rocpr_cli.render import geometry
+from rocpr_cli.render.common import geometry
 from rocpr_cli.render.formats.rows import inert
 from rocpr_cli.request.measures import IDENTITY, MEASURES
 from rocpr_cli.stats.core.segments import Array

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pkgutil import resolve_name
 
 from rocpr_cli.analysis.evaluation import Evaluation
-from rocpr_cli.request.report_formats import FORMATS
+from rocpr_cli.request.outputs import FORMATS
 
 
 def _pieces(evaluation: Evaluation, format_name: str, digits: int) -> Iterable[str]:

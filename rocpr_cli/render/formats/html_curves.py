@@ -10,11 +10,10 @@ import numpy as np
 
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.result import Result
-from rocpr_cli.render import geometry
-from rocpr_cli.render.document import words
+from rocpr_cli.render.common import geometry, words
+from rocpr_cli.render.common.score_axis import ScoreAxis
 from rocpr_cli.render.document.model import Link
 from rocpr_cli.render.document.titles import Titles
-from rocpr_cli.render.score_axis import ScoreAxis
 from rocpr_cli.request.names import AP, AUC, PREVALENCE, Name
 from rocpr_cli.request.points import MAX_F1, YOUDEN, Point, spell_threshold
 from rocpr_cli.stats.core.segments import Array

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.result import Result
-from rocpr_cli.render.document.words import check_value
+from rocpr_cli.render.common.words import check_value
 from rocpr_cli.support.prose import printable
 
 

@@ -3,7 +3,7 @@
 import re
 
 from rocpr_cli.analysis.evaluation import Evaluation
-from rocpr_cli.render.document import words
+from rocpr_cli.render.common import words
 from rocpr_cli.render.document.model import Cell, Grid, Section
 from rocpr_cli.render.document.sections import (
     check_section,

@@ -9,8 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rocpr_cli.analysis.evaluation import Evaluation
-from rocpr_cli.render import geometry
-from rocpr_cli.render.document import words
+from rocpr_cli.render.common import geometry, words
 from rocpr_cli.render.document.titles import Titles
 from rocpr_cli.request.names import AP, AUC, Name
 from rocpr_cli.stats.core.segments import Array

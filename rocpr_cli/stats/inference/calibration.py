@@ -8,15 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from rocpr_cli.stats.core.band import Band
-from rocpr_cli.stats.core.reduce import Reducer
-from rocpr_cli.stats.core.row_set import RowSet, RowValues
-from rocpr_cli.stats.core.rows import SlicedRows
+from rocpr_cli.stats.core.reducer import Reducer
+from rocpr_cli.stats.core.rows import RowSet, RowValues, SlicedRows
 from rocpr_cli.stats.core.segments import Array, Number, Segments
+from rocpr_cli.stats.core.sorted_blocks import Band
 from rocpr_cli.stats.core.sums import MASS, NEGATIVE, POSITIVE, SQUARE, Totals
 from rocpr_cli.stats.inference.wilson import Interval, poisson_floor
-from rocpr_cli.stats.measures.calibration import CalibrationMeasure, Fit
-from rocpr_cli.stats.measures.logistic import Solution
+from rocpr_cli.stats.measures.calibration import CalibrationMeasure, Fit, Solution
 from rocpr_cli.stats.measures.probability import Bins
 
 

@@ -1,25 +1,28 @@
-"""Variances from each row's influence, for paired rows and for clusters.
+"""Variances from a value on each row: for paired rows, for clusters, and of weighted means.
 
 With G clusters the sum of squares is scaled by G / (G - 1), as in ssc of the R package fixest.
+
+The variance is the usual linearised one of a ratio: each row's weighted deviation, squared.
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from rocpr_cli.request.measures import MEASURES, Rate
-from rocpr_cli.stats.core.row_set import RowSet, RowValues
-from rocpr_cli.stats.core.rows import ClusterSums, SlicedRows
+from rocpr_cli.stats.core.rows import ClusterSums, RowSet, RowValues, SlicedRows
 from rocpr_cli.stats.core.segments import Array
-from rocpr_cli.stats.core.sums import Totals
+from rocpr_cli.stats.core.sums import Totals, WeightSums
 from rocpr_cli.stats.inference.influence import Influence
 from rocpr_cli.stats.inference.intervals import quantile
 from rocpr_cli.stats.inference.wilson import DesignEffects, normal_quantile
 
 # For each of some rates, which of a part's rows are its hits and which its misses.
 Outcomes = Callable[[SlicedRows], Sequence[tuple[Array, Array]]]
+
+_OF_WEIGHTS = len(WeightSums._fields)
 
 
 def pooled_variance(effects: RowValues, rows: RowSet) -> Array:
@@ -131,3 +134,50 @@ def rate_design_effects(rows: RowSet, outcomes: Outcomes, confidence: float | No
     worst = cluster_square / (squares[::2] + squares[1::2])
     capped: Array = np.fmax(np.where(is_measured, np.fmin(effect, worst), worst), 1)
     return capped
+
+
+def mean_sums(values: Array, rows: SlicedRows) -> Array:
+    """Sums × slices, for `values` that are series × rows. Those of more rows can be added."""
+    ones = np.ones(values.shape[1])
+    mass, square = rows.times_mass(ones), rows.times_square(ones)
+    counts = ones if rows.rows.counts is None else rows.rows.counts
+    with np.errstate(all="ignore"):
+        terms = (counts, mass, square, *(mass * values), *(square * values), *(square * values**2))
+        return np.stack([rows.by_slice(term) for term in terms])
+
+
+class Means(NamedTuple):
+    """Each field but `among` is series × slices."""
+
+    among: WeightSums
+    total: Array  # of weight × value
+    by_square: Array  # of weight² × value
+    squares: Array  # of weight² × value²
+
+    @classmethod
+    def of(cls, sums: Array) -> "Means":
+        return cls(WeightSums(*sums[:_OF_WEIGHTS]), *np.split(sums[_OF_WEIGHTS:], 3))
+
+    @property
+    def mean(self) -> Array:
+        mean: Array = self.total / self.among.mass
+        return mean
+
+    @property
+    def variance(self) -> Array:
+        rows, mass, square = self.among
+        deviations = self.squares - self.mean * (2 * self.by_square - self.mean * square)
+        return np.where(rows > 1, np.maximum(deviations, 0) / mass**2 * rows / (rows - 1), np.nan)
+
+    def clustered_variance(self, rows: RowSet) -> Array:
+        """The rows hold their values."""
+        mean, mass = self.mean, self.among.mass
+
+        def effects(series: int, part: SlicedRows) -> Array:
+            assert part.rows.values is not None
+            deviations = part.rows.values[:, series] - part.per_row(mean[series])
+            shares: Array = deviations / part.per_row(mass)
+            return shares
+
+        by_series = (RowValues(partial(effects, series)) for series in range(len(mean)))
+        return np.stack([pooled_variance(own, rows) for own in by_series])

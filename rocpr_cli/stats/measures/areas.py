@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rocpr_cli.stats.core.band import Band
-from rocpr_cli.stats.core.reduce import Reducer
+from rocpr_cli.stats.core.reducer import Reducer
 from rocpr_cli.stats.core.segments import Array, Number, Segments
+from rocpr_cli.stats.core.sorted_blocks import Band
 from rocpr_cli.stats.core.sums import Totals
 
 _TINY = 1e-300

@@ -8,7 +8,7 @@ import numpy as np
 
 from rocpr_cli.request.measures import MEASURES, Confusion
 from rocpr_cli.request.names import Name
-from rocpr_cli.stats.core.reduce import Reducer
+from rocpr_cli.stats.core.reducer import Reducer
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.core.sums import Totals
 from rocpr_cli.stats.measures import areas, calibration, probability

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocpr_cli.stats.core.band import Band, Cuts
 from rocpr_cli.stats.core.columns import concatenate, take
 from rocpr_cli.stats.core.segments import Array
+from rocpr_cli.stats.core.sorted_blocks import Band, Cuts
 from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, ROWS
 
 WHOLE_BELOW = 4000  # rows; a shorter curve keeps every threshold

@@ -1,13 +1,17 @@
-"""What every way of choosing a threshold has in common, and the simplest: being told."""
+"""What every rule for choosing a threshold shares, the fixed threshold, and rounding one."""
 
+from collections.abc import Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
+from math import isfinite
 from typing import NamedTuple
 
 import numpy as np
 
-from rocpr_cli.stats.core.band import Band, Cuts
 from rocpr_cli.stats.core.columns import blank, take
-from rocpr_cli.stats.core.reduce import Reducer
+from rocpr_cli.stats.core.reducer import Reducer
 from rocpr_cli.stats.core.segments import NOWHERE, Array, Number, Segments
+from rocpr_cli.stats.core.sorted_blocks import Band, Cuts
+from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, Totals, WeightSums
 
 # Weighted sums that agree this closely are equal but for the order in which they were added.
@@ -97,3 +101,19 @@ class Fixed(Rule):
     def finish(self, parts: Offer, by_slice: Segments, totals: Totals) -> ChosenThreshold:
         reached = by_slice.find(parts.first_key <= parts.threshold.key).last
         return accept(parts, by_slice, np.maximum(reached, by_slice.firsts))
+
+
+def shortest_threshold(
+    key: float, next_keys: Sequence[float], is_lower: bool, least_digits: int
+) -> float:
+    """The score of fewest digits that flags `key` and none of `next_keys`."""
+    score = float(to_keys(key, is_lower))
+    outwards = ROUND_CEILING if is_lower else ROUND_FLOOR
+    for digits in range(max(least_digits, 1), 17):
+        for rounding in (ROUND_HALF_EVEN, outwards):
+            short = float(Context(digits, rounding).plus(Decimal(repr(score))))
+            short_key = to_keys(short, is_lower)
+            flags_more = any(short_key >= other for other in next_keys)
+            if isfinite(short) and short_key >= key and not flags_more:
+                return short
+    return score

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocpr_cli.stats.core.band import Band, Cuts
 from rocpr_cli.stats.core.columns import concatenate, take
 from rocpr_cli.stats.core.segments import Array, Number, Segments
+from rocpr_cli.stats.core.sorted_blocks import Band, Cuts
 from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, Totals, WeightSums
 from rocpr_cli.stats.thresholds.choice import (
     EXACT_FLOATS,

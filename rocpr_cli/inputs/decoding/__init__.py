@@ -1,0 +1,1 @@
+"""Validating the cells of a block, which gives the rows to sort."""

@@ -1,0 +1,1 @@
+"""What tables, figures and the HTML report share: formatted numbers, curves and axes."""
