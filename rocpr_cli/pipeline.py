@@ -64,7 +64,7 @@ def _run(
     needs = Needs(plan.retention, plan.needs_both_classes, plan.keeps_mistakes, may_repeat)
     work = context.work(partial(_evaluate, context, needs))
     warnings += context.warnings
-    tables, errors, heeded = [], [], context.heeded
+    tables, errors, used_options = [], [], context.used_options
     memory = BatchMemory(len(specs), engine.budget)
     with closing(fan_out(work, specs, engine, may_spawn)) as answers:
         for spec, answer in zip(specs, answers, strict=True):
@@ -72,7 +72,7 @@ def _run(
                 memory.admit(spec.name, answer.tables, len(answer.warnings))
                 tables += answer.tables
                 warnings += answer.warnings
-                heeded = heeded.plus(answer.heeded)
+                used_options = used_options.plus(answer.used_options)
             elif len(specs) == 1:
                 raise answer
             else:
@@ -80,7 +80,7 @@ def _run(
     results = Results(tables)
     if results:
         gates.adjust_p_values(results, plan)
-        warnings += review.unused_options(heeded, results, settings, is_all_read=not errors)
+        warnings += review.unused_options(used_options, results, settings, is_all_read=not errors)
         warnings += review.review(results, plan)
         raise_stops(warnings, title)
     return Evaluation(plan, results, gates.run_checks(results, plan, warnings), warnings, errors)

@@ -57,7 +57,7 @@ def slices_differ(sliced: ResultTable) -> Heterogeneity | None:
         return heterogeneity(values[AUC], se, values[POSITIVES], values[NEGATIVES])
 
 
-def doubts(
+def warnings(
     overall: ResultTable, sliced: ResultTable, plan: EvaluationPlan, is_first: bool
 ) -> Iterator[Diagnostic]:
     """`is_first` among the data set's results, which all have the same slices."""
@@ -76,7 +76,7 @@ def _pooled_differs(overall: ResultTable, sliced: ResultTable) -> Iterator[Diagn
         return
     if sliced.values[ROWS].sum() < _MOST_ROWS * overall.values[ROWS].item():
         return  # --min-rows has left too few to stand for the whole
-    sizes = m + n if sliced.totals is None else sliced.totals.mass[is_defined]
+    sizes = m + n if sliced.totals is None else sliced.totals.weight_sum[is_defined]
     shares = sizes / sizes.sum()
     within, pooled = float((shares * auc).sum()), overall.values[AUC].item()
     se = np.sqrt((shares**2 * (m + n + 1) / (12 * m * n)).sum())

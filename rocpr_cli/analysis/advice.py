@@ -75,11 +75,13 @@ def cautions(table: ResultTable, sizes: Sizes | None, plan: EvaluationPlan) -> I
     for kind, size, is_least in (("positive", pos, pos <= neg), ("negative", neg, pos > neg)):
         for count, rows in rows_by_value(np.round(size), is_measured & is_least & (size < FEW)):
             if plan.settings.cluster:
-                doubt = diagnose("few_clusters", kind=kind, clusters=plural(count, "equal cluster"))
+                warning = diagnose(
+                    "few_clusters", kind=kind, clusters=plural(count, "equal cluster")
+                )
             else:
                 weighted = " in effect, given the weights" if table.totals.weighted else ""
-                doubt = diagnose("few_rows", rows=plural(count, kind) + weighted)
-            yield table.attach(doubt, rows)
+                warning = diagnose("few_rows", rows=plural(count, kind) + weighted)
+            yield table.attach(warning, rows)
 
 
 def _about_the_model(result: Result, shown: Collection[Name]) -> Iterator[Diagnostic]:
@@ -121,8 +123,8 @@ def _thin_bounds(table: ResultTable, point: Point, chooser: OperatingPoint) -> I
         support, what = totals.neg.effective_rows * min(bound, 1 - bound), "false positive"
     is_thin = table.totals.has_both_classes & chosen.exists & (support < HANDFUL)
     for count, rows in rows_by_value(np.floor(support + 1e-9), is_thin):
-        doubt = diagnose("thin_bound", point=point, rows=plural(count, what), remedy=remedy)
-        yield table.attach(doubt, rows)
+        warning = diagnose("thin_bound", point=point, rows=plural(count, what), remedy=remedy)
+        yield table.attach(warning, rows)
 
 
 def why_undefined(

@@ -113,18 +113,22 @@ class _Averager:
         totals = uncertainty.totals
         self._last = uncertainty
         self.classes.append(values)
-        self.masses.append(totals.pos.mass)
+        self.masses.append(totals.pos.weight_sum)
         self.reported = self.reported & uncertainty.reported
         self._can_vary = self._can_vary & (np.minimum(totals.pos.rows, totals.neg.rows) > 1)
         if not by_row:
             return
         self._sharp = list(by_row)
-        add = partial(_with_class, {name: values[name] for name in by_row}, totals.pos.mass)
+        add = partial(_with_class, {name: values[name] for name in by_row}, totals.pos.weight_sum)
         self._sums = uncertainty.rows.store(RowValues.of(add, self._sums, *by_row.values()))
         if any(not name.field for name in by_row):
             self._supports.append(uncertainty.support)
-        if (freedom := uncertainty.freedom) is not None:
-            self._freedom = freedom if self._freedom is None else np.minimum(self._freedom, freedom)
+        if (degrees_of_freedom := uncertainty.degrees_of_freedom) is not None:
+            self._freedom = (
+                degrees_of_freedom
+                if self._freedom is None
+                else np.minimum(self._freedom, degrees_of_freedom)
+            )
 
     def average(self, kind: str) -> dict[Name, Array]:
         weights = np.array(self.masses) if kind == "weighted" else np.ones_like(self.masses)
@@ -194,11 +198,15 @@ class _RowSums(NamedTuple):
 
 
 def _with_class(
-    values: dict[Name, Array], mass: Array, part: SlicedRows, sums: _RowSums | None, *effects: Array
+    values: dict[Name, Array],
+    weight_sum: Array,
+    part: SlicedRows,
+    sums: _RowSums | None,
+    *effects: Array,
 ) -> _RowSums:
     members, added = part.rows.positive.nonzero()[0], {}
     for (name, value), own in zip(values.items(), effects, strict=True):
-        weighted = part.per_row(mass) * own
+        weighted = part.per_row(weight_sum) * own
         # A row also moves the weighted average by adding to its class's weight.
         weighted[members] += part.per_row(value, members)
         if sums is not None:
@@ -219,7 +227,7 @@ def _on_average(
 
 
 def _label_sums(part: SlicedRows, sums: _RowSums) -> tuple[Array, Array]:
-    labels = part.times_mass(sums.labels.astype(float))
+    labels = part.times_weight(sums.labels.astype(float))
     return part.by_slice(labels), part.by_slice(labels * sums.labels)
 
 

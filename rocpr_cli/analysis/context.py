@@ -14,7 +14,7 @@ from rocpr_cli.analysis.tuning import Tuning, tune, tuning_plan
 from rocpr_cli.engines.fan_out import Evaluate, Work, engine_for
 from rocpr_cli.engines.loading import Needs, load_joined_files, load_other_rows
 from rocpr_cli.engines.local import Engine
-from rocpr_cli.inputs.decoding.findings import Heeded
+from rocpr_cli.inputs.decoding.findings import UsedOptions
 from rocpr_cli.inputs.files.paths import expand, file_identity
 from rocpr_cli.inputs.join.partitioned import JoinedFile
 from rocpr_cli.inputs.opening import InputSpec, extra_file
@@ -34,13 +34,13 @@ class RunContext(NamedTuple):
     tunings: tuple[Tuning, ...] = ()
     reference: Reference | None = None  # an unpaired baseline
     warnings: tuple[Diagnostic, ...] = ()
-    heeded: Heeded = Heeded()
+    used_options: UsedOptions = UsedOptions()
 
     def work(self, evaluate: Evaluate) -> Work:
         retention = self.plan.retention
         return Work(
             evaluate,
-            can_travel=all(joined.table.can_travel for joined in self.joined_files.values()),
+            is_picklable=all(joined.table.is_picklable for joined in self.joined_files.values()),
             retains_rows=retention is not None and not retention.is_for_classes,
             needs_one_machine=bool(retention and retention.whole_row_bytes)
             or self.plan.keeps_mistakes,
@@ -102,10 +102,15 @@ def _with_tunings(context: RunContext, spec: InputSpec, engine: Engine) -> RunCo
     dataset = load_other_rows(spec, engine, context.joined_files, needs)
     with np.errstate(all="ignore"):
         tunings = tune(dataset, plan)
-    diagnostics = (*dataset.warnings, *(doubt for tuning in tunings for doubt in tuning.warnings))
+    diagnostics = (
+        *dataset.warnings,
+        *(warning for tuning in tunings for warning in tuning.warnings),
+    )
     raise_stops(diagnostics, dataset.title)
     warnings = _said_of("the tuning file", diagnostics)
-    return context._replace(tunings=tuple(tunings), warnings=warnings, heeded=dataset.heeded)
+    return context._replace(
+        tunings=tuple(tunings), warnings=warnings, used_options=dataset.used_options
+    )
 
 
 def _evaluate_baseline(context: RunContext, spec: InputSpec, engine: Engine) -> Reference:

@@ -24,7 +24,7 @@ from rocpr_cli.stats.inference.wilson import DesignEffects, normal_quantile, rat
 from rocpr_cli.stats.measures.distribution import Histogram, choose_bars, sums_between, total
 from rocpr_cli.stats.measures.probability import BinSums, Reliability, bin_edges
 from rocpr_cli.stats.measures.trace import Trace, join_thinned, thin, whole_trace
-from rocpr_cli.support.scratch import Scratch
+from rocpr_cli.support.scratch import ScratchFile
 
 WORST_SLICES, BEST_SLICES, FAILED_SLICES = 8, 2, 40  # whose curves are kept
 
@@ -33,7 +33,7 @@ class CurveLog:
     """A scratch file of traces. `record` gives a function that reads one result's back."""
 
     def __init__(self) -> None:
-        self._scratch = Scratch()
+        self._scratch = ScratchFile()
 
     def record(self, traces: Iterable[Trace]) -> Callable[[], Iterator[Trace]]:
         spans = [(self._scratch.append(np.stack(trace)), len(trace.keys)) for trace in traces]
@@ -114,9 +114,9 @@ def _curves_of(model: Model, indexes: list[int], settings: Settings) -> list[Cur
 
 def _curves(model: Model, index: int, are_probabilities: bool, settings: Settings) -> Curves:
     def between(cuts: Array) -> ClassSums:
-        return total(list(model.store.map_bands(partial(sums_between, cuts), model.totals, index)))
+        return total(list(model.store.map_blocks(partial(sums_between, cuts), model.totals, index)))
 
-    trace = join_thinned(list(model.store.map_bands(thin, model.totals, index)))
+    trace = join_thinned(list(model.store.map_blocks(thin, model.totals, index)))
     class_rows = model.totals.pos.rows[index], model.totals.neg.rows[index]
     bars = choose_bars(trace, class_rows, model.is_lower)
     histogram = Histogram.of(bars, model.is_lower, between(bars.cuts(model.is_lower)))
@@ -132,8 +132,8 @@ def _reliability(model: Model, index: int, trace: Trace, settings: Settings) -> 
     totals = take(model.totals, index)
     edges, is_top_split = bin_edges(trace, totals)
     work = partial(BinSums.of, edges, settings.logits)
-    pos, neg, expected = BinSums.total(list(model.store.map_bands(work, model.totals, index)))
-    mass = pos.mass + totals.factor * neg.mass
+    pos, neg, expected = BinSums.total(list(model.store.map_blocks(work, model.totals, index)))
+    weight_sum = pos.weight_sum + totals.factor * neg.weight_sum
     low = high = np.full(len(edges), np.nan)
     if settings.interval != "none":
         effect: Number = 1.0
@@ -142,7 +142,7 @@ def _reliability(model: Model, index: int, trace: Trace, settings: Settings) -> 
         z, effects = normal_quantile(settings.confidence), DesignEffects(effect, effect, effect)
         # A bin's share of positives is the precision of flagging that bin alone.
         _, low, high = rate_interval("precision", pos, neg, totals, z, effects)
-    return Reliability(expected / mass, pos.mass / mass, low, high, is_top_split)
+    return Reliability(expected / weight_sum, pos.weight_sum / weight_sum, low, high, is_top_split)
 
 
 def _clustering(
@@ -164,4 +164,4 @@ def _clustering(
 
 def add_thresholds(table: ResultTable, model: Model, order: Array, log: CurveLog) -> None:
     for row, index in enumerate(order.tolist()):
-        table.thresholds[row] = log.record(model.store.map_bands(whole_trace, model.totals, index))
+        table.thresholds[row] = log.record(model.store.map_blocks(whole_trace, model.totals, index))

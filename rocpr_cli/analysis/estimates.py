@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rocpr_cli.engines.dataset import SortedDataset
-from rocpr_cli.engines.range_store import Layout, RangeStore
+from rocpr_cli.engines.range_store import RangeStore, SortSpec
 from rocpr_cli.engines.store import Store
 from rocpr_cli.inputs.cells.numbers import rounded_to
-from rocpr_cli.inputs.cells.refs import Ref
+from rocpr_cli.inputs.cells.refs import ColumnRef
 from rocpr_cli.inputs.detect.tasks import ClassSet
 from rocpr_cli.request.measures import MEASURES, MICRO
 from rocpr_cli.request.names import Name
@@ -84,7 +84,7 @@ class TaskRows:
         )
         if isinstance(which, ClassSet):
             self.task = self.task._replace(
-                score=Ref(which.name), positive=frozenset([MICRO]), label_name=None
+                score=ColumnRef(which.name), positive=frozenset([MICRO]), label_name=None
             )
             self.rows = collected.retained.pooled(members) if collected.retained else None
             self.stores = collected.micro_stores.get(which, [])
@@ -106,7 +106,8 @@ class TaskRows:
             return [stores.of(slices is not None) for stores in self.stores]
         return [
             RangeStore(
-                self.rows.parts, Layout(slices, is_baseline, retained.is_traced, retained.part_rows)
+                self.rows.parts,
+                SortSpec(slices, is_baseline, retained.is_traced, retained.partition_rows),
             )
             for is_baseline in ((False, True) if self.settings.is_paired else (False,))
         ]
@@ -126,7 +127,7 @@ class TaskRows:
 
 def _scale(overall: ClassSums, prevalence: float | None) -> Fraction | int:
     """The factor on the negatives' weight that gives the wanted prevalence."""
-    pos, neg = (sums.mass.item() for sums in overall)
+    pos, neg = (sums.weight_sum.item() for sums in overall)
     if prevalence is None or not pos or not neg:
         return 1
     wanted = Fraction(repr(prevalence))
@@ -152,7 +153,7 @@ class OperatingPoint(NamedTuple):
         threshold = to_keys(chosen.key, self.is_lower)
         if self.typed is not None:
             threshold = np.where(np.isnan(threshold), np.nan, self.typed)[()]
-        flagged = chosen.pos.mass, chosen.neg.mass
+        flagged = chosen.pos.weight_sum, chosen.neg.weight_sum
         values = all_at_point(measures, *flagged, self.totals, threshold, self.odds)
         return [
             np.where(np.isinf(value), np.nan, value)[()] if MEASURES[measure].is_ratio else value

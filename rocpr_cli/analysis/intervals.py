@@ -27,7 +27,7 @@ class Support(NamedTuple):
 
     sizes: Sizes
     excess_weight: Number
-    freedom: Array | None
+    degrees_of_freedom: Array | None
 
 
 def independent_rows(model: Model) -> Sizes:
@@ -54,7 +54,7 @@ def area_interval(
     least, most = name.about.limits
     se, confidence = np.sqrt(variance), settings.confidence
     share, share_se = (estimate - least) / (most - least), se / (most - least)
-    z = quantile(confidence, support.freedom)
+    z = quantile(confidence, support.degrees_of_freedom)
     if settings.interval == "wald":
         ends = bounds.wald_bounds(share, z * share_se)
     elif settings.interval == "logit":

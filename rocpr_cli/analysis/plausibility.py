@@ -9,7 +9,7 @@ from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.engines.dataset import SortedDataset
 from rocpr_cli.inputs.cells import vocabulary
-from rocpr_cli.inputs.cells.refs import Ref
+from rocpr_cli.inputs.cells.refs import ColumnRef
 from rocpr_cli.inputs.detect.guesses import is_label_named, rival_label, threshold_scale
 from rocpr_cli.inputs.detect.tasks import BinaryTask
 from rocpr_cli.inputs.tables.sample import Sample
@@ -47,9 +47,9 @@ def about_areas(
     areas = [(table.values[AUC].item(), *table.class_sizes[:2]) for table in overall]
     if AUC in plan.shown and all(isnan(auc) for auc, _, _ in areas):
         yield diagnose("no_auc")
-    for doubt, errors in dataset.read_plan.label_doubts:
+    for warning, errors in dataset.read_plan.label_checks:
         if not any(abs(auc - 0.5) > errors * _chance_error(*n) or auc == 1 for auc, *n in areas):
-            yield doubt
+            yield warning
 
 
 def about_scores(
@@ -125,7 +125,7 @@ def _is_hard(estimates: Estimates) -> bool:
 
 
 def _typed_thresholds(
-    estimates: Estimates, score: Ref, dataset: SortedDataset, plan: EvaluationPlan
+    estimates: Estimates, score: ColumnRef, dataset: SortedDataset, plan: EvaluationPlan
 ) -> Iterator[Diagnostic]:
     ends = score_range(estimates)
     for point in estimates.points if not plan.settings.logits else ():
@@ -146,7 +146,7 @@ def _about_the_label(
     (least, lower_top), (upper_bottom, upper_top) = sorted((sorted(ends[:2]), sorted(ends[2:])))
     most = max(lower_top, upper_top)
 
-    def doubt(key: str, is_settled: object, **fields: str) -> Diagnostic:
+    def warning(key: str, is_settled: object, **fields: str) -> Diagnostic:
         rival = rival_label(Sample(dataset.table), task)
         other = f" {shlex.quote(rival)}" if rival else ""
         diagnostic = diagnose(key, label=quote(column), score=score, other=other, **fields)
@@ -157,11 +157,11 @@ def _about_the_label(
         model, is_exclusive = task.class_set
         is_first = task is dataset.read_plan.tasks[dataset.read_plan.class_sets[task.class_set][0]]
         if is_exclusive and is_first and model not in dataset.collected.scan_stats.mistaken:
-            yield doubt("predicted_label", is_excused, rule=f"the highest of {quote(model)}")
+            yield warning("predicted_label", is_excused, rule=f"the highest of {quote(model)}")
         return
     for cut in _USUAL_CUTS:
         if least < cut < upper_top and lower_top <= cut <= upper_bottom:
-            yield doubt("predicted_label", is_excused, rule=f"{score} cut at {cut:g}")
+            yield warning("predicted_label", is_excused, rule=f"{score} cut at {cut:g}")
             return
     if is_named or vocabulary.label_rank(column) > 2 or settings.predicted:
         return
@@ -171,6 +171,6 @@ def _about_the_label(
     both_reach_high = min(lower_top, upper_top) > (least + most) / 2
     is_bounded = any(one.comparison.is_order for one in dataset.read_plan.where)
     if is_high and both_reach_high and classes <= _MOST_PREDICTED_CLASSES and not is_bounded:
-        yield doubt("predicted_label.confidence", settings.score)
+        yield warning("predicted_label.confidence", settings.score)
     elif lower_top < upper_bottom and not is_excused and rival_label(Sample(dataset.table), task):
-        yield doubt("predicted_label", False, rule=f"{score} cut at {upper_bottom:g}")
+        yield warning("predicted_label", False, rule=f"{score} cut at {upper_bottom:g}")

@@ -66,7 +66,9 @@ class Reference(NamedTuple):
             own = list(same)
             groups = [group for table in own for group in table.groups]
             estimates = {
-                name: concatenate([estimate_of(t.values, name, t.freedom, level) for t in own])
+                name: concatenate(
+                    [estimate_of(t.values, name, t.degrees_of_freedom, level) for t in own]
+                )
                 for name in plan.compared
             }
             drawn = Result(own[0], 0) if own[0].curves else None
@@ -214,7 +216,9 @@ def _estimate(results: list[Report], name: Name, stored: Report, plan: Evaluatio
 
     fields = map(name.with_field, ("", "se", "low", "high"))
     values = {one: column(one) for one in (ROWS, POSITIVES, *fields)}
-    value, se, below, above, freedom = estimate_of(values, name, None, stored["confidence"])
+    value, se, below, above, degrees_of_freedom = estimate_of(
+        values, name, None, stored["confidence"]
+    )
     their_z, our_z = (
         normal_quantile(stored["confidence"]),
         normal_quantile(plan.settings.confidence),
@@ -226,7 +230,7 @@ def _estimate(results: list[Report], name: Name, stored: Report, plan: Evaluatio
     below, above = (
         np.where(np.isnan(reach), se, reach / their_z) * our_z for reach in (below, above)
     )
-    return Estimate(value, se, below, above, freedom)
+    return Estimate(value, se, below, above, degrees_of_freedom)
 
 
 def _implied_se(

@@ -17,7 +17,7 @@ from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sums import Totals
 from rocpr_cli.support.threads import ordered_map
 
-Found = TypeVar("Found")
+Output = TypeVar("Output")
 _THREAD_ROW_BYTES = 160
 
 
@@ -84,8 +84,8 @@ def _model(found: Estimates, names: Sequence[Name], index: int, out_of_bag: bool
 
 
 def _over_resamples(
-    resampler: Resampler, work: Callable[[Draw], Found], engine: Engine
-) -> Iterator[Found]:
+    resampler: Resampler, work: Callable[[Draw], Output], engine: Engine
+) -> Iterator[Output]:
     total, size = engine.settings.resamples, resampler.chunk_size
     chunks = list(enumerate(min(size, total - start) for start in range(0, total, size)))
     room = engine.budget.for_rows // (2 * _THREAD_ROW_BYTES * len(resampler.copies))

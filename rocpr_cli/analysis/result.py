@@ -33,7 +33,7 @@ from rocpr_cli.stats.measures.distribution import Histogram, KeyRanges
 from rocpr_cli.stats.measures.probability import Reliability
 from rocpr_cli.stats.measures.trace import Trace
 from rocpr_cli.support.diagnostics import Diagnostic
-from rocpr_cli.support.scratch import Scratch, Shelved
+from rocpr_cli.support.scratch import DiskDict, ScratchFile
 
 # Measured, and with their shares of making a report: a table, and each of its names and rows.
 _TABLE_BYTES, _NAME_BYTES, _ROW_BYTES = 5000, 260, 250
@@ -97,7 +97,7 @@ class ClassConfusion(NamedTuple):
     classes: list[str]
     truth: Array
     highest: Array
-    mass: Array
+    weight_sum: Array
 
     @classmethod
     def of(cls, classes: list[str], cells: Mapping[int, float]) -> "ClassConfusion":
@@ -107,7 +107,7 @@ class ClassConfusion(NamedTuple):
 
     @property
     def sizes(self) -> Array:
-        return np.bincount(self.truth, self.mass, len(self.classes))
+        return np.bincount(self.truth, self.weight_sum, len(self.classes))
 
 
 class Mistakes(NamedTuple):
@@ -144,7 +144,7 @@ class ResultTable:
     groups: Sequence[str]
     values: dict[Name, Array]
     totals: Totals | None = None  # None for the macro and weighted averages
-    freedom: Array | None = None  # of the analytic variances
+    degrees_of_freedom: Array | None = None  # of the analytic variances
     # Under --baseline-slice: the rows that are compared, and what clusters do to that.
     is_compared: Array | None = None
     dependences: dict[Name, Dependence] = field(default_factory=dict)
@@ -182,9 +182,9 @@ class ResultTable:
         points = len(self.points) * _POINT_ARRAYS * (_ARRAY_BYTES + 8 * len(self))
         return points + sum(curves.nbytes for curves in self.curves.values())
 
-    def shelve_details(self, scratch: Scratch) -> None:
-        self.curves = Shelved(scratch, self.curves) if self.curves else self.curves
-        self.points = Shelved(scratch, self.points) if self.points else self.points
+    def spill_details(self, scratch: ScratchFile) -> None:
+        self.curves = DiskDict(scratch, self.curves) if self.curves else self.curves
+        self.points = DiskDict(scratch, self.points) if self.points else self.points
 
     @property
     def is_slices(self) -> bool:

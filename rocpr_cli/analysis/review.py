@@ -9,7 +9,7 @@ from rocpr_cli.analysis.gates import checked_rows, significance
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.plausibility import is_clearly_reversed
 from rocpr_cli.analysis.result import ClassSizes, Results, ResultTable
-from rocpr_cli.inputs.decoding.findings import Heeded
+from rocpr_cli.inputs.decoding.findings import UsedOptions
 from rocpr_cli.inputs.tables.table import FORMAT_OPTIONS
 from rocpr_cli.request.gates import OVERALL, SLICES
 from rocpr_cli.request.names import AUC, WHOLE_MODEL
@@ -37,18 +37,18 @@ def review(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
 
 
 def unused_options(
-    heeded: Heeded, results: Results, settings: Settings, is_all_read: bool
+    used_options: UsedOptions, results: Results, settings: Settings, is_all_read: bool
 ) -> Iterator[Diagnostic]:
     if settings.average != DEFAULT_AVERAGES and not any(t.is_average for t in results.tables):
         reason = "no model has a score for each of several classes or labels"
         yield diagnose("unused_option", option="--average", reason=reason)
     for name, reason in FORMAT_OPTIONS.items():
-        if getattr(settings, name) is not None and name not in heeded.formats:
+        if getattr(settings, name) is not None and name not in used_options.formats:
             yield diagnose("unused_option", option=OPTIONS[name].flag, reason=reason)
     for name in settings.lower:
-        if name not in heeded.columns and is_all_read:
+        if name not in used_options.columns and is_all_read:
             raise UsageError(f"no column of scores matches --lower {quote(name)}")
-        if name not in heeded.lower:
+        if name not in used_options.lower:
             reason = "that column is not being scored; add it with --score"
             yield diagnose("unused_option", option=f"--lower {quote(name)}", reason=reason)
 

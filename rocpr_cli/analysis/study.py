@@ -19,7 +19,7 @@ from rocpr_cli.analysis.tuning import Tuning, tuning_for
 from rocpr_cli.analysis.whole_model import add_whole_model
 from rocpr_cli.engines.dataset import SortedDataset
 from rocpr_cli.engines.local import Engine
-from rocpr_cli.inputs.decoding.findings import Heeded
+from rocpr_cli.inputs.decoding.findings import UsedOptions
 from rocpr_cli.inputs.detect.tasks import ClassSet
 from rocpr_cli.inputs.tables.rescans import fetch_rows
 from rocpr_cli.request.measures import MICRO
@@ -37,7 +37,7 @@ class DatasetResults(NamedTuple):
 
     tables: list[ResultTable]
     warnings: list[Diagnostic]
-    heeded: Heeded
+    used_options: UsedOptions
 
 
 def study(
@@ -63,7 +63,7 @@ def study(
     if plan.keeps_mistakes:
         with engine.progress.task("Fetching mistakes", None):
             add_mistakes(one.tables, dataset, plan.settings.at[0], engine.budget.threads)
-    return DatasetResults(one.tables, warnings, dataset.heeded)
+    return DatasetResults(one.tables, warnings, dataset.used_options)
 
 
 def _across(
@@ -76,7 +76,7 @@ def _across(
             sliced = following if following is not None and following.is_slices else None
             yield from across_slices.add_summaries(table, sliced, plan)
             if sliced is not None:
-                yield from across_slices.doubts(table, sliced, plan, is_first=table is tables[0])
+                yield from across_slices.warnings(table, sliced, plan, is_first=table is tables[0])
         yield from compare_unpaired(table, plan, reference)
 
 
@@ -128,7 +128,7 @@ class _Study:
         by_kind = {MICRO: self._micro(class_set)} if MICRO in kinds else {}
         averages = Averages(self.dataset.collected.slices)
         self.add_tasks(positions, averages)
-        means, doubts = averages.finish(class_set.name, [kind for kind in kinds if kind != MICRO])
+        means, warnings = averages.finish(class_set.name, [kind for kind in kinds if kind != MICRO])
         by_kind |= means
         shared = (table.dependences[ROWS] for table in self.tables if table.dependences)
         # A baseline slice shares clusters with itself, so it takes two.
@@ -136,7 +136,7 @@ class _Study:
             for table in chain(*means.values()):
                 table.dependences = {ROWS: Dependence(np.full(len(table), np.nan))}
         self.tables += [table for kind in kinds for table in by_kind[kind]]
-        self.warnings += doubts
+        self.warnings += warnings
         if sums := self.dataset.collected.whole_models.get(class_set):
             classes = [table.identity.class_name for table in averages.classes]
             retained = self.dataset.collected.retained

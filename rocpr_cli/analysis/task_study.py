@@ -167,7 +167,9 @@ class TaskStudy:
     def _add_unpaired(self, table: ResultTable, found: Uncertainty, order: Array) -> None:
         """What a comparison with other rows will need, once these are gone."""
         pos, neg = (np.nan_to_num(size) for size in found.sizes)
-        table.freedom = (pos + neg - 1 if found.freedom is None else found.freedom)[order]
+        table.degrees_of_freedom = (
+            pos + neg - 1 if found.degrees_of_freedom is None else found.degrees_of_freedom
+        )[order]
         typed = self.settings.baseline_slice
         if typed and found.is_clustered and isinstance(table.groups, SliceNames):
             row = None if typed == REST else baseline_row(table.groups, typed, self.dataset.name)
@@ -176,7 +178,7 @@ class TaskStudy:
 
     def _sizes(self, found: Uncertainty) -> dict[Name, Array]:
         totals, dropped = found.totals, self.dropped
-        prevalence = totals.pos.mass / totals.mass
+        prevalence = totals.pos.weight_sum / totals.weight_sum
         if found.overall is None:
             dropped = dropped.sum(keepdims=True)
             if self.settings.prevalence and totals.has_both_classes.all():

@@ -114,15 +114,15 @@ class Uncertainty:
         return pos, neg
 
     @property
-    def freedom(self) -> Array | None:
+    def degrees_of_freedom(self) -> Array | None:
         """A variance from few clusters is itself uncertain, which Student's t allows for."""
         return self._rarer_class_freedom if self.is_clustered else None
 
     @property
     def _rarer_class_freedom(self) -> Array:
         pos, neg = (np.where(size > 0, size, np.nan) for size in self.sizes)
-        freedom: Array = np.fmax(np.fmin(pos, neg) - 1, 1)
-        return freedom
+        degrees_of_freedom: Array = np.fmax(np.fmin(pos, neg) - 1, 1)
+        return degrees_of_freedom
 
     @property
     def _has_lone_row(self) -> Array:
@@ -179,7 +179,7 @@ class Uncertainty:
     def support(self) -> Support:
         is_fixed = self.settings.interval in ("logit", "wald")
         sizes = self.sizes if is_fixed else independent_rows(self.new.model)
-        return Support(sizes, excess_weight(self.totals), self.freedom)
+        return Support(sizes, excess_weight(self.totals), self.degrees_of_freedom)
 
     def _area_interval(self, name: Name) -> Interval:
         estimate, settings = self.new.values[name], self.settings
@@ -196,10 +196,13 @@ class Uncertainty:
         variance = independent = self.new.model.sweep(calibration.EffectVariance(measure, fit))
         if self.is_clustered:
             variance = variances.pooled_variance(self.effects(name), self.rows)
-        freedom, is_loss = self.freedom, isinstance(measure, NormalisedEntropy)
+        degrees_of_freedom, is_loss = (
+            self.degrees_of_freedom,
+            isinstance(measure, NormalisedEntropy),
+        )
         if is_loss or (totals.rescaled and name != ECE):  # a few rows make most of the variance
-            freedom = self._rarer_class_freedom
-        z = intervals.quantile(self.settings.confidence, freedom)
+            degrees_of_freedom = self._rarer_class_freedom
+        z = intervals.quantile(self.settings.confidence, degrees_of_freedom)
         if name == ECE:
             design_effect = np.fmax(variance / independent, 1)
             return calibration.error_interval(fit, variance, z, totals, design_effect)
@@ -289,10 +292,12 @@ class Uncertainty:
         delta, width, confidence = self.deltas[name], _width(name), self.settings.confidence
         if method == "influence":
             se = np.sqrt(self._variance(name.with_field("delta")))
-            freedom = self.freedom
-            if freedom is None and name.about.influence == "ap":  # its variance is the positives'
-                freedom = np.fmax(self.sizes[0] - 1, 1)
-            found = intervals.normal_difference(delta, se, confidence, freedom)
+            degrees_of_freedom = self.degrees_of_freedom
+            if (
+                degrees_of_freedom is None and name.about.influence == "ap"
+            ):  # its variance is the positives'
+                degrees_of_freedom = np.fmax(self.sizes[0] - 1, 1)
+            found = intervals.normal_difference(delta, se, confidence, degrees_of_freedom)
         elif method == "calibration":
             variance = variances.pooled_variance(self.effects(name.with_field("delta")), self.rows)
             se = blank(np.sqrt(variance), self._has_lone_row)

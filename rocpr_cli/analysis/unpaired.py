@@ -41,7 +41,7 @@ class Baseline(NamedTuple):
 
 
 def estimate_of(
-    values: Mapping[Name, Array], name: Name, freedom: Array | None, confidence: float
+    values: Mapping[Name, Array], name: Name, degrees_of_freedom: Array | None, confidence: float
 ) -> Estimate:
     """A field that is not there is undefined. By default, every row counts as independent."""
     nothing = np.full(len(values[ROWS]), np.nan)
@@ -56,8 +56,8 @@ def estimate_of(
         with np.errstate(all="ignore"):
             floor = wilson(hits, among, normal_quantile(confidence), 1)
         low, high = np.minimum(low, floor.low), np.maximum(high, floor.high)
-    freedom = values[ROWS] - 1 if freedom is None else freedom
-    return Estimate(value, se, value - low, high - value, freedom)
+    degrees_of_freedom = values[ROWS] - 1 if degrees_of_freedom is None else degrees_of_freedom
+    return Estimate(value, se, value - low, high - value, degrees_of_freedom)
 
 
 def compare(
@@ -68,7 +68,7 @@ def compare(
     no_test: dict[str, Array] = {}
     entangled: dict[str, Array] = {}
     for name, (old, link) in baselines.items():
-        new = estimate_of(table.values, name, table.freedom, plan.settings.confidence)
+        new = estimate_of(table.values, name, table.degrees_of_freedom, plan.settings.confidence)
         delta = np.where(new.value == old.value, 0, new.value - old.value)
         fields = {name.with_field("baseline"): old.value, name.with_field("delta"): delta}
         is_due = table.belongs(name.with_field("delta")) & ~np.isnan(new.value)
@@ -100,7 +100,7 @@ def _test(
     settings: Settings,
 ) -> Difference:
     old = old.widened(np.sqrt(dependence.inflation))
-    is_delong = name.about.influence == "auc" and table.freedom is not None
+    is_delong = name.about.influence == "auc" and table.degrees_of_freedom is not None
     if is_delong:
         new, old = (_with_doubt(one, settings.confidence) for one in (new, old))
     method = unpaired.welch if is_delong else unpaired.square_and_add
@@ -131,12 +131,12 @@ def compare_slices(table: ResultTable, plan: EvaluationPlan) -> Iterator[Diagnos
     if reference is not None:
         table.is_compared[reference] = False
     smaller = np.minimum(table.values[POSITIVES], table.values[NEGATIVES])
-    if reference is None and len(table) > 2 and table.freedom is not None:
+    if reference is None and len(table) > 2 and table.degrees_of_freedom is not None:
         # Among many slices, some have a variance that rests on a few rows of one class.
-        table.freedom = np.minimum(table.freedom, smaller - 1)
+        table.degrees_of_freedom = np.minimum(table.degrees_of_freedom, smaller - 1)
     baselines, default = {}, table.dependences.get(ROWS, Dependence())
     for name in filter(table.has, plan.compared):
-        own = estimate_of(table.values, name, table.freedom, plan.settings.confidence)
+        own = estimate_of(table.values, name, table.degrees_of_freedom, plan.settings.confidence)
         if reference is None:
             old = _of_the_rest(name, own, table, smaller, plan.settings)
         else:
@@ -209,13 +209,13 @@ def _effects(found: Uncertainty, name: Name, plan: EvaluationPlan) -> RowValues 
     """Of a unit of each row's weight on its slice's estimate; None if we have no formula."""
     if name.about.influence or name.about.is_calibration:
         return found.effects(name)
-    factor, mass = found.totals.factor, found.totals.mass
+    factor, weight_sum = found.totals.factor, found.totals.weight_sum
     if (point := name.operating_point) is not None:
         operating = found.new.points[point]
         slopes = _slopes(name, operating.values(CELLS), operating.odds)
         effects = partial(_at_point, operating.chosen.key, slopes)
     elif isinstance(loss := over_curve(name, plan.settings.logits), MeanLoss):
-        effects = partial(_of_loss, loss, found.new.values[name], mass)
+        effects = partial(_of_loss, loss, found.new.values[name], weight_sum)
     else:
         return None
     return RowValues(lambda part: effects(part) * np.where(part.rows.positive, 1, factor))
@@ -226,9 +226,9 @@ def _at_point(keys: Array, slopes: list[Array], part: SlicedRows) -> Array:
     return np.select([cells[cell] for cell in CELLS], list(map(part.per_row, slopes)))
 
 
-def _of_loss(loss: MeanLoss, mean: Array, mass: Array, part: SlicedRows) -> Array:
+def _of_loss(loss: MeanLoss, mean: Array, weight_sum: Array, part: SlicedRows) -> Array:
     losses = np.where(part.rows.positive, *(loss.loss(part.rows.keys, side) for side in range(2)))
-    shares: Array = (losses - part.per_row(mean)) / part.per_row(mass)
+    shares: Array = (losses - part.per_row(mean)) / part.per_row(weight_sum)
     return shares
 
 

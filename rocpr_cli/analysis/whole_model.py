@@ -7,7 +7,7 @@ import numpy as np
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import ClassConfusion, ResultTable
 from rocpr_cli.analysis.uncertainty import interval_fields, paired_fields
-from rocpr_cli.engines.retained import RowParts
+from rocpr_cli.engines.retained import PartitionedRows
 from rocpr_cli.engines.whole_model import WholeModelSums
 from rocpr_cli.inputs.rows.slices import SliceNames
 from rocpr_cli.request.names import CROSS_ENTROPY, WHOLE_MODEL, Name
@@ -28,7 +28,7 @@ _SERIES = len(WHOLE_MODEL)
 def add_whole_model(
     tables: Sequence[ResultTable],
     sums: WholeModelSums,
-    rows: RowParts | None,
+    rows: PartitionedRows | None,
     classes: list[str],
     plan: EvaluationPlan,
 ) -> Iterator[Diagnostic]:
@@ -70,16 +70,16 @@ def _doubts(
 class _Fields:
     """Every field, for each slice. Under --cluster, `clustered` has the rows and their values."""
 
-    def __init__(self, means: Means, clustered: RowParts | None, settings: Settings) -> None:
+    def __init__(self, means: Means, clustered: PartitionedRows | None, settings: Settings) -> None:
         self.means = means
         self.settings = settings
         self.variance = means.variance
         self.size = means.among.effective_rows  # how many independent rows they are worth
-        self.freedom = None
+        self.degrees_of_freedom = None
         if clustered:
             self.variance = means.clustered_variance(clustered)
             self.size = variances.class_clusters(clustered).effective[0]
-            self.freedom = np.maximum(self.size - 1, 1)
+            self.degrees_of_freedom = np.maximum(self.size - 1, 1)
 
     def values(self) -> dict[Name, Array]:
         mean = self.means.mean
@@ -97,7 +97,7 @@ class _Fields:
     def _wilson(self, index: int) -> Interval:
         means = self.means
         design_effect = 1.0
-        if self.freedom is not None:
+        if self.degrees_of_freedom is not None:
             # With every row right, or none, there is nothing to measure: a cluster is one row.
             independent = means.variance[index]
             at_most = means.among.effective_rows / self.size
@@ -105,28 +105,30 @@ class _Fields:
             effect = np.where(is_uniform, at_most, self.variance[index] / independent)
             design_effect = np.maximum(effect, 1)
         hits = WeightSums(np.nan, means.total[index], means.by_square[index])
-        z = intervals.quantile(self.settings.confidence, self.freedom)
+        z = intervals.quantile(self.settings.confidence, self.degrees_of_freedom)
         return wilson(hits, means.among, z, design_effect)
 
     def _loss_interval(self, index: int) -> Interval:
-        z = intervals.quantile(self.settings.confidence, self.freedom)
+        z = intervals.quantile(self.settings.confidence, self.degrees_of_freedom)
         return loss_interval(self.means.mean[index], self.variance[index], z)
 
     def _test(self, name: Name, index: int) -> Difference:
         delta, se = self.means.mean[index], np.sqrt(self.variance[index])
         confidence = self.settings.confidence
-        found = intervals.normal_difference(delta, se, confidence, self.freedom)
+        found = intervals.normal_difference(delta, se, confidence, self.degrees_of_freedom)
         if name == CROSS_ENTROPY:
             # A baseline's infinite loss may rest on one row, so beating it proves nothing.
             return found.replaced(delta == -np.inf, Difference(np.nan, -np.inf, np.inf, 1.0))
         # Few rows may differ, which the normal test makes too much of. Under weights, the rows
         # are counted in units of a typical weight.
         means = self.means
-        unit = means.among.square / means.among.mass
+        unit = means.among.squared_weight_sum / means.among.weight_sum
         p = intervals.sign_test(means.squares[index] / unit**2, means.total[index] / unit)
         is_same = np.nansum(means.squares[2 * _SERIES :], axis=0) == 0
         se = np.sqrt(self.variance[index] + np.where(is_same, 0, 1 / self.size**2))
-        _, low, high, _ = intervals.normal_difference(delta, se, confidence, self.freedom)
-        if self.freedom is not None or self.settings.weight:
+        _, low, high, _ = intervals.normal_difference(
+            delta, se, confidence, self.degrees_of_freedom
+        )
+        if self.degrees_of_freedom is not None or self.settings.weight:
             p = np.maximum(p, found.p)
         return Difference(se, np.maximum(low, -1), np.minimum(high, 1), p)

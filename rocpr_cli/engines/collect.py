@@ -9,10 +9,10 @@ import numpy as np
 
 from rocpr_cli.engines.extremes import Extremes
 from rocpr_cli.engines.retained import RetainedRows, RowRetention, Tally, class_sums
-from rocpr_cli.engines.sort_buffers import Lanes, split_by_class
+from rocpr_cli.engines.sort_buffers import SortBuffers, split_by_class
 from rocpr_cli.engines.store import ModelStores, pooled
 from rocpr_cli.engines.whole_model import ScoredRows, WholeModelSums, score_rows
-from rocpr_cli.inputs.decoding.decoder import Batch
+from rocpr_cli.inputs.decoding.decoder import DecodedBlock
 from rocpr_cli.inputs.decoding.findings import ScanStats
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.tasks import ClassSet
@@ -23,7 +23,7 @@ from rocpr_cli.stats.core.rows import Rows
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sums import ClassSums
 from rocpr_cli.support.budget import Budget
-from rocpr_cli.support.partitions import Getter, LocalParts, Shelf
+from rocpr_cli.support.partitions import Getter, LocalPartitions, SpillCache
 
 RESULT_BYTES = 2500  # a slice's columns, and its line in a report
 _ALL_ROWS = 1 << 60
@@ -50,7 +50,7 @@ class Collected(NamedTuple):
 class Prepared(NamedTuple):
     """A batch, and what its thread has worked out from it. Slices have the batch's own numbers."""
 
-    batch: Batch
+    batch: DecodedBlock
     by_class: list[list[Rows]]  # for each task, unless the rows are to be retained
     scored: dict[ClassSet, ScoredRows]
 
@@ -64,7 +64,7 @@ class Collector:
         read_plan: ReadPlan,
         settings: Settings,
         budget: Budget,
-        shelf: Shelf,
+        cache: SpillCache,
         retention: RowRetention | None,
         keeps_rows: bool = False,
     ) -> None:
@@ -75,7 +75,7 @@ class Collector:
         self.title = title
         self.read_plan = read_plan
         self.budget = budget
-        self.shelf = shelf
+        self.cache = cache
         self.retention = retention
         self.keeps_rows = keeps_rows or retention is not None
         self.is_clustered = bool(read_plan.cluster and retention)
@@ -86,7 +86,9 @@ class Collector:
         is_bare = not (read_plan.by or read_plan.weight or read_plan.counts)
         most_bytes = budget.for_rows // (4 if is_bare else 10)
         models = 2 if settings.is_paired else 1
-        self.lanes = Lanes(len(tasks), models, bool(read_plan.by), most_bytes, budget.threads)
+        self.buffers = SortBuffers(
+            len(tasks), models, bool(read_plan.by), most_bytes, budget.threads
+        )
         self.scan_stats = ScanStats()
         self.slices = SliceNumbering(read_plan.by)
         self.dropped = [np.zeros(len(self.slices)) for _ in tasks]
@@ -98,7 +100,7 @@ class Collector:
         self.waiting: list[Prepared] = []
         self.waiting_rows = 0
 
-    def prepare(self, batch: Batch) -> Prepared:
+    def prepare(self, batch: DecodedBlock) -> Prepared:
         """The part of the work that can run on the thread that parsed the rows."""
         if self.read_plan.cluster and not self.is_clustered:
             batch = batch._replace(rows=[rows._replace(cluster_names=None) for rows in batch.rows])
@@ -120,7 +122,7 @@ class Collector:
         if self.waiting_rows >= _ROWS_PER_KNOWN_SLICE * self.slices.hashed or not batch.rows:
             self._admit_waiting()
 
-    def _note_extremes(self, batch: Batch) -> None:
+    def _note_extremes(self, batch: DecodedBlock) -> None:
         for extremes, rows, taken in zip(self.extremes, batch.rows, batch.taken, strict=False):
             places = np.arange(batch.input_rows) if batch.places is None else batch.places
             extremes.add(rows, self.input_rows + (places if taken is None else places[taken]))
@@ -139,9 +141,9 @@ class Collector:
             if self.keeps_rows:
                 self._retain(prepared, own)
             for task, pieces in enumerate(prepared.by_class):
-                self.lanes.add(task, [renumbered(piece, own) for piece in pieces])
+                self.buffers.add(task, [renumbered(piece, own) for piece in pieces])
 
-    def _count_dropped(self, batch: Batch, numbers: Array) -> None:
+    def _count_dropped(self, batch: DecodedBlock, numbers: Array) -> None:
         for task, dropped in enumerate(batch.dropped):
             if dropped is not None:
                 self.dropped[task] = _padded(self.dropped[task], len(self.slices))
@@ -161,7 +163,7 @@ class Collector:
             rows_by_key |= {class_set: scored.rows for class_set, scored in prepared.scored.items()}
         for key, rows in rows_by_key.items():
             self.tally.add(key, len(rows.keys), class_sums(rows))
-            self.kept[key].append(self.shelf.keep(renumbered(rows, numbers)).get)
+            self.kept[key].append(self.cache.keep(renumbered(rows, numbers)).get)
         self.tally.are_shared &= all(_are_same(taken, batch.taken[0]) for taken in batch.taken)
 
     def finish(self) -> Collected:
@@ -173,15 +175,17 @@ class Collector:
             self.scan_stats, slices, dropped, [], self.whole_models, {}, None, self.extremes
         )
         if self.kept:
-            batches = partial(_batches, self.shelf, self.kept)
+            batches = partial(_batches, self.cache, self.kept)
             rows = sum(map(sum, self.tally.sizes.values()))
             is_small = rows <= _ONE_PART_ROWS and rows * _ONE_PART_ROW_BYTES <= self.budget.for_rows
-            part_rows = _ALL_ROWS if self.whole_bytes or is_small else self.budget.part_rows
+            partition_rows = (
+                _ALL_ROWS if self.whole_bytes or is_small else self.budget.partition_rows
+            )
             retained = RetainedRows(
-                batches, self.tally, part_rows, self.is_clustered, bool(self.retention)
+                batches, self.tally, partition_rows, self.is_clustered, bool(self.retention)
             )
             return collected._replace(retained=retained)
-        stores = self.lanes.finish(max(len(slices), 1))
+        stores = self.buffers.finish(max(len(slices), 1))
         micro = {
             class_set: list(map(pooled, zip(*(stores[task] for task in tasks), strict=True)))
             for class_set, tasks in self.class_sets.items()
@@ -195,9 +199,9 @@ def renumbered(rows: Rows, numbers: Array) -> Rows:
 
 
 def _batches(
-    shelf: Shelf, kept: dict[Hashable, list[Getter]], key: Hashable, is_last: bool
-) -> LocalParts[Rows]:
-    return LocalParts(shelf, kept.pop(key) if is_last else kept[key], is_last)
+    cache: SpillCache, kept: dict[Hashable, list[Getter]], key: Hashable, is_last: bool
+) -> LocalPartitions[Rows]:
+    return LocalPartitions(cache, kept.pop(key) if is_last else kept[key], is_last)
 
 
 def _are_same(taken: Array | None, other: Array | None) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from rocpr_cli.support.errors import RocprError, UsageError
-from rocpr_cli.support.partitions import Dealt, Found, Item, Parts, size_of
+from rocpr_cli.support.partitions import Item, Output, Partitions, ShuffleOutput, size_of
 from rocpr_cli.support.version import VERSION
 
 CONNECT_SECONDS, WORKER_SECONDS = 5, 10
@@ -162,7 +162,7 @@ class _Task:
         return _Sized(found) if self.keeps else found
 
 
-class DaskParts(Parts[Item]):
+class DaskPartitions(Partitions[Item]):
     """Futures. Dask works a lost one out again from those that it came from."""
 
     def __init__(self, client: Any, futures: list[Any]) -> None:
@@ -172,7 +172,7 @@ class DaskParts(Parts[Item]):
     @classmethod
     def of(
         cls, client: Any, name: str, work: Callable[..., Item], items: Sequence[Any]
-    ) -> "DaskParts[Item]":
+    ) -> "DaskPartitions[Item]":
         tasks = (_Task(work, {0: item}, keeps=True) for item in items)
         return cls(client, [_submit(client, name, task) for task in tasks])
 
@@ -183,11 +183,13 @@ class DaskParts(Parts[Item]):
         self, work: Callable[..., Any], others: Sequence[Any], keeps: bool
     ) -> Iterator[Any]:
         for index, future in enumerate(self.futures):
-            held = [other.futures[index] for other in others if isinstance(other, DaskParts)]
-            small = {at: o[index] for at, o in enumerate(others, 1) if not isinstance(o, DaskParts)}
+            held = [other.futures[index] for other in others if isinstance(other, DaskPartitions)]
+            small = {
+                at: o[index] for at, o in enumerate(others, 1) if not isinstance(o, DaskPartitions)
+            }
             yield _submit(self.client, _name_of(work), _Task(work, small, keeps), future, *held)
 
-    def results(self, work: Callable[..., Found], *others: Any) -> Iterator[Found]:
+    def results(self, work: Callable[..., Output], *others: Any) -> Iterator[Output]:
         most = _AHEAD * worker_count(self.client) if len(self) > _AHEAD else _AHEAD
         pending: deque[Any] = deque()
         for future in self._submit(work, others, keeps=False):
@@ -200,24 +202,24 @@ class DaskParts(Parts[Item]):
     def values(self) -> list[Item]:
         return [result_of(future).value for future in self.futures]
 
-    def map(self, work: Callable[..., Found], *others: Any) -> Parts[Found]:
-        return DaskParts(self.client, list(self._submit(work, others, keeps=True)))
+    def map(self, work: Callable[..., Output], *others: Any) -> Partitions[Output]:
+        return DaskPartitions(self.client, list(self._submit(work, others, keeps=True)))
 
     def split(self, outputs: int, work: Callable[..., Sequence[Any]], *others: Any) -> list[Any]:
         whole = self.map(work, *others)
         return [whole.map(itemgetter(position)) for position in range(outputs)]
 
-    def grouped(self, groups: Sequence[Sequence[int]]) -> Parts[list[Item]]:
+    def grouped(self, groups: Sequence[Sequence[int]]) -> Partitions[list[Item]]:
         task = _Task(_listed, {}, keeps=True)
         by_group = ([self.futures[index] for index in group] for group in groups)
-        return DaskParts(
+        return DaskPartitions(
             self.client, [_submit(self.client, "group", task, *own) for own in by_group]
         )
 
-    def picked(self, positions: Sequence[int]) -> Parts[Item]:
-        return DaskParts(self.client, [self.futures[index] for index in positions])
+    def picked(self, positions: Sequence[int]) -> Partitions[Item]:
+        return DaskPartitions(self.client, [self.futures[index] for index in positions])
 
-    def exchange(self, count: int) -> Parts[list[Any]]:
+    def shuffle(self, count: int) -> Partitions[list[Any]]:
         """Each piece is one row of a data frame, which spares pandas the rows within it."""
         import dask
         import dask.dataframe as dd
@@ -227,13 +229,15 @@ class DaskParts(Parts[Item]):
             return self.map(itemgetter(0)).grouped([range(len(self))])
         frames = [delayed(_as_frame)(part, index) for index, part in enumerate(self.futures)]
         with dask.config.set({"dataframe.convert-string": False}):
-            rows = dd.from_delayed(frames, meta=_as_frame(_Sized(Dealt()), 0), verify_meta=False)
+            rows = dd.from_delayed(
+                frames, meta=_as_frame(_Sized(ShuffleOutput()), 0), verify_meta=False
+            )
             shuffled = rows.set_index("to", divisions=list(range(count + 1)), shuffle_method="p2p")
             received = [delayed(_from_frame)(one, len(self)) for one in shuffled.to_delayed()]
         futures = self.client.compute(received)
         for future in futures:  # each shuffle has buffers of its own, so one runs at a time
             wait_for(future)
-        return DaskParts(self.client, futures)
+        return DaskPartitions(self.client, futures)
 
 
 def _submit(client: Any, name: str, task: _Task, *held: Any) -> Any:

@@ -9,16 +9,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from rocpr_cli.engines.collect import Collected, Collector, renumbered
-from rocpr_cli.engines.dask_cluster import DaskParts, worker_count, worker_memory
-from rocpr_cli.engines.local import Engine, Found
+from rocpr_cli.engines.dask_cluster import DaskPartitions, worker_count, worker_memory
+from rocpr_cli.engines.local import Engine, Output
 from rocpr_cli.engines.retained import RetainedRows, RowRetention, Tally
 from rocpr_cli.engines.whole_model import WholeModelSums
 from rocpr_cli.inputs.decoding.decoder import Decoder, concatenate_rows
 from rocpr_cli.inputs.decoding.findings import ScanStats
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
-from rocpr_cli.inputs.join.partitioned import Origin, Section, Sections, into_sections, measure
+from rocpr_cli.inputs.join.partitioned import (
+    Origin,
+    Partition,
+    PartitionedFile,
+    into_partitions,
+    measure,
+)
 from rocpr_cli.inputs.rows.slices import BlockSlices, SliceNumbering
-from rocpr_cli.inputs.rows.view import View
+from rocpr_cli.inputs.rows.view import JoinedBlock
 from rocpr_cli.inputs.tables.block import Block, Chunk, ColumnRequest
 from rocpr_cli.inputs.tables.lined import LinedTable
 from rocpr_cli.inputs.tables.table import Table
@@ -26,18 +32,18 @@ from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.rows import Rows
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.support.budget import MB, Budget
-from rocpr_cli.support.partitions import Parts, Shelf
+from rocpr_cli.support.partitions import Partitions, SpillCache
 from rocpr_cli.support.progress import Progress
 
 if TYPE_CHECKING:
-    from rocpr_cli.inputs.join.base import Views
+    from rocpr_cli.inputs.join.base import JoinedPartitions
 
 
 _PACKING = 5  # about how many times compression shrinks a file
 _CELL_BYTES = 8
 _MOST_SHARES = 64  # as the skipping grows with their square
 
-SMALLEST_PART = 1 * MB
+SMALLEST_PARTITION = 1 * MB
 _ON_A_WORKER = Budget(1 << 60, 1)  # Dask manages a worker's memory and threads
 _SHARE_OF_A_WORKER = 3  # Dask, its buffers and the parts that it holds take the rest
 
@@ -92,7 +98,7 @@ class _Summary(NamedTuple):
 
 
 def _collect_views(
-    collector: Callable[[], Collector], views: Iterable[View]
+    collector: Callable[[], Collector], views: Iterable[JoinedBlock]
 ) -> tuple[dict[Hashable, Rows], _Summary]:
     one = collector()
     for view in views:
@@ -110,25 +116,27 @@ def _collect_views(
 
 
 def _read(collector: Callable[[], Collector], request: ColumnRequest, share: Share) -> Any:
-    return _collect_views(collector, map(View.of, share.blocks(request)))
+    return _collect_views(collector, map(JoinedBlock.of, share.blocks(request)))
 
 
-def _decode(collector: Callable[[], Collector], make: Callable[..., View], *part: Any) -> Any:
+def _decode(
+    collector: Callable[[], Collector], make: Callable[..., JoinedBlock], *part: Any
+) -> Any:
     return _collect_views(collector, [make(*part)])
 
 
-def _section(request: ColumnRequest, share: Share) -> Section:
-    return next(into_sections(share.blocks(request), inf, 0))
+def _section(request: ColumnRequest, share: Share) -> Partition:
+    return next(into_partitions(share.blocks(request), inf, 0))
 
 
 def _collector(
     title: str, read_plan: ReadPlan, settings: Settings, retention: RowRetention | None
 ) -> Collector:
-    shelf = Shelf(_ON_A_WORKER.memory, 1)
-    return Collector(title, read_plan, settings, _ON_A_WORKER, shelf, retention, keeps_rows=True)
+    cache = SpillCache(_ON_A_WORKER.memory, 1)
+    return Collector(title, read_plan, settings, _ON_A_WORKER, cache, retention, keeps_rows=True)
 
 
-class ClusterEngine(Engine):
+class DaskEngine(Engine):
     """An engine whose passes over a table run on Dask's workers."""
 
     streams_labels = False
@@ -143,10 +151,12 @@ class ClusterEngine(Engine):
 
     @property
     def match_bytes(self) -> int:
-        return 2 * self.worker_budget.part_bytes
+        return 2 * self.worker_budget.partition_bytes
 
-    def run(self, work: Callable[..., Found], *arguments: Any) -> Found:
-        (found,) = DaskParts.of(self.client, "run", lambda own: work(*own), [arguments]).values()
+    def run(self, work: Callable[..., Output], *arguments: Any) -> Output:
+        (found,) = DaskPartitions.of(
+            self.client, "run", lambda own: work(*own), [arguments]
+        ).values()
         return found
 
     def _shares(self, table: Table, request: ColumnRequest, most: int) -> list[Share]:
@@ -156,39 +166,43 @@ class ClusterEngine(Engine):
             if isinstance(table.files[0], LinedTable)
             else most
         )
-        size = min(max(size, SMALLEST_PART), most)
+        size = min(max(size, SMALLEST_PARTITION), most)
         parts = list(table.parts(size))
         large = [part for part in parts if may_outgrow(part, request, size)]
         cut = iter(
-            DaskParts.of(self.client, "weigh", partial(shares_of, request, size), large).values()
+            DaskPartitions.of(
+                self.client, "weigh", partial(shares_of, request, size), large
+            ).values()
         )
         by_part = (
             next(cut) if may_outgrow(part, request, size) else [Share(part)] for part in parts
         )
         return list(chain(*by_part)) or [Share(table)]
 
-    def read_sections(
+    def read_partitions(
         self, table: Table, request: ColumnRequest, more_row_bytes: float
-    ) -> Sections:
-        shares = self._shares(table, request, self.worker_budget.part_bytes)
+    ) -> PartitionedFile:
+        shares = self._shares(table, request, self.worker_budget.partition_bytes)
         with self.progress.task(f"Reading {table.title}", None):
-            parts = DaskParts.of(self.client, "read", partial(_section, request), shares)
-            return Sections.of(Origin(table, request), parts, list(parts.results(measure)))
+            parts = DaskPartitions.of(self.client, "read", partial(_section, request), shares)
+            return PartitionedFile.of(Origin(table, request), parts, list(parts.results(measure)))
 
     def _scan_alone(
         self, table: Table, read_plan: ReadPlan, retention: RowRetention | None
     ) -> Collected:
         request = read_plan.request()
         collector = partial(_collector, table.title, read_plan, self.settings, retention)
-        shares = self._shares(table, request, 3 * self.worker_budget.part_bytes)
+        shares = self._shares(table, request, 3 * self.worker_budget.partition_bytes)
         with self.progress.task(f"Reading {table.title}", None):
-            parts = DaskParts.of(self.client, "read", partial(_read, collector, request), shares)
+            parts = DaskPartitions.of(
+                self.client, "read", partial(_read, collector, request), shares
+            )
             return self._gather(parts, collector())
 
     def _collect_joined(
         self,
         tables: Mapping[str, Table],
-        views: Sequence["Views"],
+        views: Sequence["JoinedPartitions"],
         read_plan: ReadPlan,
         retention: RowRetention | None,
     ) -> Collected:
@@ -197,10 +211,10 @@ class ClusterEngine(Engine):
             one.parts.map(partial(_decode, collector, one.make), *one.others) for one in views
         ]
         return self._gather(
-            DaskParts(self.client, list(chain(*(one.futures for one in by_kind)))), collector()
+            DaskPartitions(self.client, list(chain(*(one.futures for one in by_kind)))), collector()
         )
 
-    def _gather(self, parts: Parts[Any], like: Collector) -> Collected:
+    def _gather(self, parts: Partitions[Any], like: Collector) -> Collected:
         """`like` is a collector such as the workers had."""
         summaries: list[_Summary] = list(parts.results(lambda part: part[1]))
         scan_stats, slices, tally = ScanStats(), SliceNumbering(like.read_plan.by), Tally()
@@ -216,12 +230,14 @@ class ClusterEngine(Engine):
         filled = [at for at, summary in enumerate(summaries) if summary.tally.sizes]
         left = [parts.picked(filled)] * len(tally.sizes)  # the parts go with their last task
 
-        def batches(key: Hashable, is_last: bool) -> Parts[Rows]:
+        def batches(key: Hashable, is_last: bool) -> Partitions[Rows]:
             source = left.pop() if is_last else left[0]
             return source.map(
                 lambda part, own: renumbered(part[0][key], own), [numbers[at] for at in filled]
             )
 
-        part_rows = self.worker_budget.part_rows * (1 if like.retention else 4)
-        retained = RetainedRows(batches, tally, part_rows, like.is_clustered, bool(like.retention))
+        partition_rows = self.worker_budget.partition_rows * (1 if like.retention else 4)
+        retained = RetainedRows(
+            batches, tally, partition_rows, like.is_clustered, bool(like.retention)
+        )
         return Collected(scan_stats, slices.finish(), dropped, [], like.whole_models, {}, retained)

@@ -24,7 +24,7 @@ class SortedDataset(NamedTuple):
     collected: Collected
     notes: tuple[str, ...]
     warnings: tuple[Diagnostic, ...]
-    heeded: findings.Heeded
+    used_options: findings.UsedOptions
     is_stacked: bool  # --by tells apart several models or runs of the same rows
 
     @property
@@ -79,7 +79,7 @@ def check_usable(dataset: SortedDataset, needs_both_classes: bool) -> None:
             )
             raise InputError(dataset.title, cause)
         for sums, kind in zip(class_sums, ("positive", "negative"), strict=True):
-            if sums.rows >= 2**53 or (sums.rows and not 1e-60 < sums.mass < 1e60):
+            if sums.rows >= 2**53 or (sums.rows and not 1e-60 < sums.weight_sum < 1e60):
                 raise InputError(
                     dataset.title, "the weights or counts are too extreme; rescale them"
                 )

@@ -26,7 +26,7 @@ class Work(NamedTuple):
     """What to do with each data set, and what that asks of the place where it is done."""
 
     evaluate: Evaluate
-    can_travel: bool  # another process can be given all that it needs
+    is_picklable: bool  # another process can be given all that it needs
     retains_rows: bool
     needs_one_machine: bool
     writes_here: bool  # it leaves threshold tables in a scratch file of this process
@@ -39,10 +39,10 @@ def open_engine(settings: Settings, progress: Progress) -> Iterator[Engine]:
         yield Engine(settings, budget, progress)
         return
     from rocpr_cli.engines.dask_cluster import connect
-    from rocpr_cli.engines.dask_engine import ClusterEngine
+    from rocpr_cli.engines.dask_engine import DaskEngine
 
     with connect(settings.scheduler) as client:
-        yield ClusterEngine(client, settings, budget, progress)
+        yield DaskEngine(client, settings, budget, progress)
 
 
 def engine_for(spec: InputSpec, retention: RowRetention | None, engine: Engine) -> Engine:
@@ -79,7 +79,7 @@ def _to_share(budget: Budget, specs: Sequence[InputSpec]) -> int:
 
 def _processes_worth_starting(work: Work, specs: Sequence[InputSpec], budget: Budget) -> int:
     most = min(budget.cores, len(specs), _to_share(budget, specs) // SMALLEST - 1)
-    if most < 2 or not work.can_travel or work.writes_here:
+    if most < 2 or not work.is_picklable or work.writes_here:
         return 1
     if not all(spec.is_plain_file for spec in specs):
         return 1
@@ -130,10 +130,10 @@ def _on_dask(work: Work, specs: Sequence[InputSpec], engine: Engine) -> Answers:
     from dask.delayed import delayed
 
     from rocpr_cli.engines.dask_cluster import result_of
-    from rocpr_cli.engines.dask_engine import ClusterEngine
+    from rocpr_cli.engines.dask_engine import DaskEngine
 
-    assert isinstance(engine, ClusterEngine)
-    if not work.can_travel or not all(spec.is_plain_file for spec in specs):
+    assert isinstance(engine, DaskEngine)
+    if not work.is_picklable or not all(spec.is_plain_file for spec in specs):
         raise UsageError(
             "--scheduler cannot be used with a pipe or data in memory: the workers read files"
         )

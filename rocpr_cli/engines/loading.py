@@ -10,7 +10,7 @@ from rocpr_cli.engines.dataset import SortedDataset, check_usable
 from rocpr_cli.engines.local import Engine, Scan
 from rocpr_cli.engines.retained import RowRetention
 from rocpr_cli.inputs.cells.classes import ClassCounts, class_key
-from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH, Ref
+from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH, ColumnRef
 from rocpr_cli.inputs.decoding import findings
 from rocpr_cli.inputs.detect.labels import named_label
 from rocpr_cli.inputs.detect.outline import Outliner
@@ -43,7 +43,7 @@ from rocpr_cli.support.diagnostics import diagnose, raise_stops, stops_among
 from rocpr_cli.support.errors import InputError
 
 JoinedFiles = Mapping[str, JoinedFile]  # by file role
-Classes = Mapping[Ref, ClassCounts]  # by label
+Classes = Mapping[ColumnRef, ClassCounts]  # by label
 
 
 class Needs(NamedTuple):
@@ -276,6 +276,6 @@ class Attempt:
             collected,
             findings.notes(self.tables, read_plan, scan_stats, scan.notes),
             warnings,
-            findings.heeded(self.tables, read_plan, settings),
+            findings.used_options(self.tables, read_plan, settings),
             is_stacked=any(one.ref in stacked for one in read_plan.by),
         )

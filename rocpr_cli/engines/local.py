@@ -12,21 +12,27 @@ from rocpr_cli.engines.retained import RowRetention
 from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH
 from rocpr_cli.inputs.decoding.decoder import Decoder
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
-from rocpr_cli.inputs.join.partitioned import JoinedFile, Origin, Sections, into_sections, measure
-from rocpr_cli.inputs.rows.view import View
+from rocpr_cli.inputs.join.partitioned import (
+    JoinedFile,
+    Origin,
+    PartitionedFile,
+    into_partitions,
+    measure,
+)
+from rocpr_cli.inputs.rows.view import JoinedBlock
 from rocpr_cli.inputs.tables.block import BLOCK_ROWS, Block, Chunk, ColumnRequest
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.budget import Budget
 from rocpr_cli.support.diagnostics import Diagnostic
-from rocpr_cli.support.partitions import LocalParts, Shelf
+from rocpr_cli.support.partitions import LocalPartitions, SpillCache
 from rocpr_cli.support.progress import Progress
 from rocpr_cli.support.threads import ordered_map
 
 if TYPE_CHECKING:
-    from rocpr_cli.inputs.join.base import Join, Views
+    from rocpr_cli.inputs.join.base import Join, JoinedPartitions
 
-Found = TypeVar("Found")
+Output = TypeVar("Output")
 
 
 class Scan(NamedTuple):
@@ -46,19 +52,19 @@ class Engine:
         self.settings = settings
         self.budget = budget
         self.progress = progress
-        self.shelf = Shelf(budget.for_shelf, budget.threads)
+        self.cache = SpillCache(budget.for_cache, budget.threads)
 
     @property
     def match_bytes(self) -> int:
         """The most that a part of a join may take."""
-        return 2 * self.budget.part_bytes
+        return 2 * self.budget.partition_bytes
 
     def with_settings(self, settings: Settings) -> Self:
         engine = copy(self)
         engine.settings = settings
         return engine
 
-    def run(self, work: Callable[..., Found], *arguments: Any) -> Found:
+    def run(self, work: Callable[..., Output], *arguments: Any) -> Output:
         """Some work that streams through a table, where the tables are read."""
         return work(*arguments)
 
@@ -102,12 +108,12 @@ class Engine:
     def _collector(
         self, table: Table, read_plan: ReadPlan, retention: RowRetention | None
     ) -> Collector:
-        return Collector(table.title, read_plan, self.settings, self.budget, self.shelf, retention)
+        return Collector(table.title, read_plan, self.settings, self.budget, self.cache, retention)
 
     def _collect(
         self,
         table: Table,
-        views: Iterable[tuple[Callable[[], View], int]],
+        views: Iterable[tuple[Callable[[], JoinedBlock], int]],
         read_plan: ReadPlan,
         retention: RowRetention | None,
     ) -> Collected:
@@ -117,7 +123,7 @@ class Engine:
         is_wide = table.block_rows(read_plan.request().columns) < BLOCK_ROWS
         ahead = threads if is_wide else 2 * threads  # wide blocks are large
 
-        def prepare(item: tuple[Callable[[], View], int]) -> tuple[Prepared, int]:
+        def prepare(item: tuple[Callable[[], JoinedBlock], int]) -> tuple[Prepared, int]:
             load, size = item
             return collector.prepare(Decoder(load(), read_plan, self.settings).batch()), size
 
@@ -133,12 +139,12 @@ class Engine:
         files = {}
         for role, joined_file in joined_files.items():
             if role == TRUTH and self.settings.pairs_truth_by_position:
-                files[role] = self.read_sections(join.tables[role], join.request(role), 0)
+                files[role] = self.read_partitions(join.tables[role], join.request(role), 0)
             else:
                 self.hold(joined_file)
                 files[role] = joined_file.lend()
         more_row_bytes = sum(file.size / max(file.rows, 1) for file in files.values())
-        files[DATA] = self.read_sections(join.tables[DATA], join.request(DATA), more_row_bytes)
+        files[DATA] = self.read_partitions(join.tables[DATA], join.request(DATA), more_row_bytes)
         with self.progress.task("Matching rows", None):
             views = join.views(files, self.match_bytes)
             del files
@@ -148,13 +154,13 @@ class Engine:
     def _collect_joined(
         self,
         tables: Mapping[str, Table],
-        views: Sequence["Views"],
+        views: Sequence["JoinedPartitions"],
         read_plan: ReadPlan,
         retention: RowRetention | None,
     ) -> Collected:
         collector = self._collector(tables[DATA], read_plan, retention)
 
-        def prepare(make: Callable[..., View], *part: Any) -> Prepared:
+        def prepare(make: Callable[..., JoinedBlock], *part: Any) -> Prepared:
             return collector.prepare(Decoder(make(*part), read_plan, self.settings).batch())
 
         for make, parts, others in views:
@@ -167,7 +173,7 @@ class Engine:
         from rocpr_cli.inputs.join.by_id import refuse_repeated_ids
 
         request = ReadPlan((), (), read_plan.where, read_plan.by).request()
-        file = self.read_sections(table, request._replace(text=(*request.text, *ids)), 0)
+        file = self.read_partitions(table, request._replace(text=(*request.text, *ids)), 0)
         refuse_repeated_ids(file, ids, read_plan, self.match_bytes)
 
     def hold(self, joined_file: JoinedFile) -> None:
@@ -176,13 +182,13 @@ class Engine:
             table = joined_file.table
             request = table.at_least_one(joined_file.request(self.settings))
             try:
-                joined_file.rows = self.read_sections(table, request, 0)
+                joined_file.rows = self.read_partitions(table, request, 0)
             finally:
                 table.verify()
 
-    def read_sections(
+    def read_partitions(
         self, table: Table, request: ColumnRequest, more_row_bytes: float
-    ) -> Sections:
+    ) -> PartitionedFile:
         def blocks() -> Iterator[Block]:
             for block, size in ordered_map(_load, table.chunks(request), self.budget.threads):
                 advance(size)
@@ -190,17 +196,17 @@ class Engine:
 
         kept, sizes = [], []
         with self.progress.task(f"Reading {table.title}", table.size) as advance:
-            for section in into_sections(blocks(), self.budget.part_bytes, more_row_bytes):
-                kept.append(self.shelf.keep(section).get)
+            for section in into_partitions(blocks(), self.budget.partition_bytes, more_row_bytes):
+                kept.append(self.cache.keep(section).get)
                 sizes.append(measure(section))
-        return Sections.of(Origin(table, request), LocalParts(self.shelf, kept), sizes)
+        return PartitionedFile.of(Origin(table, request), LocalPartitions(self.cache, kept), sizes)
 
 
-def _view_of(chunk: Chunk) -> View:
-    return View.of(chunk.load())
+def _view_of(chunk: Chunk) -> JoinedBlock:
+    return JoinedBlock.of(chunk.load())
 
 
-def _as_it_is(view: View) -> View:
+def _as_it_is(view: JoinedBlock) -> JoinedBlock:
     return view
 
 

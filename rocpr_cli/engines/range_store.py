@@ -11,22 +11,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rocpr_cli.engines import sorted_runs
-from rocpr_cli.engines.sorted_runs import Run, Trail, make_run, make_traced_run
-from rocpr_cli.engines.store import Found, Store
+from rocpr_cli.engines.sorted_runs import (
+    SortedRun,
+    SortPermutation,
+    make_sorted_run,
+    make_sorted_run_with_permutation,
+)
+from rocpr_cli.engines.store import Output, Store
 from rocpr_cli.stats.core import sorted_blocks
 from rocpr_cli.stats.core.columns import take
 from rocpr_cli.stats.core.rows import Rows
 from rocpr_cli.stats.core.segments import Array, Segments
-from rocpr_cli.stats.core.sorted_blocks import Band, SortedRows, split_into_bands
+from rocpr_cli.stats.core.sorted_blocks import SortedBlock, SortedRows, split_into_blocks
 from rocpr_cli.stats.core.sorting import join_rows, paired
 from rocpr_cli.stats.core.sums import ClassRows, ClassSums, Totals, WeightSums
-from rocpr_cli.stats.inference.influence import BandSummary, BandValues, Influence, sweep_band
+from rocpr_cli.stats.inference.influence import BlockSummary, BlockValues, Influence, sweep_block
 from rocpr_cli.stats.inference.influence import placements as place_effects
-from rocpr_cli.support.partitions import Dealt, Parts
+from rocpr_cli.support.partitions import Partitions, ShuffleOutput
 from rocpr_cli.support.threads import ordered_map
 
 
-class Layout(NamedTuple):
+class SortSpec(NamedTuple):
     """How to sort some parts."""
 
     slices: int | None  # how many there are; None to take all rows as one
@@ -49,27 +54,27 @@ class _RangeSums(NamedTuple):
     sums: ClassSums
 
 
-class _RangeTrail(NamedTuple):
+class _RangePermutation(NamedTuple):
     """Of one class of a range: the way to its pieces, and how long each part's piece is."""
 
-    trail: Trail
+    permutation: SortPermutation
     lengths: list[int]
 
 
 class RangeStore(Store):
     """One model's sorted rows, wherever their parts are."""
 
-    def __init__(self, parts: Parts[Rows], layout: Layout) -> None:
+    def __init__(self, parts: Partitions[Rows], layout: SortSpec) -> None:
         count, threads = layout.slices or 1, parts.spare_threads
-        by_part, self.trails, marks = parts.split(3, partial(_sort_part, layout, threads))
-        self.range_trails: Parts[list[_RangeTrail]] | None = None
+        by_part, self.permutations, marks = parts.split(3, partial(_sort_part, layout, threads))
+        self.range_permutations: Partitions[list[_RangePermutation]] | None = None
         if len(parts) == 1:
-            self.ranges, sums = by_part.drained().split(2, partial(_as_range, 0))
+            self.ranges, sums = by_part.consume().split(2, partial(_as_range, 0))
         else:
             edges = _edges(marks.values(), layout.range_rows)
-            pieces = by_part.drained().map(partial(_deal, edges, layout)).exchange(len(edges) + 1)
+            pieces = by_part.consume().map(partial(_deal, edges, layout)).shuffle(len(edges) + 1)
             del by_part
-            self.ranges, sums, self.range_trails = pieces.split(3, partial(_merge, layout))
+            self.ranges, sums, self.range_permutations = pieces.split(3, partial(_merge, layout))
         self.spans: list[range] = []  # each range's slices
         self.tops: list[Array] = []  # the sums that earlier ranges hold of each one's first slice
         total = np.zeros((2, len(WeightSums._fields), count))
@@ -78,17 +83,17 @@ class RangeStore(Store):
             self.tops.append(total[..., first].copy())
             total[..., first : self.spans[-1].stop] += own
         self.sums = WeightSums._make(total[0]), WeightSums._make(total[1])
-        self.is_large = total[:, 0].sum() > sorted_blocks.BAND_ROWS
+        self.is_large = total[:, 0].sum() > sorted_blocks.SORTED_BLOCK_ROWS
 
-    def map_bands(
-        self, work: Callable[[Band], Found], totals: Totals, only: int | None = None
-    ) -> Iterator[Found]:
+    def map_blocks(
+        self, work: Callable[[SortedBlock], Output], totals: Totals, only: int | None = None
+    ) -> Iterator[Output]:
         wanted = [at for at, span in enumerate(self.spans) if only is None or only in span]
         ranges = self.ranges.picked(wanted)
         sweep = partial(_sweep, work, totals, only, ranges.spare_threads if self.is_large else 1)
         return chain.from_iterable(ranges.results(sweep, [self.tops[at] for at in wanted]))
 
-    def row_effects(self, influence: Influence, totals: Totals) -> Parts[Array]:
+    def row_effects(self, influence: Influence, totals: Totals) -> Partitions[Array]:
         """The influence of a unit of each row's weight on its slice's estimate."""
         threads = self.ranges.spare_threads if self.is_large else 1
         summaries, values = self.ranges.split(
@@ -96,34 +101,36 @@ class RangeStore(Store):
         )
         by_range = summaries.values()
         found = iter(place_effects(influence, list(chain(*by_range)), totals))
-        placements = [list(islice(found, len(bands))) for bands in by_range]
-        if self.range_trails is None:
-            return values.drained().map(_place_whole, placements, self.trails)
-        dealt = values.drained().map(_deal_effects, placements, self.range_trails)
+        placements = [list(islice(found, len(blocks))) for blocks in by_range]
+        if self.range_permutations is None:
+            return values.consume().map(_place_whole, placements, self.permutations)
+        dealt = values.consume().map(_deal_effects, placements, self.range_permutations)
         del values
-        return dealt.exchange(len(self.trails)).map(_gather_effects, self.trails)
+        return dealt.shuffle(len(self.permutations)).map(_gather_effects, self.permutations)
 
     def release(self) -> None:
-        self.ranges = self.trails = self.ranges.picked([])
-        self.range_trails = None
+        self.ranges = self.permutations = self.ranges.picked([])
+        self.range_permutations = None
 
 
-def _sort_part(layout: Layout, threads: int, rows: Rows) -> tuple[list[Run], list[Trail], Array]:
+def _sort_part(
+    layout: SortSpec, threads: int, rows: Rows
+) -> tuple[list[SortedRun], list[SortPermutation], Array]:
     """A run for each class, their trails, and the slice and key of one entry in thousands."""
-    by_class, trails, marks = [], [], []
+    by_class, permutations, marks = [], [], []
     for is_member in (rows.positive, ~rows.positive):
         members = is_member.nonzero()[0]
         own = rows.for_sorting(members, layout.is_baseline)
         slices = None if rows.slices is None or layout.slices is None else rows.slices[members]
         if layout.is_traced:
-            run, trail = make_traced_run(own, slices, threads, members)
-            trails.append(trail)
+            run, permutation = make_sorted_run_with_permutation(own, slices, threads, members)
+            permutations.append(permutation)
         else:
-            run = make_run(own, slices, threads)
+            run = make_sorted_run(own, slices, threads)
         by_class.append(run)
         marked = np.arange(0, len(run.rows.keys), sorted_runs.STRIDE)
         marks.append(paired(run.starts.searchsorted(marked, "right") - 1, run.marks))
-    return by_class, trails, np.concatenate(marks)
+    return by_class, permutations, np.concatenate(marks)
 
 
 def _edges(marks: Sequence[Array], range_rows: int) -> Array:
@@ -133,8 +140,8 @@ def _edges(marks: Sequence[Array], range_rows: int) -> Array:
     return edges
 
 
-def _deal(edges: Array, layout: Layout, by_class: list[Run]) -> Dealt:
-    def pieces(run: Run) -> Iterator[_Piece]:
+def _deal(edges: Array, layout: SortSpec, by_class: list[SortedRun]) -> ShuffleOutput:
+    def pieces(run: SortedRun) -> Iterator[_Piece]:
         cuts = [0]
         for edge in edges.tolist():
             start, stop = run.starts_of(int(edge.real), int(edge.real) + 1).tolist()
@@ -144,10 +151,14 @@ def _deal(edges: Array, layout: Layout, by_class: list[Run]) -> Dealt:
         return (take(whole, slice(*span)) for span in pairwise([*cuts, len(run.rows.keys)]))
 
     by_range = zip(*map(pieces, by_class), strict=True)
-    return Dealt(pair if any(len(one.rows.keys) for one in pair) else None for pair in by_range)
+    return ShuffleOutput(
+        pair if any(len(one.rows.keys) for one in pair) else None for pair in by_range
+    )
 
 
-def _merge(layout: Layout, dealt: list[Any]) -> tuple[SortedRows, _RangeSums, list[_RangeTrail]]:
+def _merge(
+    layout: SortSpec, dealt: list[Any]
+) -> tuple[SortedRows, _RangeSums, list[_RangePermutation]]:
     nothing = _Piece(
         ClassRows(np.empty(0)), None if layout.slices is None else np.empty(0, np.int32)
     )
@@ -156,21 +167,23 @@ def _merge(layout: Layout, dealt: list[Any]) -> tuple[SortedRows, _RangeSums, li
         p.slices[0] for own in by_class for p in own if p.slices is not None and len(p.slices)
     )
     first = int(min(firsts, default=0))
-    merged, trails = [], []
+    merged, permutations = [], []
     for pieces in by_class:
         rows, slices = join_rows([piece.rows for piece in pieces]), None
         if layout.slices is not None:
             slices = np.concatenate([piece.slices for piece in pieces]) - first
         if layout.is_traced:
-            run, trail = make_traced_run(rows, slices)
-            trails.append(_RangeTrail(trail, [len(piece.rows.keys) for piece in pieces]))
+            run, permutation = make_sorted_run_with_permutation(rows, slices)
+            permutations.append(
+                _RangePermutation(permutation, [len(piece.rows.keys) for piece in pieces])
+            )
         else:
-            run = make_run(rows, slices)
+            run = make_sorted_run(rows, slices)
         merged.append(run)
-    return *_as_range(first, merged), trails
+    return *_as_range(first, merged), permutations
 
 
-def _as_range(first: int, by_class: list[Run]) -> tuple[SortedRows, _RangeSums]:
+def _as_range(first: int, by_class: list[SortedRun]) -> tuple[SortedRows, _RangeSums]:
     count = max(len(run.starts) for run in by_class) - 1
     pos, neg = by_class
     rows = SortedRows(
@@ -180,13 +193,13 @@ def _as_range(first: int, by_class: list[Run]) -> tuple[SortedRows, _RangeSums]:
 
 
 def _sweep(
-    work: Callable[[Band], Found],
+    work: Callable[[SortedBlock], Output],
     totals: Totals,
     only: int | None,
     threads: int,
     rows: SortedRows,
     top: Array,
-) -> list[Found]:
+) -> list[Output]:
     above = np.zeros((*top.shape, len(totals.pos.rows)))
     above[..., rows.first_slice] = top
     if only is not None:
@@ -194,39 +207,47 @@ def _sweep(
     before = WeightSums._make(above[0]), WeightSums._make(above[1])
     negatives_per_row = sorted_blocks.NEGATIVES_PER_STEP if only is None else 1
     return list(
-        ordered_map(work, split_into_bands(rows, before, totals, negatives_per_row), threads)
+        ordered_map(work, split_into_blocks(rows, before, totals, negatives_per_row), threads)
     )
 
 
 def _sweep_effects(
     influence: Influence, totals: Totals, threads: int, rows: SortedRows, top: Array
-) -> tuple[list[BandSummary], list[list[BandValues]]]:
-    found = _sweep(partial(sweep_band, influence), totals, None, threads, rows, top)
+) -> tuple[list[BlockSummary], list[list[BlockValues]]]:
+    found = _sweep(partial(sweep_block, influence), totals, None, threads, rows, top)
     return [summary for summary, _ in found], [values for _, values in found]
 
 
-def _placed(bands: list[Any], placements: list[Any], side: int) -> Array:
+def _placed(blocks: list[Any], placements: list[Any], side: int) -> Array:
     """The effect of each entry of one class."""
-    found = (band[side].placed(own[side]) for band, own in zip(bands, placements, strict=True))
+    found = (block[side].placed(own[side]) for block, own in zip(blocks, placements, strict=True))
     return np.concatenate([np.empty(0), *found])
 
 
-def _deal_effects(bands: list[Any], placements: list[Any], trails: list[_RangeTrail]) -> Dealt:
+def _deal_effects(
+    blocks: list[Any], placements: list[Any], permutations: list[_RangePermutation]
+) -> ShuffleOutput:
     by_class = []
-    for side, (trail, lengths) in enumerate(trails):
+    for side, (permutation, lengths) in enumerate(permutations):
         effects = np.empty(sum(lengths))
-        trail.put(_placed(bands, placements, side), effects)
+        permutation.put(_placed(blocks, placements, side), effects)
         by_class.append([effects[a:b] for a, b in pairwise(accumulate(lengths, initial=0))])
-    return Dealt(pair if any(map(len, pair)) else None for pair in zip(*by_class, strict=True))
+    return ShuffleOutput(
+        pair if any(map(len, pair)) else None for pair in zip(*by_class, strict=True)
+    )
 
 
-def _gather_effects(dealt: list[Any], trails: list[Trail]) -> Array:
-    effects = np.empty(sum(len(trail.order) for trail in trails))
-    for side, trail in enumerate(trails):
-        trail.put(np.concatenate([np.empty(0), *(pair[side] for pair in dealt if pair)]), effects)
+def _gather_effects(dealt: list[Any], permutations: list[SortPermutation]) -> Array:
+    effects = np.empty(sum(len(permutation.order) for permutation in permutations))
+    for side, permutation in enumerate(permutations):
+        permutation.put(
+            np.concatenate([np.empty(0), *(pair[side] for pair in dealt if pair)]), effects
+        )
     return effects
 
 
-def _place_whole(bands: list[Any], placements: list[Any], trails: list[Trail]) -> Array:
+def _place_whole(
+    blocks: list[Any], placements: list[Any], permutations: list[SortPermutation]
+) -> Array:
     """Where the one part is the one range."""
-    return _gather_effects([[_placed(bands, placements, side) for side in range(2)]], trails)
+    return _gather_effects([[_placed(blocks, placements, side) for side in range(2)]], permutations)

@@ -14,17 +14,17 @@ from rocpr_cli.stats.core.rows import ClusterSums, Rows, RowSet, RowValues, Slic
 from rocpr_cli.stats.core.segments import Array, Segments
 from rocpr_cli.stats.core.sorted_blocks import group_slices
 from rocpr_cli.stats.core.sums import WeightSums
-from rocpr_cli.support.partitions import Dealt, Parts
+from rocpr_cli.support.partitions import Partitions, ShuffleOutput
 
 
-class RowParts(RowSet):
+class PartitionedRows(RowSet):
     """A cluster too large for one part is *shared* among several, and is added up by the caller.
 
     `shared` has, for each such part, a number for each of its clusters that the others agree on.
     """
 
     def __init__(
-        self, parts: Parts[Rows], is_clustered: bool, shared: list[Array | None] | None = None
+        self, parts: Partitions[Rows], is_clustered: bool, shared: list[Array | None] | None = None
     ) -> None:
         self.parts = parts
         self.is_clustered = is_clustered
@@ -33,14 +33,14 @@ class RowParts(RowSet):
         self._change: Callable[[Rows], Rows] = _as_one_slice
         self._pairs: Any = [None] * len(parts)
 
-    def in_slices(self, count: int) -> "RowParts":
+    def in_slices(self, count: int) -> "PartitionedRows":
         sliced = self.resliced(_as_they_are, count)
         if self.is_clustered:  # numbering each cluster within each slice takes a sort
             sliced._pairs = self.parts.map(lambda rows: SlicedRows(rows, count).pairs)
         return sliced
 
-    def resliced(self, change: Callable[[Rows], Rows], count: int) -> "RowParts":
-        other = RowParts(self.parts, self.is_clustered, self.shared)
+    def resliced(self, change: Callable[[Rows], Rows], count: int) -> "PartitionedRows":
+        other = PartitionedRows(self.parts, self.is_clustered, self.shared)
         other.count, other._change = count, change
         return other
 
@@ -109,21 +109,21 @@ def _by_cluster(
     return sums if is_shared else np.asarray(terms(sums))
 
 
-def unclustered(groups: Parts[list[Rows]]) -> RowParts:
-    return RowParts(groups.map(concatenate_rows), is_clustered=False)
+def unclustered(groups: Partitions[list[Rows]]) -> PartitionedRows:
+    return PartitionedRows(groups.map(concatenate_rows), is_clustered=False)
 
 
-def clustered(groups: Parts[list[Rows]], part_rows: int) -> RowParts:
+def clustered(groups: Partitions[list[Rows]], partition_rows: int) -> PartitionedRows:
     """An exchange by the clusters' names. Tasks with the same rows get them in the same order."""
     if len(groups) == 1:
-        return RowParts(groups.map(_numbered_by_name), is_clustered=True)
+        return PartitionedRows(groups.map(_numbered_by_name), is_clustered=True)
     hashed, sizes = groups.split(2, _hash)
     del groups
-    routes, is_shared = _routes(np.array(sizes.values()), part_rows)
-    dealt = hashed.drained().map(partial(_deal, len(is_shared)), routes)
+    routes, is_shared = _routes(np.array(sizes.values()), partition_rows)
+    dealt = hashed.consume().map(partial(_deal, len(is_shared)), routes)
     del hashed
-    parts, names = dealt.exchange(len(is_shared)).split(2, _number, is_shared)
-    return RowParts(parts, True, _shared_numbers(names.values()))
+    parts, names = dealt.shuffle(len(is_shared)).split(2, _number, is_shared)
+    return PartitionedRows(parts, True, _shared_numbers(names.values()))
 
 
 def _numbered_by_name(pieces: list[Rows]) -> Rows:
@@ -144,30 +144,32 @@ def _hash(pieces: list[Rows]) -> tuple[tuple[Rows, Array], Array]:
     return (whole, buckets), np.bincount(buckets, minlength=BUCKETS).astype(np.int32)
 
 
-def _routes(sizes: Array, part_rows: int) -> tuple[list[Array], list[bool]]:
+def _routes(sizes: Array, partition_rows: int) -> tuple[list[Array], list[bool]]:
     """For each source, the part that each bucket goes to; and whether each part is shared.
 
     `sizes` are sources × buckets. A bucket with too many rows gets parts of its own, by source.
     """
     totals = sizes.sum(0, np.int64)
-    is_large = totals > part_rows // 2
+    is_large = totals > partition_rows // 2
     small = np.where(is_large, 0, totals)
-    first = np.unique((small.cumsum() - small)[small > 0] // part_rows, return_inverse=True)
+    first = np.unique((small.cumsum() - small)[small > 0] // partition_rows, return_inverse=True)
     routes = np.zeros(sizes.shape, np.int32)
     routes[:, small > 0] = first[1]
     is_shared = [False] * len(first[0])
     for bucket in is_large.nonzero()[0]:
         own = sizes[:, bucket].astype(np.int64)
-        used, places = np.unique((own.cumsum() - own)[own > 0] // part_rows, return_inverse=True)
+        used, places = np.unique(
+            (own.cumsum() - own)[own > 0] // partition_rows, return_inverse=True
+        )
         routes[own > 0, bucket] = len(is_shared) + places
         is_shared += [len(used) > 1] * len(used)
     return list(routes), is_shared
 
 
-def _deal(count: int, hashed: tuple[Rows, Array], route: Array) -> Dealt:
+def _deal(count: int, hashed: tuple[Rows, Array], route: Array) -> ShuffleOutput:
     whole, buckets = hashed
     by_part = rows_for_each(route.take(buckets), count)
-    return Dealt(take_rows(whole, rows) if len(rows) else None for rows in by_part)
+    return ShuffleOutput(take_rows(whole, rows) if len(rows) else None for rows in by_part)
 
 
 def _number(pieces: list[Rows | None], is_shared: bool) -> tuple[Rows, Arrow | None]:
@@ -226,50 +228,50 @@ class Tally:
 class RetainedRows(NamedTuple):
     """The rows of every task, in the batches that they were read in."""
 
-    batches: Callable[[Hashable, bool], Parts[Rows]]  # of a key, and whether for the last time
+    batches: Callable[[Hashable, bool], Partitions[Rows]]  # of a key, and whether for the last time
     tally: Tally
-    part_rows: int
+    partition_rows: int
     is_clustered: bool
     is_traced: bool  # they are kept for their own sake, and not only to be sorted
 
     @property
     def are_few(self) -> bool:
         """Whether a task's rows are one part, so that only several tasks can share out threads."""
-        return sum(self.tally.sizes[0]) <= self.part_rows
+        return sum(self.tally.sizes[0]) <= self.partition_rows
 
     def sums(self, task: int) -> tuple[WeightSums, WeightSums]:
         pos, neg = self.tally.sums[task][..., None]
         return WeightSums._make(pos), WeightSums._make(neg)
 
-    def pop(self, key: Hashable) -> RowParts:
+    def pop(self, key: Hashable) -> PartitionedRows:
         """Gives up one task's rows."""
         return self._in_parts(self.batches(key, True), self.tally.sizes[key])
 
-    def _in_parts(self, batches: Parts[Rows], sizes: Sequence[int]) -> RowParts:
-        spans = group_slices(np.array(sizes), self.part_rows) or [(0, len(sizes))]
+    def _in_parts(self, batches: Partitions[Rows], sizes: Sequence[int]) -> PartitionedRows:
+        spans = group_slices(np.array(sizes), self.partition_rows) or [(0, len(sizes))]
         groups = batches.grouped([range(*span) for span in spans])
         del batches
-        return clustered(groups, self.part_rows) if self.is_clustered else unclustered(groups)
+        return clustered(groups, self.partition_rows) if self.is_clustered else unclustered(groups)
 
-    def pooled(self, tasks: Sequence[int]) -> RowParts:
+    def pooled(self, tasks: Sequence[int]) -> PartitionedRows:
         """Several tasks' rows as one's. Unless they have clusters, the copies of a row are one."""
         sizes = np.sum([self.tally.sizes[task] for task in tasks], axis=0)
         # Each batch is cut into as many shares as it needs, with all the copies of a row in one.
-        shares = np.maximum(-(-sizes // self.part_rows), 1)
+        shares = np.maximum(-(-sizes // self.partition_rows), 1)
         firsts, count = (shares.cumsum() - shares).tolist(), int(shares.sum())
         first, *others = (self.batches(task, False) for task in tasks)
         dealt = first.map(partial(_deal_shares, count), firsts, shares.tolist(), *others)
-        pieces = dealt.exchange(count)
+        pieces = dealt.shuffle(count)
         if self.is_clustered or not (self.tally.are_shared and self.is_traced):
             batches = pieces.map(lambda own: concatenate_rows(next(filter(None, own))))
-            return self._in_parts(batches.drained(), (sizes // shares + 1).repeat(shares))
-        spans = group_slices((sizes // shares + 1).repeat(shares), self.part_rows)
+            return self._in_parts(batches.consume(), (sizes // shares + 1).repeat(shares))
+        spans = group_slices((sizes // shares + 1).repeat(shares), self.partition_rows)
         groups = pieces.grouped([range(*span) for span in spans])
-        return RowParts(groups.map(_with_copies_as_clusters), is_clustered=True)
+        return PartitionedRows(groups.map(_with_copies_as_clusters), is_clustered=True)
 
 
-def _deal_shares(count: int, batch: Rows, first: int, shares: int, *others: Rows) -> Dealt:
-    dealt = Dealt([None] * count)
+def _deal_shares(count: int, batch: Rows, first: int, shares: int, *others: Rows) -> ShuffleOutput:
+    dealt = ShuffleOutput([None] * count)
     for share in range(shares):
         rows = (np.arange(share, len(one.keys), shares) for one in (batch, *others))
         dealt[first + share] = list(map(take_rows, (batch, *others), rows))

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from rocpr_cli.engines.sorted_runs import Run, make_run
+from rocpr_cli.engines.sorted_runs import SortedRun, make_sorted_run
 from rocpr_cli.engines.store import LocalStore, ModelStores
 from rocpr_cli.stats.core.columns import map_columns, take
 from rocpr_cli.stats.core.rows import Rows
-from rocpr_cli.stats.core.sorted_blocks import BAND_ROWS
-from rocpr_cli.support.scratch import Scratch
+from rocpr_cli.stats.core.sorted_blocks import SORTED_BLOCK_ROWS
+from rocpr_cli.support.scratch import ScratchFile
 from rocpr_cli.support.threads import ordered_map
 
 
@@ -26,15 +26,15 @@ def split_by_class(rows: Rows) -> list[Rows]:
     return [map_columns(methodcaller("take", index), own) for own in models for index in members]
 
 
-class _Lane:
+class _SortBuffer:
     """One class of one model: rows that await sorting, and the runs made of earlier ones."""
 
     def __init__(self, likely_rows: int) -> None:
         self.likely_rows = likely_rows  # a capacity worth reaching in few steps, as each copies
         self.columns: list[Any] = []
         self.length = 0
-        self.overall: list[Run] = []
-        self.sliced: list[Run] = []
+        self.overall: list[SortedRun] = []
+        self.sliced: list[SortedRun] = []
 
     def add(self, piece: Rows) -> int:
         """Returns the bytes added. Spare capacity costs nothing until it is written to."""
@@ -53,7 +53,7 @@ class _Lane:
         self.length = end
         return sum(values.nbytes for values in piece if values is not None)
 
-    def sort(self, is_sliced: bool, threads: int, scratch: Scratch | None) -> None:
+    def sort(self, is_sliced: bool, threads: int, scratch: ScratchFile | None) -> None:
         nothing = Rows(
             np.empty(0), np.empty(0), slices=np.empty(0, np.int32) if is_sliced else None
         )
@@ -62,53 +62,55 @@ class _Lane:
         rows = piece.for_sorting(slice(None))
         runs = []
         if piece.slices is not None:
-            runs.append(make_run(rows, piece.slices, threads))
-        runs.insert(0, make_run(rows, None, threads))  # last, as it may sort the keys in place
+            runs.append(make_sorted_run(rows, piece.slices, threads))
+        runs.insert(
+            0, make_sorted_run(rows, None, threads)
+        )  # last, as it may sort the keys in place
         for kept, run in zip((self.overall, self.sliced), runs, strict=False):
             kept.append(run if scratch is None else run.spill(scratch))
 
 
-class Lanes:
+class SortBuffers:
     """A lane for each task, model and class. Past `most_bytes`, they are sorted and spilled."""
 
     def __init__(
         self, tasks: int, models: int, is_sliced: bool, most_bytes: int, threads: int
     ) -> None:
         likely_rows = (1 << 24) // max(tasks * models, 1)
-        self.by_task = [[_Lane(likely_rows) for _ in range(2 * models)] for _ in range(tasks)]
+        self.by_task = [[_SortBuffer(likely_rows) for _ in range(2 * models)] for _ in range(tasks)]
         self.is_sliced = is_sliced
         self.most_bytes = most_bytes
         self.threads = threads
         self.buffered_bytes = 0
-        self.scratch: Scratch | None = None
+        self.scratch: ScratchFile | None = None
 
     def add(self, task: int, pieces: list[Rows]) -> None:
-        for lane, piece in zip(self.by_task[task], pieces, strict=True):
-            self.buffered_bytes += lane.add(piece)
+        for buffer, piece in zip(self.by_task[task], pieces, strict=True):
+            self.buffered_bytes += buffer.add(piece)
         if self.buffered_bytes > self.most_bytes:
-            self.scratch = self.scratch or Scratch()
+            self.scratch = self.scratch or ScratchFile()
             self._sort()
 
     def _sort(self) -> None:
-        lanes = [lane for lanes in self.by_task for lane in lanes]
-        rows = sum(lane.length for lane in lanes)
-        threads = self.threads if rows > BAND_ROWS else 1
+        buffers = [buffer for buffers in self.by_task for buffer in buffers]
+        rows = sum(buffer.length for buffer in buffers)
+        threads = self.threads if rows > SORTED_BLOCK_ROWS else 1
 
-        def sort(lane: _Lane) -> None:
-            share = round(threads * lane.length / max(rows, 1))
-            lane.sort(self.is_sliced, share, self.scratch)
+        def sort(buffer: _SortBuffer) -> None:
+            share = round(threads * buffer.length / max(rows, 1))
+            buffer.sort(self.is_sliced, share, self.scratch)
 
-        list(ordered_map(sort, lanes, threads))
+        list(ordered_map(sort, buffers, threads))
         self.buffered_bytes = 0
 
     def finish(self, slices: int) -> list[list[ModelStores]]:
         """By task: the model's stores, then any baseline's."""
 
-        def stores(pos: _Lane, neg: _Lane) -> ModelStores:
+        def stores(pos: _SortBuffer, neg: _SortBuffer) -> ModelStores:
             overall = LocalStore((pos.overall, neg.overall), 1, self.threads)
             if not self.is_sliced:
                 return ModelStores(overall)
             return ModelStores(overall, LocalStore((pos.sliced, neg.sliced), slices, self.threads))
 
         self._sort()
-        return [list(map(stores, lanes[::2], lanes[1::2])) for lanes in self.by_task]
+        return [list(map(stores, buffers[::2], buffers[1::2])) for buffers in self.by_task]

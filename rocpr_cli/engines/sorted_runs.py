@@ -7,7 +7,7 @@ import numpy as np
 from rocpr_cli.stats.core.segments import Array, Segments, run_ends
 from rocpr_cli.stats.core.sorting import argsort_rows, merge_ties, slice_starts, sort_rows
 from rocpr_cli.stats.core.sums import ClassRows, WeightSums
-from rocpr_cli.support.scratch import Scratch
+from rocpr_cli.support.scratch import ScratchFile
 
 STRIDE = 4096  # every so many keys stay in memory, as an index to the run
 
@@ -15,7 +15,7 @@ STRIDE = 4096  # every so many keys stay in memory, as an index to the run
 class Spilled:
     """An array on disk. It is read, not mapped, since mapped pages count as memory in use."""
 
-    def __init__(self, scratch: Scratch, values: Array) -> None:
+    def __init__(self, scratch: ScratchFile, values: Array) -> None:
         self._scratch = scratch
         self._start = scratch.append(values)
 
@@ -26,7 +26,7 @@ class Spilled:
         return values
 
 
-class Run(NamedTuple):
+class SortedRun(NamedTuple):
     """Sorted rows. Slices that were first met after it was made are not in `starts` or `sums`."""
 
     rows: ClassRows
@@ -35,7 +35,7 @@ class Run(NamedTuple):
     marks: Array
 
     @classmethod
-    def of(cls, rows: ClassRows, starts: Array) -> "Run":
+    def of(cls, rows: ClassRows, starts: Array) -> "SortedRun":
         return cls(rows, starts, rows.sums(Segments(starts)), rows.keys[::STRIDE].copy())
 
     @property
@@ -69,14 +69,14 @@ class Run(NamedTuple):
         edges = (None if key is None else int(rows.keys.searchsorted(key)) for key in (low, high))
         return rows.select(slice(*edges))
 
-    def spill(self, scratch: Scratch) -> "Run":
+    def spill(self, scratch: ScratchFile) -> "SortedRun":
         columns: list[Any] = [
             None if values is None else Spilled(scratch, values) for values in self.rows
         ]
         return self._replace(rows=ClassRows._make(columns))
 
 
-class Trail(NamedTuple):
+class SortPermutation(NamedTuple):
     """The way from a run's entries back to the rows that it was made of."""
 
     order: Array
@@ -88,26 +88,28 @@ class Trail(NamedTuple):
         into[self.order] = values
 
 
-def make_run(rows: ClassRows, slices: Array | None, threads: int = 1) -> Run:
+def make_sorted_run(rows: ClassRows, slices: Array | None, threads: int = 1) -> SortedRun:
     """With no slices, all rows are one, and bare keys are sorted in place."""
     return _of_sorted(sort_rows(rows, slices, threads), slices)[0]
 
 
-def make_traced_run(
+def make_sorted_run_with_permutation(
     rows: ClassRows, slices: Array | None, threads: int = 1, places: Array | None = None
-) -> tuple[Run, Trail]:
+) -> tuple[SortedRun, SortPermutation]:
     """`places` has the position that each row is to be known by, if that is not its own."""
     order, in_order = argsort_rows(rows, slices, threads)
     run, ends = _of_sorted(in_order, slices)
     order = order if places is None else places.take(order)
-    return run, Trail(order.astype(np.int32) if order.max(initial=0) < 2**31 else order, ends)
+    return run, SortPermutation(
+        order.astype(np.int32) if order.max(initial=0) < 2**31 else order, ends
+    )
 
 
-def _of_sorted(rows: ClassRows, slices: Array | None) -> tuple[Run, Array | None]:
+def _of_sorted(rows: ClassRows, slices: Array | None) -> tuple[SortedRun, Array | None]:
     starts = np.array([0, len(rows.keys)]) if slices is None else slice_starts(slices, 1)
     marks = rows.keys[::STRIDE]
     if not (marks[1:] == marks[:-1]).any():
-        return Run.of(rows, starts), None
+        return SortedRun.of(rows, starts), None
     # One score on many rows would make a band too large, so such rows become counts.
     ends = run_ends(rows.keys, starts)
-    return Run.of(merge_ties(rows, ends), ends.searchsorted(starts, "right")), ends
+    return SortedRun.of(merge_ties(rows, ends), ends.searchsorted(starts, "right")), ends

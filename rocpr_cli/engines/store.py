@@ -7,16 +7,21 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from rocpr_cli.engines.sorted_runs import STRIDE, Run
+from rocpr_cli.engines.sorted_runs import STRIDE, SortedRun
 from rocpr_cli.stats.core import sorted_blocks
-from rocpr_cli.stats.core.reducer import Reducers, finish_all, reduce_band
+from rocpr_cli.stats.core.reducer import Reducers, finish_all, reduce_block
 from rocpr_cli.stats.core.segments import Array, Segments
-from rocpr_cli.stats.core.sorted_blocks import Band, SortedRows, group_slices, split_into_bands
+from rocpr_cli.stats.core.sorted_blocks import (
+    SortedBlock,
+    SortedRows,
+    group_slices,
+    split_into_blocks,
+)
 from rocpr_cli.stats.core.sorting import join_rows, sort_rows
 from rocpr_cli.stats.core.sums import ClassRows, ClassSums, Totals, WeightSums
 from rocpr_cli.support.threads import ordered_map
 
-Found = TypeVar("Found")
+Output = TypeVar("Output")
 STRETCH_ROWS = 1 << 19  # gathered from spilled runs at a time
 
 
@@ -25,9 +30,9 @@ class Store:
 
     sums: ClassSums
 
-    def map_bands(
-        self, work: Callable[[Band], Found], totals: Totals, only: int | None = None
-    ) -> Iterator[Found]:
+    def map_blocks(
+        self, work: Callable[[SortedBlock], Output], totals: Totals, only: int | None = None
+    ) -> Iterator[Output]:
         """Some work on every band, or on those of one slice. A slice's come in order of key."""
         raise NotImplementedError
 
@@ -36,7 +41,9 @@ class Store:
 
     def sweep(self, reducers: Reducers, totals: Totals) -> list[Any]:
         """Each reducer's column, with a row for each slice."""
-        return finish_all(reducers, self.map_bands(partial(reduce_band, reducers), totals), totals)
+        return finish_all(
+            reducers, self.map_blocks(partial(reduce_block, reducers), totals), totals
+        )
 
 
 class ModelStores(NamedTuple):
@@ -54,25 +61,27 @@ class ModelStores(NamedTuple):
 class LocalStore(Store):
     """Rows in memory make one run a class; a spill makes several, merged a stretch at a time."""
 
-    def __init__(self, runs: Sequence[Sequence[Run]], count: int, threads: int) -> None:
+    def __init__(self, runs: Sequence[Sequence[SortedRun]], count: int, threads: int) -> None:
         self.runs = runs
         self.count = count
         self.threads = threads
         self.sums = _add_sums(runs[0], count), _add_sums(runs[1], count)
 
-    def map_bands(
-        self, work: Callable[[Band], Found], totals: Totals, only: int | None = None
-    ) -> Iterator[Found]:
+    def map_blocks(
+        self, work: Callable[[SortedBlock], Output], totals: Totals, only: int | None = None
+    ) -> Iterator[Output]:
         first, stop = (0, self.count) if only is None else (only, only + 1)
         above = WeightSums.zeros(self.count), WeightSums.zeros(self.count)
         negatives_per_row = sorted_blocks.NEGATIVES_PER_STEP if only is None else 1
-        bands = (
-            band
+        blocks = (
+            block
             for rows, before in self._stretches(first, stop, above)
-            for band in split_into_bands(rows, before, totals, negatives_per_row)
+            for block in split_into_blocks(rows, before, totals, negatives_per_row)
         )
-        is_large = sum(sums.rows[first:stop].sum() for sums in self.sums) > sorted_blocks.BAND_ROWS
-        return ordered_map(work, bands, self.threads) if is_large else map(work, bands)
+        is_large = (
+            sum(sums.rows[first:stop].sum() for sums in self.sums) > sorted_blocks.SORTED_BLOCK_ROWS
+        )
+        return ordered_map(work, blocks, self.threads) if is_large else map(work, blocks)
 
     def release(self) -> None:
         self.runs = ()
@@ -128,7 +137,7 @@ def pooled(members: Sequence[ModelStores]) -> ModelStores:
     return ModelStores(pool(False), pool(True) if members[0].sliced else None)
 
 
-def _merge(runs: Sequence[Run], first: int, stop: int) -> tuple[ClassRows, Array]:
+def _merge(runs: Sequence[SortedRun], first: int, stop: int) -> tuple[ClassRows, Array]:
     """Some slices of one class, from all its runs, and where each slice starts."""
     starts = [run.starts_of(first, stop) for run in runs]
     parts = [run.rows.select(slice(own[0], own[-1])) for run, own in zip(runs, starts, strict=True)]
@@ -140,5 +149,5 @@ def _merge(runs: Sequence[Run], first: int, stop: int) -> tuple[ClassRows, Array
     return sort_rows(join_rows(parts), slices), np.sum([own - own[0] for own in starts], axis=0)
 
 
-def _add_sums(runs: Sequence[Run], count: int) -> WeightSums:
+def _add_sums(runs: Sequence[SortedRun], count: int) -> WeightSums:
     return reduce(WeightSums.plus, (run.sums_of(count) for run in runs))

@@ -38,7 +38,7 @@ def score_rows(
     first = classes[0]._replace(positive=np.ones(len(truth), bool), baseline=None)
     sliced = SlicedRows(first, 1 if first.slices is None else first.slices.max(initial=-1) + 1)
     cells, codes = np.unique(truth * len(classes) + keys.argmin(0), return_inverse=True)
-    masses = np.bincount(codes, sliced.times_mass(np.ones(len(truth))))
+    masses = np.bincount(codes, sliced.times_weight(np.ones(len(truth))))
     confusion = dict(zip(cells.tolist(), masses.tolist(), strict=True))
     return ScoredRows(first._replace(values=values.T), mean_sums(values, sliced), confusion)
 

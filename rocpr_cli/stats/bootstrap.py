@@ -16,7 +16,7 @@ from rocpr_cli.request.names import Name
 from rocpr_cli.stats.core.columns import map_columns, take
 from rocpr_cli.stats.core.rows import Rows, rank
 from rocpr_cli.stats.core.segments import Array, Number, Segments
-from rocpr_cli.stats.core.sorted_blocks import Band, Cuts
+from rocpr_cli.stats.core.sorted_blocks import Cuts, SortedBlock
 from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, ClassRows, Totals, WeightSums
 from rocpr_cli.stats.inference.intervals import Difference
@@ -72,10 +72,12 @@ class Urn:
         return np.bincount(drawn.ravel(), minlength=resamples * self.items).reshape(resamples, -1)
 
 
-class ResampledBand(Band):
+class ResampledBlock(SortedBlock):
     """Resamples of one slice, a segment each. All have the original's keys, and so its cuts."""
 
-    def __init__(self, original: Band, taken: list[Array], weights: list[Array | None]) -> None:
+    def __init__(
+        self, original: SortedBlock, taken: list[Array], weights: list[Array | None]
+    ) -> None:
         count = len(taken[0])
         classes, spans = [], []
         for rows, counts, own in zip(original.classes, taken, weights, strict=True):
@@ -85,8 +87,8 @@ class ResampledBand(Band):
         whole = original.totals
         totals = whole._replace(pos=classes[0].sums(spans[0]), neg=classes[1].sums(spans[1]))
         if whole.rescaled and whole.has_both_classes.all():
-            odds = whole.factor * whole.neg.mass / whole.pos.mass
-            totals = totals._replace(scale=odds * totals.pos.mass / totals.neg.mass)
+            odds = whole.factor * whole.neg.weight_sum / whole.pos.weight_sum
+            totals = totals._replace(scale=odds * totals.pos.weight_sum / totals.neg.weight_sum)
         above = WeightSums.zeros(count), WeightSums.zeros(count)
         slices = np.arange(count)
         super().__init__((classes[0], classes[1]), (spans[0], spans[1]), slices, above, totals)
@@ -131,7 +133,7 @@ class Draw(NamedTuple):
 class Original(NamedTuple):
     """One model's band over the distinct rows, and which of them its entries are, by class."""
 
-    band: Band
+    block: SortedBlock
     orders: Sequence[Array | slice]
 
 
@@ -154,12 +156,12 @@ class Resampler:
 
     def original(self, is_baseline: bool) -> Original:
         ranked = rank(self.rows, is_baseline)
-        band = ranked.as_band(self.totals)
-        _ = band.cuts  # found once, for all threads
+        block = ranked.as_block(self.totals)
+        _ = block.cuts  # found once, for all threads
         if is_baseline:
-            return Original(band, ranked.orders)
+            return Original(block, ranked.orders)
         # The rows are already in the order of the new model's keys.
-        return Original(band, (slice(self.positives), slice(self.positives, None)))
+        return Original(block, (slice(self.positives), slice(self.positives, None)))
 
     def draw(self, chunk: int, resamples: int) -> Draw:
         """Each chunk has its own stream, so the threads that take them cannot change the result."""
@@ -184,10 +186,12 @@ class Resampler:
             return missed
         return self.copies * (1 - 1 / self.copies) ** draw.units
 
-    def band(self, original: Original, taken: Array) -> Band:
+    def block(self, original: Original, taken: Array) -> SortedBlock:
         """One model in every resample."""
         weights = [take(self.rows.weights, index) for index in original.orders]
-        return ResampledBand(original.band, [taken[:, index] for index in original.orders], weights)
+        return ResampledBlock(
+            original.block, [taken[:, index] for index in original.orders], weights
+        )
 
 
 class Replicates(NamedTuple):
@@ -216,13 +220,13 @@ class Replicator:
         self.model = model
         self.original = resampler.original(model.is_baseline)
 
-    def _band(self, taken: Array) -> Band:
-        return self.resampler.band(self.original, taken)
+    def _block(self, taken: Array) -> SortedBlock:
+        return self.resampler.block(self.original, taken)
 
     def measure(self, draw: Draw) -> dict[Name, Replicates]:
         with np.errstate(all="ignore"):
-            inside = self._band(draw.taken)
-            outside = self._band(self.resampler.left_out(draw)) if self.model.out_of_bag else None
+            inside = self._block(draw.taken)
+            outside = self._block(self.resampler.left_out(draw)) if self.model.out_of_bag else None
             rules = self.model.rules
             chosen = {rule: self._choose(rule, inside) for rule in set(rules.values()) if rule}
             found = {}
@@ -235,45 +239,45 @@ class Replicator:
                 else:
                     found[name] = Replicates(
                         self._at(name, inside, chosen[rule]),
-                        self._at(name, self.original.band, chosen[rule]),
+                        self._at(name, self.original.block, chosen[rule]),
                         self._out_of_bag(name, outside, chosen[rule]) if outside else None,
                     )
             return found
 
-    def _choose(self, rule: Rule, resamples: Band) -> Cuts:
+    def _choose(self, rule: Rule, resamples: SortedBlock) -> Cuts:
         """Each resample's threshold among the original rows. If it has none, it flags nothing."""
-        chosen, original = rule.whole(resamples), self.original.band
+        chosen, original = rule.whole(resamples), self.original.block
         cuts = original.cuts_at(np.fmax(chosen.key, -np.inf), original.one_each)
         cuts.pos_end[np.isnan(chosen.key)] = 0
         cuts.neg_end[np.isnan(chosen.key)] = 0
         return cuts
 
-    def _at(self, name: Name, band: Band, cuts: Cuts) -> Array:
-        tp = band.through(POSITIVE, cuts.pos_end + band.spans[POSITIVE].firsts, band.one_each)
-        fp = band.through(NEGATIVE, cuts.neg_end + band.spans[NEGATIVE].firsts, band.one_each)
+    def _at(self, name: Name, block: SortedBlock, cuts: Cuts) -> Array:
+        tp = block.through(POSITIVE, cuts.pos_end + block.spans[POSITIVE].firsts, block.one_each)
+        fp = block.through(NEGATIVE, cuts.neg_end + block.spans[NEGATIVE].firsts, block.one_each)
         thresholds = to_keys(cuts.keys, self.model.is_lower)
         odds = Probabilities(self.model.are_logits).odds(cuts.keys)
-        values: Array = at_point(name.point_measure, tp, fp, band.totals, thresholds, odds)
+        values: Array = at_point(name.point_measure, tp, fp, block.totals, thresholds, odds)
         return values
 
-    def _out_of_bag(self, name: Name, outside: Band, cuts: Cuts) -> Array:
+    def _out_of_bag(self, name: Name, outside: SortedBlock, cuts: Cuts) -> Array:
         values = self._at(name, outside, cuts)
         if name.about.is_count:  # a third of the rows are left out; this is the scale of them all
-            values = values * (self.resampler.totals.mass / outside.totals.mass)
+            values = values * (self.resampler.totals.weight_sum / outside.totals.weight_sum)
         return values
 
     def curves(self, draw: Draw) -> Array:
         """For each resample, recall along `FPR_GRID` and then precision along `RECALL_GRID`."""
-        band = self._band(draw.taken)
-        steps, totals = band.steps, map_columns(band.cuts.segments.spread, band.totals)
+        block = self._block(draw.taken)
+        steps, totals = block.steps, map_columns(block.cuts.segments.spread, block.totals)
         # Each step is two points of the ROC curve: before its rows, and after.
-        fpr = np.stack((steps.fp_before, steps.fp)) / totals.neg.mass
-        tpr = np.stack((steps.tp - steps.gain, steps.tp)) / totals.pos.mass
-        fpr, tpr = fpr.T.reshape(band.count, -1), tpr.T.reshape(band.count, -1)
+        fpr = np.stack((steps.fp_before, steps.fp)) / totals.neg.weight_sum
+        tpr = np.stack((steps.tp - steps.gain, steps.tp)) / totals.pos.weight_sum
+        fpr, tpr = fpr.T.reshape(block.count, -1), tpr.T.reshape(block.count, -1)
         precision = at_point("precision", steps.tp, steps.fp, totals, np.nan).reshape(
-            band.count, -1
+            block.count, -1
         )
-        curves = np.empty((band.count, len(FPR_GRID) + len(RECALL_GRID)))
+        curves = np.empty((block.count, len(FPR_GRID) + len(RECALL_GRID)))
         for index, curve in enumerate(curves):
             reached = tpr[index, 1::2].searchsorted(RECALL_GRID - 1e-12)
             curve[: len(FPR_GRID)] = np.interp(FPR_GRID, fpr[index], tpr[index], left=0)
@@ -349,9 +353,9 @@ def bootstrap_interval(
             # the truth. The interval spans that error, and the spread from choosing again.
             scale = _Scale(name)
             centre, chosen = scale.forth(estimate), scale.forth(inside)
-            flattery = chosen - scale.forth(original)
-            at_threshold = _tails(centre - flattery, confidence)
-            shift = centre - finite_mean(flattery) - finite_mean(chosen)
+            optimism = chosen - scale.forth(original)
+            at_threshold = _tails(centre - optimism, confidence)
+            shift = centre - finite_mean(optimism) - finite_mean(chosen)
             at_rule = _tails(chosen + shift, confidence)
             low = scale.back(np.minimum(at_threshold[0], at_rule[0]))
             high = scale.back(np.maximum(at_threshold[1], at_rule[1]))
@@ -370,8 +374,8 @@ def bootstrap_difference(
         if new.original is not None and old.original is not None:
             # One model's threshold may flatter it more than the other's does. That correction is
             # itself noisy, so a difference must show both with it and without.
-            flattery = finite_mean(deltas - (new.original - old.original))
-            views.append(deltas + (delta - flattery - finite_mean(deltas)))
+            optimism = finite_mean(deltas - (new.original - old.original))
+            views.append(deltas + (delta - optimism - finite_mean(deltas)))
         tails = np.array([_tails(view, confidence) for view in views])
         if np.isnan(tails).any():
             return Difference(np.nan, np.nan, np.nan, np.nan)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from rocpr_cli.support.errors import InputError
-from rocpr_cli.support.scratch import Scratch
+from rocpr_cli.support.scratch import ScratchFile
 
 MB = 1 << 20
 PROCESS = 170 * MB  # Python, the libraries, and the chunks in flight on two threads
@@ -86,16 +86,16 @@ class Budget(NamedTuple):
         return max(self.memory - PROCESS - (self.threads - 2) * _PER_THREAD, self.memory // 4)
 
     @property
-    def part_bytes(self) -> int:
+    def partition_bytes(self) -> int:
         """Of the data that a thread takes at once. Working on it takes several times as much."""
         return min(max(self.for_rows // (10 * self.threads), _SMALLEST_PART), _LARGEST_PART)
 
     @property
-    def part_rows(self) -> int:
-        return self.part_bytes // _PART_ROW_BYTES
+    def partition_rows(self) -> int:
+        return self.partition_bytes // _PART_ROW_BYTES
 
     @property
-    def for_shelf(self) -> int:
+    def for_cache(self) -> int:
         """What the parts that no thread is working on may take."""
         return max(self.for_rows // 8, self.for_rows // 2 - 8 * _LARGEST_PART)
 
@@ -128,7 +128,7 @@ class OverBudget(InputError):
     size = 0.0  # the bytes that it asked for
 
 
-class Kept(Protocol):
+class SizedResults(Protocol):
     """A table of results."""
 
     @property
@@ -137,7 +137,7 @@ class Kept(Protocol):
     @property
     def detail_bytes(self) -> int: ...
 
-    def shelve_details(self, scratch: Scratch) -> None: ...
+    def spill_details(self, scratch: ScratchFile) -> None: ...
 
 
 class BatchMemory:
@@ -149,9 +149,9 @@ class BatchMemory:
         self.done = 0
         self.details = 0
         self.kept = 0
-        self.scratch: Scratch | None = None
+        self.scratch: ScratchFile | None = None
 
-    def admit(self, name: str, tables: Sequence[Kept], warnings: int) -> None:
+    def admit(self, name: str, tables: Sequence[SizedResults], warnings: int) -> None:
         if self.files == 1:
             return
         self.done += 1
@@ -160,8 +160,8 @@ class BatchMemory:
             self.kept += table.kept_bytes
             self.details += table.detail_bytes
             if self.details > self.budget.for_small_things:
-                self.scratch = self.scratch or Scratch()
-                table.shelve_details(self.scratch)
+                self.scratch = self.scratch or ScratchFile()
+                table.spill_details(self.scratch)
         if not self.budget.allows(self.kept - IN_FLIGHT):
             purpose = f"a report on {self.files:,} files like this one"
             self.budget.reserve(name, purpose, _MARGIN * self.kept * self.files / self.done)

@@ -22,7 +22,7 @@ def _disk_error(error: OSError) -> RocprError:
     )
 
 
-class Scratch:
+class ScratchFile:
     """A private temporary file with no name, so that nothing is left however the process ends."""
 
     def __init__(self) -> None:
@@ -56,10 +56,10 @@ class Scratch:
             return self._file.readinto(buffer) or 0
 
 
-class ScratchReader(io.RawIOBase):
+class ScratchFileReader(io.RawIOBase):
     """A scratch file as a stream with a position of its own."""
 
-    def __init__(self, scratch: Scratch) -> None:
+    def __init__(self, scratch: ScratchFile) -> None:
         self._scratch, self._position = scratch, 0
 
     def readable(self) -> bool:
@@ -78,19 +78,19 @@ class ScratchReader(io.RawIOBase):
         return count
 
 
-class Shelved(MutableMapping[Key, Value]):
+class DiskDict(MutableMapping[Key, Value]):
     """A dict whose values are read back each time that they are looked up."""
 
     __slots__ = ("_scratch", "_starts")
 
-    def __init__(self, scratch: Scratch, values: Mapping[Key, Value]) -> None:
+    def __init__(self, scratch: ScratchFile, values: Mapping[Key, Value]) -> None:
         self._scratch = scratch
         self._starts: dict[Key, int] = {}
         self.update(values)
 
-    def beside(self, values: Mapping[Key, Value]) -> "Shelved[Key, Value]":
+    def beside(self, values: Mapping[Key, Value]) -> "DiskDict[Key, Value]":
         """Other values, in the same file."""
-        return Shelved(self._scratch, values)
+        return DiskDict(self._scratch, values)
 
     def __setitem__(self, key: Key, value: Value) -> None:
         data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)

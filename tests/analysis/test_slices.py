@@ -31,7 +31,7 @@ def uneven_slices(levels):
 
 
 @pytest.mark.parametrize("levels", [None, 8])
-@pytest.mark.parametrize("band_rows", [1 << 16, 64])
+@pytest.mark.parametrize("block_rows", [1 << 16, 64])
 @pytest.mark.parametrize(
     "options",
     [
@@ -44,10 +44,10 @@ def uneven_slices(levels):
     ],
     ids=str,
 )
-def test_each_slice_equals_its_own_file(options, band_rows, levels, monkeypatch):
+def test_each_slice_equals_its_own_file(options, block_rows, levels, monkeypatch):
     frame, options = uneven_slices(levels), ASKED | options
     with monkeypatch.context() as patch:
-        patch.setattr(sorted_blocks, "BAND_ROWS", band_rows)
+        patch.setattr(sorted_blocks, "SORTED_BLOCK_ROWS", block_rows)
         table = evaluate(frame, by="user", **options).to_frame().set_index("group")
     names = [name for name in table.select_dtypes("number") if "p_holm" not in name]
     mixed = [(user, rows) for user, rows in frame.groupby("user") if rows.label.nunique() == 2]

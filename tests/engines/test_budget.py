@@ -18,7 +18,7 @@ from conftest import COMMAND, LABELS, ROOT, SCORES, write
 from rocpr_cli.inputs.tables import pool
 from rocpr_cli.support import budget
 from rocpr_cli.support.budget import MB, Budget
-from rocpr_cli.support.scratch import Scratch, Shelved
+from rocpr_cli.support.scratch import DiskDict, ScratchFile
 
 ROWS = list(zip(LABELS, SCORES, strict=True))
 # A child's peak starts from its parent's, so a small process stands between.
@@ -200,7 +200,7 @@ def test_a_shelved_batch_gives_the_same_reports(rocpr, monkeypatch):
     expected = reports()
     shelve_everything(monkeypatch)
     made = []
-    monkeypatch.setattr(budget, "Scratch", lambda: made.append(1) or Scratch())
+    monkeypatch.setattr(budget, "ScratchFile", lambda: made.append(1) or ScratchFile())
     assert reports() == expected and made == [1]
 
 
@@ -212,4 +212,4 @@ def test_json_in_pieces_is_laid_out_as_a_whole(rocpr):
 
 def test_shelved_values_can_go_to_another_process():
     values = {"a": ["1", "2"], "b": []}
-    assert pickle.loads(pickle.dumps(Shelved(Scratch(), values))) == values
+    assert pickle.loads(pickle.dumps(DiskDict(ScratchFile(), values))) == values

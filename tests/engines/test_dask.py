@@ -42,7 +42,7 @@ def dask():
 
 @pytest.fixture
 def address(dask, monkeypatch):
-    monkeypatch.setattr(dask_engine, "SMALLEST_PART", 1)
+    monkeypatch.setattr(dask_engine, "SMALLEST_PARTITION", 1)
     monkeypatch.setattr(dask_engine, "worker_memory", lambda _: 1)  # so that parts are small
     dask.wait_for_workers(2, timeout=60)
     return dask.scheduler.address
@@ -52,7 +52,7 @@ def address(dask, monkeypatch):
 def test_joins_pairs_and_clusters_are_spread_and_equal_the_local_run(address, name, monkeypatch):
     path, options = row_work(name)
     here = evaluate(path, **options)
-    for owner, method in ((collect.Collector, "add"), (local.Engine, "read_sections")):
+    for owner, method in ((collect.Collector, "add"), (local.Engine, "read_partitions")):
         monkeypatch.setattr(owner, method, lambda *_: pytest.fail("rows reached the client"))
     spread = evaluate(path, scheduler=address, **options)
     assert_same(spread.to_frame(), here.to_frame())
@@ -217,11 +217,11 @@ def test_a_run_that_cannot_go_on_stops_cleanly(tmp_path, victim, number, status,
 def test_a_file_that_cannot_be_entered_midway_is_still_shared_out(address, name, monkeypatch):
     frame = shaped("shuffled", 200_000)[["label", "score", "w"]]
     getattr(frame.reset_index(drop=True), f"to_{name.split('.')[1]}")(name)
-    shares, count = [], dask_engine.ClusterEngine._shares
+    shares, count = [], dask_engine.DaskEngine._shares
     monkeypatch.setattr(
-        dask_engine.ClusterEngine, "_shares", lambda *given: shares.extend(count(*given)) or shares
+        dask_engine.DaskEngine, "_shares", lambda *given: shares.extend(count(*given)) or shares
     )
-    monkeypatch.setattr(Budget, "part_bytes", 1 << 19)
+    monkeypatch.setattr(Budget, "partition_bytes", 1 << 19)
     spread = evaluate(name, weight="w", scheduler=address)
     assert len(shares) > 2
     assert_same(spread.to_frame(), evaluate(name, weight="w").to_frame())

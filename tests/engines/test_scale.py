@@ -29,9 +29,11 @@ def spills(monkeypatch):
     monkeypatch.setattr(text, "CHUNK_BYTES", 40_000)
     monkeypatch.setattr(sorted_runs, "STRIDE", 64)
     monkeypatch.setattr(store, "STRETCH_ROWS", 4096 * 40)
-    spilled, spill = [], sorted_runs.Run.spill
+    spilled, spill = [], sorted_runs.SortedRun.spill
     monkeypatch.setattr(
-        sorted_runs.Run, "spill", lambda run, scratch: spilled.append(1) or spill(run, scratch)
+        sorted_runs.SortedRun,
+        "spill",
+        lambda run, scratch: spilled.append(1) or spill(run, scratch),
     )
     return spilled
 
@@ -58,8 +60,8 @@ def test_a_spilled_run_equals_the_run_in_memory(spills, shape, options):
 def test_joins_pairs_and_clusters_spill_and_equal_the_run_in_memory(spills, name, monkeypatch):
     path, options = row_work(name)
     held = evaluate(path, **options)
-    shelved, spill = [], partitions._Spilled
-    monkeypatch.setattr(partitions, "_Spilled", lambda *kept: shelved.append(1) or spill(*kept))
+    shelved, spill = [], partitions._OnDisk
+    monkeypatch.setattr(partitions, "_OnDisk", lambda *kept: shelved.append(1) or spill(*kept))
     monkeypatch.setattr(budget, "_SMALLEST_PART", 50_000)
     spilled = evaluate(path, memory="64K", **options)
     assert len(shelved) > 10 or name == "labels by position"
@@ -72,9 +74,9 @@ def test_rows_meet_their_partners_across_partitions(spills, name, monkeypatch):
     path, options = row_work(name)
     edges, views = {}, PositionJoin.views
 
-    def noting_edges(join, files, part_bytes):
+    def noting_edges(join, files, partition_bytes):
         edges.update({role: tuple(file.edges) for role, file in files.items()})
-        return views(join, files, part_bytes)
+        return views(join, files, partition_bytes)
 
     monkeypatch.setattr(PositionJoin, "views", noting_edges)
     monkeypatch.setattr(budget, "_SMALLEST_PART", 10_000)

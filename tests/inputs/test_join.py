@@ -148,7 +148,7 @@ def test_many_parts_give_the_results_and_errors_of_one(rocpr, monkeypatch, seed)
     ]
     whole = rocpr(*flags), whole_file("m.csv")
     monkeypatch.setattr(text, "CHUNK_BYTES", 400)
-    monkeypatch.setattr(Budget, "part_bytes", 1000)
+    monkeypatch.setattr(Budget, "partition_bytes", 1000)
     assert (rocpr(*flags), whole_file("m.csv")) == whole
 
 

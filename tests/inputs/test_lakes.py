@@ -234,7 +234,7 @@ def test_a_log_on_s3_that_cannot_be_fetched(rocpr, bucket, proxy, kind):
 
 
 def test_tables_on_dask(monkeypatch):
-    monkeypatch.setattr(dask_engine, "SMALLEST_PART", 1)
+    monkeypatch.setattr(dask_engine, "SMALLEST_PARTITION", 1)
     monkeypatch.setattr(dask_engine, "worker_memory", lambda _: 1)  # so that parts are small
     rows = predictions(120_000)
     write_deltalake("lake/delta", rows, partition_by="site")

@@ -352,7 +352,7 @@ def test_credentials_that_a_server_echoes_are_not_shown(rocpr, bucket, proxy):
 
 
 def test_dask_workers_fetch_for_themselves(bucket, monkeypatch):
-    monkeypatch.setattr(dask_engine, "SMALLEST_PART", 1)
+    monkeypatch.setattr(dask_engine, "SMALLEST_PARTITION", 1)
     frame = predictions(30_000)
     bucket.put(frame[:20_000], "out/0.csv")
     bucket.put(frame[20_000:].to_parquet(row_group_size=3000), "out/1.parquet")

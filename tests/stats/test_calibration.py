@@ -47,10 +47,10 @@ def weighted(seed, rows=120):
     return sample(seed, rows, shift=1.5).assign(w=weights, site=np.arange(rows) % 10)
 
 
-@pytest.mark.parametrize("band_rows", [1 << 16, 16])
+@pytest.mark.parametrize("block_rows", [1 << 16, 16])
 @pytest.mark.parametrize("prevalence", [None, 0.01])
-def test_values_match_statsmodels_overall_and_in_slices(prevalence, band_rows, monkeypatch):
-    monkeypatch.setattr(sorted_blocks, "BAND_ROWS", band_rows)
+def test_values_match_statsmodels_overall_and_in_slices(prevalence, block_rows, monkeypatch):
+    monkeypatch.setattr(sorted_blocks, "SORTED_BLOCK_ROWS", block_rows)
     frame = weighted(0).assign(half=lambda f: f.site % 2)
     report = evaluate(frame, weight="w", by="half", measure=NAMES, prevalence=prevalence)
     if prevalence:

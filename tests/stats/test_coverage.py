@@ -158,13 +158,13 @@ def test_few_uneven_clusters_widen_a_rate_by_the_jackknife():
     assert (rate - low) ** 2 == pytest.approx(low * (1 - low) / worth, rel=1e-3)
 
 
-@pytest.mark.parametrize("band_rows", [1 << 16, 16])
+@pytest.mark.parametrize("block_rows", [1 << 16, 16])
 @pytest.mark.parametrize("levels", [None, 9])
 @pytest.mark.parametrize("point", ["recall=0.7", "fpr=0.2", "precision=0.6", "npv=0.85"])
 def test_a_bounded_threshold_spans_those_that_surely_and_possibly_meet_it(
-    point, levels, band_rows, monkeypatch
+    point, levels, block_rows, monkeypatch
 ):
-    monkeypatch.setattr(sorted_blocks, "BAND_ROWS", band_rows)
+    monkeypatch.setattr(sorted_blocks, "SORTED_BLOCK_ROWS", block_rows)
     frame = sample(1, 120, levels, shift=2)
     rate, _, bound = point.partition("=")
     scores = sorted(set(frame.score), reverse=True)

@@ -44,9 +44,9 @@ def influences(metric, frame, weights, prevalence=None):
 
 
 @pytest.mark.parametrize("levels", [None, 6])
-@pytest.mark.parametrize("band_rows", [1 << 16, 16])
-def test_delong(levels, band_rows, monkeypatch):
-    monkeypatch.setattr(sorted_blocks, "BAND_ROWS", band_rows)
+@pytest.mark.parametrize("block_rows", [1 << 16, 16])
+def test_delong(levels, block_rows, monkeypatch):
+    monkeypatch.setattr(sorted_blocks, "SORTED_BLOCK_ROWS", block_rows)
     frame = sample(3, 150, levels)
     se = delong(*placements(frame.label, frame.score))
     wald = evaluate(frame, interval="wald", measure="auc.se,gini.se")
@@ -61,9 +61,9 @@ def test_delong(levels, band_rows, monkeypatch):
 
 
 @pytest.mark.parametrize("prevalence", [None, 0.03])
-@pytest.mark.parametrize("band_rows", [1 << 16, 16])
-def test_weighted_variances_are_sums_of_squared_influences(prevalence, band_rows, monkeypatch):
-    monkeypatch.setattr(sorted_blocks, "BAND_ROWS", band_rows)
+@pytest.mark.parametrize("block_rows", [1 << 16, 16])
+def test_weighted_variances_are_sums_of_squared_influences(prevalence, block_rows, monkeypatch):
+    monkeypatch.setattr(sorted_blocks, "SORTED_BLOCK_ROWS", block_rows)
     frame = sample(4, 50, 15).assign(
         w=np.random.default_rng(0).uniform(0.2, 3, 50), site=np.arange(50) // 5
     )
@@ -104,9 +104,9 @@ def paired(seed=5, rows=200, noise=0.25):
     return frame.assign(old=frame.score + np.random.default_rng(seed + 1).normal(0, noise, rows))
 
 
-@pytest.mark.parametrize("band_rows", [1 << 16, 16])
-def test_paired_delong(band_rows, monkeypatch):
-    monkeypatch.setattr(sorted_blocks, "BAND_ROWS", band_rows)
+@pytest.mark.parametrize("block_rows", [1 << 16, 16])
+def test_paired_delong(block_rows, monkeypatch):
+    monkeypatch.setattr(sorted_blocks, "SORTED_BLOCK_ROWS", block_rows)
     frame = paired()
     new, old = placements(frame.label, frame.score), placements(frame.label, frame.old)
     delta, se = new[0].mean() - old[0].mean(), delong(new[0] - old[0], new[1] - old[1])

@@ -8,7 +8,7 @@ TRUTH = "truth"
 BASELINE = "baseline"
 
 
-class Ref(NamedTuple):
+class ColumnRef(NamedTuple):
     """A column of one of the files, or one item of the lists that it holds."""
 
     column: str

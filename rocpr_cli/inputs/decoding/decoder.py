@@ -18,7 +18,7 @@ from rocpr_cli.inputs.cells.classes import (
 )
 from rocpr_cli.inputs.cells.keys import alike, as_keys
 from rocpr_cli.inputs.cells.numbers import WHOLE_DOUBLES
-from rocpr_cli.inputs.cells.refs import DATA, Ref
+from rocpr_cli.inputs.cells.refs import DATA, ColumnRef
 from rocpr_cli.inputs.cells.spelling import comparable
 from rocpr_cli.inputs.decoding import row_checks
 from rocpr_cli.inputs.decoding.findings import ScanStats
@@ -27,7 +27,7 @@ from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.tasks import BinaryTask
 from rocpr_cli.inputs.files.revisions import NotOneHot, RevisionNeeded
 from rocpr_cli.inputs.rows.slices import BlockSlices, slice_codes
-from rocpr_cli.inputs.rows.view import ABSENT, View, both
+from rocpr_cli.inputs.rows.view import ABSENT, JoinedBlock, both
 from rocpr_cli.inputs.rows.where import matching
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import concatenate, take
@@ -43,7 +43,7 @@ _MISSING = 2
 _OTHER = 3
 
 
-class Batch(NamedTuple):
+class DecodedBlock(NamedTuple):
     """The validated rows of one block. Each list has an item for each task of the plan."""
 
     rows: list[Rows]
@@ -94,9 +94,9 @@ class _Labels(NamedTuple):
 
 
 class Decoder:
-    """Filters the rows of a view, checks every cell that the plan needs, and gives a `Batch`."""
+    """Filters the rows of a view, checks every cell that the plan needs, and gives a `DecodedBlock`."""
 
-    def __init__(self, view: View, read_plan: ReadPlan, settings: Settings) -> None:
+    def __init__(self, view: JoinedBlock, read_plan: ReadPlan, settings: Settings) -> None:
         self.view = view
         self.read_plan = read_plan
         self.settings = settings
@@ -115,7 +115,7 @@ class Decoder:
         self.scores = ScoreReader(view, read_plan, settings.drop_missing, self.scan_stats)
         self.labels = {label: self._classes(label) for label in read_plan.labels}
 
-    def _amounts(self, ref: Ref | None) -> Array | None:
+    def _amounts(self, ref: ColumnRef | None) -> Array | None:
         if ref is None:
             return None
         values = self.view.numbers(ref).values
@@ -131,7 +131,7 @@ class Decoder:
         )
         return values
 
-    def _classes(self, label: Ref) -> _Labels:
+    def _classes(self, label: ColumnRef) -> _Labels:
         if grading := self.read_plan.grading:
             values, codes = grading.coded(self.view, label, self.kept)
         else:
@@ -161,7 +161,7 @@ class Decoder:
                 kinds[code] = _OTHER
         return _Labels(codes, sizes, spellings, kinds)
 
-    def batch(self) -> Batch:
+    def batch(self) -> DecodedBlock:
         block_slices, slices = slice_codes(self.view, self.read_plan.by, self.kept)
         # The columns that every task shares. Each then has labels and keys of its own.
         shared = Rows(
@@ -173,7 +173,7 @@ class Decoder:
             cluster_names=self._cluster_names(),
         )
         cells, places = self.view.sources[DATA]
-        batch = Batch([], [], [], block_slices, self.scan_stats, cells.rows, places)
+        batch = DecodedBlock([], [], [], block_slices, self.scan_stats, cells.rows, places)
         tasks = self.read_plan.tasks
         for task in tasks:
             rows, usable = self._rows_of(task, shared)
@@ -198,7 +198,7 @@ class Decoder:
         import pyarrow.compute as pc
 
         names = comparable(self.view.text(cluster))
-        self.scan_stats.doubts.update(row_checks.missing_clusters(cluster, names, self.kept))
+        self.scan_stats.warnings.update(row_checks.missing_clusters(cluster, names, self.kept))
         self._lacks_cluster = to_numpy(pc.binary_length(names), np.int64) == 0
         return as_keys(names)
 
@@ -260,9 +260,9 @@ class Decoder:
         """`is_lone` marks the labels of one row that --negative leaves out."""
         if is_lone.any():
             is_stray = both(is_lone[self.labels[task.label].codes] & np.isnan(scores), self.kept)
-            self.scan_stats.doubts.update(row_checks.stray_row(self.view, task.label, is_stray))
+            self.scan_stats.warnings.update(row_checks.stray_row(self.view, task.label, is_stray))
 
-    def _is_correct(self, label: Ref) -> Array:
+    def _is_correct(self, label: ColumnRef) -> Array:
         assert self.read_plan.predicted is not None
         numbers: dict[str, int] = {}
         truth, predicted = (

@@ -15,7 +15,7 @@ from rocpr_cli.inputs.cells.classes import (
     predicted_key,
     shown,
 )
-from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH, Ref
+from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH, ColumnRef
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.stacking import StackEvidence
 from rocpr_cli.inputs.files.encoding import known_words
@@ -35,16 +35,18 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 class ScanStats:
     """What reading has learnt about the data set as a whole."""
 
-    classes: dict[Ref, ClassCounts] = field(default_factory=dict)
+    classes: dict[ColumnRef, ClassCounts] = field(default_factory=dict)
     conditions: Matches = field(default_factory=set)
     # By score, the rows that --drop-missing took, and those that it left.
-    missing: Counter[Ref] = field(default_factory=Counter)
-    used: Counter[Ref] = field(default_factory=Counter)
+    missing: Counter[ColumnRef] = field(default_factory=Counter)
+    used: Counter[ColumnRef] = field(default_factory=Counter)
     mistaken: set[str] = field(default_factory=set)  # models whose top class is not every label
     predicted: set[str] = field(default_factory=set)
-    doubts: set[Diagnostic] = field(default_factory=set)
+    warnings: set[Diagnostic] = field(default_factory=set)
     stack_evidence: StackEvidence = field(default_factory=StackEvidence)
-    float_types: dict[Ref, type] = field(default_factory=dict)  # of scores narrower than 64 bits
+    float_types: dict[ColumnRef, type] = field(
+        default_factory=dict
+    )  # of scores narrower than 64 bits
     filtered: int = 0
     weightless: int = 0
     unpaired: int = 0  # dropped only because the baseline has no score for them
@@ -58,7 +60,7 @@ class ScanStats:
         self.used.update(other.used)
         self.mistaken |= other.mistaken
         self.predicted |= other.predicted
-        self.doubts |= other.doubts
+        self.warnings |= other.warnings
         self.stack_evidence.add(other.stack_evidence)
         self.float_types |= other.float_types
         self.filtered += other.filtered
@@ -67,23 +69,23 @@ class ScanStats:
         self.rounded = self.rounded or other.rounded
 
 
-class Heeded(NamedTuple):
+class UsedOptions(NamedTuple):
     """Which options had something to act on. In a batch, one file is enough for each."""
 
     formats: frozenset[str] = frozenset()  # options such as `sheet`
     columns: frozenset[str] = frozenset()  # values of --lower that name a column
     lower: frozenset[str] = frozenset()  # values of --lower that name a score in use
 
-    def plus(self, other: "Heeded") -> "Heeded":
-        return Heeded._make(ours | theirs for ours, theirs in zip(self, other, strict=True))
+    def plus(self, other: "UsedOptions") -> "UsedOptions":
+        return UsedOptions._make(ours | theirs for ours, theirs in zip(self, other, strict=True))
 
 
-def heeded(tables: Tables, read_plan: ReadPlan, settings: Settings) -> Heeded:
+def used_options(tables: Tables, read_plan: ReadPlan, settings: Settings) -> UsedOptions:
     formats = (name for table in tables.values() for file in table.files for name in file.options)
     samples = [Sample(table, file_role) for file_role, table in tables.items()]
     lower = {name: {r for s in samples for r in s.named(name)} for name in settings.lower}
     in_use = {ref for task in read_plan.tasks for ref in (task.score, task.baseline)}
-    return Heeded(
+    return UsedOptions(
         frozenset(formats),
         frozenset(name for name, refs in lower.items() if refs),
         frozenset(name for name, refs in lower.items() if refs & in_use),
@@ -119,7 +121,7 @@ def diagnostics(
 ) -> Iterator[Diagnostic]:
     yield from _guessed_encodings(tables, read_plan, scan_stats, slice_values, settings)
     yield from _unmatched_filters(tables, read_plan, scan_stats)
-    yield from sorted(scan_stats.doubts, key=lambda doubt: doubt.message)
+    yield from sorted(scan_stats.warnings, key=lambda warning: warning.message)
     yield from _merged_cells(tables, read_plan)
     yield from _dropped_rows(scan_stats)
     if scan_stats.rounded:
@@ -213,7 +215,7 @@ def _odd_classes(read_plan: ReadPlan, scan_stats: ScanStats) -> Iterator[Diagnos
                 yield diagnose("listed_classes", label=quote(spelling), positive=positive)
 
 
-def _twin_dates(code: str, tables: Tables, ref: Ref) -> Iterator[Diagnostic]:
+def _twin_dates(code: str, tables: Tables, ref: ColumnRef) -> Iterator[Diagnostic]:
     """Shards of different formats may write one date in different ways."""
     files = tables[ref.file_role].files
     dates = [list(filter(_DATE.match, file.sample.get(ref.column, ()))) for file in files]

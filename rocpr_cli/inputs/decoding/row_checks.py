@@ -10,9 +10,9 @@ from rocpr_cli.inputs.cells import vocabulary
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, from_texts, texts_of
 from rocpr_cli.inputs.cells.classes import class_key, polarity
 from rocpr_cli.inputs.cells.numbers import MISSING
-from rocpr_cli.inputs.cells.refs import Ref
+from rocpr_cli.inputs.cells.refs import ColumnRef
 from rocpr_cli.inputs.detect.tasks import BinaryTask
-from rocpr_cli.inputs.rows.view import View
+from rocpr_cli.inputs.rows.view import JoinedBlock
 from rocpr_cli.stats.core.rows import Rows
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import quote
@@ -21,7 +21,9 @@ _MOST_SUSPECTS = 1000
 _GLANCE = 64  # rows; a real model makes a mistake in so many, which spares looking at the rest
 
 
-def refuse_second_header(view: View, score: Ref, task: BinaryTask, unreadable: Array) -> None:
+def refuse_second_header(
+    view: JoinedBlock, score: ColumnRef, task: BinaryTask, unreadable: Array
+) -> None:
     """Another table's header has words for scores, even where a flag would leave its row out."""
     labels, codes = view.coded(task.label)
     known = task.positive | (task.negative or frozenset())
@@ -39,7 +41,7 @@ def refuse_second_header(view: View, score: Ref, task: BinaryTask, unreadable: A
             raise view.error(score, row, cause)
 
 
-def stray_row(view: View, label: Ref, is_stray: Array) -> Iterator[Diagnostic]:
+def stray_row(view: JoinedBlock, label: ColumnRef, is_stray: Array) -> Iterator[Diagnostic]:
     """A class of one row with no score is likelier a title than an example."""
     for row in is_stray.nonzero()[0][:1].tolist():
         at, cell = view.error(label, row, ""), view.cell(label, row)
@@ -47,7 +49,7 @@ def stray_row(view: View, label: Ref, is_stray: Array) -> Iterator[Diagnostic]:
         yield diagnose("stray_row", label=quote(cell), condition=condition).at(at.file, at.place)
 
 
-def missing_clusters(cluster: Ref, names: Arrow, kept: Array | None) -> Iterator[Diagnostic]:
+def missing_clusters(cluster: ColumnRef, names: Arrow, kept: Array | None) -> Iterator[Diagnostic]:
     import pyarrow.compute as pc
 
     if kept is not None:

@@ -5,12 +5,12 @@ import numpy as np
 from rocpr_cli.inputs.cells.arrays import Array
 from rocpr_cli.inputs.cells.classes import class_key, is_no_class, predicted_key
 from rocpr_cli.inputs.cells.numbers import looks_numeric
-from rocpr_cli.inputs.cells.refs import BASELINE, Ref
+from rocpr_cli.inputs.cells.refs import BASELINE, ColumnRef
 from rocpr_cli.inputs.decoding import row_checks
 from rocpr_cli.inputs.decoding.findings import ScanStats
 from rocpr_cli.inputs.detect.read_plan import HardScore, ReadPlan
 from rocpr_cli.inputs.detect.tasks import BinaryTask, side_of
-from rocpr_cli.inputs.rows.view import ABSENT, View, both
+from rocpr_cli.inputs.rows.view import ABSENT, JoinedBlock, both
 from rocpr_cli.support.prose import quote
 
 
@@ -18,7 +18,7 @@ class ScoreReader:
     """In each method, `usable` marks the rows that count, or is None for all."""
 
     def __init__(
-        self, view: View, read_plan: ReadPlan, drops_missing: bool, scan_stats: ScanStats
+        self, view: JoinedBlock, read_plan: ReadPlan, drops_missing: bool, scan_stats: ScanStats
     ) -> None:
         self.view = view
         self.read_plan = read_plan
@@ -26,9 +26,11 @@ class ScoreReader:
         self.scan_stats = scan_stats
         self._hard = {hard.score: hard for hard in read_plan.hard}
         self._groups = {ref: group for group in read_plan.softmax for ref in group}
-        self._log_odds: dict[Ref, Array] = {}
+        self._log_odds: dict[ColumnRef, Array] = {}
 
-    def read(self, ref: Ref, task: BinaryTask, usable: Array | None) -> tuple[Array, Array | None]:
+    def read(
+        self, ref: ColumnRef, task: BinaryTask, usable: Array | None
+    ) -> tuple[Array, Array | None]:
         """The scores, and the rows that are still usable."""
         if ref in self._groups:
             if ref not in self._log_odds:
@@ -44,12 +46,12 @@ class ScoreReader:
             usable = both(~is_missing, usable)
         return values, usable
 
-    def refuse_missing(self, ref: Ref, is_missing: Array, what: str) -> None:
+    def refuse_missing(self, ref: ColumnRef, is_missing: Array, what: str) -> None:
         if not self.drops_missing:
             cause = f"no {what} in column {quote(ref.column)}"
             self.view.refuse(ref, is_missing, f"{cause}; add --drop-missing to leave such rows out")
 
-    def _present(self, ref: Ref, task: BinaryTask, usable: Array | None) -> Array:
+    def _present(self, ref: ColumnRef, task: BinaryTask, usable: Array | None) -> Array:
         is_words = ref in self._hard and not self.view.is_boolean(ref)
         values = (
             self._words(self._hard[ref], usable) if is_words else self._numbers(ref, task, usable)
@@ -58,7 +60,7 @@ class ScoreReader:
             self.refuse_missing(ref, both(np.isnan(values), usable), "score")
         return values
 
-    def _numbers(self, ref: Ref, task: BinaryTask, usable: Array | None) -> Array:
+    def _numbers(self, ref: ColumnRef, task: BinaryTask, usable: Array | None) -> Array:
         values, unreadable, rounded = self.view.numbers(ref)
         self.scan_stats.rounded = self.scan_stats.rounded or rounded
         if (float_type := self.view.float_type(ref)) is not float and ref not in self._groups:
@@ -90,7 +92,7 @@ class ScoreReader:
         return values
 
     def _from_confidence(
-        self, values: Array, ref: Ref, task: BinaryTask, usable: Array | None
+        self, values: Array, ref: ColumnRef, task: BinaryTask, usable: Array | None
     ) -> Array:
         """The positive class's score; or if that class is `correct`, the confidence itself."""
         assert self.read_plan.predicted is not None

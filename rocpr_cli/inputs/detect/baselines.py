@@ -4,7 +4,7 @@ import shlex
 from functools import cached_property
 
 from rocpr_cli.inputs.cells.classes import ClassCounts
-from rocpr_cli.inputs.cells.refs import BASELINE, DATA, Ref
+from rocpr_cli.inputs.cells.refs import BASELINE, DATA, ColumnRef
 from rocpr_cli.inputs.detect.guesses import confidence_doubt
 from rocpr_cli.inputs.detect.labels import scores_of_labels
 from rocpr_cli.inputs.detect.outline import Outliner
@@ -28,7 +28,7 @@ class BaselineFinder:
         self.sample = outliner.samples.get(BASELINE, outliner.data)
         self.taken = outliner.taken(outline, self.sample.file_role)
         self.taken |= {label.column for label in outline.labels if label.file_role == DATA}
-        self._tasks: dict[Ref, list[BinaryTask]] = {}  # the baseline's own, by label
+        self._tasks: dict[ColumnRef, list[BinaryTask]] = {}  # the baseline's own, by label
 
     def added(self, task: BinaryTask, class_counts: ClassCounts) -> BinaryTask:
         """The task with its baseline, if the run has one."""
@@ -40,14 +40,14 @@ class BaselineFinder:
         if not (self.outline.predicted or task.class_set):
             taken = self.taken | {task.label.column, baseline.column}
             as_score = task._replace(score=baseline)
-            if doubt := confidence_doubt(sample, as_score, taken, class_counts):
+            if warning := confidence_doubt(sample, as_score, taken, class_counts):
                 flags = f"{_FLAG} {shlex.quote(str(baseline))}"
-                doubt = doubt.unless_named(self.settings.baseline_score, flags)
-                self.warnings.append(doubt.at(sample.table.title))
+                warning = warning.unless_named(self.settings.baseline_score, flags)
+                self.warnings.append(warning.at(sample.table.title))
         is_baseline_lower = is_lower(sample, baseline, self.settings)
         return task._replace(baseline=baseline, is_baseline_lower=is_baseline_lower)
 
-    def _baseline_of(self, task: BinaryTask, class_counts: ClassCounts) -> Ref:
+    def _baseline_of(self, task: BinaryTask, class_counts: ClassCounts) -> ColumnRef:
         table = self.sample.table
         is_named = self.settings.baseline_score is not None
         if not is_named and task.score.column in table.sample and table.has_header:
@@ -64,12 +64,12 @@ class BaselineFinder:
         return refs[0]
 
     @cached_property
-    def _by_label(self) -> dict[str, dict[str, Ref]]:
+    def _by_label(self) -> dict[str, dict[str, ColumnRef]]:
         typed = list(filter(None, [self.settings.baseline_score]))
         names = self.outline.label_names
         return scores_of_labels(self.sample, names, typed, _FLAG, self.taken, self.warnings)
 
-    def _of_same_class(self, task: BinaryTask, class_counts: ClassCounts) -> list[Ref]:
+    def _of_same_class(self, task: BinaryTask, class_counts: ClassCounts) -> list[ColumnRef]:
         if task.label not in self._tasks:
             refs = self._candidates(task, class_counts)
             is_guessed = self.settings.baseline_score is None and len(self.outline.labels) == 1
@@ -82,7 +82,7 @@ class BaselineFinder:
             self.warnings += resolver.warnings
         return [other.score for other in self._tasks[task.label] if other.positive == task.positive]
 
-    def _candidates(self, task: BinaryTask, class_counts: ClassCounts) -> list[Ref]:
+    def _candidates(self, task: BinaryTask, class_counts: ClassCounts) -> list[ColumnRef]:
         sample = self.sample
         if (requested := self.settings.baseline_score) is not None:
             return requested_scores(sample, requested, _FLAG, self.taken)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rocpr_cli.inputs.cells import vocabulary
 from rocpr_cli.inputs.cells.classes import ClassCounts, class_key, family_of, predicted_key
-from rocpr_cli.inputs.cells.refs import Ref
+from rocpr_cli.inputs.cells.refs import ColumnRef
 from rocpr_cli.inputs.cells.vocabulary import Words, words
 from rocpr_cli.inputs.tables.sample import Sample
 
@@ -48,9 +48,9 @@ def _bare_matrix(sample: Sample) -> list[str]:
         for name, cells in sample.table.sample.items()
         if sample.is_numeric(name)
         and not sample.table.style(name).width
-        and any(value % 1 > 0 for value in sample.values(Ref(name)))
+        and any(value % 1 > 0 for value in sample.values(ColumnRef(name)))
     ]
-    refs = [Ref(name, None, sample.file_role) for name in columns]
+    refs = [ColumnRef(name, None, sample.file_role) for name in columns]
     is_matrix = len(refs) > 1 and (sample.has_logits or sample.add_up_evenly(refs, 1))
     return columns if is_matrix else []
 
@@ -91,7 +91,7 @@ def _spellings(class_counts: ClassCounts) -> dict[Words, str]:
     return found
 
 
-def _symbolic_naming(ref: Ref, keys: Sequence[str]) -> Naming | None:
+def _symbolic_naming(ref: ColumnRef, keys: Sequence[str]) -> Naming | None:
     for key in keys if ref.element is None else ():
         before, found, after = ref.column.casefold().rpartition(key)
         if found and not before[-1:].isalnum() and not after[:1].isalnum():
@@ -117,7 +117,7 @@ def _aliases(class_counts: ClassCounts, subject: Words) -> dict[Words, str]:
 
 
 def _naming(
-    ref: Ref, spellings: dict[Words, str], aliases: dict[Words, str], subject: Words
+    ref: ColumnRef, spellings: dict[Words, str], aliases: dict[Words, str], subject: Words
 ) -> Naming | None:
     if ref.element is not None:
         key = (spellings | aliases).get((str(ref.element),))
@@ -152,8 +152,8 @@ def _is_equation(column: str, word: str) -> bool:
 
 
 def name_classes(
-    sample: Sample, refs: Sequence[Ref], class_counts: ClassCounts, label: str
-) -> dict[Ref, Naming]:
+    sample: Sample, refs: Sequence[ColumnRef], class_counts: ClassCounts, label: str
+) -> dict[ColumnRef, Naming]:
     """The class that each column names, with the siblings that name classes the labels lack."""
     subject = vocabulary.subject_of(label)
     spellings = _spellings(class_counts)
@@ -214,7 +214,7 @@ def _stated_namings(
     }
 
 
-def _sibling_key(ref: Ref, naming: Naming) -> str | None:
+def _sibling_key(ref: ColumnRef, naming: Naming) -> str | None:
     if ref.element is not None:
         return str(ref.element) if naming.stem == ((ref.column,), ("[]",)) else None
     parts = words(ref.column)
@@ -230,8 +230,12 @@ def _sibling_key(ref: Ref, naming: Naming) -> str | None:
 
 
 def with_fellow_classes(
-    sample: Sample, refs: list[Ref], taken: Collection[str], class_counts: ClassCounts, label: str
-) -> list[Ref]:
+    sample: Sample,
+    refs: list[ColumnRef],
+    taken: Collection[str],
+    class_counts: ClassCounts,
+    label: str,
+) -> list[ColumnRef]:
     """`prob_date` is no score by its name, but is one beside `prob_place` if `date` is a class."""
     every = sample.numeric_refs(taken)
     namings = name_classes(sample, every, class_counts, label)
@@ -242,21 +246,21 @@ def with_fellow_classes(
     return refs if wanted <= set(refs) else list(filter(wanted.union(refs).__contains__, every))
 
 
-def group_by_stem(namings: dict[Ref, Naming]) -> list[list[Ref]]:
+def group_by_stem(namings: dict[ColumnRef, Naming]) -> list[list[ColumnRef]]:
     groups = defaultdict(list)
     for ref, naming in namings.items():
         groups[naming.stem].append(ref)
     return list(groups.values())
 
 
-def covering_pattern(refs: Sequence[Ref]) -> str:
+def covering_pattern(refs: Sequence[ColumnRef]) -> str:
     """The pattern that covers a model's columns, such as `confidence.*`."""
     names = [str(ref) for ref in refs]
     start = _shared_start(names)
     return f"{start}*{_shared_start([name[len(start) :][::-1] for name in names])[::-1]}"
 
 
-def typed_as(refs: Sequence[Ref]) -> str:
+def typed_as(refs: Sequence[ColumnRef]) -> str:
     """How a command line names these columns."""
     is_one_column = len(refs) > 1 and len({ref.column for ref in refs}) == 1
     name = covering_pattern(refs) if len(refs) > 1 else str(refs[0])

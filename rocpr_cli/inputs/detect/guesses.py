@@ -16,7 +16,7 @@ from rocpr_cli.inputs.cells.classes import (
     predicted_key,
     typed_keys,
 )
-from rocpr_cli.inputs.cells.refs import Ref
+from rocpr_cli.inputs.cells.refs import ColumnRef
 from rocpr_cli.inputs.detect.tasks import BinaryTask
 from rocpr_cli.inputs.tables.sample import Sample
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, Table
@@ -28,7 +28,7 @@ from rocpr_cli.support.prose import quote
 _RANKED_SCORES = 10  # fewer may well be in order by chance
 
 
-class LabelDoubt(NamedTuple):
+class LabelCheck(NamedTuple):
     """A stop, unless the AUC lies more than so many standard errors from chance."""
 
     stop: Diagnostic
@@ -39,7 +39,7 @@ def is_label_named(settings: Settings) -> bool:
     return bool(settings.label or settings.truth or settings.positive_scores or settings.demo)
 
 
-def _stays_high(sample: Sample, score: Ref, classes: int) -> bool:
+def _stays_high(sample: Sample, score: ColumnRef, classes: int) -> bool:
     """Whether, but for a few strays, a score is never below one over the number of classes."""
     floor = 1 / max(classes, 2) - 0.005
     style = sample.table.style(score.column)
@@ -68,7 +68,7 @@ def confidence_doubt(
     """A confidence in the predicted class stays high whichever class is predicted."""
     if not _stays_high(sample, task.score, len(class_counts)):
         return None
-    doubt = partial(diagnose, "confidence_score", score=quote(str(task.score)))
+    warning = partial(diagnose, "confidence_score", score=quote(str(task.score)))
     for name in sample.classlike_columns:
         keys = sample.classes(name).keys()
         is_named = vocabulary.names_a_prediction(name) or vocabulary.label_rank(name)
@@ -78,9 +78,9 @@ def confidence_doubt(
         if False not in sides and sample.is_thorough:
             return None
         if len(sides) < 2 or max(sides[False]) > min(sides[True]):
-            return doubt(column=shlex.quote(name))
+            return warning(column=shlex.quote(name))
     is_called_so = "confidence" in vocabulary.meanings(vocabulary.words(task.score.column))
-    return doubt(column="COL") if is_called_so else None
+    return warning(column="COL") if is_called_so else None
 
 
 def rival_label(sample: Sample, task: BinaryTask) -> str | None:
@@ -132,7 +132,7 @@ def _holds_ids(sample: Sample, column: str) -> bool:
     return len(set(cells)) == len(cells) and not any(" " in cell.strip() for cell in cells)
 
 
-def is_ranked(sample: Sample, score: Ref) -> bool:
+def is_ranked(sample: Sample, score: ColumnRef) -> bool:
     """Whether the rows seem to have been sorted by this score."""
     scores = [value for value in sample.values(score)[:SAMPLE_ROWS] if value == value]
     is_sorted = scores in (sorted(scores), sorted(scores, reverse=True))
@@ -140,7 +140,7 @@ def is_ranked(sample: Sample, score: Ref) -> bool:
 
 
 def threshold_scale(
-    typed: str, number: str, table: Table, score: Ref, scores: Sequence[float]
+    typed: str, number: str, table: Table, score: ColumnRef, scores: Sequence[float]
 ) -> Iterator[Diagnostic]:
     """50 is above every probability, and was meant as 50%. `scores` span those of the column."""
     threshold, most = parse_real(number) or 0, max(1, *scores)

@@ -9,7 +9,7 @@ from rocpr_cli.inputs.cells import vocabulary
 from rocpr_cli.inputs.cells.classes import (
     family_of,
 )
-from rocpr_cli.inputs.cells.refs import TRUTH, Ref
+from rocpr_cli.inputs.cells.refs import TRUTH, ColumnRef
 from rocpr_cli.inputs.detect.class_columns import stated_classes
 from rocpr_cli.inputs.detect.score_columns import find_scores
 from rocpr_cli.inputs.tables.sample import (
@@ -93,10 +93,10 @@ def scores_of_labels(
     flag: str,
     taken: Collection[str],
     warnings: list[Diagnostic],
-) -> dict[str, dict[str, Ref]]:
+) -> dict[str, dict[str, ColumnRef]]:
     """For each model's pattern, the score of each label. `typed` are the values of the flag."""
-    models: dict[str, list[Ref]] = {}
-    others: list[Ref] = [] if typed else find_scores(sample, taken, ())
+    models: dict[str, list[ColumnRef]] = {}
+    others: list[ColumnRef] = [] if typed else find_scores(sample, taken, ())
     for text in typed:
         refs = requested_scores(sample, text, flag, taken)
         if is_pattern(sample.table, text) and text.count("*") == 1 and refs[0].element is None:
@@ -111,7 +111,7 @@ def scores_of_labels(
     }
 
 
-def _names(sample: Sample, refs: Sequence[Ref]) -> dict[Ref, str]:
+def _names(sample: Sample, refs: Sequence[ColumnRef]) -> dict[ColumnRef, str]:
     stated = stated_classes(sample)
     return {
         ref: f"{found.group}.{found.text}" if (found := stated.get(ref.column)) else str(ref)
@@ -119,7 +119,9 @@ def _names(sample: Sample, refs: Sequence[Ref]) -> dict[Ref, str]:
     }
 
 
-def _by_pattern(sample: Sample, refs: list[Ref], labels: Sequence[str]) -> dict[str, list[Ref]]:
+def _by_pattern(
+    sample: Sample, refs: list[ColumnRef], labels: Sequence[str]
+) -> dict[str, list[ColumnRef]]:
     """Every pattern that has a column for each label; failing that, any, for the error."""
     names = _names(sample, refs)
     folded = {name.casefold() for name in names.values()}
@@ -142,10 +144,10 @@ def _paired(
     sample: Sample,
     labels: Sequence[str],
     pattern: str,
-    refs: list[Ref],
+    refs: list[ColumnRef],
     flag: str,
     warnings: list[Diagnostic],
-) -> dict[str, Ref]:
+) -> dict[str, ColumnRef]:
     texts = {starred_text(name, pattern): ref for ref, name in _names(sample, refs).items()}
     folded = {text.casefold(): ref for text, ref in texts.items() if text}
     found = {label: texts.get(label) or folded.get(label.casefold()) for label in labels}

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from rocpr_cli.inputs.cells import vocabulary
 from rocpr_cli.inputs.cells.classes import class_key, polarity, typed_keys
-from rocpr_cli.inputs.cells.refs import DATA, TRUTH, Ref
+from rocpr_cli.inputs.cells.refs import DATA, TRUTH, ColumnRef
 from rocpr_cli.inputs.detect.labels import find_label, starred_text
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.score_columns import is_rank
@@ -70,14 +70,16 @@ class Outliner:
         is_one_hot = assumptions.may_be_one_hot and self._looks_one_hot(labels)
         return outline._replace(labels=labels, label_names=names, is_one_hot=is_one_hot)
 
-    def _looks_one_hot(self, labels: Sequence[Ref]) -> bool:
+    def _looks_one_hot(self, labels: Sequence[ColumnRef]) -> bool:
         if len(labels) < 2 or self.settings.positive or self.settings.negative:
             return False
         rows = zip(*(self.labelled.table.sample[label.column] for label in labels), strict=True)
         flags = ([polarity(class_key(cell)) for cell in row] for row in rows)
         return all(None in row or row.count(True) == 1 for row in flags)
 
-    def _several_labels(self, outline: ReadPlan) -> tuple[tuple[Ref, ...], tuple[str, ...]] | None:
+    def _several_labels(
+        self, outline: ReadPlan
+    ) -> tuple[tuple[ColumnRef, ...], tuple[str, ...]] | None:
         """The columns that a pattern in --label matches, and the text that its `*` stands for."""
         sample = self.labelled
         pattern = self.settings.label
@@ -91,19 +93,21 @@ class Outliner:
         if not found:
             columns = listing(sample.table.columns, 12)
             raise sample.fail(f"--label {quote(pattern)} matches none of {columns}")
-        return tuple(Ref(name, None, sample.file_role) for name in found), tuple(found.values())
+        return tuple(ColumnRef(name, None, sample.file_role) for name in found), tuple(
+            found.values()
+        )
 
-    def _matrix_labels(self, label: Ref) -> tuple[Ref, ...]:
+    def _matrix_labels(self, label: ColumnRef) -> tuple[ColumnRef, ...]:
         children = self.labelled.table.children.get(label.column, ())
         return tuple(label._replace(column=name) for name in children if name.endswith("]"))
 
-    def _find(self, requested: str, flag: str) -> Ref:
+    def _find(self, requested: str, flag: str) -> ColumnRef:
         for role in (DATA, TRUTH):
             if role in self.tables and (column := match_column(self.tables[role], requested)):
-                return Ref(column, None, role)
-        return Ref(find_column(self.tables[DATA], requested, flag))
+                return ColumnRef(column, None, role)
+        return ColumnRef(find_column(self.tables[DATA], requested, flag))
 
-    def _find_optional(self, requested: str | None, flag: str) -> Ref | None:
+    def _find_optional(self, requested: str | None, flag: str) -> ColumnRef | None:
         return None if requested is None else self._find(requested, flag)
 
     def _slice_column(self, typed: str) -> SliceColumn:
@@ -133,24 +137,24 @@ class Outliner:
         own = (ref.column for ref in refs if ref and ref.file_role == file_role)
         return {*own, *filter(None, ids)}
 
-    def _labels(self, outline: ReadPlan) -> tuple[Ref, ...]:
+    def _labels(self, outline: ReadPlan) -> tuple[ColumnRef, ...]:
         settings = self.settings
         sample = self.labelled
         if settings.positive_scores is not None:
-            return (Ref("label"),)  # the column that says which list a score is from
+            return (ColumnRef("label"),)  # the column that says which list a score is from
         if settings.label is not None:
             column = find_column(sample.table, settings.label, "--label")
-            return (Ref(column, None, sample.file_role),)
+            return (ColumnRef(column, None, sample.file_role),)
         taken = self.taken(outline, sample.file_role)
         if sample.file_role == TRUTH:
             if shared := self.shared_labels(outline, taken):
-                return tuple(Ref(column, None, TRUTH) for column in shared)
+                return tuple(ColumnRef(column, None, TRUTH) for column in shared)
         else:
             scores = filter(None, (*settings.score, settings.baseline_score))
             taken.update(filter(None, (match_column(sample.table, name) for name in scores)))
         taken |= {name for name in outline.grouping_columns if vocabulary.label_rank(name) < 2}
         column = find_label(sample, taken, typed_keys(settings.positive))
-        return (Ref(column, None, sample.file_role),)
+        return (ColumnRef(column, None, sample.file_role),)
 
     def shared_labels(self, outline: ReadPlan, taken: set[str]) -> list[str]:
         """The truth file's label columns that the predictions have scores of the same name for."""
@@ -173,11 +177,11 @@ class Outliner:
             and (requested or not (data.is_classlike(column) or is_rank(data, column)))
         ]
 
-    def requested_scores(self, outline: ReadPlan) -> tuple[list[Ref], set[Ref]]:
+    def requested_scores(self, outline: ReadPlan) -> tuple[list[ColumnRef], set[ColumnRef]]:
         """The columns of `--score`, and those of them that were named one by one."""
         table = self.data.table
-        refs: list[Ref] = []
-        literal: set[Ref] = set()
+        refs: list[ColumnRef] = []
+        literal: set[ColumnRef] = set()
         for requested in self.settings.score:
             found = requested_scores(self.data, requested, "--score", self.taken(outline, DATA))
             refs += found

@@ -12,11 +12,11 @@ from rocpr_cli.inputs.cells.classes import (
     is_no_class,
     typed_keys,
 )
-from rocpr_cli.inputs.cells.refs import DATA, TRUTH, Ref
+from rocpr_cli.inputs.cells.refs import DATA, TRUTH, ColumnRef
 from rocpr_cli.inputs.detect.baselines import BaselineFinder
 from rocpr_cli.inputs.detect.class_columns import name_classes, with_fellow_classes
 from rocpr_cli.inputs.detect.guesses import (
-    LabelDoubt,
+    LabelCheck,
     confidence_doubt,
     is_feature,
     is_ranked,
@@ -52,10 +52,10 @@ class Planner:
         self.taken = {role: frozenset(outliner.taken(outline, role)) for role in outliner.tables}
         self.grouping = outline.grouping_columns
 
-    def sampled_classes(self) -> dict[Ref, ClassCounts]:
+    def sampled_classes(self) -> dict[ColumnRef, ClassCounts]:
         return {label: self._sampled_classes(label) for label in self.outline.labels}
 
-    def _sampled_classes(self, label: Ref) -> ClassCounts:
+    def _sampled_classes(self, label: ColumnRef) -> ClassCounts:
         if grading := self.outline.grading:
             return {class_key(name): ClassCount(name, 0) for name in grading.names}
         class_counts = dict(self.labelled.classes(label.column))
@@ -64,7 +64,7 @@ class Planner:
                 class_counts[key] = ClassCount(key, 0)
         return class_counts
 
-    def plan(self, classes: Mapping[Ref, ClassCounts]) -> ReadPlan:
+    def plan(self, classes: Mapping[ColumnRef, ClassCounts]) -> ReadPlan:
         notes: list[str] = []
         warnings: list[Diagnostic] = []
         tasks: list[BinaryTask] = []
@@ -92,7 +92,7 @@ class Planner:
         if pairs:
             order = list(dict.fromkeys(task.class_set for task in tasks))
             tasks.sort(key=lambda task: order.index(task.class_set))
-        label_doubts = tuple(self._label_doubts(tasks, classes, warnings))
+        label_checks = tuple(self._label_doubts(tasks, classes, warnings))
         warnings += *self._bounds_on_scores(tasks), *self._self_comparison(tasks)
         is_doubtful |= not self.settings.score and self._may_hide_a_score(tasks)
         read_plan = outline._replace(
@@ -100,7 +100,7 @@ class Planner:
             asks_if_correct=self._asks_if_correct(classes[outline.labels[0]]),
             notes=tuple(notes),
             warnings=tuple(dict.fromkeys(warnings)),
-            label_doubts=label_doubts,
+            label_checks=label_checks,
         )
         read_plan = with_score_kinds(read_plan, self.outliner, self.taken, classes)
         # The top of a ranked file may show whole numbers, or only high scores.
@@ -115,13 +115,15 @@ class Planner:
         )
 
     def _scores_of_labels(
-        self, classes: Mapping[Ref, ClassCounts], warnings: list[Diagnostic]
-    ) -> dict[Ref, list[tuple[str, Ref, ClassSet | None]]]:
+        self, classes: Mapping[ColumnRef, ClassCounts], warnings: list[Diagnostic]
+    ) -> dict[ColumnRef, list[tuple[str, ColumnRef, ClassSet | None]]]:
         """For each of several labels: its name and its score, in each model."""
         labels, names = self.outline.labels, self.outline.label_names
         if not names:  # the predictions share the names of the truth file's columns
             shared = ClassSet("*", self.outline.is_one_hot)
-            return {one: [(one.column, Ref(one.column), shared)] for one in labels if labels[1:]}
+            return {
+                one: [(one.column, ColumnRef(one.column), shared)] for one in labels if labels[1:]
+            }
         taken = self.taken[DATA] | self.grouping
         models = scores_of_labels(self.data, names, self.settings.score, "--score", taken, warnings)
         return {
@@ -158,7 +160,7 @@ class Planner:
         return self.outline.predicted is not None and has_many_classes and not is_typed
 
     def _confidence_tasks(
-        self, refs: list[Ref], resolver: PositiveClassResolver
+        self, refs: list[ColumnRef], resolver: PositiveClassResolver
     ) -> list[BinaryTask]:
         """Does the confidence tell right predictions from wrong?"""
         class_counts = resolver.class_counts
@@ -174,7 +176,7 @@ class Planner:
             )
         return [BinaryTask(ref, resolver.label, frozenset([CORRECT])) for ref in refs]
 
-    def _candidates(self, class_counts: ClassCounts) -> tuple[list[Ref], set[Ref]]:
+    def _candidates(self, class_counts: ClassCounts) -> tuple[list[ColumnRef], set[ColumnRef]]:
         """The columns that may be scores, and those of them that the user named one by one."""
         settings = self.settings
         labels = self.outline.labels
@@ -188,7 +190,7 @@ class Planner:
             refs = [ref for ref in refs if ref in literal or ref not in rivals]
         if not refs and labels[0].file_role == TRUTH:
             shared = self.outliner.shared_labels(self.outline, set())
-            refs = [Ref(column) for column in shared if column == labels[0].column]
+            refs = [ColumnRef(column) for column in shared if column == labels[0].column]
         if not refs:
             taken |= self.grouping
             refs = find_scores(self.data, taken, class_counts.keys())
@@ -199,7 +201,7 @@ class Planner:
     def _without_confidences(
         self,
         tasks: list[BinaryTask],
-        literal: set[Ref],
+        literal: set[ColumnRef],
         resolver: PositiveClassResolver,
         warnings: list[Diagnostic],
     ) -> list[BinaryTask]:
@@ -212,14 +214,14 @@ class Planner:
             )
         kept = []
         for task in tasks:
-            doubt = None
+            warning = None
             if not (self.outline.predicted or task.class_set or task.score in resolver.named):
                 taken = self.taken[DATA] | {task.score.column}
-                doubt = confidence_doubt(self.data, task, taken, resolver.class_counts)
-            if doubt and resolver.named and task.score not in literal:
+                warning = confidence_doubt(self.data, task, taken, resolver.class_counts)
+            if warning and resolver.named and task.score not in literal:
                 continue
-            if doubt:
-                warnings.append(resolver.unless_named(doubt, [task.score]))
+            if warning:
+                warnings.append(resolver.unless_named(warning, [task.score]))
             kept.append(task)
         return kept
 
@@ -238,8 +240,11 @@ class Planner:
         )
 
     def _label_doubts(
-        self, tasks: list[BinaryTask], classes: Mapping[Ref, ClassCounts], advice: list[Diagnostic]
-    ) -> Iterator[LabelDoubt]:
+        self,
+        tasks: list[BinaryTask],
+        classes: Mapping[ColumnRef, ClassCounts],
+        advice: list[Diagnostic],
+    ) -> Iterator[LabelCheck]:
         """Adds to `advice` if the label is a guess, but the file has no other reading."""
         settings, table, label = self.settings, self.labelled.table, tasks[0].label
         if settings.pairs_truth_by_position and not settings.score:
@@ -250,7 +255,7 @@ class Planner:
                     "unchecked_pairing.ranked", ranked=self.data.table.title, other=table.title
                 )
                 flag = f"--score {shlex.quote(tasks[0].score.column)}"
-                yield LabelDoubt(ranked.unless_named(False, flag), 4)
+                yield LabelCheck(ranked.unless_named(False, flag), 4)
 
         if settings.label or settings.demo or settings.positive_scores or self.outline.labels[1:]:
             return
@@ -270,7 +275,7 @@ class Planner:
                 ", and the scores do not tell its classes apart; name the label with --label, or"
                 " give a file of labels with --truth"
             )
-            yield LabelDoubt(guess(why=why), 2)
+            yield LabelCheck(guess(why=why), 2)
         elif others or (table.has_header and settings.truth is None):
             advice.append(guess(why=f"{why}; confirm it with --label").as_advice())
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import NamedTuple
 
-from rocpr_cli.inputs.cells.refs import DATA, Ref
+from rocpr_cli.inputs.cells.refs import DATA, ColumnRef
 from rocpr_cli.inputs.cells.vocabulary import names_a_score
-from rocpr_cli.inputs.detect.guesses import LabelDoubt
+from rocpr_cli.inputs.detect.guesses import LabelCheck
 from rocpr_cli.inputs.detect.stacking import StackCheck
 from rocpr_cli.inputs.detect.tasks import BinaryTask, ClassSet
 from rocpr_cli.inputs.rows.grading import Grading
@@ -20,7 +20,7 @@ from rocpr_cli.support.diagnostics import Diagnostic
 class HardScore(NamedTuple):
     """A column of predicted classes, and the words in it that are read as 1 and as 0."""
 
-    score: Ref
+    score: ColumnRef
     ones: frozenset[str]
     zeros: frozenset[str]
 
@@ -29,23 +29,23 @@ class ReadPlan(NamedTuple):
     """The columns to decode, and what each is for. One without tasks is called an outline."""
 
     tasks: tuple[BinaryTask, ...]
-    labels: tuple[Ref, ...]
+    labels: tuple[ColumnRef, ...]
     where: tuple[Filter, ...] = ()
     by: tuple[SliceColumn, ...] = ()
-    weight: Ref | None = None
-    counts: Ref | None = None
-    cluster: Ref | None = None
-    predicted: Ref | None = None
+    weight: ColumnRef | None = None
+    counts: ColumnRef | None = None
+    cluster: ColumnRef | None = None
+    predicted: ColumnRef | None = None
     grading: Grading | None = None
     label_names: tuple[str, ...] = ()  # for labels that a pattern matched, the text of its `*`
     is_one_hot: bool = False  # each row has just one of several labels
-    softmax: tuple[tuple[Ref, ...], ...] = ()  # the logits, one for each class, of each model
+    softmax: tuple[tuple[ColumnRef, ...], ...] = ()  # the logits, one for each class, of each model
     hard: tuple[HardScore, ...] = ()
     asks_if_correct: bool = False  # a row is positive if `predicted` is its label
     keeps_extremes: bool = False  # the places of the rows that --mistakes may want
     notes: tuple[str, ...] = ()
     warnings: tuple[Diagnostic, ...] = ()
-    label_doubts: tuple[LabelDoubt, ...] = ()
+    label_checks: tuple[LabelCheck, ...] = ()
     stack_check: StackCheck = StackCheck()
     is_doubtful: bool = False  # a wider sample might change it
 
@@ -80,14 +80,14 @@ class ReadPlan(NamedTuple):
         coded += self.stack_check.suspects
         text += self.stack_check.compared_ids
 
-        def names(refs: Iterable[Ref | None]) -> tuple[str, ...]:
+        def names(refs: Iterable[ColumnRef | None]) -> tuple[str, ...]:
             own = (ref.column for ref in refs if ref and ref.file_role == file_role)
             return tuple(dict.fromkeys(own))
 
         return ColumnRequest(names(numbers), names(coded), names([*text, self.cluster]))
 
     @property
-    def selecting_columns(self) -> list[Ref]:
+    def selecting_columns(self) -> list[ColumnRef]:
         """Those of --by and --where."""
         return [one.ref for one in self.by] + [one.ref for one in self.where]
 

@@ -6,7 +6,7 @@ from itertools import pairwise, product
 
 from rocpr_cli.inputs.cells import numbers, vocabulary
 from rocpr_cli.inputs.cells.classes import class_key, family_of
-from rocpr_cli.inputs.cells.refs import Ref
+from rocpr_cli.inputs.cells.refs import ColumnRef
 from rocpr_cli.inputs.detect.class_columns import stated_classes
 from rocpr_cli.inputs.tables.sample import Sample, is_lower
 from rocpr_cli.request.settings import Settings
@@ -40,7 +40,7 @@ def is_rank(sample: Sample, column: str) -> bool:
     order = sorted(range(len(ranks)), key=ranks.__getitem__)
     for other in sample.table.columns[:50]:
         if other != column and sample.is_numeric(other):
-            values = sample.values(Ref(other))
+            values = sample.values(ColumnRef(other))
             falls = all(values[a] >= values[b] for a, b in pairwise(order))
             if falls and len(set(values)) > len(values) / 2 and any(v % 1 for v in values):
                 return True
@@ -121,7 +121,7 @@ def _named_just_by_class(columns: _Columns) -> list[str]:
         if name in bare or not (name in columns.named or vocabulary.is_bookkeeping(name))
         if sample.is_numeric(name)
     ]
-    refs = [Ref(name, None, sample.file_role) for name in siblings]
+    refs = [ColumnRef(name, None, sample.file_role) for name in siblings]
     return siblings if len(refs) > len(bare) and sample.add_up_evenly(refs, 1) else []
 
 
@@ -158,7 +158,9 @@ def _left_over(columns: _Columns) -> list[str]:
 _BY_NAME = (_called_just_score, _of_stated_classes, _named_just_by_class, _named_like_scores)
 
 
-def find_scores(sample: Sample, taken: Collection[str], classes: Collection[str]) -> list[Ref]:
+def find_scores(
+    sample: Sample, taken: Collection[str], classes: Collection[str]
+) -> list[ColumnRef]:
     table = sample.table
     levels = [_Columns(sample, {*taken, *table.children, *sample.nested}, classes)]
     if sample.nested:
@@ -173,7 +175,9 @@ def find_scores(sample: Sample, taken: Collection[str], classes: Collection[str]
     )
 
 
-def refuse_text(sample: Sample, refs: Sequence[Ref], classes: Collection[str], flag: str) -> None:
+def refuse_text(
+    sample: Sample, refs: Sequence[ColumnRef], classes: Collection[str], flag: str
+) -> None:
     """A column with no number at all is the wrong column, and no one cell is to blame."""
     for column in dict.fromkeys(ref.column for ref in refs):
         is_text = not sample.has_numbers(column) and not sample.is_blank(column)
@@ -185,7 +189,9 @@ def refuse_text(sample: Sample, refs: Sequence[Ref], classes: Collection[str], f
             )
 
 
-def _is_plainly_a_score(sample: Sample, score: Ref, label: str, classes: Collection[str]) -> bool:
+def _is_plainly_a_score(
+    sample: Sample, score: ColumnRef, label: str, classes: Collection[str]
+) -> bool:
     return vocabulary.plainly_names_a_score(score.column, label, classes) or (
         vocabulary.may_name_a_probability(score.column)
         and not any(value < 0 or value > 1 for value in sample.values(score))
@@ -194,7 +200,7 @@ def _is_plainly_a_score(sample: Sample, score: Ref, label: str, classes: Collect
 
 def score_doubts(
     sample: Sample,
-    chosen: Sequence[Ref],
+    chosen: Sequence[ColumnRef],
     taken: Collection[str],
     classes: Collection[str],
     label: str,

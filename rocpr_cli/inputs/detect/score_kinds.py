@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from rocpr_cli.inputs.cells import vocabulary
 from rocpr_cli.inputs.cells.classes import ClassCounts, family_of
-from rocpr_cli.inputs.cells.refs import Ref
+from rocpr_cli.inputs.cells.refs import ColumnRef
 from rocpr_cli.inputs.detect.class_columns import covering_pattern, group_by_stem, name_classes
 from rocpr_cli.inputs.detect.outline import Outliner
 from rocpr_cli.inputs.detect.read_plan import HardScore, ReadPlan
@@ -21,7 +21,7 @@ def with_score_kinds(
     read_plan: ReadPlan,
     outliner: Outliner,
     taken: Mapping[str, Collection[str]],
-    classes: Mapping[Ref, ClassCounts],
+    classes: Mapping[ColumnRef, ClassCounts],
 ) -> ReadPlan:
     """`taken`, the columns that have another part, are by file role."""
     samples, settings = outliner.samples, outliner.settings
@@ -47,23 +47,23 @@ def with_score_kinds(
     if has_logits:
         in_groups = {ref for group in groups for ref in group}
         alone = [(ref,) for _, ref in scored if ref not in in_groups][:_GLANCE]
-        doubts = [_doubt_logits(samples[group[0].file_role], group) for group in groups + alone]
+        warnings = [_doubt_logits(samples[group[0].file_role], group) for group in groups + alone]
         task = read_plan.tasks[0]
         if groups and not task.class_set and len(groups[0]) > len(classes[task.label]) == 2:
-            doubts.append(diagnose("not_logits.spare", count=len(groups[0])))
+            warnings.append(diagnose("not_logits.spare", count=len(groups[0])))
         notes = [f"softmax over {covering_pattern(group)}" for group in groups]
         read_plan = read_plan._replace(
             softmax=tuple(groups), notes=(*read_plan.notes, *dict.fromkeys(notes))
         )
     else:
-        doubts = [
+        warnings = [
             _doubt_probabilities(samples[group[0].file_role], group, settings) for group in groups
         ]
-    return read_plan._replace(warnings=(*read_plan.warnings, *filter(None, doubts)))
+    return read_plan._replace(warnings=(*read_plan.warnings, *filter(None, warnings)))
 
 
 def _holds_digit_classes(
-    sample: Sample, ref: Ref, task: BinaryTask, class_counts: ClassCounts
+    sample: Sample, ref: ColumnRef, task: BinaryTask, class_counts: ClassCounts
 ) -> bool:
     """Whether numbers are predicted classes, which have no order unless the user gives them one."""
     is_lower = task.is_lower if ref == task.score else task.is_baseline_lower
@@ -85,7 +85,7 @@ def _holds_digit_classes(
 
 
 def _hard_score(
-    sample: Sample, ref: Ref, task: BinaryTask, class_counts: ClassCounts
+    sample: Sample, ref: ColumnRef, task: BinaryTask, class_counts: ClassCounts
 ) -> HardScore | None:
     words = sample.classes(ref.column).keys()
     family = family_of([*words, *class_counts])
@@ -97,7 +97,7 @@ def _hard_score(
     return family and HardScore(ref, *family)
 
 
-def _class_sets(read_plan: ReadPlan) -> Iterator[tuple[Ref, ...]]:
+def _class_sets(read_plan: ReadPlan) -> Iterator[tuple[ColumnRef, ...]]:
     for class_set, positions in read_plan.class_sets.items():
         if class_set.is_exclusive:
             tasks = [read_plan.tasks[index] for index in positions]
@@ -107,8 +107,12 @@ def _class_sets(read_plan: ReadPlan) -> Iterator[tuple[Ref, ...]]:
 
 
 def _siblings(
-    sample: Sample, taken: Collection[str], ref: Ref, task: BinaryTask, class_counts: ClassCounts
-) -> Iterator[tuple[Ref, ...]]:
+    sample: Sample,
+    taken: Collection[str],
+    ref: ColumnRef,
+    task: BinaryTask,
+    class_counts: ClassCounts,
+) -> Iterator[tuple[ColumnRef, ...]]:
     """The columns, one for each class, among which a score is the positive class's."""
     namings = name_classes(sample, sample.numeric_refs(taken), class_counts, task.label.column)
     if ref in namings:
@@ -119,7 +123,7 @@ def _siblings(
         yield tuple(items)
 
 
-def _doubt_logits(sample: Sample, group: Sequence[Ref]) -> Diagnostic | None:
+def _doubt_logits(sample: Sample, group: Sequence[ColumnRef]) -> Diagnostic | None:
     values = (value for ref in group[:_GLANCE] for value in sample.values(ref))
     if any(value < 0 or value > 1 for value in values):
         return None
@@ -128,7 +132,7 @@ def _doubt_logits(sample: Sample, group: Sequence[Ref]) -> Diagnostic | None:
 
 
 def _doubt_probabilities(
-    sample: Sample, group: Sequence[Ref], settings: Settings
+    sample: Sample, group: Sequence[ColumnRef], settings: Settings
 ) -> Diagnostic | None:
     """Percentages and votes, which have one sum, rank as their probabilities do."""
     values = [value for ref in group[:_GLANCE] for value in sample.values(ref)]
@@ -137,5 +141,5 @@ def _doubt_probabilities(
     if is_plain or (not any(value < 0 for value in values) and sample.add_up_evenly(group)):
         return None
     why = "lie outside 0 to 1" if is_outside else "do not add up to 1"
-    doubt = diagnose("maybe_logits", scores=quote(covering_pattern(group)), why=why)
-    return unless_scores_named(doubt, sample, group, settings)
+    warning = diagnose("maybe_logits", scores=quote(covering_pattern(group)), why=why)
+    return unless_scores_named(warning, sample, group, settings)

@@ -20,10 +20,10 @@ from rocpr_cli.inputs.cells import vocabulary
 from rocpr_cli.inputs.cells.arrays import Array
 from rocpr_cli.inputs.cells.keys import hashes_of
 from rocpr_cli.inputs.cells.numbers import is_missing
-from rocpr_cli.inputs.cells.refs import DATA, Ref
+from rocpr_cli.inputs.cells.refs import DATA, ColumnRef
 from rocpr_cli.inputs.cells.spelling import normal_spelling
 from rocpr_cli.inputs.files.revisions import CompareIds, RevisionNeeded
-from rocpr_cli.inputs.rows.view import View
+from rocpr_cli.inputs.rows.view import JoinedBlock
 from rocpr_cli.inputs.tables.sample import Sample, match_column
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, Table
 from rocpr_cli.request.settings import Settings
@@ -48,7 +48,7 @@ class StackEvidence:
     """What the rows with each combination of the suspects' values hold. It adds up over blocks."""
 
     label_sums: Counter[Values] = field(default_factory=Counter)
-    signatures: dict[tuple[Ref, Values], Array] = field(default_factory=dict)  # by id column
+    signatures: dict[tuple[ColumnRef, Values], Array] = field(default_factory=dict)  # by id column
 
     def add(self, other: "StackEvidence") -> None:
         self.label_sums.update(other.label_sums)
@@ -59,17 +59,17 @@ class StackEvidence:
 class StackCheck(NamedTuple):
     """The columns that may tell models apart, and those that may identify a row."""
 
-    suspects: tuple[Ref, ...] = ()
-    ids: tuple[Ref, ...] = ()
+    suspects: tuple[ColumnRef, ...] = ()
+    ids: tuple[ColumnRef, ...] = ()
     has_named_ids: bool = False  # if so, rows whose ids differ are other rows
     compares_ids: bool = False
 
     @property
-    def compared_ids(self) -> tuple[Ref, ...]:
+    def compared_ids(self) -> tuple[ColumnRef, ...]:
         return self.ids if self.compares_ids else ()
 
     def evidence(
-        self, view: View, classes: list[str], codes: Array, kept: Array | None
+        self, view: JoinedBlock, classes: list[str], codes: Array, kept: Array | None
     ) -> StackEvidence:
         """Summarize one block, whose rows have these codes among `classes`."""
         evidence = StackEvidence()
@@ -132,14 +132,16 @@ def plan_stack_check(
     suspects = list(dict.fromkeys((*runs, *others)))[:_MOST_SUSPECTS]
     has_named_ids = not all(map(vocabulary.is_index, named))
     compares_ids = compares_ids or (bool(runs) and has_named_ids)
-    return StackCheck(tuple(map(Ref, suspects)), tuple(map(Ref, ids)), has_named_ids, compares_ids)
+    return StackCheck(
+        tuple(map(ColumnRef, suspects)), tuple(map(ColumnRef, ids)), has_named_ids, compares_ids
+    )
 
 
 def _pairs(one: list[str], other: list[str]) -> int:
     return len(set(zip(one, other, strict=False)))
 
 
-def stacked_columns(read_plan: "ReadPlan", evidence: StackEvidence) -> Iterator[Ref]:
+def stacked_columns(read_plan: "ReadPlan", evidence: StackEvidence) -> Iterator[ColumnRef]:
     """Yield each suspect whose values hold the same rows.
 
     They are compared within the slices of the suspects that were typed, or else of all the others.
@@ -165,7 +167,7 @@ def stacked_columns(read_plan: "ReadPlan", evidence: StackEvidence) -> Iterator[
 
 
 def _comparable_groups(
-    check: StackCheck, evidence: StackEvidence, suspect: Ref, others: Collection[Ref]
+    check: StackCheck, evidence: StackEvidence, suspect: ColumnRef, others: Collection[ColumnRef]
 ) -> list[list[list[Values]]]:
     """Group the combinations by the others' values, and within a group by the suspect's.
 
@@ -181,7 +183,9 @@ def _comparable_groups(
     return split if 2 * size > evidence.label_sums.total() else []
 
 
-def _have_same_ids(evidence: StackEvidence, ids: Ref, groups: list[list[list[Values]]]) -> bool:
+def _have_same_ids(
+    evidence: StackEvidence, ids: ColumnRef, groups: list[list[list[Values]]]
+) -> bool:
     equal_bins = filled_bins = 0
     for group in groups:
         first, *others = (
@@ -195,7 +199,7 @@ def _have_same_ids(evidence: StackEvidence, ids: Ref, groups: list[list[list[Val
 
 
 def stack_stops(
-    read_plan: "ReadPlan", stacked: Collection[Ref], table: Table, settings: Settings
+    read_plan: "ReadPlan", stacked: Collection[ColumnRef], table: Table, settings: Settings
 ) -> Iterator[Diagnostic]:
     check = read_plan.stack_check
     id_column = shlex.quote(check.ids[0].column) if check.compared_ids else "ID"

@@ -12,7 +12,7 @@ from rocpr_cli.inputs.cells.classes import (
     polarity,
     shown,
 )
-from rocpr_cli.inputs.cells.refs import BASELINE, Ref
+from rocpr_cli.inputs.cells.refs import BASELINE, ColumnRef
 from rocpr_cli.inputs.detect.class_columns import (
     Naming,
     covering_pattern,
@@ -41,13 +41,13 @@ class ClassSet(NamedTuple):
 class BinaryTask(NamedTuple):
     """One score column, and any baseline's, against one class."""
 
-    score: Ref
-    label: Ref
+    score: ColumnRef
+    label: ColumnRef
     positive: frozenset[str]
     negative: frozenset[str] | None = None  # None: every other class
     class_set: ClassSet | None = None
     label_name: str | None = None  # what reports call it, if its label is one of several
-    baseline: Ref | None = None
+    baseline: ColumnRef | None = None
     is_lower: bool = False  # low scores mean positive
     is_baseline_lower: bool = False
     is_guessed: bool = False  # neither the user nor the column's name said that it is the score
@@ -61,7 +61,12 @@ class PositiveClassResolver:
     """Settles the positive class of one label column."""
 
     def __init__(
-        self, sample: Sample, title: str, label: Ref, class_counts: ClassCounts, settings: Settings
+        self,
+        sample: Sample,
+        title: str,
+        label: ColumnRef,
+        class_counts: ClassCounts,
+        settings: Settings,
     ) -> None:
         self.sample = sample
         self.title = title
@@ -70,13 +75,15 @@ class PositiveClassResolver:
         self.settings = settings
         self.notes: list[str] = []
         self.warnings: list[Diagnostic] = []
-        self.named: set[Ref] = set()  # scores whose names say that they are the positive class's
+        self.named: set[ColumnRef] = (
+            set()
+        )  # scores whose names say that they are the positive class's
 
     def fail(self, cause: str) -> ClassError:
         return ClassError(self.title, cause)
 
-    def unless_named(self, doubt: Diagnostic, scores: Sequence[Ref]) -> Diagnostic:
-        return unless_scores_named(doubt, self.sample, scores, self.settings)
+    def unless_named(self, warning: Diagnostic, scores: Sequence[ColumnRef]) -> Diagnostic:
+        return unless_scores_named(warning, self.sample, scores, self.settings)
 
     @property
     def label_has(self) -> str:
@@ -89,7 +96,7 @@ class PositiveClassResolver:
             classes = "the classes"
         return f"column {quote(self.label.column)} has {classes} {describe(self.class_counts)}"
 
-    def tasks(self, refs: Sequence[Ref], literal: set[Ref]) -> list[BinaryTask]:
+    def tasks(self, refs: Sequence[ColumnRef], literal: set[ColumnRef]) -> list[BinaryTask]:
         """`literal` holds the columns that the user named one by one, which are never set aside."""
         if not self.class_counts:
             raise self.fail(f"column {quote(self.label.column)} holds no labels")
@@ -108,14 +115,14 @@ class PositiveClassResolver:
         self.named = {ref for ref in followed if ref in namings and namings[ref].key in positive}
         return [BinaryTask(ref, self.label, positive, negative) for ref in followed]
 
-    def task(self, score: Ref) -> BinaryTask:
+    def task(self, score: ColumnRef) -> BinaryTask:
         """For a score that is known to be the positive class's, whatever its name."""
         if not self.class_counts:
             raise self.fail(f"column {quote(self.label.column)} holds no labels")
         return BinaryTask(score, self.label, *self._positive_and_negative({}))
 
     def _one_for_each_class(
-        self, namings: dict[Ref, Naming], refs: Sequence[Ref], literal: set[Ref]
+        self, namings: dict[ColumnRef, Naming], refs: Sequence[ColumnRef], literal: set[ColumnRef]
     ) -> list[BinaryTask]:
         models = [
             group
@@ -169,7 +176,7 @@ class PositiveClassResolver:
         return frozenset([key])
 
     def _positive_and_negative(
-        self, namings: dict[Ref, Naming]
+        self, namings: dict[ColumnRef, Naming]
     ) -> tuple[frozenset[str], frozenset[str] | None]:
         settings = self.settings
         negative = None
@@ -223,13 +230,13 @@ class PositiveClassResolver:
 
     def _follow(
         self,
-        refs: Sequence[Ref],
-        literal: set[Ref],
-        namings: dict[Ref, Naming],
+        refs: Sequence[ColumnRef],
+        literal: set[ColumnRef],
+        namings: dict[ColumnRef, Naming],
         positive: frozenset[str],
-    ) -> list[Ref]:
+    ) -> list[ColumnRef]:
         """Of the columns that name classes, keep the positive class's."""
-        unwanted: set[Ref] = set()
+        unwanted: set[ColumnRef] = set()
         for group in group_by_stem(namings):
             others = [ref for ref in group if namings[ref].key not in positive]
             is_pair = len(group) == 2 and len(self.class_counts) <= 2
@@ -243,8 +250,8 @@ class PositiveClassResolver:
                     unwanted.update(others)
             elif others and not is_lower(self.sample, others[0], self.settings):
                 other = quote(shown(namings[others[0]].key, self.class_counts))
-                doubt = diagnose("other_class_score", score=quote(str(others[0])), other=other)
-                self.warnings.append(self.unless_named(doubt, others[:1]))
+                warning = diagnose("other_class_score", score=quote(str(others[0])), other=other)
+                self.warnings.append(self.unless_named(warning, others[:1]))
         ours = [ref for ref in refs if ref in namings and namings[ref].key in positive]
         if len(positive & self.class_counts.keys()) > 1 and not family_of(self.class_counts):
             self.warnings += [
@@ -263,7 +270,9 @@ class PositiveClassResolver:
         )
         return kept
 
-    def _uneven_pair(self, group: list[Ref], others: list[Ref], naming: Naming) -> list[Ref]:
+    def _uneven_pair(
+        self, group: list[ColumnRef], others: list[ColumnRef], naming: Naming
+    ) -> list[ColumnRef]:
         """With two logits, say, the score is their difference, and either alone ranks otherwise."""
         names = " and ".join(quote(str(ref)) for ref in group)
         if group[0].element is not None or "logit" in vocabulary.meanings(
@@ -273,11 +282,11 @@ class PositiveClassResolver:
                 f"{names} do not add up as two probabilities do. If they are logits, add --logits;"
                 " to use one as it is, name it with --score"
             )
-        doubt = diagnose("maybe_logits", scores=names, why="do not add up to 1")
-        self.warnings.append(self.unless_named(doubt, group))
+        warning = diagnose("maybe_logits", scores=names, why="do not add up to 1")
+        self.warnings.append(self.unless_named(warning, group))
         return [] if naming.is_terse else others  # `score_0` and `score_1` may be two models
 
-    def _refuse_nameless_classes(self, refs: list[Ref]) -> None:
+    def _refuse_nameless_classes(self, refs: list[ColumnRef]) -> None:
         stated = stated_classes(self.sample)
         items = [ref for ref in refs if ref.element is not None or ref.column in stated]
         if items or (2 <= len(refs) <= 50 and self.sample.add_up_evenly(refs, 1)):
@@ -288,12 +297,12 @@ class PositiveClassResolver:
 
 
 def unless_scores_named(
-    doubt: Diagnostic, sample: Sample, scores: Sequence[Ref], settings: Settings
+    warning: Diagnostic, sample: Sample, scores: Sequence[ColumnRef], settings: Settings
 ) -> Diagnostic:
     """A baseline's columns are named by --score too, if they are called the same."""
     is_named = settings.score or (sample.file_role == BASELINE and settings.baseline_score)
-    doubt = doubt.unless_named(is_named, f"{sample.score_flag} {typed_as(scores)}")
-    return doubt.at(sample.table.title) if sample.file_role == BASELINE else doubt
+    warning = warning.unless_named(is_named, f"{sample.score_flag} {typed_as(scores)}")
+    return warning.at(sample.table.title) if sample.file_role == BASELINE else warning
 
 
 def side_of(key: str, task: BinaryTask) -> bool | None:

@@ -13,7 +13,7 @@ from rocpr_cli.inputs.cells.numbers import Style
 from rocpr_cli.support.errors import InputError
 
 if TYPE_CHECKING:
-    from rocpr_cli.inputs.cells.refs import Ref
+    from rocpr_cli.inputs.cells.refs import ColumnRef
 
 
 SampleCells = Mapping[str, list[str]]  # by column
@@ -40,7 +40,7 @@ class Assumptions:
     may_grade: bool = True  # `-p '>50'` may be a comparison, and not the name of a class
     may_be_one_hot: bool = True  # no row is known to have several labels, or none
     compares_ids: bool = False  # the labels suggest stacked models, and the ids must settle it
-    classes: "Mapping[Ref, ClassCounts] | None" = None  # of every row; None trusts the sample
+    classes: "Mapping[ColumnRef, ClassCounts] | None" = None  # of every row; None trusts the sample
 
     def file(self, title: str) -> FileFacts:
         return self.files.get(title, FileFacts())
@@ -160,7 +160,7 @@ class CompareIds(Revision):
 class AllClasses(Revision):
     """The classes of every row, where those of the sample give no plan or a wrong one."""
 
-    classes: "Mapping[Ref, ClassCounts]"
+    classes: "Mapping[ColumnRef, ClassCounts]"
 
     def apply(self, assumptions: Assumptions) -> Assumptions:
         return replace(assumptions, classes=self.classes)

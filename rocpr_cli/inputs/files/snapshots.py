@@ -266,20 +266,20 @@ def _latest_metadata(log: str) -> str:
     for match in filter(None, map(ICEBERG_METADATA.fullmatch, names)):
         by_version.setdefault(int(match[1]), []).append(match[0])
     latest, *rivals = by_version[max(by_version)]
-    doubts = [f"{rival} has the same version" for rival in rivals]
+    warnings = [f"{rival} has the same version" for rival in rivals]
     if "version-hint.text" in names:
         with filesystem.open(filesystem.join(log, "version-hint.text")) as stream:
             hint = stream.read().decode().strip()
         if hint not in (str(max(by_version)), latest, latest.removesuffix(".metadata.json")):
-            doubts.append(f"version-hint.text says {hint}")
+            warnings.append(f"version-hint.text says {hint}")
     table_uuid = _read_metadata(log, latest).table_uuid
     for version, group in by_version.items():
         if len(group) > 1 or version == min(by_version):
             strangers = (
                 name for name in group if _read_metadata(log, name).table_uuid != table_uuid
             )
-            doubts += [f"{name} is of another table" for name in strangers]
-    if doubts:
+            warnings += [f"{name} is of another table" for name in strangers]
+    if warnings:
         advice = "name the metadata file that its catalog gives, in place of the folder"
-        raise ValueError(f"{latest} may not be current, as {doubts[0]}; {advice}")
+        raise ValueError(f"{latest} may not be current, as {warnings[0]}; {advice}")
     return latest

@@ -17,7 +17,7 @@ from typing import IO, Any, NamedTuple
 from rocpr_cli.inputs.files.filesystems import LOCAL_DISK, FileState, filesystem_of, is_remote
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import hint, listing
-from rocpr_cli.support.scratch import Scratch, ScratchReader
+from rocpr_cli.support.scratch import ScratchFile, ScratchFileReader
 
 _PIECE = 1 << 16
 
@@ -92,7 +92,7 @@ class Source:
         self.name = name or path
         self.title = "stdin" if self.name == STDIN else self.name
         self.path: str | None = None
-        self._copy: bytes | Scratch = b""
+        self._copy: bytes | ScratchFile = b""
         self._member: str | None = None
         self.stamp: Stamp | None = None
         with self.guard():
@@ -125,7 +125,7 @@ class Source:
             self._copy = piece
             self.size = len(piece)
         else:
-            scratch = Scratch()
+            scratch = ScratchFile()
             while piece:
                 scratch.append(piece)
                 piece = stream.read(_KEPT_IN_MEMORY)
@@ -134,7 +134,7 @@ class Source:
         self.path = None
 
     @property
-    def can_travel(self) -> bool:
+    def is_picklable(self) -> bool:
         """Whether another process could read it."""
         return isinstance(self._copy, bytes)
 
@@ -143,7 +143,7 @@ class Source:
             return filesystem_of(self.path).open(self.path, self.stamp.state)
         if isinstance(self._copy, bytes):
             return io.BytesIO(self._copy)
-        return io.BufferedReader(ScratchReader(self._copy))
+        return io.BufferedReader(ScratchFileReader(self._copy))
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:

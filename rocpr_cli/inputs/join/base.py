@@ -12,14 +12,14 @@ from rocpr_cli.inputs.cells.arrays import Array, from_numpy, to_numpy
 from rocpr_cli.inputs.cells.classes import class_key, is_no_class, polarity
 from rocpr_cli.inputs.cells.keys import checksum
 from rocpr_cli.inputs.cells.numbers import is_whole
-from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH, Ref
+from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH, ColumnRef
 from rocpr_cli.inputs.cells.vocabulary import is_same_name
 from rocpr_cli.inputs.decoding.findings import ScanStats
 from rocpr_cli.inputs.detect.guesses import is_ranked
 from rocpr_cli.inputs.detect.labels import named_label
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
-from rocpr_cli.inputs.join.partitioned import Origin, Sections, Side
-from rocpr_cli.inputs.rows.view import ABSENT, View
+from rocpr_cli.inputs.join.partitioned import JoinInput, Origin, PartitionedFile
+from rocpr_cli.inputs.rows.view import ABSENT, JoinedBlock
 from rocpr_cli.inputs.rows.where import Filter, Matches, describe_filters
 from rocpr_cli.inputs.tables.block import ColumnRequest
 from rocpr_cli.inputs.tables.sample import Sample, find_column
@@ -27,7 +27,7 @@ from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.errors import InputError
-from rocpr_cli.support.partitions import Parts
+from rocpr_cli.support.partitions import Partitions
 from rocpr_cli.support.prose import quote
 
 _MOST_WITNESSES = 3  # a reordering shows best in the columns with the most values
@@ -56,11 +56,11 @@ class SharedColumn(NamedTuple):
     own, but must not hold the same values in another order.
     """
 
-    ours: Ref
-    theirs: Ref
+    ours: ColumnRef
+    theirs: ColumnRef
     kind: str
 
-    def compare(self, view: View, first: int) -> Disagreement:
+    def compare(self, view: JoinedBlock, first: int) -> Disagreement:
         """`first` is the number in the input of the view's first row."""
         import pyarrow.compute as pc
 
@@ -96,16 +96,16 @@ class SharedColumn(NamedTuple):
         )
 
 
-def shared_columns(data: Table, other: Sample, used: Collection[Ref]) -> list[SharedColumn]:
+def shared_columns(data: Table, other: Sample, used: Collection[ColumnRef]) -> list[SharedColumn]:
     """Those that would show a reordering of files that are paired by position."""
     ours, theirs = (
-        [name for name in table.columns if Ref(name, None, role) not in used]
+        [name for name in table.columns if ColumnRef(name, None, role) not in used]
         for table, role in ((data, DATA), (other.table, other.file_role))
     )
     their_ids = [name for name in theirs if _is_id_like(other, name)]
     sample = Sample(data)
     shared = [
-        SharedColumn(Ref(name), Ref(match, None, other.file_role), "id")
+        SharedColumn(ColumnRef(name), ColumnRef(match, None, other.file_role), "id")
         for name in (ours if their_ids else ())
         if _is_id_like(sample, name)
         for match in their_ids
@@ -129,7 +129,7 @@ def shared_columns(data: Table, other: Sample, used: Collection[Ref]) -> list[Sh
         pairs.append(firsts)  # pandas' unnamed index, which is called that only in a wider file
     for name, match in pairs:
         kind = "number" if sample.is_numeric(name) and other.is_numeric(match) else "text"
-        shared.append(SharedColumn(Ref(name), Ref(match, None, other.file_role), kind))
+        shared.append(SharedColumn(ColumnRef(name), ColumnRef(match, None, other.file_role), kind))
     return shared
 
 
@@ -161,7 +161,7 @@ def _share_values(ours: Sequence[str], theirs: Sequence[str]) -> bool:
     return len(shared) > 1
 
 
-def _class_numbers(view: View, label: Ref, numbers: dict[object, int]) -> Array:
+def _class_numbers(view: JoinedBlock, label: ColumnRef, numbers: dict[object, int]) -> Array:
     """A number for each row's class, the same for `yes` and `1`; -1 where there is no label."""
     values, codes = view.coded(label)
     keys = [class_key(value) for value in values]
@@ -178,11 +178,11 @@ def _class_numbers(view: View, label: Ref, numbers: dict[object, int]) -> Array:
     )[codes]
 
 
-class Views(NamedTuple):
+class JoinedPartitions(NamedTuple):
     """Joined rows, yet to be built: call `make` on each of `parts` and its match in `others`."""
 
-    make: Callable[..., View]
-    parts: Parts[Any]
+    make: Callable[..., JoinedBlock]
+    parts: Partitions[Any]
     others: tuple[Any, ...] = ()
 
 
@@ -205,21 +205,23 @@ class Join:
         self.baseline_label = self._baseline_label()
         self.shared = self._shared_columns()
 
-    def views(self, files: Mapping[str, Sections], part_bytes: int) -> list[Views]:
+    def views(
+        self, files: Mapping[str, PartitionedFile], partition_bytes: int
+    ) -> list[JoinedPartitions]:
         """Return the input's rows in their order, and then any that only another file has."""
         raise NotImplementedError
 
     def _ids_in(self, table: Table) -> list[str]:
         return [find_column(table, requested, "--id") for requested in self.settings.id]
 
-    def _baseline_label(self) -> Ref | None:
+    def _baseline_label(self) -> ColumnRef | None:
         label, table = self.read_plan.labels[0], self.tables.get(BASELINE)
         if table is None or label.file_role == TRUTH:
             return None
         scores = {task.baseline.column for task in self.read_plan.tasks if task.baseline}
         has_same = label.column in table.columns and label.column not in scores
         column = label.column if has_same else named_label(Sample(table), scores)
-        return None if column is None else Ref(column, None, BASELINE)
+        return None if column is None else ColumnRef(column, None, BASELINE)
 
     def _shared_columns(self) -> list[SharedColumn]:
         """Return the columns that would disagree if rows were paired wrongly."""
@@ -243,11 +245,11 @@ class Join:
         text = (*request.text, *self._ids_in(table), *_columns_in(file_role, as_text))
         return table.at_least_one(request._replace(text=text))
 
-    def sides(self, files: Mapping[str, Sections]) -> dict[str, Side]:
+    def sides(self, files: Mapping[str, PartitionedFile]) -> dict[str, JoinInput]:
         """Describe each file by its role, with the input first."""
         return {role: self._side(role, files) for role in (DATA, TRUTH, BASELINE) if role in files}
 
-    def _side(self, file_role: str, files: Mapping[str, Sections]) -> Side:
+    def _side(self, file_role: str, files: Mapping[str, PartitionedFile]) -> JoinInput:
         file = files[file_role]
         columns = [*self.read_plan.request(file_role).columns, *_columns_in(file_role, self.shared)]
         filters = [where for where in self.read_plan.where if where.ref.file_role == file_role]
@@ -259,20 +261,22 @@ class Join:
                 if predicted.column in file.origin.request.columns:
                     columns.append(predicted.column)
         ids = self._ids_in(self.tables[file_role])
-        return Side(file_role, file.origin, file.rows, ids, list(dict.fromkeys(columns)), filters)
+        return JoinInput(
+            file_role, file.origin, file.rows, ids, list(dict.fromkeys(columns)), filters
+        )
 
     def _baseline_filters(self, has_as_many_rows: bool) -> list[Filter]:
         """The conditions on columns that it shares. Its own scores or ranks must not pick rows."""
         scores = {task.score.column for task in self.read_plan.tasks}
         return [
-            where._replace(ref=Ref(where.ref.column, None, BASELINE))
+            where._replace(ref=ColumnRef(where.ref.column, None, BASELINE))
             for where in self.read_plan.where
             if where.ref.column in self.tables[BASELINE].columns
             and where.ref.column not in scores
             and not (where.comparison.is_order and has_as_many_rows)
         ]
 
-    def check_filter(self, side: Side, kept_rows: int, matches: Matches) -> None:
+    def check_filter(self, side: JoinInput, kept_rows: int, matches: Matches) -> None:
         """Record which --where values a file has, and refuse a baseline with no row left."""
         self.scan_stats.conditions |= matches
         if side.file_role == BASELINE and side.filters and not kept_rows:

@@ -18,7 +18,7 @@ from rocpr_cli.inputs.cells.keys import BUCKETS, as_keys, buckets_of, rows_for_e
 from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH
 from rocpr_cli.inputs.cells.spelling import comparable
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
-from rocpr_cli.inputs.join.base import Disagreement, Join, SharedColumn, Views
+from rocpr_cli.inputs.join.base import Disagreement, Join, JoinedPartitions, SharedColumn
 from rocpr_cli.inputs.join.match import (
     JOINER,
     Examples,
@@ -28,11 +28,11 @@ from rocpr_cli.inputs.join.match import (
     refuse_repeats,
     repeats,
 )
-from rocpr_cli.inputs.join.partitioned import Cells, Section, Sections, Side, by_kind
-from rocpr_cli.inputs.rows.view import Aligned, View
+from rocpr_cli.inputs.join.partitioned import Cells, JoinInput, Partition, PartitionedFile, by_kind
+from rocpr_cli.inputs.rows.view import Aligned, JoinedBlock
 from rocpr_cli.inputs.rows.where import Matches
 from rocpr_cli.support.diagnostics import diagnose
-from rocpr_cli.support.partitions import Dealt
+from rocpr_cli.support.partitions import ShuffleOutput
 from rocpr_cli.support.prose import plural, quote
 
 # Columns of the cells that are dealt. No column of a file has such a name.
@@ -57,7 +57,7 @@ class Dealing(NamedTuple):
         return cls(next(blanks, None), sum(part.kept for part in parts), conditions)
 
 
-class Spares(NamedTuple):
+class RightOnlyRows(NamedTuple):
     """Rows of the first other file that have no partner."""
 
     cells: list[Cells]
@@ -93,28 +93,30 @@ class Pairing(NamedTuple):
     kept: Array
     partners: dict[str, Partners]
 
-    def view(self, sides: Mapping[str, Side], section: Section, first: int) -> View:
+    def view(self, sides: Mapping[str, JoinInput], section: Partition, first: int) -> JoinedBlock:
         data = sides[DATA].whole(section, first)
         rows = None if self.kept.all() else self.kept.nonzero()[0]
         sources = {DATA: Aligned(data, rows)}
         for file_role, (cells, index) in self.partners.items():
             whole = sides[file_role].origin.whole(cells)
             sources[file_role] = Aligned(whole, index if rows is None else index[rows])
-        return View(data.rows if rows is None else len(rows), sources, is_filtered=True)
+        return JoinedBlock(data.rows if rows is None else len(rows), sources, is_filtered=True)
 
 
 class IdJoin(Join):
     """Pairs rows one to one by their ids. It uses up the sections that are not shared."""
 
-    def views(self, files: Mapping[str, Sections], part_bytes: int) -> list[Views]:
+    def views(
+        self, files: Mapping[str, PartitionedFile], partition_bytes: int
+    ) -> list[JoinedPartitions]:
         sides, data = self.sides(files), files[DATA]
-        count = _part_count(files.values(), part_bytes)
+        count = _part_count(files.values(), partition_bytes)
         received, dealings = [], {}
         for file_role, side in sides.items():
             file = files[file_role]
-            parts = file.parts if file.is_shared else file.parts.drained()
+            parts = file.parts if file.is_shared else file.parts.consume()
             dealt, rest, summaries = parts.split(3, partial(_deal, side, count), file.firsts)
-            received.append(dealt.exchange(count))
+            received.append(dealt.shuffle(count))
             dealings[file_role] = Dealing.total(summaries.values())
             if file_role == DATA:
                 sections = rest
@@ -129,22 +131,26 @@ class IdJoin(Join):
         self.scan_stats.filtered = data.rows - findings[roles[-1]].kept
 
         sizes = np.diff(data.edges).tolist()
-        pairings = dealt.exchange(len(sections)).map(partial(_pairing, roles), sizes)
+        pairings = dealt.shuffle(len(sections)).map(partial(_pairing, roles), sizes)
         del dealt
         if self.shared:
             compare = partial(_compare, sides, self.shared)
             self.check_agreement(list(sections.results(compare, pairings, data.firsts)))
         views = [
-            Views(partial(_view, sides), sections.drained(), (pairings.drained(), data.firsts))
+            JoinedPartitions(
+                partial(_view, sides), sections.consume(), (pairings.consume(), data.firsts)
+            )
         ]
         first = findings[roles[0]]
-        if (first.unexcused if first.does_excuse else first.spare).ids:
-            views.append(Views(partial(_spare_view, sides, roles[0], first.does_excuse), spares))
+        if (first.unexcused if first.does_excuse else first.right_only).ids:
+            views.append(
+                JoinedPartitions(partial(_spare_view, sides, roles[0], first.does_excuse), spares)
+            )
         return views
 
     def _check(
         self,
-        sides: Mapping[str, Side],
+        sides: Mapping[str, JoinInput],
         dealings: Mapping[str, Dealing],
         findings: Mapping[str, Findings],
     ) -> None:
@@ -164,14 +170,16 @@ class IdJoin(Join):
                 self.warnings.append(lost.unless_named(drops_missing, "--drop-missing"))
 
 
-def _view(sides: Mapping[str, Side], section: Section, pairing: Pairing, first: int) -> View:
+def _view(
+    sides: Mapping[str, JoinInput], section: Partition, pairing: Pairing, first: int
+) -> JoinedBlock:
     return pairing.view(sides, section, first)
 
 
 def _compare(
-    sides: Mapping[str, Side],
+    sides: Mapping[str, JoinInput],
     shared: Sequence[SharedColumn],
-    section: Section,
+    section: Partition,
     pairing: Pairing,
     first: int,
 ) -> list[Disagreement]:
@@ -179,38 +187,42 @@ def _compare(
     return [column.compare(view, first) for column in shared]
 
 
-def _spare_view(sides: Mapping[str, Side], owner: str, does_excuse: bool, spares: Spares) -> View:
+def _spare_view(
+    sides: Mapping[str, JoinInput], owner: str, does_excuse: bool, spares: RightOnlyRows
+) -> JoinedBlock:
     """Rows that only another file has, so that they are dropped and counted too."""
     cells = sides[owner].origin.whole(spares.unless_excused(does_excuse))
     nobody = np.full(cells.rows, -1)
     sources = {role: Aligned(side.origin.whole([]), nobody) for role, side in sides.items()}
     sources[owner] = Aligned(cells, np.arange(cells.rows))
-    return View(cells.rows, sources, is_filtered=True)
+    return JoinedBlock(cells.rows, sources, is_filtered=True)
 
 
 def refuse_repeated_ids(
-    file: Sections, ids: Sequence[str], read_plan: ReadPlan, part_bytes: int
+    file: PartitionedFile, ids: Sequence[str], read_plan: ReadPlan, partition_bytes: int
 ) -> None:
     """Among the rows of one slice that --where keeps."""
-    side = Side(DATA, file.origin, file.rows, ids, (), read_plan.where, read_plan.by)
-    count = _part_count([file], part_bytes)
-    dealt, _, _ = file.parts.drained().split(3, partial(_deal, side, count), file.firsts)
-    refuse_repeats(side, Examples.total(list(dealt.exchange(count).results(_repeats_in))))
+    side = JoinInput(DATA, file.origin, file.rows, ids, (), read_plan.where, read_plan.by)
+    count = _part_count([file], partition_bytes)
+    dealt, _, _ = file.parts.consume().split(3, partial(_deal, side, count), file.firsts)
+    refuse_repeats(side, Examples.total(list(dealt.shuffle(count).results(_repeats_in))))
 
 
 def _repeats_in(dealt: list[list[Cells]]) -> Examples:
     return repeats(_gathered(dealt, is_in_order=False)[1])
 
 
-def _part_count(files: Iterable[Sections], part_bytes: int) -> int:
+def _part_count(files: Iterable[PartitionedFile], partition_bytes: int) -> int:
     size = sum(file.size + _MATCH_ROW_BYTES * file.rows for file in files)
-    return min(max(size // part_bytes, min(size // _IN_CACHE, _FEW_PARTS), 1), BUCKETS)
+    return min(max(size // partition_bytes, min(size // _IN_CACHE, _FEW_PARTS), 1), BUCKETS)
 
 
-def _deal(side: Side, count: int, section: Section, first: int) -> tuple[Dealt, Section, Dealing]:
+def _deal(
+    side: JoinInput, count: int, section: Partition, first: int
+) -> tuple[ShuffleOutput, Partition, Dealing]:
     met: Matches = set()
     opened, kept = side.open(section, first, met)
-    dealt = Dealt([] for _ in range(count))
+    dealt = ShuffleOutput([] for _ in range(count))
     blanks: list[int] = []
     start = 0
     for cells in opened:
@@ -228,12 +240,12 @@ def _deal(side: Side, count: int, section: Section, first: int) -> tuple[Dealt, 
     return dealt, rest, Dealing(next(iter(blanks), None), int(np.count_nonzero(kept)), met)
 
 
-def _ids_of(side: Side, cells: Cells, kept: Array) -> tuple[Arrow, Array]:
+def _ids_of(side: JoinInput, cells: Cells, kept: Array) -> tuple[Arrow, Array]:
     """Each row's id as one text, and whether it is blank."""
     (block,) = side.origin.whole([cells]).blocks
     parts = list(map(block.text, side.ids))
     is_blank = np.all([to_numpy(pc.binary_length(part), np.int64) == 0 for part in parts], axis=0)
-    parts += (comparable(one.cells(View.of(block), kept)) for one in side.slices)
+    parts += (comparable(one.cells(JoinedBlock.of(block), kept)) for one in side.slices)
     if len(parts) > 1:
         parts = [pc.binary_join_element_wise(*parts, from_texts([JOINER])[0])]
     return as_keys(parts[0]), is_blank
@@ -284,21 +296,21 @@ def _match_part(
     keeps_spares: bool,
     input_rows: list[list[Cells]],
     *others: list[list[Cells]],
-) -> tuple[Dealt, Spares, dict[str, Findings]]:
+) -> tuple[ShuffleOutput, RightOnlyRows, dict[str, Findings]]:
     _, ours = _gathered(input_rows, is_in_order=True)
-    spares, findings, partners = Spares([], []), {}, {}
+    spares, findings, partners = RightOnlyRows([], []), {}, {}
     for role, dealt in zip(roles, others, strict=True):
         kinds, theirs = _gathered(dealt, is_in_order=False)
         found, findings[role] = match(ours, theirs)
         ours, partners[role] = ours._replace(kept=found.kept), (kinds, found.partner)
         if keeps_spares and role == roles[0]:
-            for cells, rows, places in _by_kind(kinds, found.spare):
+            for cells, rows, places in _by_kind(kinds, found.right_only):
                 spares.cells.append(cells.picked(rows))
                 spares.are_excused.append(found.is_excused[places])
     kept = ours.kept.nonzero()[0]
     numbers = ours.numbers[kept]
     cuts = numbers.searchsorted(edges).tolist()
-    by_section = Dealt()
+    by_section = ShuffleOutput()
     for first, start, stop in zip(edges.tolist(), cuts, cuts[1:], strict=False):
         own = numbers[start:stop] - first
         pieces = {

@@ -16,9 +16,9 @@ from rocpr_cli.inputs.cells.arrays import Array
 from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH
 from rocpr_cli.inputs.cells.vocabulary import label_rank
 from rocpr_cli.inputs.files.text import count_lines
-from rocpr_cli.inputs.join.base import USE_ID, Disagreement, Join, SharedColumn, Views
-from rocpr_cli.inputs.join.partitioned import Section, Sections, Side
-from rocpr_cli.inputs.rows.view import Aligned, View, WholeTable
+from rocpr_cli.inputs.join.base import USE_ID, Disagreement, Join, JoinedPartitions, SharedColumn
+from rocpr_cli.inputs.join.partitioned import JoinInput, Partition, PartitionedFile
+from rocpr_cli.inputs.rows.view import Aligned, ConcatenatedBlocks, JoinedBlock
 from rocpr_cli.inputs.rows.where import Filter, Matches, matching
 from rocpr_cli.inputs.tables.block import Block
 from rocpr_cli.inputs.tables.lined import LinedTable
@@ -36,14 +36,14 @@ class _RowQueue:
         self._leftover: Block | None = None
         self._rows_read = 0
 
-    def take(self, count: int) -> Block | WholeTable:
+    def take(self, count: int) -> Block | ConcatenatedBlocks:
         """Remove and return the next `count` rows, or all that are left if those are fewer."""
         taken = []
         while count and (block := self._leftover or self._read()):
             self._leftover = block.part(count, block.rows - count) if block.rows > count else None
             taken.append(block.part(0, count) if self._leftover else block)
             count -= taken[-1].rows
-        return taken[0] if len(taken) == 1 else WholeTable(taken)
+        return taken[0] if len(taken) == 1 else ConcatenatedBlocks(taken)
 
     def _read(self) -> Block | None:
         if block := next(self._blocks, None):
@@ -71,8 +71,10 @@ class _Zipper(NamedTuple):
     baseline_filters: Sequence[Filter] = ()
     skips_filtered: bool = False  # the baseline's queue has only the rows that --where keeps
 
-    def view(self, block: Block | WholeTable, queues: Mapping[str, _RowQueue]) -> View:
-        view = View(block.rows, sources := {DATA: Aligned(block)})
+    def view(
+        self, block: Block | ConcatenatedBlocks, queues: Mapping[str, _RowQueue]
+    ) -> JoinedBlock:
+        view = JoinedBlock(block.rows, sources := {DATA: Aligned(block)})
         for role, queue in queues.items():  # the truth comes first, as --where may need it
             if role == BASELINE and self.skips_filtered:
                 kept = _mask(view, self.where)
@@ -82,7 +84,7 @@ class _Zipper(NamedTuple):
                 sources[role] = Aligned(queue.take(block.rows))
         return view
 
-    def summarize(self, view: View, first_row: int) -> _Summary:
+    def summarize(self, view: JoinedBlock, first_row: int) -> _Summary:
         kept = _mask(view, self.where)
         kept_view = view if kept.all() else view.select(kept.nonzero()[0])
         disagreements = [
@@ -94,7 +96,7 @@ class _Zipper(NamedTuple):
         return _Summary(kept_view.rows, loses_rows, disagreements)
 
 
-def _mask(view: View, filters: Sequence[Filter]) -> Array:
+def _mask(view: JoinedBlock, filters: Sequence[Filter]) -> Array:
     kept = matching(view, filters, set())
     return np.ones(view.rows, bool) if kept is None else kept
 
@@ -110,7 +112,7 @@ class _Overlap(NamedTuple):
 class PositionJoin(Join):
     """Pairs rows by their numbers, and refuses files whose rows seem to be in another order."""
 
-    def stream(self, threads: int) -> Iterator[tuple[View, int]]:
+    def stream(self, threads: int) -> Iterator[tuple[JoinedBlock, int]]:
         """Join the input with its truth file while both are read, and check the pairs at the end.
 
         Yields each block of joined rows with the size of the input's chunk, for the progress bar.
@@ -130,13 +132,15 @@ class PositionJoin(Join):
         self._check_truth(rows, truth.total_rows())
         self.check_agreement(disagreements)
 
-    def views(self, files: Mapping[str, Sections], part_bytes: int) -> list[Views]:
+    def views(
+        self, files: Mapping[str, PartitionedFile], partition_bytes: int
+    ) -> list[JoinedPartitions]:
         sides, data = self.sides(files), files[DATA]
         zipper = _Zipper(self.read_plan.where, self.shared)
         # For each other file, the row numbers at which the input's partitions and its own start.
         edges: dict[str, tuple[list[int], list[int]]] = {}
 
-        def paired() -> tuple[Views, list[_Summary]]:
+        def paired() -> tuple[JoinedPartitions, list[_Summary]]:
             overlaps = {role: _overlaps(files[role], *edges[role]) for role in edges}
             groups = [
                 files[role].parts.grouped([overlap.positions for overlap in overlaps[role]])
@@ -148,7 +152,7 @@ class PositionJoin(Join):
             make = partial(_partition_view, zipper, sides)
             others = data.firsts, by_partition, *groups
             summaries = data.parts.results(partial(_summarize_partition, zipper, make), *others)
-            return Views(make, data.parts.drained(), others), list(summaries)
+            return JoinedPartitions(make, data.parts.consume(), others), list(summaries)
 
         if TRUTH in files:
             self._check_truth(data.rows, files[TRUTH].rows)
@@ -180,7 +184,7 @@ class PositionJoin(Join):
             self.check_baseline_order(has_other_lines=is_as_long and zipper.skips_filtered)
         return [views]
 
-    def _count_kept(self, side: Side, file: Sections) -> Sequence[int]:
+    def _count_kept(self, side: JoinInput, file: PartitionedFile) -> Sequence[int]:
         """Return how many rows of each partition --where keeps."""
         counts, matches = zip(*file.parts.results(partial(_filter, side), file.firsts), strict=True)
         self.check_filter(side, sum(counts), set().union(*matches))
@@ -226,7 +230,9 @@ class PositionJoin(Join):
         return gaps
 
 
-def _overlaps(file: Sections, our_edges: list[int], their_edges: list[int]) -> list[_Overlap]:
+def _overlaps(
+    file: PartitionedFile, our_edges: list[int], their_edges: list[int]
+) -> list[_Overlap]:
     overlaps = []
     for start, stop in pairwise(our_edges):
         first = bisect_right(their_edges, start) - 1
@@ -237,7 +243,7 @@ def _overlaps(file: Sections, our_edges: list[int], their_edges: list[int]) -> l
     return overlaps
 
 
-def _filter(side: Side, section: Section, first_row: int) -> tuple[int, Matches]:
+def _filter(side: JoinInput, section: Partition, first_row: int) -> tuple[int, Matches]:
     matches: Matches = set()
     _, kept = side.open(section, first_row, matches)
     return int(np.count_nonzero(kept)), matches
@@ -245,25 +251,31 @@ def _filter(side: Side, section: Section, first_row: int) -> tuple[int, Matches]
 
 def _partition_view(
     zipper: _Zipper,
-    sides: Mapping[str, Side],
-    section: Section,
+    sides: Mapping[str, JoinInput],
+    section: Partition,
     first_row: int,
     overlaps: Mapping[str, _Overlap],
-    *groups: list[Section],
-) -> View:
+    *groups: list[Partition],
+) -> JoinedBlock:
     queues = {}
     for (role, overlap), group in zip(overlaps.items(), groups, strict=True):
         side = sides[role]
         tables = map(side.whole, group, overlap.first_rows)
         blocks: Iterable[Block] = chain.from_iterable(table.blocks for table in tables)
         if role == BASELINE and zipper.skips_filtered:
-            blocks = [b.pick(_mask(View.of(b, role), side.filters).nonzero()[0]) for b in blocks]
+            blocks = [
+                b.pick(_mask(JoinedBlock.of(b, role), side.filters).nonzero()[0]) for b in blocks
+            ]
         queues[role] = _RowQueue(blocks)
         queues[role].take(overlap.rows_to_skip)
     return zipper.view(sides[DATA].whole(section, first_row), queues)
 
 
 def _summarize_partition(
-    zipper: _Zipper, make_view: partial[View], section: Section, first_row: int, *others: object
+    zipper: _Zipper,
+    make_view: partial[JoinedBlock],
+    section: Partition,
+    first_row: int,
+    *others: object,
 ) -> _Summary:
     return zipper.summarize(make_view(section, first_row, *others), first_row)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, texts_of, to_numpy
 from rocpr_cli.inputs.cells.keys import alike, as_texts
-from rocpr_cli.inputs.join.partitioned import Side
+from rocpr_cli.inputs.join.partitioned import JoinInput
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing, plural, quote
 
@@ -55,8 +55,8 @@ class Findings(NamedTuple):
 
     our_repeats: Examples
     their_repeats: Examples
-    lonely: Examples  # ours, with no partner
-    spare: Examples  # theirs, with no partner
+    left_only: Examples  # ours, with no partner
+    right_only: Examples  # theirs, with no partner
     unexcused: Examples  # of those, the ids that the input does not have at all
     kept: int  # of ours
     lost: int  # of ours, to their --where
@@ -74,15 +74,15 @@ class Findings(NamedTuple):
         """--where may split the ids (split=test), or pick one full set of them (model=a)."""
         return not self.shared_with_left_out
 
-    def check(self, ours: Side, theirs: Side, drop_missing: bool) -> None:
+    def check(self, ours: JoinInput, theirs: JoinInput, drop_missing: bool) -> None:
         refuse_repeats(ours, self.our_repeats)
         refuse_repeats(theirs, self.their_repeats)
-        spare = self.unexcused if self.does_excuse else self.spare
-        matches_none = self.lonely.ids == self.kept
-        if (self.lonely.ids or spare.ids) and (matches_none or not drop_missing):
+        right_only = self.unexcused if self.does_excuse else self.right_only
+        matches_none = self.left_only.ids == self.kept
+        if (self.left_only.ids or right_only.ids) and (matches_none or not drop_missing):
             faults = [
                 f"{plural(examples.ids, 'id')} only in {side.title} ({examples})"
-                for side, examples in ((ours, self.lonely), (theirs, spare))
+                for side, examples in ((ours, self.left_only), (theirs, right_only))
                 if examples.ids
             ]
             remedy = "--drop-missing leaves them out"
@@ -91,7 +91,7 @@ class Findings(NamedTuple):
             raise InputError(ours.title, f"the ids do not match: {'; '.join(faults)}; {remedy}")
 
 
-def refuse_repeats(side: Side, repeated: Examples) -> None:
+def refuse_repeats(side: JoinInput, repeated: Examples) -> None:
     if repeated.ids:
         raise side.origin.error(
             repeated.firsts[0][2],
@@ -110,7 +110,7 @@ class Match(NamedTuple):
 
     partner: Array  # for each of our rows, their row, or -1
     kept: Array  # our rows that neither side's --where has left out
-    spare: Array  # their rows that have no partner
+    right_only: Array  # their rows that have no partner
     is_excused: Array  # for each of those, whether we have its id on a row that is left out
 
 
@@ -126,19 +126,19 @@ def match(ours: KeyedRows, theirs: KeyedRows) -> tuple[Match, Findings]:
     left_out = our_codes[~ours.kept]
     is_left_out = np.zeros(size, bool)
     is_left_out[left_out] = True
-    spare = (theirs.kept & (our_rows.take(their_codes) < 0)).nonzero()[0]
-    is_excused = is_left_out[their_codes[spare]]
+    right_only = (theirs.kept & (our_rows.take(their_codes) < 0)).nonzero()[0]
+    is_excused = is_left_out[their_codes[right_only]]
     findings = Findings(
         our_repeats,
         their_repeats,
         ours.examples((kept & (partner < 0)).nonzero()[0]),
-        theirs.examples(spare),
-        theirs.examples(spare[~is_excused]),
+        theirs.examples(right_only),
+        theirs.examples(right_only[~is_excused]),
         int(np.count_nonzero(kept)),
         int(np.count_nonzero(ours.kept & ~kept)),
         int(np.count_nonzero(our_rows[left_out] >= 0)),
     )
-    return Match(partner, kept, spare, is_excused), findings
+    return Match(partner, kept, right_only, is_excused), findings
 
 
 def _codes(ours: KeyedRows, theirs: KeyedRows) -> tuple[Array, Array, int]:

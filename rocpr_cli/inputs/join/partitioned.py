@@ -13,14 +13,14 @@ from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy
 from rocpr_cli.inputs.cells.refs import BASELINE
 from rocpr_cli.inputs.files.revisions import Assumptions
 from rocpr_cli.inputs.rows.groupings import SliceColumn
-from rocpr_cli.inputs.rows.view import View, WholeTable
+from rocpr_cli.inputs.rows.view import ConcatenatedBlocks, JoinedBlock
 from rocpr_cli.inputs.rows.where import Filter, Matches, matching
 from rocpr_cli.inputs.tables.block import Block, ColumnRequest
 from rocpr_cli.inputs.tables.sample import Sample, fits_pattern, match_column
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.errors import InputError
-from rocpr_cli.support.partitions import Parts, size_of
+from rocpr_cli.support.partitions import Partitions, size_of
 
 
 class Cells(NamedTuple):
@@ -59,12 +59,12 @@ class Cells(NamedTuple):
         return self._replace(columns={name: self.columns[name] for name in names})
 
 
-Section = list[Cells]
+Partition = list[Cells]
 
 
-def into_sections(
+def into_partitions(
     blocks: Iterable[Block], most_bytes: float, more_row_bytes: float
-) -> Iterator[Section]:
+) -> Iterator[Partition]:
     """At least one. `more_row_bytes` is what each row will later gain from other files."""
     runs: list[list[Cells]] = []
     filled, is_first = 0.0, True
@@ -84,12 +84,12 @@ def into_sections(
         yield list(map(Cells.joined, runs))
 
 
-def measure(section: Section) -> tuple[int, int]:
+def measure(section: Partition) -> tuple[int, int]:
     """Its rows and its bytes."""
     return sum(cells.size for cells in section), size_of(section)
 
 
-def numbered(section: Section, first: int, total: int) -> Section:
+def numbered(section: Partition, first: int, total: int) -> Partition:
     """`first` is the number of its first row, among `total`."""
     kind, found = np.int32 if total < 2**31 else np.int64, []
     for cells in section:
@@ -114,10 +114,10 @@ class Origin(NamedTuple):
     table: Table
     request: ColumnRequest
 
-    def whole(self, parts: Sequence[Cells]) -> WholeTable:
+    def whole(self, parts: Sequence[Cells]) -> ConcatenatedBlocks:
         """Of numbered cells."""
         files = {file.title: file for file in self.table.files}
-        return WholeTable(
+        return ConcatenatedBlocks(
             [
                 Block(files[title], size, columns, partial(self._place, numbers))
                 for title, columns, size, numbers in parts
@@ -142,19 +142,19 @@ class Origin(NamedTuple):
         return block.error(row, cause)
 
 
-class Sections(NamedTuple):
+class PartitionedFile(NamedTuple):
     """All the rows of a table."""
 
     origin: Origin
-    parts: Parts[Section]
+    parts: Partitions[Partition]
     edges: list[int]  # the number of each section's first row, and then the number of rows
     size: int  # in bytes
     is_shared: bool = False  # another join will want them too
 
     @classmethod
     def of(
-        cls, origin: Origin, parts: Parts[Section], sizes: Sequence[tuple[int, int]]
-    ) -> "Sections":
+        cls, origin: Origin, parts: Partitions[Partition], sizes: Sequence[tuple[int, int]]
+    ) -> "PartitionedFile":
         rows, size = np.transpose(sizes)
         return cls(origin, parts, [0, *rows.cumsum().tolist()], int(size.sum()))
 
@@ -167,7 +167,7 @@ class Sections(NamedTuple):
         return self.edges[:-1]
 
 
-class Side(NamedTuple):
+class JoinInput(NamedTuple):
     """One file of a join."""
 
     file_role: str
@@ -182,14 +182,14 @@ class Side(NamedTuple):
     def title(self) -> str:
         return self.origin.table.title
 
-    def whole(self, section: Section, first: int) -> WholeTable:
+    def whole(self, section: Partition, first: int) -> ConcatenatedBlocks:
         """Return a section's cells, given the number of its first row."""
         return self.origin.whole(numbered(section, first, self.rows))
 
-    def open(self, section: Section, first: int, met: Matches) -> tuple[Section, Array]:
+    def open(self, section: Partition, first: int, met: Matches) -> tuple[Partition, Array]:
         """A section with its rows numbered, and which of them --where keeps."""
         section = numbered(section, first, self.rows)
-        view = View.of(self.origin.whole(section), self.file_role)
+        view = JoinedBlock.of(self.origin.whole(section), self.file_role)
         kept = matching(view, self.filters, met)
         return section, np.ones(view.rows, bool) if kept is None else kept
 
@@ -202,14 +202,14 @@ class JoinedFile:
         self.file_role = file_role
         self.assumptions = Assumptions()
         self.table = opened
-        self.rows: Sections | None = None
+        self.rows: PartitionedFile | None = None
         self.is_shared = True  # by several data sets
 
     def __getstate__(self) -> dict[str, object]:
         """Another process reads the rows for itself, as they may be in a scratch file."""
         return vars(self) | {"rows": None}
 
-    def lend(self) -> Sections:
+    def lend(self) -> PartitionedFile:
         """The rows, which it has read. They are given up unless another data set will want them."""
         rows = self.rows
         assert rows is not None

@@ -7,9 +7,9 @@ import numpy as np
 
 from rocpr_cli.inputs.cells.arrays import Coded
 from rocpr_cli.inputs.cells.classes import class_key
-from rocpr_cli.inputs.cells.refs import Ref
+from rocpr_cli.inputs.cells.refs import ColumnRef
 from rocpr_cli.inputs.files.revisions import NamedClass, RevisionNeeded
-from rocpr_cli.inputs.rows.view import View
+from rocpr_cli.inputs.rows.view import JoinedBlock
 from rocpr_cli.inputs.tables.sample import Sample
 from rocpr_cli.request.conditions import Comparison, parse_comparison
 from rocpr_cli.request.settings import Settings
@@ -28,7 +28,7 @@ class Grading(NamedTuple):
     def names(self) -> list[str]:
         return [*(name for name, _ in self.classes), self.rest]
 
-    def coded(self, view: View, label: Ref, kept: np.ndarray | None) -> Coded:
+    def coded(self, view: JoinedBlock, label: ColumnRef, kept: np.ndarray | None) -> Coded:
         """Each row's class, as if the file had held that in place of the grade."""
         grades, unreadable, _ = view.numbers(label)
         is_read = np.ones(view.rows, bool) if kept is None else kept
@@ -45,7 +45,7 @@ class Grading(NamedTuple):
             codes[meets] = code
         return Coded([*self.names, ""], codes)
 
-    def _not_a_grade(self, view: View, label: Ref, row: int) -> Exception:
+    def _not_a_grade(self, view: JoinedBlock, label: ColumnRef, row: int) -> Exception:
         cell = view.cell(label, row)
         cause = f"{quote(cell)} in column {quote(label.column)} is not a number to compare"
         error = view.error(label, row, cause)

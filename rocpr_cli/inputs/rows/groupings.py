@@ -7,8 +7,8 @@ import numpy as np
 
 from rocpr_cli.inputs.cells import dates
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, coded, from_numpy, from_texts, texts_of
-from rocpr_cli.inputs.cells.refs import Ref
-from rocpr_cli.inputs.rows.view import View, both
+from rocpr_cli.inputs.cells.refs import ColumnRef
+from rocpr_cli.inputs.rows.view import JoinedBlock, both
 from rocpr_cli.inputs.tables.block import ColumnRequest
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.conditions import Bands, Comparison, Grouping, Periods
@@ -18,10 +18,10 @@ from rocpr_cli.support.prose import quote
 class SliceColumn(NamedTuple):
     """One `--by`. With no grouping, each text in the column is a slice."""
 
-    ref: Ref
+    ref: ColumnRef
     grouping: Grouping | None = None
 
-    def cells(self, view: View, kept: Array | None) -> Arrow:
+    def cells(self, view: JoinedBlock, kept: Array | None) -> Arrow:
         """A missing value gives an empty text. Only the rows that are `kept` must be readable."""
         if self.grouping is None:
             return view.text(self.ref)
@@ -32,7 +32,9 @@ class SliceColumn(NamedTuple):
         return from_texts(names).take(from_numpy(codes))
 
 
-def _bands(view: View, ref: Ref, bands: Bands, kept: Array | None) -> tuple[list[str], Array]:
+def _bands(
+    view: JoinedBlock, ref: ColumnRef, bands: Bands, kept: Array | None
+) -> tuple[list[str], Array]:
     values, unreadable, _ = view.numbers(ref)
     if unreadable is not None:
         cause = f"{{}} in column {quote(ref.column)} is not a number, which the bands of --by need"
@@ -44,7 +46,9 @@ def _bands(view: View, ref: Ref, bands: Bands, kept: Array | None) -> tuple[list
     return [*bands.names, ""], codes
 
 
-def _periods(view: View, ref: Ref, periods: Periods, kept: Array | None) -> tuple[list[str], Array]:
+def _periods(
+    view: JoinedBlock, ref: ColumnRef, periods: Periods, kept: Array | None
+) -> tuple[list[str], Array]:
     texts, codes = coded(view.text(ref, as_days=True))
     names = []
     for code, text in enumerate(texts):

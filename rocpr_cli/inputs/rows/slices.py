@@ -11,7 +11,7 @@ import pyarrow as pa
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_bytes, from_numpy, text_bytes, to_numpy
 from rocpr_cli.inputs.cells.spelling import in_natural_order, may_be_respelt, normal_spelling
 from rocpr_cli.inputs.rows.groupings import SliceColumn
-from rocpr_cli.inputs.rows.view import View
+from rocpr_cli.inputs.rows.view import JoinedBlock
 from rocpr_cli.request.conditions import Bands, Grouping
 
 # A slice's key is its cells, joined. Neither of these bytes occurs in UTF-8.
@@ -151,7 +151,7 @@ def _text(key: bytes) -> str:
 
 
 def slice_codes(
-    view: View, by: Sequence[SliceColumn], kept: Array | None
+    view: JoinedBlock, by: Sequence[SliceColumn], kept: Array | None
 ) -> tuple[BlockSlices, Array | None]:
     """A block's slices, and which of them each row is in."""
     if not by:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, Coded, from_numpy, from_texts
 from rocpr_cli.inputs.cells.numbers import Numbers, rounded_to
-from rocpr_cli.inputs.cells.refs import DATA, Ref
+from rocpr_cli.inputs.cells.refs import DATA, ColumnRef
 from rocpr_cli.inputs.tables.block import Block
 from rocpr_cli.request.conditions import COMPARE, Comparison
 from rocpr_cli.support.errors import InputError
@@ -24,7 +24,7 @@ def both(mask: Array, other: Array | None) -> Array:
     return mask if other is None else mask & other
 
 
-class WholeTable:
+class ConcatenatedBlocks:
     """Some blocks of a table, read as one. Conversions are kept, since tasks may share them."""
 
     def __init__(self, blocks: Sequence[Block]) -> None:
@@ -90,11 +90,11 @@ class WholeTable:
 class Aligned(NamedTuple):
     """One file's cells, and how the rows of a view map to them."""
 
-    cells: Block | WholeTable
+    cells: Block | ConcatenatedBlocks
     rows: Array | None = None  # each row's position in `cells`; -1 where it has none
 
 
-class View:
+class JoinedBlock:
     """Rows to decode: one block, or the matched rows of several files."""
 
     def __init__(
@@ -105,25 +105,25 @@ class View:
         self.is_filtered = is_filtered
 
     @classmethod
-    def of(cls, block: Block | WholeTable, file_role: str = DATA) -> "View":
+    def of(cls, block: Block | ConcatenatedBlocks, file_role: str = DATA) -> "JoinedBlock":
         return cls(block.rows, {file_role: Aligned(block)})
 
-    def select(self, rows: Array) -> "View":
+    def select(self, rows: Array) -> "JoinedBlock":
         """Return only the rows at these positions."""
         sources = {
             file_role: Aligned(cells, rows if index is None else index[rows])
             for file_role, (cells, index) in self.sources.items()
         }
-        return View(len(rows), sources, self.is_filtered)
+        return JoinedBlock(len(rows), sources, self.is_filtered)
 
-    def coded(self, ref: Ref) -> Coded:
+    def coded(self, ref: ColumnRef) -> Coded:
         cells, index = self.sources[ref.file_role]
         values, codes = cells.coded(ref.column)
         if index is None:
             return Coded(values, codes)
         return Coded([*values, ABSENT], np.append(codes, codes.dtype.type(len(values))).take(index))
 
-    def numbers(self, ref: Ref) -> Numbers:
+    def numbers(self, ref: ColumnRef) -> Numbers:
         cells, index = self.sources[ref.file_role]
         values, unreadable, rounded = cells.numbers(ref.column, ref.element)
         if index is not None:
@@ -131,7 +131,7 @@ class View:
             unreadable = None if unreadable is None else np.append(unreadable, False)[index]
         return Numbers(values, unreadable, rounded)
 
-    def compare(self, ref: Ref, values: Array, comparison: Comparison) -> Array:
+    def compare(self, ref: ColumnRef, values: Array, comparison: Comparison) -> Array:
         """Which of a column's values meet a comparison. In a float32 column, 0.7 is its 0.7."""
         bound = comparison.number
         assert bound is not None
@@ -140,36 +140,36 @@ class View:
         meets: Array = COMPARE[comparison.operator](values, bound) & ~np.isnan(values)
         return meets
 
-    def float_type(self, ref: Ref) -> type:
+    def float_type(self, ref: ColumnRef) -> type:
         return self.sources[ref.file_role].cells.float_type(ref.column)
 
-    def as_stored(self, ref: Ref, number: float) -> float:
+    def as_stored(self, ref: ColumnRef, number: float) -> float:
         return rounded_to(self.float_type(ref), number)
 
-    def is_boolean(self, ref: Ref) -> bool:
+    def is_boolean(self, ref: ColumnRef) -> bool:
         return self.sources[ref.file_role].cells.is_boolean(ref.column)
 
-    def absent(self, ref: Ref) -> Array | None:
+    def absent(self, ref: ColumnRef) -> Array | None:
         """The rows that have no match in the column's file, if any could be such."""
         index = self.sources[ref.file_role].rows
         return None if index is None else index < 0
 
-    def text(self, ref: Ref, as_days: bool = False) -> Arrow:
+    def text(self, ref: ColumnRef, as_days: bool = False) -> Arrow:
         cells, index = self.sources[ref.file_role]
         text = cells.text(ref.column, as_days)
         if index is None:
             return text
         return pa.concat_arrays([from_texts([""]), text]).take(from_numpy(index + 1))
 
-    def cell(self, ref: Ref, row: int) -> str:
+    def cell(self, ref: ColumnRef, row: int) -> str:
         cells, index = self.sources[ref.file_role]
         return cells.cell(ref.column, row if index is None else int(index[row]))
 
-    def error(self, ref: Ref, row: int, cause: str) -> InputError:
+    def error(self, ref: ColumnRef, row: int, cause: str) -> InputError:
         cells, index = self.sources[ref.file_role]
         return cells.error(row if index is None else int(index[row]), cause)
 
-    def refuse(self, ref: Ref, wrong: Array, cause: str) -> None:
+    def refuse(self, ref: ColumnRef, wrong: Array, cause: str) -> None:
         """Stop at the first wrong row; `{}` in the cause stands for its cell."""
         if wrong.any():
             row = int(wrong.argmax())

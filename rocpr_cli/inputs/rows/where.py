@@ -12,9 +12,9 @@ import numpy as np
 from rocpr_cli.inputs.cells import numbers
 from rocpr_cli.inputs.cells.arrays import Array
 from rocpr_cli.inputs.cells.numbers import WHOLE_DOUBLES
-from rocpr_cli.inputs.cells.refs import Ref
+from rocpr_cli.inputs.cells.refs import ColumnRef
 from rocpr_cli.inputs.cells.spelling import normal_spelling
-from rocpr_cli.inputs.rows.view import View
+from rocpr_cli.inputs.rows.view import JoinedBlock
 from rocpr_cli.request.conditions import COMPARE, Comparison
 from rocpr_cli.support.prose import quote
 
@@ -26,7 +26,7 @@ Matches = set[tuple[str, str]]
 class Filter(NamedTuple):
     """A condition, with the column that it was found to mean."""
 
-    ref: Ref
+    ref: ColumnRef
     comparison: Comparison
 
     def __str__(self) -> str:
@@ -56,7 +56,7 @@ def plain_text(text: str) -> str:
     return normal_spelling(text)
 
 
-def matching(view: View, filters: Sequence[Filter], met: Matches) -> Array | None:
+def matching(view: JoinedBlock, filters: Sequence[Filter], met: Matches) -> Array | None:
     """Which rows pass; None for all. Adds to `met`."""
     if not filters:
         return None
@@ -74,7 +74,7 @@ def matching(view: View, filters: Sequence[Filter], met: Matches) -> Array | Non
     return kept
 
 
-def _by_text(view: View, ref: Ref, filters: Sequence[Filter], met: Matches) -> Array:
+def _by_text(view: JoinedBlock, ref: ColumnRef, filters: Sequence[Filter], met: Matches) -> Array:
     values, codes = view.coded(ref)
     plain = [plain_text(value) for value in values]
     is_present = np.bincount(codes, minlength=len(values)) > 0
@@ -102,7 +102,7 @@ def _by_text(view: View, ref: Ref, filters: Sequence[Filter], met: Matches) -> A
     return found
 
 
-def _by_number(view: View, one: Filter) -> tuple[Array, Array]:
+def _by_number(view: JoinedBlock, one: Filter) -> tuple[Array, Array]:
     values, unreadable, _ = view.numbers(one.ref)
     compare = COMPARE[one.comparison.operator]
     bound = one.comparison.number
@@ -114,7 +114,7 @@ def _by_number(view: View, one: Filter) -> tuple[Array, Array]:
     return passes, np.zeros(view.rows, bool) if unreadable is None else unreadable
 
 
-def _by_time(view: View, one: Filter) -> tuple[Array, Array]:
+def _by_time(view: JoinedBlock, one: Filter) -> tuple[Array, Array]:
     cells, codes = view.coded(one.ref)
     compare = COMPARE[one.comparison.operator]
     bound = one.comparison.time
@@ -141,7 +141,7 @@ def _time_like(cell: str, bound: date) -> date | None:
     return time if time.tzinfo else None
 
 
-def _refuse_unreadable(view: View, one: Filter, is_unreadable: Array) -> None:
+def _refuse_unreadable(view: JoinedBlock, one: Filter, is_unreadable: Array) -> None:
     if is_unreadable.any():
         row = int(is_unreadable.argmax())
         has_zone = getattr(one.comparison.time, "tzinfo", None) is not None

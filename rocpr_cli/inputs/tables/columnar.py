@@ -188,7 +188,7 @@ class ArrowFileTable(ArrowTable):
         super().__init__(source.name, source.title, decimal)
         source.make_seekable()
         self.source = source
-        self.can_travel = source.can_travel
+        self.is_picklable = source.is_picklable
         self.read_columns()
 
     @contextmanager

@@ -210,7 +210,7 @@ class EmptyFile(InputError):
     """An error alone, but no more than an empty shard among others."""
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     """Where a table's rows start, what its columns are called, and which records are no rows."""
 
     names: list[str]
@@ -276,7 +276,7 @@ def find_layout(
     title: str,
     noun: str = "line",
     commas: bool = False,
-) -> Layout:
+) -> TableLayout:
     """`commas` says that cells are separated by commas, and so may be halves of one number."""
     filled = [i for i, (_, cells) in enumerate(records) if "".join(cells).strip(" \t\ufeff\x1a")]
     if not filled:
@@ -334,7 +334,7 @@ def find_layout(
     if at is not None and survey.is_data(records[at].cells):
         skipped.discard(trimmed_cells(records[at].cells))  # a row of data may look just like it
     has_header = at is not None
-    return Layout(
+    return TableLayout(
         names, has_header, first, frozenset(skipped), notes, survey.numeric, survey.has_hash_ids
     )
 

@@ -21,7 +21,7 @@ class LinedTable(Table):
     def __init__(self, text: Text, decimal: str | None) -> None:
         super().__init__(text.source.name, text.title, decimal)
         self.text = text
-        self.can_travel = text.source.can_travel
+        self.is_picklable = text.source.is_picklable
         self.size = text.source.size if text.is_raw else None
         self.start = 0
         self.stop: int | None = None

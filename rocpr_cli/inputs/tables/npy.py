@@ -152,7 +152,7 @@ class NumpyTable(Table):
             names = [""] * stored[0].width
             self.is_bare_array = self.has_header = False
         self.name_columns(names)
-        self.can_travel = all(array.source.can_travel for array in stored)
+        self.is_picklable = all(array.source.is_picklable for array in stored)
         self.size = stored[0].shape[0] if stored else 0
         self.rows = range(self.size)
         self.complete = self.size <= SAMPLE_ROWS

@@ -13,7 +13,7 @@ from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, Table
 from rocpr_cli.support.budget import IN_FLIGHT, Budget, OverBudget
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing, quote
-from rocpr_cli.support.scratch import Scratch
+from rocpr_cli.support.scratch import ScratchFile
 
 # What stays in memory of a shelved shard, with the copies that an attempt makes of it.
 _SHARD_BYTES = 5000
@@ -51,7 +51,7 @@ class Pool(Table):
         )
         sizes = [shard.size for shard in self.shards]
         self.size = None if None in sizes else sum(filter(None, sizes))
-        self.can_travel = all(shard.can_travel for shard in self.shards)
+        self.is_picklable = all(shard.is_picklable for shard in self.shards)
 
     @property
     def files(self) -> Sequence[Table]:
@@ -131,21 +131,21 @@ def open_shards(
 ) -> list[Table]:
     """Those that are not empty. Past a share of the budget, their cells go to a scratch file."""
     shards: list[Table] = []
-    scratch: Scratch | None = None
+    scratch: ScratchFile | None = None
     held = fixed = 0
     refusals: list[OverBudget] = []
 
-    def shelve_all() -> None:
+    def spill_all() -> None:
         nonlocal scratch, held
-        scratch, held = Scratch(), 0
+        scratch, held = ScratchFile(), 0
         for index, shard in enumerate(shards):
-            shards[index] = shard.shelved(scratch)
+            shards[index] = shard.spilled(scratch)
 
     def opened(index: int) -> Table:
         if held:
             with suppress(OverBudget):
                 return open_shard(index, budget._replace(memory=max(budget.memory - held, 1)))
-            shelve_all()
+            spill_all()
         return open_shard(index, budget)
 
     for index in range(count):
@@ -165,11 +165,11 @@ def open_shards(
             whole = _MARGIN * fixed * count / (index + 1)
             budget.reserve(name, "a pool of this many files", whole)
         if scratch:
-            shards.append(shard.shelved(scratch))
+            shards.append(shard.spilled(scratch))
         else:
             shards.append(shard)
             if (held := held + shard.held_bytes) > budget.for_small_things:
-                shelve_all()
+                spill_all()
     if refusals:
         raise max(refusals, key=lambda refusal: refusal.size)
     return shards

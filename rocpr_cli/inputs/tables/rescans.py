@@ -63,7 +63,7 @@ def _cells_of(file: Table, column: str) -> Iterator[tuple[Block, int, str]]:
 
 def _find_mark(file: Table, column: str) -> str | None:
     """The mark of the first cell that reads only one way. None if a point is safe to assume."""
-    doubt: InputError | None = None
+    warning: InputError | None = None
     has_commas = False
     has_whole_numbers = False
     for block, row, cell in _cells_of(file, column):
@@ -71,11 +71,11 @@ def _find_mark(file: Table, column: str) -> str | None:
             return mark
         is_comma = numbers.is_ambiguous(cell, ",")
         has_whole_numbers |= numbers.is_whole(cell)
-        if (is_comma and not has_commas) or (not doubt and numbers.is_ambiguous(cell, ".")):
+        if (is_comma and not has_commas) or (not warning and numbers.is_ambiguous(cell, ".")):
             has_commas |= is_comma
-            doubt = block.error(row, numbers.ask_for_mark(cell, column))
-    if doubt and (has_commas or (file.doubts_dots and (has_whole_numbers or _has_commas(file)))):
-        raise doubt
+            warning = block.error(row, numbers.ask_for_mark(cell, column))
+    if warning and (has_commas or (file.doubts_dots and (has_whole_numbers or _has_commas(file)))):
+        raise warning
     return None
 
 

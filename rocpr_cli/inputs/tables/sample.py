@@ -15,7 +15,7 @@ from rocpr_cli.inputs.cells.classes import (
     class_key,
     is_no_class,
 )
-from rocpr_cli.inputs.cells.refs import BASELINE, DATA, Ref
+from rocpr_cli.inputs.cells.refs import BASELINE, DATA, ColumnRef
 from rocpr_cli.inputs.cells.vocabulary import is_same_name
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
@@ -40,8 +40,8 @@ class Sample:
         self.has_logits = has_logits
         self._classes: dict[str, ClassCounts] = {}
         self._is_numeric: dict[str, bool] = {}
-        self._values: dict[Ref, list[float]] = {}
-        self._named: dict[str, frozenset[Ref]] = {}
+        self._values: dict[ColumnRef, list[float]] = {}
+        self._named: dict[str, frozenset[ColumnRef]] = {}
 
     def fail(self, cause: str) -> InputError:
         return InputError(self.table.title, cause)
@@ -60,13 +60,13 @@ class Sample:
             self._classes[column] = class_counts
         return self._classes[column]
 
-    def values(self, ref: Ref) -> list[float]:
+    def values(self, ref: ColumnRef) -> list[float]:
         """Every sampled row's number, or NaN."""
         if ref not in self._values:
             self._values[ref] = list(self._parse(ref))
         return self._values[ref]
 
-    def _parse(self, ref: Ref) -> Iterator[float]:
+    def _parse(self, ref: ColumnRef) -> Iterator[float]:
         style = self.table.style(ref.column)
         return (numbers.parse(cell, style, ref.element) for cell in self.table.sample[ref.column])
 
@@ -115,7 +115,7 @@ class Sample:
         """The columns taken out of other columns' cells. Detection turns to them last."""
         return {name for names in self.table.children.values() for name in names}
 
-    def refs(self, column: str) -> list[Ref]:
+    def refs(self, column: str) -> list[ColumnRef]:
         if numeric := list(filter(self.has_numbers, self.table.children.get(column, ()))):
             scores = list(filter(vocabulary.names_a_score, numeric))
             is_by_class = numeric[0] in self.table.class_of
@@ -123,15 +123,16 @@ class Sample:
             return [ref for name in chosen for ref in self.refs(name)]
         width = self.table.style(column).width
         return [
-            Ref(column, element, self.file_role) for element in (range(width) if width else [None])
+            ColumnRef(column, element, self.file_role)
+            for element in (range(width) if width else [None])
         ]
 
-    def numeric_refs(self, taken: Collection[str]) -> list[Ref]:
+    def numeric_refs(self, taken: Collection[str]) -> list[ColumnRef]:
         """All that could be scores, whatever their names."""
         free = (name for name in self.table.columns if name not in taken and self.has_numbers(name))
         return [ref for name in free if name not in self.table.children for ref in self.refs(name)]
 
-    def named(self, typed: str) -> frozenset[Ref]:
+    def named(self, typed: str) -> frozenset[ColumnRef]:
         """The columns that a typed name or pattern stands for, if any."""
         if typed not in self._named:
             try:
@@ -140,7 +141,7 @@ class Sample:
                 self._named[typed] = frozenset()
         return self._named[typed]
 
-    def add_up_evenly(self, refs: Sequence[Ref], total: float | None = None) -> bool:
+    def add_up_evenly(self, refs: Sequence[ColumnRef], total: float | None = None) -> bool:
         """Whether the columns have one sum in every row, as the probabilities of all classes do."""
         if len(refs) < 2:
             return False
@@ -193,7 +194,7 @@ def fits_pattern(name: str, typed: str) -> bool:
 
 def requested_scores(
     sample: Sample, requested: str, flag: str, taken: Collection[str] = ()
-) -> list[Ref]:
+) -> list[ColumnRef]:
     """The columns that one `--score` stands for."""
     table = sample.table
     if is_pattern(table, requested):
@@ -216,6 +217,6 @@ def requested_scores(
     return sample.refs(find_column(table, requested, flag))
 
 
-def is_lower(sample: Sample, score: Ref, settings: Settings) -> bool:
+def is_lower(sample: Sample, score: ColumnRef, settings: Settings) -> bool:
     """Whether a low score in this column means positive."""
     return settings.lower_is_positive or any(score in sample.named(name) for name in settings.lower)

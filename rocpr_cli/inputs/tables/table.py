@@ -17,7 +17,7 @@ from rocpr_cli.inputs.tables.block import Block, Chunk, ColumnRequest, Numbering
 from rocpr_cli.support import limits
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import quote
-from rocpr_cli.support.scratch import Scratch, Shelved
+from rocpr_cli.support.scratch import DiskDict, ScratchFile
 from rocpr_cli.support.threads import ordered_map
 
 SAMPLE_ROWS = 200
@@ -55,7 +55,7 @@ class Table:
     is_bare_array = False  # its one column has no name, and holds whatever the file was given for
     doubts_dots = False  # 1.234 may be a thousand and more
     hides_merges = False  # an empty cell may be a merged one
-    can_travel = True  # another process can read it
+    is_picklable = True  # another process can read it
     options: frozenset[str] = frozenset()  # those of FORMAT_OPTIONS that this format heeds
     stamp: Stamp | None = None
     facts = FileFacts()
@@ -147,20 +147,20 @@ class Table:
 
     def _with_sample(self, sample: SampleCells) -> Self:
         table = copy(self)
-        table.sample = self.sample.beside(sample) if isinstance(self.sample, Shelved) else sample
+        table.sample = self.sample.beside(sample) if isinstance(self.sample, DiskDict) else sample
         table.columns = list(sample)
         table._sampled_styles = {}
         return table
 
     @property
     def held_bytes(self) -> int:
-        """About the memory that `shelved` would free."""
+        """About the memory that `spilled` would free."""
         return sum(len("".join(cells)) + _TEXT_BYTES * len(cells) for cells in self.sample.values())
 
-    def shelved(self, scratch: Scratch) -> Self:
+    def spilled(self, scratch: ScratchFile) -> Self:
         """The same table, with the cells that it holds moved to a scratch file."""
         table = copy(self)
-        table.sample = Shelved(scratch, self.sample)
+        table.sample = DiskDict(scratch, self.sample)
         return table
 
     def parts(self, size: int) -> Sequence["Table"]:
@@ -269,9 +269,9 @@ class HeldTable(Table):
         cells: int = sum(array.get_total_buffer_size() for array in self._cells.values())
         return super().held_bytes + cells
 
-    def shelved(self, scratch: Scratch) -> Self:
-        table = super().shelved(scratch)
-        table._cells = Shelved(scratch, self._cells)
+    def spilled(self, scratch: ScratchFile) -> Self:
+        table = super().spilled(scratch)
+        table._cells = DiskDict(scratch, self._cells)
         return table
 
     def read_chunks(self, request: ColumnRequest) -> Iterator[Chunk]:

@@ -13,7 +13,7 @@ from rocpr_cli.inputs.cells.numbers import looks_numeric
 from rocpr_cli.inputs.files.sources import Source
 from rocpr_cli.inputs.tables.block import Chunk, ColumnRequest, Numbering
 from rocpr_cli.inputs.tables.dialect import Record
-from rocpr_cli.inputs.tables.layout import Layout, find_layout, footer_fault
+from rocpr_cli.inputs.tables.layout import TableLayout, find_layout, footer_fault
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, HeldTable
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.budget import IN_FLIGHT, Budget
@@ -236,7 +236,7 @@ class WorkbookTable(HeldTable):
             if line in lines:
                 cells[:] = ["#N/A"] * len(cells)
 
-    def _layout(self, records: list[Record], settings: Settings) -> Layout:
+    def _layout(self, records: list[Record], settings: Settings) -> TableLayout:
         first = next((line for line, cells in records if any(cells)), 0)
         layout = find_layout(records[: first + SAMPLE_ROWS], settings, self.title, "row")
         return layout._replace(has_hash_ids=True)  # nobody comments out a row of a sheet

@@ -26,7 +26,9 @@ def trace_of(result: Result) -> Trace:
     """The thinned curve, passing through the result's operating points."""
     assert result.curves is not None
     chosen = [operating.chosen for operating in result.points.values()]
-    marks = [(c.key, c.pos.mass, c.neg.mass) for c in chosen if c.pos.rows + c.neg.rows > 0]
+    marks = [
+        (c.key, c.pos.weight_sum, c.neg.weight_sum) for c in chosen if c.pos.rows + c.neg.rows > 0
+    ]
     trace = Trace(*np.concatenate((result.curves.trace, np.reshape(marks, (-1, 3)).T), axis=1))
     trace = trace.select(np.unique(trace.keys, return_index=True)[1])
     adds_rows = (np.diff(trace.tp, prepend=0) > 0) | (np.diff(trace.fp, prepend=0) > 0)
@@ -182,7 +184,7 @@ def of_classes(title: str, model: Result, most: int) -> Matrix:
     places = np.full(len(found.classes), len(shown))
     places[shown] = np.arange(len(shown))
     cells = np.zeros((len(shown) + 1, len(shown) + 1))
-    np.add.at(cells, (places[found.truth], places[found.highest]), found.mass)
+    np.add.at(cells, (places[found.truth], places[found.highest]), found.weight_sum)
     names = [found.classes[index] for index in shown]
     columns = names if len(shown) == len(found.classes) else [*names, "(others)"]
     return Matrix(title, names, columns, cells[:-1, : len(columns)])
@@ -190,6 +192,6 @@ def of_classes(title: str, model: Result, most: int) -> Matrix:
 
 def _most_confused(found: ClassConfusion, most: int) -> Sequence[int]:
     """The two classes of each of the heaviest mistakes, side by side."""
-    order = np.lexsort((-found.mass, found.truth == found.highest))
+    order = np.lexsort((-found.weight_sum, found.truth == found.highest))
     pairs = np.stack((found.truth[order], found.highest[order]), axis=1)
     return list(dict.fromkeys(pairs.ravel().tolist()))[:most]

@@ -149,7 +149,9 @@ def _outcome(confusion: ClassConfusion, class_name: str) -> tuple[float, str]:
     is_own = confusion.truth == index
     if not is_own.any():
         return np.nan, ""
-    masses = np.bincount(confusion.highest[is_own], confusion.mass[is_own], len(confusion.classes))
+    masses = np.bincount(
+        confusion.highest[is_own], confusion.weight_sum[is_own], len(confusion.classes)
+    )
     shares = masses / masses.sum()
     right = shares.item(index)
     shares[index] = 0

@@ -118,7 +118,7 @@ def _fraction(part: float, whole: float) -> str:
 
 def _auc(result: Result, settings: Settings, digits: int) -> str:
     assert result.totals is not None
-    positives, negatives = result.totals.pos.mass, result.totals.neg.mass
+    positives, negatives = result.totals.pos.weight_sum, result.totals.neg.weight_sum
     auc, pairs = result.number(AUC), positives * negatives
     wins = "lower" if result.provenance.lower_is_positive else "higher"
     if settings.weight is None and pairs < _EXACT_PAIRS:
@@ -148,7 +148,7 @@ def _ap(result: Result, digits: int) -> str:
     mean = "weighted mean" if totals.weighted else "mean"
     return (
         f"AP {words.value(result, AP, digits)}: the {mean} of the precision at each positive's"
-        f" score{working}. Guessing gets the prevalence, {_fraction(totals.pos.mass, totals.mass)}"
+        f" score{working}. Guessing gets the prevalence, {_fraction(totals.pos.weight_sum, totals.weight_sum)}"
         f" = {words.value(result, PREVALENCE, digits)}."
     )
 

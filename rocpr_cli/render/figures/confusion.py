@@ -7,7 +7,7 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from rocpr_cli.render.common import words
 from rocpr_cli.render.common.geometry import MOST_CLASSES, Matrix, of_classes
-from rocpr_cli.render.figures.page import Layout, Page
+from rocpr_cli.render.figures.page import FigureLayout, Page
 from rocpr_cli.render.figures.selection import PlotSelection, PlottedCurve
 from rocpr_cli.render.figures.style import MOST_PANELS, LegendEntry, clip, ink, line_style, paper
 
@@ -29,7 +29,9 @@ def confusion(selection: PlotSelection, page: Page) -> None:
     longest = max((len(name) for matrix in matrices for name in matrix.rows), default=0)
     margin = 0.065 * max(longest - 3, 0)
     panels = max(len(matrices), 1)
-    all_axes = page.axes(Layout("Confusion matrix", legend, panels, 1 + margin / 3, margin, None))
+    all_axes = page.axes(
+        FigureLayout("Confusion matrix", legend, panels, 1 + margin / 3, margin, None)
+    )
     for matrix, axes in zip(matrices, all_axes, strict=False):
         _shade(matrix, axes)
         axes.set(xlabel=x_label, ylabel="True class")

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from rocpr_cli.render.common import geometry, words
 from rocpr_cli.render.document.summary import interval_title
 from rocpr_cli.render.figures.labels import Labeller
-from rocpr_cli.render.figures.page import Layout, Page
+from rocpr_cli.render.figures.page import FigureLayout, Page
 from rocpr_cli.render.figures.selection import PlotSelection, PlottedCurve
 from rocpr_cli.render.figures.style import (
     MARKERS,
@@ -138,7 +138,7 @@ def roc(selection: PlotSelection, page: Page) -> None:
     is_rare = any(curve.result.values[PREVALENCE] < geometry.RARE for curve in selection.curves)
     legend = _legend(selection, AUC, points, "AUC 0.5")
     place = (0.3, 0.55) if is_rare else "lower right"
-    (axes,) = page.axes(Layout("ROC curve", legend, legend_place=place))
+    (axes,) = page.axes(FigureLayout("ROC curve", legend, legend_place=place))
     unit_square(axes, "False positive rate (1 − specificity)", "True positive rate (recall)")
     axes.plot((0, 1), (0, 1), **chance())
     for curve in selection.lines:
@@ -180,7 +180,9 @@ def pr(selection: PlotSelection, page: Page) -> None:
     guessing = "each one's prevalence"
     if len(levels) == 1:
         guessing = f"the prevalence, {words.decimal(min(levels), selection.digits)}"
-    (axes,) = page.axes(Layout("Precision–recall curve", _legend(selection, AP, points, guessing)))
+    (axes,) = page.axes(
+        FigureLayout("Precision–recall curve", _legend(selection, AP, points, guessing))
+    )
     unit_square(
         axes,
         "Recall (share of positives flagged)",
@@ -206,7 +208,7 @@ def _plain_legend(selection: PlotSelection) -> list[LegendEntry]:
 
 def det(selection: PlotSelection, page: Page) -> None:
     legend = _plain_legend(selection) + selection.notes
-    (axes,) = page.axes(Layout("Detection error trade-off", legend))
+    (axes,) = page.axes(FigureLayout("Detection error trade-off", legend))
     lines = [geometry.roc_line(curve.result) for curve in selection.curves]
     rates = np.concatenate([np.empty(0), *(axis for fpr, tpr in lines for axis in (fpr, 1 - tpr))])
     smallest = rates[rates > 1e-12].min(initial=0.01)
@@ -234,7 +236,7 @@ def gain(selection: PlotSelection, page: Page) -> None:
     legend = _plain_legend(selection)
     if len(levels) == 1:
         legend.append(LegendEntry("Perfect", perfect))
-    (axes,) = page.axes(Layout("Cumulative gain", legend + selection.notes))
+    (axes,) = page.axes(FigureLayout("Cumulative gain", legend + selection.notes))
     unit_square(axes, "Share of rows flagged", "Share of positives found (recall)")
     axes.plot((0, 1), (0, 1), **chance())
     if len(levels) == 1:

@@ -44,7 +44,7 @@ _STRIP = "rocpr-strip"  # marks what an earlier call drew
 _CURVE, _KIND = "rocpr-curve", "rocpr-"
 
 
-class Layout(NamedTuple):
+class FigureLayout(NamedTuple):
     """What a figure holds besides its data."""
 
     title: str
@@ -93,10 +93,10 @@ class Page:
             return MOST_PANELS
         return min(2 * max(int(self._size[1] / _LOWEST_PANEL), 1), MOST_PANELS)
 
-    def title_for(self, layout: Layout) -> str:
+    def title_for(self, layout: FigureLayout) -> str:
         return layout.title if self._title is None else printable(self._title)
 
-    def axes(self, layout: Layout) -> list[Axes]:
+    def axes(self, layout: FigureLayout) -> list[Axes]:
         columns = min(layout.panels, 2)
         rows = ceil(layout.panels / columns)
         width, height = self._size or self._usual_size(layout, rows, columns)
@@ -112,7 +112,7 @@ class Page:
             self._add_legend(layout.legend)
         return panels
 
-    def _usual_size(self, layout: Layout, rows: int, columns: int) -> tuple[float, float]:
+    def _usual_size(self, layout: FigureLayout, rows: int, columns: int) -> tuple[float, float]:
         scale = rcParams["font.size"] / FONT_SIZE
         width = _WIDTH if columns == 1 else _TWO_COLUMN_WIDTH
         panel = (width / columns - _BESIDE_PANEL) * (layout.aspect or 1)
@@ -225,7 +225,7 @@ class CallersAxes(Page):
         taken = (index for index in range(MOST_CURVES) if line_style(index)["color"] in used)
         self.first_colour = max(max(taken, default=-1) + 1, self.curves_before)
 
-    def axes(self, layout: Layout) -> list[Axes]:
+    def axes(self, layout: FigureLayout) -> list[Axes]:
         host = self._axes
         host.set_gid(_KIND + self._kind)
         for label in [text for text in host.texts if str(text.get_gid()).startswith(LABEL)]:
@@ -244,7 +244,7 @@ class CallersAxes(Page):
             for row, column in places
         ]
 
-    def _extend_legend(self, layout: Layout) -> None:
+    def _extend_legend(self, layout: FigureLayout) -> None:
         """By empty lines with labels, which a later `legend()` of the caller's finds too."""
         host = self._axes
         labels = host.get_legend_handles_labels()[1]

@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter
 from rocpr_cli.render.common import geometry, words
 from rocpr_cli.render.common.score_axis import ScoreAxis
 from rocpr_cli.render.document.summary import flagging
-from rocpr_cli.render.figures.page import Layout, Page
+from rocpr_cli.render.figures.page import FigureLayout, Page
 from rocpr_cli.render.figures.selection import PlotSelection, PlottedCurve
 from rocpr_cli.render.figures.style import LegendEntry, clip, faint, ink, line_style
 from rocpr_cli.request.measures import MEASURES
@@ -42,7 +42,9 @@ def _panels(
                 f": {flagging(result, settings)} {words.threshold(result, point, selection.digits)}"
             )
         legend.append(LegendEntry(text, _rule(dashes)))
-    layout = Layout(title, legend + selection.notes, max(len(selection.curves), 1), aspect=0.72)
+    layout = FigureLayout(
+        title, legend + selection.notes, max(len(selection.curves), 1), aspect=0.72
+    )
     all_axes = page.axes(layout)
     panels = [(c, a, _score_axis(c)) for c, a in zip(selection.curves, all_axes, strict=False)]
     for curve, axes, axis in panels:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from rocpr_cli.render.common import geometry, words
-from rocpr_cli.render.figures.page import Layout, Page
+from rocpr_cli.render.figures.page import FigureLayout, Page
 from rocpr_cli.render.figures.selection import PlotSelection, PlottedCurve
 from rocpr_cli.render.figures.style import LegendEntry, chance, faint, ink, logarithmic, unit_square
 from rocpr_cli.request.names import OE, PREVALENCE, SLOPE
@@ -49,7 +49,7 @@ def calibration(selection: PlotSelection, page: Page) -> None:
     binned = _of_probabilities(selection)
     limits = geometry.calibration_limits([curve.result for curve, _ in binned])
     legend = _calibration_legend(selection, binned, limits)
-    (axes,) = page.axes(Layout("Calibration", legend, aspect=1.18, legend_place="upper left"))
+    (axes,) = page.axes(FigureLayout("Calibration", legend, aspect=1.18, legend_place="upper left"))
     strip = page.strip_below(axes)
     unit_square(axes, "", "Share that are positive")
     axes.tick_params(labelbottom=False)
@@ -144,7 +144,7 @@ def decision(selection: PlotSelection, page: Page) -> None:
         LegendEntry("Flag none", nobody),
         LegendEntry("A model helps at the thresholds where it is above both"),
     ]
-    (axes,) = page.axes(Layout("Decision curve", legend + _notes(selection), aspect=0.8))
+    (axes,) = page.axes(FigureLayout("Decision curve", legend + _notes(selection), aspect=0.8))
     is_log = max(levels) < geometry.RARE
     thresholds = _thresholds_that_matter(curves, selection, is_log, min(levels), max(levels))
     for level, colour in levels.items():

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.inputs.rows.slices import SliceNames
 from rocpr_cli.render.document.slices import are_ordered, sliced_by, verdict_on_slices
-from rocpr_cli.render.figures.page import Layout, Page
+from rocpr_cli.render.figures.page import FigureLayout, Page
 from rocpr_cli.render.figures.selection import PlotSelection
 from rocpr_cli.render.figures.style import (
     MARKERS,
@@ -34,7 +34,7 @@ _LETTER = 0.07  # inches
 def slices(selection: PlotSelection, page: Page) -> None:
     sliced = selection.sliced[:_MOST_MODELS]
     if not sliced:
-        page.axes(Layout("Slices", [LegendEntry("--min-rows left no slice")]))
+        page.axes(FigureLayout("Slices", [LegendEntry("--min-rows left no slice")]))
         return
     first = sliced[0][1]
     is_line = _are_periods(first)
@@ -48,7 +48,7 @@ def slices(selection: PlotSelection, page: Page) -> None:
     title = f"Slices by {clip(sliced_by(first), 50)}"
     aspect = 0.9 if is_line else max(0.35, 0.06 * len(groups) * max(len(sliced) / 2, 1))
     left = 0 if is_line else _LETTER * max(max(map(width_of, labels)) - 7, 0)
-    all_axes = page.axes(Layout(title, legend, 2, aspect, left / 2))
+    all_axes = page.axes(FigureLayout(title, legend, 2, aspect, left / 2))
     for name, axes in zip((AUC, AP), all_axes, strict=True):
         for index, (_, table, overall) in enumerate(sliced):
             columns = _columns(table, name, groups)

@@ -89,7 +89,7 @@ class Explorer:
         stops = {point: result.points[point].chosen for point in self._stops(result)}
         for point, chosen in stops.items():
             text = words.threshold(result, point, self._digits)
-            positions[chosen.key] = text, chosen.pos.mass, chosen.neg.mass
+            positions[chosen.key] = text, chosen.pos.weight_sum, chosen.neg.weight_sum
         keys = sorted(positions)
         first = stops.get(self._settings.at[0])
         youden = max(
@@ -106,8 +106,8 @@ class Explorer:
             "auc": self._measured(result, AUC),
             "ap": self._measured(result, AP),
             "lowerIsPositive": is_lower,
-            "positives": _compact(totals.pos.mass),
-            "negatives": _compact(totals.neg.mass * totals.factor),
+            "positives": _compact(totals.pos.weight_sum),
+            "negatives": _compact(totals.neg.weight_sum * totals.factor),
             "allRows": _compact(totals.rows),
             "thresholds": [positions[key][0] for key in keys],
             "tp": [_compact(positions[key][1]) for key in keys],
@@ -125,8 +125,12 @@ class Explorer:
         return [words.value(result, name, self._digits), "" if span == words.DASH else span]
 
 
-def _compact(mass: float) -> float | int:
-    return int(mass) if float(mass).is_integer() and mass < 2**53 else float(mass)
+def _compact(weight_sum: float) -> float | int:
+    return (
+        int(weight_sum)
+        if float(weight_sum).is_integer() and weight_sum < 2**53
+        else float(weight_sum)
+    )
 
 
 def _thinned(trace: Trace, most: int) -> Trace:

@@ -21,7 +21,7 @@ _GREY = 244
 _TO_ASCII = str.maketrans("─│┌┐└┘┤├┬┴┼", "-|+++++++++")
 
 
-class Line(NamedTuple):
+class TextCurve(NamedTuple):
     """One line of a chart, drawn with a plotext symbol in one of a terminal's 256 colours."""
 
     x: Array | Sequence[float]
@@ -30,7 +30,7 @@ class Line(NamedTuple):
     colour: int
 
 
-def _chart(title: str, lines: Sequence[Line], width: int) -> str:
+def _chart(title: str, lines: Sequence[TextCurve], width: int) -> str:
     figure = plotext.figure
     plotext.terminal.limit(False, False)
     figure.clear()
@@ -66,17 +66,17 @@ def print_curves(evaluation: Evaluation, console: Console, digits: int) -> None:
     has_dots = has_unicode and (
         len(names) == 1 or (console.color_system is not None and not console.no_color)
     )
-    roc = [Line((0, 1), (0, 1), ".", _GREY)]
+    roc = [TextCurve((0, 1), (0, 1), ".", _GREY)]
     pr = []
     if results:
         prevalence = results[0].values[Name("prevalence")]
-        pr.append(Line((0, 1), (prevalence, prevalence), ".", _GREY))
+        pr.append(TextCurve((0, 1), (prevalence, prevalence), ".", _GREY))
     legend = []
     for result, colour, letter in zip(names, _COLOURS, _LETTERS, strict=False):
         symbol = "braille" if has_dots else letter
         # Later lines cover earlier ones, so chance stays first and the first result ends last.
-        roc.insert(1, Line(*geometry.roc_line(result), symbol, colour))
-        pr.insert(1, Line(*geometry.pr_line(result), symbol, colour))
+        roc.insert(1, TextCurve(*geometry.roc_line(result), symbol, colour))
+        pr.insert(1, TextCurve(*geometry.pr_line(result), symbol, colour))
         figures = ", ".join(
             f"{name.about.title} {words.value(result, name, digits)}" for name in (AUC, AP)
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from rocpr_cli.stats.core.columns import concatenate, take, take_or_nan
 from rocpr_cli.stats.core.segments import NOWHERE, Array, Segments
-from rocpr_cli.stats.core.sorted_blocks import Band
+from rocpr_cli.stats.core.sorted_blocks import SortedBlock
 from rocpr_cli.stats.core.sums import Totals
 
 Part = TypeVar("Part")
@@ -17,7 +17,7 @@ Whole = TypeVar("Whole")
 class Reducer(Generic[Part, Whole]):
     """A statistic of every slice at once. Parts and wholes are arrays, or tuples of them."""
 
-    def of(self, band: Band) -> Part:
+    def of(self, block: SortedBlock) -> Part:
         """What each of a band's segments adds. Bands may be taken in any order, on any thread."""
         raise NotImplementedError
 
@@ -25,30 +25,30 @@ class Reducer(Generic[Part, Whole]):
         """The statistic of each slice, from its parts in order of key."""
         raise NotImplementedError
 
-    def whole(self, band: Band) -> Whole:
+    def whole(self, block: SortedBlock) -> Whole:
         """The statistic of each segment of a band that holds whole slices."""
         with np.errstate(all="ignore"):
-            return self.finish(self.of(band), band.one_each, band.totals)
+            return self.finish(self.of(block), block.one_each, block.totals)
 
 
 Reducers = Sequence[Reducer[Any, Any]]
 
 
-class BandParts(NamedTuple):
+class BlockResults(NamedTuple):
     """What one band adds to each reducer."""
 
     slices: Array
     parts: tuple[Any, ...]
 
 
-def reduce_band(reducers: Reducers, band: Band) -> BandParts:
+def reduce_block(reducers: Reducers, block: SortedBlock) -> BlockResults:
     with np.errstate(all="ignore"):
-        return BandParts(band.slices, tuple(reducer.of(band) for reducer in reducers))
+        return BlockResults(block.slices, tuple(reducer.of(block) for reducer in reducers))
 
 
-def finish_all(reducers: Reducers, by_band: Iterable[BandParts], totals: Totals) -> list[Any]:
+def finish_all(reducers: Reducers, by_block: Iterable[BlockResults], totals: Totals) -> list[Any]:
     """Each reducer's column over all slices. A slice with no rows is undefined."""
-    found = concatenate(list(by_band))
+    found = concatenate(list(by_block))
     by_slice = Segments.of_equal_values(found.slices)
     filled = found.slices[by_slice.firsts]
     count = len(totals.pos.rows)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rocpr_cli.stats.core.columns import take
 from rocpr_cli.stats.core.segments import Array, Number
-from rocpr_cli.stats.core.sorted_blocks import Band, SortedRows
+from rocpr_cli.stats.core.sorted_blocks import SortedBlock, SortedRows
 from rocpr_cli.stats.core.sorting import slice_starts, sort_keys
 from rocpr_cli.stats.core.sums import ClassRows, ClassSums, Totals, WeightSums
 
@@ -71,8 +71,8 @@ class Ranked(NamedTuple):
     rows: SortedRows
     orders: Sequence[Array]
 
-    def as_band(self, totals: Totals) -> Band:
-        return self.rows.as_band(_nothing_above(totals), totals)
+    def as_block(self, totals: Totals) -> SortedBlock:
+        return self.rows.as_block(_nothing_above(totals), totals)
 
 
 def _nothing_above(totals: Totals) -> ClassSums:
@@ -168,14 +168,14 @@ class SlicedRows:
     def per_row(self, by_slice: Array, rows: Array | slice = slice(None)) -> Number:
         return by_slice if self.rows.slices is None else by_slice.take(self.rows.slices[rows])
 
-    def times_mass(self, values: Array) -> Array:
+    def times_weight(self, values: Array) -> Array:
         for column in (self.rows.weights, self.rows.counts):
             if column is not None:
                 values = values * column
         return values
 
-    def times_square(self, values: Array) -> Array:
-        values = self.times_mass(values)
+    def times_squared_weight(self, values: Array) -> Array:
+        values = self.times_weight(values)
         return values if self.rows.weights is None else values * self.rows.weights
 
     @property
@@ -186,7 +186,7 @@ class SlicedRows:
     def by_cluster(self, columns: Sequence[Array]) -> ClusterSums:
         codes, slices, clusters = self.pairs
         codes = codes.astype(np.intp)
-        sums = [np.bincount(codes, self.times_mass(column), len(slices)) for column in columns]
+        sums = [np.bincount(codes, self.times_weight(column), len(slices)) for column in columns]
         return ClusterSums(np.array(sums, np.float64), slices, clusters, self.count)
 
     @cached_property

@@ -16,18 +16,18 @@ from rocpr_cli.stats.core.columns import take
 from rocpr_cli.stats.core.segments import Array, Number, Segments, run_ends, running_sums
 from rocpr_cli.stats.core.sorting import paired
 from rocpr_cli.stats.core.sums import (
-    MASS,
     NEGATIVE,
     POSITIVE,
     ROWS,
-    SQUARE,
+    SQUARED_WEIGHT_SUM,
+    WEIGHT_SUM,
     ClassRows,
     ClassSums,
     Totals,
     WeightSums,
 )
 
-BAND_ROWS = 1 << 16  # small enough for a band's arrays to stay in cache
+SORTED_BLOCK_ROWS = 1 << 16  # small enough for a band's arrays to stay in cache
 NEGATIVES_PER_STEP = 8  # a sweep does most of its work at positives, and only counts negatives
 
 
@@ -51,7 +51,7 @@ class Steps(NamedTuple):
     gain: Array  # the rise in `tp`
 
 
-class Band:
+class SortedBlock:
     """`slices` says which slice each segment is of; `above` and `totals` are by segment too."""
 
     def __init__(
@@ -76,10 +76,10 @@ class Band:
         """This band's part of a value that may differ by slice."""
         return by_slice[self.slices] if isinstance(by_slice, np.ndarray) else by_slice
 
-    def through(self, side: int, ends: Array, segments: Segments, which: int = MASS) -> Array:
+    def through(self, side: int, ends: Array, segments: Segments, which: int = WEIGHT_SUM) -> Array:
         """A class's rows, mass or square, from the top of the slice to each of `ends`."""
         rows = self.classes[side]
-        if which == ROWS or rows.mass is None:
+        if which == ROWS or rows.weight_sum is None:
             return self._rows_through(side, ends, segments)
         if (side, which) not in self._running:
             column = rows.column(which)
@@ -105,17 +105,17 @@ class Band:
         rows: Array = ends + segments.spread(self.above[side].rows - firsts)
         return rows
 
-    def between(self, side: int, ends: Array, segments: Segments, which: int = MASS) -> Array:
+    def between(self, side: int, ends: Array, segments: Segments, which: int = WEIGHT_SUM) -> Array:
         """Likewise from each of `ends` to the next."""
         running = self.through(side, ends, segments, which)
         return segments.increments(running, self.above[side][which])
 
     def flagged(self, side: int, ends: Array, segments: Segments) -> WeightSums:
         rows = self.through(side, ends, segments, ROWS)
-        if self.classes[side].mass is None:
+        if self.classes[side].weight_sum is None:
             return WeightSums(rows, rows, rows)
-        mass = self.through(side, ends, segments, MASS)
-        return WeightSums(rows, mass, self.through(side, ends, segments, SQUARE))
+        weight_sum = self.through(side, ends, segments, WEIGHT_SUM)
+        return WeightSums(rows, weight_sum, self.through(side, ends, segments, SQUARED_WEIGHT_SUM))
 
     def key_at(self, side: int, positions: Array) -> Array:
         """Given a position for each segment; NaN where that is outside the segment."""
@@ -201,7 +201,7 @@ class Band:
         fp = fp_before = self.through(NEGATIVE, cuts.neg_end, cuts.segments)
         if cuts.neg_start is not cuts.neg_end:
             fp_before = self.through(NEGATIVE, cuts.neg_start, cuts.segments)
-        gain = cuts.segments.increments(tp, self.above[POSITIVE].mass)
+        gain = cuts.segments.increments(tp, self.above[POSITIVE].weight_sum)
         return Steps(cuts, tp, fp, fp_before, gain)
 
     @property
@@ -233,7 +233,7 @@ class SortedRows(NamedTuple):
         )
         return SortedRows((pos, neg), (pos_starts, neg_starts), self.first_slice + first)
 
-    def as_band(self, above: ClassSums, totals: Totals) -> Band:
+    def as_block(self, above: ClassSums, totals: Totals) -> SortedBlock:
         """`above` and `totals` are those of all slices. A slice with no rows gets no segment."""
         filled = self.sizes.nonzero()[0]
         edges = np.concatenate((filled, [-1]))
@@ -241,7 +241,7 @@ class SortedRows(NamedTuple):
         slices = filled + self.first_slice
         if len(slices) < len(totals.pos.rows):
             above, totals = take((above, totals), slices)
-        return Band(self.classes, spans, slices, above, totals)
+        return SortedBlock(self.classes, spans, slices, above, totals)
 
 
 def group_slices(sizes: Array, most: int) -> list[tuple[int, int]]:
@@ -255,22 +255,22 @@ def group_slices(sizes: Array, most: int) -> list[tuple[int, int]]:
     return [(first, stop) for first, stop in pairwise(edges.tolist()) if sizes[first:stop].any()]
 
 
-def split_into_bands(
+def split_into_blocks(
     rows: SortedRows, above: ClassSums, totals: Totals, negatives_per_row: int = 1
-) -> Iterator[Band]:
+) -> Iterator[SortedBlock]:
     """No band parts equal keys. Work that only counts negatives can take more of them at once."""
     sizes = rows.sizes
-    for first, stop in group_slices(sizes, BAND_ROWS):
+    for first, stop in group_slices(sizes, SORTED_BLOCK_ROWS):
         part = rows if stop - first == len(sizes) else rows.part(first, stop)
-        if sizes[first] <= BAND_ROWS:
-            yield part.as_band(above, totals)
+        if sizes[first] <= SORTED_BLOCK_ROWS:
+            yield part.as_block(above, totals)
         else:
-            yield from _split_slice(part.as_band(above, totals), negatives_per_row)
+            yield from _split_slice(part.as_block(above, totals), negatives_per_row)
 
 
-def _split_slice(whole: Band, negatives_per_row: int) -> Iterator[Band]:
+def _split_slice(whole: SortedBlock, negatives_per_row: int) -> Iterator[SortedBlock]:
     pos, neg = whole.classes
-    stride = max(BAND_ROWS // 16, 1)
+    stride = max(SORTED_BLOCK_ROWS // 16, 1)
     marks = np.concatenate((pos.keys[::stride], neg.keys[:: stride * negatives_per_row]))
     edges = np.unique(np.sort(marks)[16::16])
     starts = [np.r_[0, rows.keys.searchsorted(edges), len(rows.keys)] for rows in whole.classes]
@@ -283,7 +283,7 @@ def _split_slice(whole: Band, negatives_per_row: int) -> Iterator[Band]:
         part = parts.part(index, index + 1)
         spans = Segments(part.starts[0]), Segments(part.starts[1])
         before = take((above[0], above[1]), slice(index, index + 1))
-        yield Band(part.classes, spans, whole.slices, before, whole.totals)
+        yield SortedBlock(part.classes, spans, whole.slices, before, whole.totals)
 
 
 def _sums_before(rows: ClassRows, parts: Segments, top: WeightSums) -> WeightSums:

@@ -9,7 +9,7 @@ from rocpr_cli.stats.core.segments import Array, Number, Segments
 from rocpr_cli.stats.core.sums import ClassRows
 from rocpr_cli.support.threads import ordered_map
 
-Found = TypeVar("Found")
+Output = TypeVar("Output")
 _FEW_KEYS = 4096
 _WORTH_THREADS = 1 << 20
 _PIECE = 1 << 16
@@ -23,7 +23,7 @@ def paired(slices: Array, keys: Array) -> Array:
     return pairs
 
 
-def _in_pieces(work: Callable[[slice], Found], length: int, threads: int) -> list[Found]:
+def _in_pieces(work: Callable[[slice], Output], length: int, threads: int) -> list[Output]:
     """Work on a long array in pieces that stay in cache."""
     pieces = (slice(start, start + _PIECE) for start in range(0, length, _PIECE))
     return list(ordered_map(work, pieces, threads))
@@ -114,7 +114,7 @@ def slice_starts(slices: Array, count: int = 0) -> Array:
 
 def sort_rows(rows: ClassRows, slices: Array | None = None, threads: int = 1) -> ClassRows:
     """Bare keys with no slices are sorted in place."""
-    if slices is None and rows.counts is None and rows.mass is None:
+    if slices is None and rows.counts is None and rows.weight_sum is None:
         sort_values(rows.keys, threads)
         return rows
     return argsort_rows(rows, slices, threads)[1]
@@ -146,12 +146,12 @@ def join_rows(parts: Sequence[ClassRows]) -> ClassRows:
 def merge_ties(rows: ClassRows, ends: Array) -> ClassRows:
     """One entry for each run of rows that share a key."""
     starts = np.concatenate(([0], ends[:-1]))
-    counts, mass, square = (
+    counts, weight_sum, squared_weight_sum = (
         None if column is None else np.add.reduceat(column, starts) for column in rows[1:]
     )
     if counts is None:
         counts = (ends - starts).astype(np.float64)
-    return ClassRows(rows.keys[starts], counts, mass, square)
+    return ClassRows(rows.keys[starts], counts, weight_sum, squared_weight_sum)
 
 
 def to_keys(scores: Number, is_lower: bool) -> Number:

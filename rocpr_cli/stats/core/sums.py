@@ -7,7 +7,7 @@ import numpy as np
 
 from rocpr_cli.stats.core.segments import Array, Number, Segments
 
-ROWS, MASS, SQUARE = range(3)
+ROWS, WEIGHT_SUM, SQUARED_WEIGHT_SUM = range(3)
 POSITIVE, NEGATIVE = range(2)
 
 
@@ -15,8 +15,8 @@ class WeightSums(NamedTuple):
     """Some rows of one class: how many, their total weight, and their total squared weight."""
 
     rows: Number
-    mass: Number
-    square: Number
+    weight_sum: Number
+    squared_weight_sum: Number
 
     @classmethod
     def zeros(cls, slices: int) -> "WeightSums":
@@ -25,7 +25,9 @@ class WeightSums(NamedTuple):
 
     def plus(self, other: "WeightSums") -> "WeightSums":
         return WeightSums(
-            self.rows + other.rows, self.mass + other.mass, self.square + other.square
+            self.rows + other.rows,
+            self.weight_sum + other.weight_sum,
+            self.squared_weight_sum + other.squared_weight_sum,
         )
 
     def minus(self, part: "WeightSums") -> "WeightSums":
@@ -35,7 +37,7 @@ class WeightSums(NamedTuple):
     def effective_rows(self) -> Number:
         """How many equally weighted rows they are worth (Kish 1965, as in svyweight's eff_n)."""
         with np.errstate(all="ignore"):
-            return np.divide(self.mass * self.mass, self.square)
+            return np.divide(self.weight_sum * self.weight_sum, self.squared_weight_sum)
 
 
 ClassSums = tuple[WeightSums, WeightSums]  # of the positives, and of the negatives
@@ -60,13 +62,16 @@ class Totals(NamedTuple):
         return self.pos.rows + self.neg.rows
 
     @property
-    def mass(self) -> Number:
-        return self.pos.mass + self.factor * self.neg.mass
+    def weight_sum(self) -> Number:
+        return self.pos.weight_sum + self.factor * self.neg.weight_sum
 
     @property
     def unit_weights(self) -> tuple[Number, Number]:
         """By class, the weight of one of the equal rows that it is worth, on the reported scale."""
-        return self.pos.square / self.pos.mass, self.factor * self.neg.square / self.neg.mass
+        return (
+            self.pos.squared_weight_sum / self.pos.weight_sum,
+            self.factor * self.neg.squared_weight_sum / self.neg.weight_sum,
+        )
 
     @property
     def has_both_classes(self) -> Number:
@@ -86,29 +91,31 @@ class ClassRows(NamedTuple):
 
     keys: Array
     counts: Array | None = None
-    mass: Array | None = None
-    square: Array | None = None
+    weight_sum: Array | None = None
+    squared_weight_sum: Array | None = None
 
     @classmethod
     def of(cls, keys: Array, counts: Array | None, weights: Array | None) -> "ClassRows":
         if weights is None:
             return cls(keys, counts)
         with np.errstate(over="ignore"):  # such weights are refused once they are added up
-            mass = weights if counts is None else weights * counts
-            return cls(keys, counts, mass, mass * weights)
+            weight_sum = weights if counts is None else weights * counts
+            return cls(keys, counts, weight_sum, weight_sum * weights)
 
     def column(self, which: int) -> Array | None:
         """What each entry adds to ROWS, MASS or SQUARE."""
-        if which == ROWS or self.mass is None:
+        if which == ROWS or self.weight_sum is None:
             return self.counts
-        return self.mass if which == MASS else self.square
+        return self.weight_sum if which == WEIGHT_SUM else self.squared_weight_sum
 
     def select(self, index: slice | Array) -> "ClassRows":
         return ClassRows._make(None if column is None else column[index] for column in self)
 
     def sums(self, segments: Segments) -> WeightSums:
         rows = (segments.sizes if self.counts is None else segments.sum(self.counts)) + 0.0
-        if self.mass is None or self.square is None:
+        if self.weight_sum is None or self.squared_weight_sum is None:
             return WeightSums(rows, rows, rows)
         with np.errstate(over="ignore"):
-            return WeightSums(rows, segments.sum(self.mass), segments.sum(self.square))
+            return WeightSums(
+                rows, segments.sum(self.weight_sum), segments.sum(self.squared_weight_sum)
+            )

@@ -11,8 +11,8 @@ import numpy as np
 from rocpr_cli.stats.core.reducer import Reducer
 from rocpr_cli.stats.core.rows import RowSet, RowValues, SlicedRows
 from rocpr_cli.stats.core.segments import Array, Number, Segments
-from rocpr_cli.stats.core.sorted_blocks import Band
-from rocpr_cli.stats.core.sums import MASS, NEGATIVE, POSITIVE, SQUARE, Totals
+from rocpr_cli.stats.core.sorted_blocks import SortedBlock
+from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, SQUARED_WEIGHT_SUM, WEIGHT_SUM, Totals
 from rocpr_cli.stats.inference.wilson import Interval, poisson_floor
 from rocpr_cli.stats.measures.calibration import CalibrationMeasure, Fit, Solution
 from rocpr_cli.stats.measures.probability import Bins
@@ -25,12 +25,12 @@ class EffectVariance(Reducer[Array, Array]):
         self.measure = measure
         self.fit = fit
 
-    def of(self, band: Band) -> Array:
+    def of(self, block: SortedBlock) -> Array:
         """Segments × classes × the sums of w·e, w²·e and w²·e²."""
         sums = []
-        for side, (rows, span) in enumerate(zip(band.classes, band.spans, strict=True)):
-            effects = self.measure.effects(self.fit, span.spread(band.slices), rows.keys, side)
-            columns = rows.column(MASS), rows.column(SQUARE)
+        for side, (rows, span) in enumerate(zip(block.classes, block.spans, strict=True)):
+            effects = self.measure.effects(self.fit, span.spread(block.slices), rows.keys, side)
+            columns = rows.column(WEIGHT_SUM), rows.column(SQUARED_WEIGHT_SUM)
             by_mass, by_square = (effects if one is None else effects * one for one in columns)
             sums.append([span.sum(terms) for terms in (by_mass, by_square, by_square * effects)])
         return np.array(sums).transpose(2, 0, 1)
@@ -40,8 +40,10 @@ class EffectVariance(Reducer[Array, Array]):
         for side, (total, by_square, squares) in enumerate(by_slice.sum(parts).transpose(1, 2, 0)):
             if totals.rescaled:  # a class's share is then given, and only its scores vary
                 own = totals.of_class(side)
-                mean = np.where(own.rows > 0, total / own.mass, 0)
-                squares = np.maximum(squares - mean * (2 * by_square - mean * own.square), 0)
+                mean = np.where(own.rows > 0, total / own.weight_sum, 0)
+                squares = np.maximum(
+                    squares - mean * (2 * by_square - mean * own.squared_weight_sum), 0
+                )
             by_class.append(squares)
         variance = by_class[POSITIVE] + totals.factor**2 * by_class[NEGATIVE]
         return np.where(totals.rows > 1, variance, np.nan)
@@ -65,9 +67,9 @@ def row_effects(
     if not totals.rescaled:
         return RowValues(effects)
     sums = rows.add_up(
-        RowValues(lambda part: part.by_class_and_slice(part.times_mass(effects(part))))
+        RowValues(lambda part: part.by_class_and_slice(part.times_weight(effects(part))))
     )
-    means = sums / (totals.pos.mass, totals.neg.mass)
+    means = sums / (totals.pos.weight_sum, totals.neg.weight_sum)
     return RowValues(
         lambda part: effects(part) - np.where(part.rows.positive, *map(part.per_row, means))
     )
@@ -105,16 +107,16 @@ def error_interval(
 ) -> Interval:
     """For ECE, by our own device. Noise adds to every gap, so that even a calibrated model has an
     error. The lower bound takes from each bin about what noise adds to a gap of its size."""
-    mass, observed, expected = fit.detail
+    weight_sum, observed, expected = fit.detail
     pos, neg = (np.reshape(np.nan_to_num(one), (-1, 1)) for one in totals.unit_weights)
-    mean = np.where(mass > 0, expected / mass, 0)
+    mean = np.where(weight_sum > 0, expected / weight_sum, 0)
     # The variance of a bin's positives if its probabilities were right.
     noise = expected * (1 - mean) * np.maximum((1 - mean) * pos + mean * neg, np.minimum(pos, neg))
     noise = noise * np.reshape(design_effect, (-1, 1))
-    added = np.maximum(np.sqrt(noise) - abs(observed - expected) / 3, 0).sum(1) / totals.mass
+    added = np.maximum(np.sqrt(noise) - abs(observed - expected) / 3, 0).sum(1) / totals.weight_sum
     se = np.sqrt(variance)
     low = fit.value - added - z * se
     # Where few positives were expected the error is like a count, whose variance grows with it.
-    unexpected = np.nan_to_num(np.maximum(1 - expected.sum(1) / totals.pos.mass, 0))
-    high = fit.value + z * se + z * z / 2 * unexpected * pos[:, 0] / totals.mass
+    unexpected = np.nan_to_num(np.maximum(1 - expected.sum(1) / totals.pos.weight_sum, 0))
+    high = fit.value + z * se + z * z / 2 * unexpected * pos[:, 0] / totals.weight_sum
     return Interval(se, np.maximum(low, 0), np.minimum(high, 1))

@@ -17,8 +17,8 @@ import numpy as np
 from rocpr_cli.stats.core.columns import concatenate, take
 from rocpr_cli.stats.core.reducer import Reducer
 from rocpr_cli.stats.core.segments import Array, Number, Segments
-from rocpr_cli.stats.core.sorted_blocks import Band
-from rocpr_cli.stats.core.sums import SQUARE, Totals
+from rocpr_cli.stats.core.sorted_blocks import SortedBlock
+from rocpr_cli.stats.core.sums import SQUARED_WEIGHT_SUM, Totals
 from rocpr_cli.stats.measures import areas
 
 
@@ -47,7 +47,7 @@ class Moments(NamedTuple):
     carry: Array
 
 
-class BandMoments(NamedTuple):
+class BlockMoments(NamedTuple):
     """What a band adds to a variance."""
 
     estimate: Any
@@ -62,9 +62,9 @@ class Placement(NamedTuple):
     scale: Number
 
 
-def _moments(band: Band, side: int, stretches: Stretches) -> Moments:
+def _moments(block: SortedBlock, side: int, stretches: Stretches) -> Moments:
     values, ends, segments, carry = stretches
-    weights = band.between(side, ends, segments, SQUARE)
+    weights = block.between(side, ends, segments, SQUARED_WEIGHT_SUM)
     weight = segments.sum(weights)
     mean = np.where(weight > 0, segments.sum(values * weights) / weight, 0)
     deviations = values - segments.spread(mean)
@@ -78,12 +78,12 @@ def carried_back(carry: Array, by_slice: Segments) -> Number:
     return by_slice.sums_to_end(np.nan_to_num(carry)) - carry
 
 
-class Influence(Reducer[BandMoments, Array]):
+class Influence(Reducer[BlockMoments, Array]):
     """Reduces to the variance of an estimate when rows are independent."""
 
     measure: Reducer[Any, Array]
 
-    def effects(self, band: Band) -> Effects:
+    def effects(self, block: SortedBlock) -> Effects:
         raise NotImplementedError
 
     def placements(self, estimate: Array, cross: Array, totals: Totals) -> tuple[Placement, ...]:
@@ -93,12 +93,12 @@ class Influence(Reducer[BandMoments, Array]):
         """The factor on one class's sum of squares."""
         return 1.0
 
-    def of(self, band: Band) -> BandMoments:
-        classes, cross = self.effects(band)
-        moments = tuple(_moments(band, side, stretches) for side, stretches in enumerate(classes))
-        return BandMoments(self.measure.of(band), moments, cross)
+    def of(self, block: SortedBlock) -> BlockMoments:
+        classes, cross = self.effects(block)
+        moments = tuple(_moments(block, side, stretches) for side, stretches in enumerate(classes))
+        return BlockMoments(self.measure.of(block), moments, cross)
 
-    def finish(self, parts: BandMoments, by_slice: Segments, totals: Totals) -> Array:
+    def finish(self, parts: BlockMoments, by_slice: Segments, totals: Totals) -> Array:
         estimate = self.measure.finish(parts.estimate, by_slice, totals)
         placements = self.placements(estimate, by_slice.sum(parts.cross), totals)
         variance = np.zeros(by_slice.count)
@@ -118,11 +118,11 @@ class DeLong(Influence):
 
     measure = areas.Auc()
 
-    def effects(self, band: Band) -> Effects:
-        cuts, tp, fp, fp_before, gain = band.steps
+    def effects(self, block: SortedBlock) -> Effects:
+        cuts, tp, fp, fp_before, gain = block.steps
         steps = cuts.segments
         # The negatives before each step, and then those after a segment's last.
-        ends = steps.appended(cuts.neg_start, band.spans[1].ends)
+        ends = steps.appended(cuts.neg_start, block.spans[1].ends)
         outranked_by = steps.appended(tp - gain, tp[steps.ends - 1])
         segments = steps.one_longer()
         if cuts.neg_start is not cuts.neg_end:
@@ -131,12 +131,12 @@ class DeLong(Influence):
             ends = np.insert(ends, after, cuts.neg_end[tied])
             outranked_by = np.insert(outranked_by, after, tp[tied] - gain[tied] / 2)
             segments = Segments(segments.starts + tied.searchsorted(steps.starts))
-        nothing = np.zeros(band.count)
+        nothing = np.zeros(block.count)
         pos = Stretches(fp + fp_before, cuts.pos_end, steps, nothing)
         return Effects((pos, Stretches(outranked_by, ends, segments, nothing)), nothing)
 
     def placements(self, estimate: Array, cross: Array, totals: Totals) -> tuple[Placement, ...]:
-        pos, neg = totals.pos.mass, totals.neg.mass
+        pos, neg = totals.pos.weight_sum, totals.neg.weight_sum
         return (
             Placement(2 * neg * (1 - estimate), -0.5 / (pos * neg)),
             Placement(pos * estimate, 1 / (pos * neg)),
@@ -151,40 +151,40 @@ class ApInfluence(Influence):
 
     measure = areas.AveragePrecision()
 
-    def effects(self, band: Band) -> Effects:
-        steps, cuts, segments = band.steps, band.cuts, band.cuts.segments
-        flagged = areas.flagged_mass(band)
+    def effects(self, block: SortedBlock) -> Effects:
+        steps, cuts, segments = block.steps, block.cuts, block.cuts.segments
+        flagged = areas.flagged_weight(block)
         precision = steps.tp / flagged
         share = steps.gain / flagged
         lowered = share * precision
         raised = share - lowered
         raised_below = segments.sums_to_end(raised)
         lowered_below = segments.sums_to_end(lowered)
-        nothing = np.zeros(band.count)
+        nothing = np.zeros(block.count)
         pos = Stretches(
             precision + raised_below, cuts.pos_end, segments, raised_below[segments.firsts]
         )
         neg = Stretches(
             segments.appended(lowered_below, nothing),
-            segments.appended(cuts.neg_end, band.spans[1].ends),
+            segments.appended(cuts.neg_end, block.spans[1].ends),
             segments.one_longer(),
             lowered_below[segments.firsts],
         )
-        cross = segments.sum(raised * steps.tp) if band.totals.rescaled else nothing
+        cross = segments.sum(raised * steps.tp) if block.totals.rescaled else nothing
         return Effects((pos, neg), cross)
 
     def placements(self, estimate: Array, cross: Array, totals: Totals) -> tuple[Placement, ...]:
-        pos, factor = totals.pos.mass, totals.factor
+        pos, factor = totals.pos.weight_sum, totals.factor
         return (
             Placement(estimate + cross / pos, 1 / pos),
-            Placement(cross / (factor * totals.neg.mass), -factor / pos),
+            Placement(cross / (factor * totals.neg.weight_sum), -factor / pos),
         )
 
 
 INFLUENCES: dict[str, Influence] = {"auc": DeLong(), "ap": ApInfluence()}
 
 
-class BandSummary(NamedTuple):
+class BlockSummary(NamedTuple):
     """What the other bands need to know of one, for one measure. All is by segment."""
 
     slices: Array
@@ -193,7 +193,7 @@ class BandSummary(NamedTuple):
     carries: tuple[Array, ...]  # by class
 
 
-class BandValues(NamedTuple):
+class BlockValues(NamedTuple):
     """One class's entries in stretches of equal value, and where each segment's stretches start."""
 
     values: Array
@@ -207,19 +207,19 @@ class BandValues(NamedTuple):
         return values.repeat(self.ends - np.concatenate(([0], self.ends[:-1])))
 
 
-def sweep_band(influence: Influence, band: Band) -> tuple[BandSummary, list[BandValues]]:
+def sweep_block(influence: Influence, block: SortedBlock) -> tuple[BlockSummary, list[BlockValues]]:
     with np.errstate(all="ignore"):
-        classes, cross = influence.effects(band)
+        classes, cross = influence.effects(block)
         carries = tuple(one.carry for one in classes)
-        summary = BandSummary(band.slices, influence.measure.of(band), cross, carries)
-    return summary, [BandValues(one.values, one.ends, one.segments.starts) for one in classes]
+        summary = BlockSummary(block.slices, influence.measure.of(block), cross, carries)
+    return summary, [BlockValues(one.values, one.ends, one.segments.starts) for one in classes]
 
 
 def placements(
-    influence: Influence, bands: Sequence[BandSummary], totals: Totals
+    influence: Influence, blocks: Sequence[BlockSummary], totals: Totals
 ) -> list[list[Placement]]:
     """By band and then class, given every band in order."""
-    whole = concatenate(bands)
+    whole = concatenate(blocks)
     by_slice = Segments.of_equal_values(whole.slices)
     if by_slice.count < len(totals.pos.rows):
         totals = take(totals, whole.slices[by_slice.firsts])
@@ -229,6 +229,6 @@ def placements(
     for (centre, scale), carry in zip(found, whole.carries, strict=True):
         centre = centre.take(by_slice.owners) - carried_back(carry, by_slice)
         by_class.append((centre, scale.take(by_slice.owners)))
-    ends = accumulate(len(band.slices) for band in bands)
-    spans = (slice(end - len(band.slices), end) for band, end in zip(bands, ends, strict=True))
+    ends = accumulate(len(block.slices) for block in blocks)
+    spans = (slice(end - len(block.slices), end) for block, end in zip(blocks, ends, strict=True))
     return [[Placement(centre[at], scale[at]) for centre, scale in by_class] for at in spans]

@@ -38,25 +38,25 @@ def each(function: Callable[[float], float], values: Array) -> Array:
     return np.fromiter(map(function, values.tolist()), np.float64, len(values))
 
 
-def quantile(confidence: float, freedom: Array | None) -> Number:
+def quantile(confidence: float, degrees_of_freedom: Array | None) -> Number:
     """Student's, or with no degrees of freedom given, the normal."""
-    if freedom is None:
+    if degrees_of_freedom is None:
         return normal_quantile(confidence)
     from scipy.special import stdtrit
 
-    if np.size(freedom) < _MANY:
-        return -stdtrit(freedom, (1 - confidence) / 2)
+    if np.size(degrees_of_freedom) < _MANY:
+        return -stdtrit(degrees_of_freedom, (1 - confidence) / 2)
     # It is slow, and hardly moves within a hundredth of a doubling; rounding down errs wide.
-    steps, places = np.unique(np.floor(100 * np.log2(freedom)), return_inverse=True)
+    steps, places = np.unique(np.floor(100 * np.log2(degrees_of_freedom)), return_inverse=True)
     return -stdtrit(2 ** (steps / 100), (1 - confidence) / 2)[places]
 
 
-def two_sided_p(t: Array, freedom: Array | None) -> Array:
-    if freedom is None:  # spares the import of SciPy
+def two_sided_p(t: Array, degrees_of_freedom: Array | None) -> Array:
+    if degrees_of_freedom is None:  # spares the import of SciPy
         return each(erfc, abs(t) / sqrt(2))
     from scipy.special import stdtr
 
-    p: Array = 2 * stdtr(freedom, -abs(t))
+    p: Array = 2 * stdtr(degrees_of_freedom, -abs(t))
     return p
 
 
@@ -70,11 +70,11 @@ def unseen_share(size: Array, confidence: float) -> Number:
 
 
 def normal_difference(
-    delta: Array, se: Array, confidence: float, freedom: Array | None = None
+    delta: Array, se: Array, confidence: float, degrees_of_freedom: Array | None = None
 ) -> Difference:
-    half = quantile(confidence, freedom) * se
+    half = quantile(confidence, degrees_of_freedom) * se
     t = np.where((delta == 0) & (se == 0), 0, delta / se)
-    return Difference(se, delta - half, delta + half, two_sided_p(t, freedom))
+    return Difference(se, delta - half, delta + half, two_sided_p(t, degrees_of_freedom))
 
 
 def unvaried_difference(delta: Array, sizes: Sizes, width: float, confidence: float) -> Difference:
@@ -171,7 +171,7 @@ def excess_weight(totals: Totals) -> Number:
     """
     pos, neg = totals.unit_weights
     allowed = pos * np.maximum(1 - (_FEW_POSITIVES / totals.pos.effective_rows) ** 2, 0)
-    return np.maximum(neg - allowed, 0) / totals.pos.mass
+    return np.maximum(neg - allowed, 0) / totals.pos.weight_sum
 
 
 def _behind_negatives(ap: Number, weight: Number) -> Number:
@@ -193,5 +193,5 @@ def separated_recall(sizes: Sizes, max_fpr: float, confidence: float) -> Number:
 def separated_ap(sizes: Sizes, totals: Totals, confidence: float) -> Number:
     """Likewise for AP: the worse of unseen positives ranked last and unseen negatives first."""
     missed, intruding = (unseen_share(size, confidence) for size in sizes)
-    false_per_positive = intruding * totals.factor * totals.neg.mass / totals.pos.mass
+    false_per_positive = intruding * totals.factor * totals.neg.weight_sum / totals.pos.weight_sum
     return np.minimum(1 - missed, _behind_negatives(1, false_per_positive))

@@ -21,7 +21,7 @@ class Estimate(NamedTuple):
     se: Array
     below: Array
     above: Array
-    freedom: Array
+    degrees_of_freedom: Array
 
     def widened(self, factor: Number) -> "Estimate":
         return self._replace(
@@ -39,9 +39,13 @@ class Dependence(NamedTuple):
 def welch(new: Estimate, old: Estimate, correlation: Number, confidence: float) -> Difference:
     """Student's t with Welch's degrees of freedom, as in delong.unpaired.test of pROC."""
     ours, theirs = new.se**2, old.se**2
-    freedom = (ours + theirs) ** 2 / (ours**2 / new.freedom + theirs**2 / old.freedom)
+    degrees_of_freedom = (ours + theirs) ** 2 / (
+        ours**2 / new.degrees_of_freedom + theirs**2 / old.degrees_of_freedom
+    )
     se = _added(new.se, old.se, correlation)
-    return normal_difference(new.value - old.value, se, confidence, np.maximum(freedom, 1))
+    return normal_difference(
+        new.value - old.value, se, confidence, np.maximum(degrees_of_freedom, 1)
+    )
 
 
 def square_and_add(
@@ -93,7 +97,11 @@ def mean_of_others(slices: Estimate, weights: Array, smaller_class: Array) -> Es
         np.sqrt(variance) / others,
         np.sqrt(over_others(squares(slices.below))) / others,
         np.sqrt(over_others(squares(slices.above))) / others,
-        np.fmax(variance**2 / over_others(squares(slices.se) ** 2 / np.fmax(slices.freedom, 1)), 1),
+        np.fmax(
+            variance**2
+            / over_others(squares(slices.se) ** 2 / np.fmax(slices.degrees_of_freedom, 1)),
+            1,
+        ),
     )
 
 
@@ -140,14 +148,14 @@ def heterogeneity(
     if (count := int(np.count_nonzero(is_tested))) < 2:
         return None
     sizes = np.where(is_tested, positives * negatives / (positives + negatives), np.nan)
-    freedom = np.minimum(positives, negatives)[is_tested] - 1
-    unit = np.average((sizes * se**2)[is_tested], weights=np.maximum(freedom, 1))
+    degrees_of_freedom = np.minimum(positives, negatives)[is_tested] - 1
+    unit = np.average((sizes * se**2)[is_tested], weights=np.maximum(degrees_of_freedom, 1))
     total = np.nansum(sizes)
     deviations = auc - np.nansum(sizes * auc) / total
     ratio = np.nansum(sizes * deviations**2) / (count - 1) / unit
-    p = float(fdtrc(count - 1, max(freedom.sum(), 1), ratio)) if ratio > 1e-9 else 1.0
+    p = float(fdtrc(count - 1, max(degrees_of_freedom.sum(), 1), ratio)) if ratio > 1e-9 else 1.0
     # AUC is skewed, so a low slice varies more than the pooled variance allows.
     variance = np.maximum(se**2, unit / sizes) + unit / (total - sizes)
     t = deviations * total / (total - sizes) / np.sqrt(variance)
-    p_each = two_sided_p(t, np.full(len(t), max(freedom.sum(), 1)))
+    p_each = two_sided_p(t, np.full(len(t), max(degrees_of_freedom.sum(), 1)))
     return Heterogeneity(p, count, deviations < 0, holm(p_each))

@@ -29,7 +29,9 @@ def pooled_variance(effects: RowValues, rows: RowSet) -> Array:
     """The variance that these effects imply, with no regard to class."""
     if not rows.is_clustered:
         return rows.add_up(
-            RowValues.of(lambda part, own: part.by_slice(part.times_square(own * own)), effects)
+            RowValues.of(
+                lambda part, own: part.by_slice(part.times_squared_weight(own * own)), effects
+            )
         )
     squares, count = rows.over_clusters(
         RowValues.of(lambda _, own: [own], effects),
@@ -44,7 +46,7 @@ def variance_by_class(
     """Likewise for independent rows of one class against another."""
     pos, neg = rows.add_up(
         RowValues.of(
-            lambda part, own: part.by_class_and_slice(part.times_square(own * own)), effects
+            lambda part, own: part.by_class_and_slice(part.times_squared_weight(own * own)), effects
         )
     )
     variance = pos * influence.correction(totals.pos.rows)
@@ -65,8 +67,10 @@ def class_clusters(rows: RowSet) -> ClassClusters:
         return [list(map(clusters.total, by_class)) for by_class in powers]
 
     classes = RowValues(lambda part: (part.rows.positive, ~part.rows.positive))
-    counts, mass, square = rows.over_clusters(classes, terms)
-    return ClassClusters(counts, mass**2 / np.maximum(square, 1e-300))  # Kish's formula
+    counts, weight_sum, squared_weight_sum = rows.over_clusters(classes, terms)
+    return ClassClusters(
+        counts, weight_sum**2 / np.maximum(squared_weight_sum, 1e-300)
+    )  # Kish's formula
 
 
 def design_effects(
@@ -101,17 +105,18 @@ def rate_design_effects(rows: RowSet, outcomes: Outcomes, confidence: float | No
     def row_sums(part: SlicedRows) -> list[list[Array]]:
         own = masks(part)
         return [
-            [part.by_slice(t(one)) for one in own] for t in (part.times_mass, part.times_square)
+            [part.by_slice(t(one)) for one in own]
+            for t in (part.times_weight, part.times_squared_weight)
         ]
 
     masses, squares = rows.add_up(RowValues(row_sums))
-    mass = masses[::2] + masses[1::2]
-    rate = masses[::2] / mass
+    weight_sum = masses[::2] + masses[1::2]
+    rate = masses[::2] / weight_sum
 
     def cluster_sums(clusters: ClusterSums) -> list[list[Array]]:
         hits, misses = clusters.sums[::2], clusters.sums[1::2]
         own = hits + misses
-        without = (hits - rate[:, clusters.slices] * own) / (mass[:, clusters.slices] - own)
+        without = (hits - rate[:, clusters.slices] * own) / (weight_sum[:, clusters.slices] - own)
         return [
             list(map(clusters.total, by_rate))
             for by_rate in (without**2, own > 0, own**2, hits**2, misses**2)
@@ -120,7 +125,7 @@ def rate_design_effects(rows: RowSet, outcomes: Outcomes, confidence: float | No
     jackknife, count, cluster_square, *by_outcome = rows.over_clusters(
         RowValues(masks), cluster_sums
     )
-    independent = ((1 - rate) ** 2 * squares[::2] + rate**2 * squares[1::2]) / mass**2
+    independent = ((1 - rate) ** 2 * squares[::2] + rate**2 * squares[1::2]) / weight_sum**2
     effect = np.maximum(jackknife * (count - 1) / count / independent, 1)
     if confidence is not None:
         # The variance rests on the clusters that hold the rarer outcome.
@@ -139,10 +144,17 @@ def rate_design_effects(rows: RowSet, outcomes: Outcomes, confidence: float | No
 def mean_sums(values: Array, rows: SlicedRows) -> Array:
     """Sums × slices, for `values` that are series × rows. Those of more rows can be added."""
     ones = np.ones(values.shape[1])
-    mass, square = rows.times_mass(ones), rows.times_square(ones)
+    weight_sum, squared_weight_sum = rows.times_weight(ones), rows.times_squared_weight(ones)
     counts = ones if rows.rows.counts is None else rows.rows.counts
     with np.errstate(all="ignore"):
-        terms = (counts, mass, square, *(mass * values), *(square * values), *(square * values**2))
+        terms = (
+            counts,
+            weight_sum,
+            squared_weight_sum,
+            *(weight_sum * values),
+            *(squared_weight_sum * values),
+            *(squared_weight_sum * values**2),
+        )
         return np.stack([rows.by_slice(term) for term in terms])
 
 
@@ -160,23 +172,27 @@ class Means(NamedTuple):
 
     @property
     def mean(self) -> Array:
-        mean: Array = self.total / self.among.mass
+        mean: Array = self.total / self.among.weight_sum
         return mean
 
     @property
     def variance(self) -> Array:
-        rows, mass, square = self.among
-        deviations = self.squares - self.mean * (2 * self.by_square - self.mean * square)
-        return np.where(rows > 1, np.maximum(deviations, 0) / mass**2 * rows / (rows - 1), np.nan)
+        rows, weight_sum, squared_weight_sum = self.among
+        deviations = self.squares - self.mean * (
+            2 * self.by_square - self.mean * squared_weight_sum
+        )
+        return np.where(
+            rows > 1, np.maximum(deviations, 0) / weight_sum**2 * rows / (rows - 1), np.nan
+        )
 
     def clustered_variance(self, rows: RowSet) -> Array:
         """The rows hold their values."""
-        mean, mass = self.mean, self.among.mass
+        mean, weight_sum = self.mean, self.among.weight_sum
 
         def effects(series: int, part: SlicedRows) -> Array:
             assert part.rows.values is not None
             deviations = part.rows.values[:, series] - part.per_row(mean[series])
-            shares: Array = deviations / part.per_row(mass)
+            shares: Array = deviations / part.per_row(weight_sum)
             return shares
 
         by_series = (RowValues(partial(effects, series)) for series in range(len(mean)))

@@ -42,11 +42,13 @@ def normal_quantile(confidence: float) -> float:
 
 
 def wilson(hits: WeightSums, among: WeightSums, z: Number, design_effect: Number) -> Interval:
-    rate = np.clip(hits.mass / among.mass, 0, 1)
+    rate = np.clip(hits.weight_sum / among.weight_sum, 0, 1)
     spread = rate * (1 - rate)
-    squares = (1 - rate) ** 2 * hits.square + rate**2 * (among.square - hits.square)
+    squares = (1 - rate) ** 2 * hits.squared_weight_sum + rate**2 * (
+        among.squared_weight_sum - hits.squared_weight_sum
+    )
     # Kish's size alone is too hopeful when the heavy rows are the rare outcome.
-    by_variance = np.where(squares > 0, spread * among.mass**2 / squares, np.inf)
+    by_variance = np.where(squares > 0, spread * among.weight_sum**2 / squares, np.inf)
     size = np.minimum(among.effective_rows, by_variance) / design_effect
     centre = rate + z * z / (2 * size)
     half = z * np.sqrt(spread / size + (z / size) ** 2 / 4)
@@ -108,12 +110,12 @@ class Corners:
         self.odds = odds
         self.tpr = wilson(pos, totals.pos, z, effects.pos)
         self.fpr = wilson(neg, totals.neg, z, effects.neg)
-        self.recall = pos.mass / totals.pos.mass
-        self.fall_out = neg.mass / totals.neg.mass
+        self.recall = pos.weight_sum / totals.pos.weight_sum
+        self.fall_out = neg.weight_sum / totals.neg.weight_sum
 
     def at(self, recall: Number, fall_out: Number, totals: Totals | None = None) -> Number:
-        tp = np.nan_to_num(recall) * self.totals.pos.mass
-        fp = np.nan_to_num(fall_out) * self.totals.neg.mass
+        tp = np.nan_to_num(recall) * self.totals.pos.weight_sum
+        fp = np.nan_to_num(fall_out) * self.totals.neg.weight_sum
         return at_point(self.measure, tp, fp, totals or self.totals, np.nan, self.odds)
 
     def interval(self) -> Interval:

@@ -14,8 +14,8 @@ import numpy as np
 from rocpr_cli.stats.core.columns import blank, choose
 from rocpr_cli.stats.core.reducer import Reducer
 from rocpr_cli.stats.core.segments import Array, Number, Segments
-from rocpr_cli.stats.core.sorted_blocks import Band
-from rocpr_cli.stats.core.sums import MASS, NEGATIVE, POSITIVE, Totals
+from rocpr_cli.stats.core.sorted_blocks import SortedBlock
+from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, WEIGHT_SUM, Totals
 from rocpr_cli.stats.measures.distribution import Extent
 from rocpr_cli.stats.measures.probability import (
     Bins,
@@ -33,7 +33,7 @@ Sweep = Callable[[Reducer[Any, Any]], Any]
 Detail = TypeVar("Detail")
 
 
-class Line(NamedTuple):
+class CalibrationLine(NamedTuple):
     """The fitted log-odds are `level + slope * (x - centre)`. The centre keeps the sums small."""
 
     level: Array
@@ -55,7 +55,7 @@ class Line(NamedTuple):
 class Solution(NamedTuple):
     """The best line, and the reciprocal of the variance that glm gives its coefficient."""
 
-    line: Line
+    line: CalibrationLine
     information: Array
 
 
@@ -73,28 +73,28 @@ class _Sums(NamedTuple):
 class _Likelihood(Probabilities, Reducer[Array, _Sums]):
     """The sums at one line."""
 
-    def __init__(self, are_logits: bool, line: Line) -> None:
+    def __init__(self, are_logits: bool, line: CalibrationLine) -> None:
         super().__init__(are_logits)
         self.line = line
 
-    def of(self, band: Band) -> Array:
-        negatives = np.reshape(band.totals.factor, (-1, 1)) * self._of_class(band, NEGATIVE)
-        sums: Array = self._of_class(band, POSITIVE) + negatives
+    def of(self, block: SortedBlock) -> Array:
+        negatives = np.reshape(block.totals.factor, (-1, 1)) * self._of_class(block, NEGATIVE)
+        sums: Array = self._of_class(block, POSITIVE) + negatives
         return sums
 
-    def _of_class(self, band: Band, side: int) -> Array:
-        if np.isnan(self.line.level[band.slices]).all():
-            return np.full((band.count, len(_Sums._fields)), np.nan)
-        rows, span = band.classes[side], band.spans[side]
+    def _of_class(self, block: SortedBlock, side: int) -> Array:
+        if np.isnan(self.line.level[block.slices]).all():
+            return np.full((block.count, len(_Sums._fields)), np.nan)
+        rows, span = block.classes[side], block.spans[side]
         log_odds = self.log_odds(rows.keys)
-        offsets, margins = self.line.margins(span.spread(band.slices), log_odds, side)
+        offsets, margins = self.line.margins(span.spread(block.slices), log_odds, side)
         odds = np.exp(-abs(margins))  # of the less likely class, which cannot overflow
         likelier = 1 / (1 + odds)
         missed = np.where(margins > 0, odds * likelier, likelier)
         loss = np.log1p(odds) - np.minimum(margins, 0)
         terms = [loss, missed if side == POSITIVE else -missed, odds * likelier * likelier]
-        if (mass := rows.column(MASS)) is not None:
-            terms = [term * mass for term in terms]
+        if (weight_sum := rows.column(WEIGHT_SUM)) is not None:
+            terms = [term * weight_sum for term in terms]
         loss, residual, curvature = terms
         tilted = curvature * offsets
         terms = [loss, residual, residual * offsets, curvature, tilted, tilted * offsets]
@@ -117,8 +117,8 @@ def solve(
     # The classes' extremes straddle the stretch that decides the fit, whatever lies beyond it.
     inner = np.fmax(ranges.pos_first, ranges.neg_first), np.fmin(ranges.pos_last, ranges.neg_last)
     centre = np.mean([Probabilities(are_logits).log_odds(key) for key in inner], axis=0)
-    level = np.log(totals.pos.mass / (totals.factor * totals.neg.mass))
-    trial = best = Line(level, np.full(len(level), 0.0 if fits_slope else 1.0), centre)
+    level = np.log(totals.pos.weight_sum / (totals.factor * totals.neg.weight_sum))
+    trial = best = CalibrationLine(level, np.full(len(level), 0.0 if fits_slope else 1.0), centre)
     if not fits_slope:  # start from the scores as they are, if the answer can lie there
         trial = best = best._replace(level=np.clip(centre, level - width, level + width))
     least_loss, step = np.full(len(level), np.inf), np.zeros((2, len(level)))
@@ -131,7 +131,7 @@ def solve(
         centred, newton, information = _newton(trial, sums, width, fits_slope)
         best, step = choose(is_better, (centred, newton), (best, step / 2))
         least_loss = np.where(is_better, sums.loss, least_loss)
-        trial = Line(best.level + step[0], best.slope + step[1], best.centre)
+        trial = CalibrationLine(best.level + step[0], best.slope + step[1], best.centre)
         spread = np.sqrt(information / sums.curvature)
         size = (abs(step[0]) + abs(step[1]) * spread) / (1 + abs(best.slope) * spread)
         is_done = is_open & is_better & (size < _TOLERANCE)
@@ -140,7 +140,9 @@ def solve(
     return found
 
 
-def _newton(line: Line, sums: _Sums, width: Array, fits_slope: bool) -> tuple[Line, Array, Array]:
+def _newton(
+    line: CalibrationLine, sums: _Sums, width: Array, fits_slope: bool
+) -> tuple[CalibrationLine, Array, Array]:
     """The same line about the centre that makes its two steps independent; the steps; and the
     information on the coefficient that is wanted."""
     if not fits_slope:
@@ -150,7 +152,7 @@ def _newton(line: Line, sums: _Sums, width: Array, fits_slope: bool) -> tuple[Li
     shift = sums.curvature_x / sums.curvature
     information = sums.curvature_xx - shift * sums.curvature_x
     steps = sums.residual / sums.curvature, (sums.residual_x - shift * sums.residual) / information
-    centred = Line(line.level + line.slope * shift, line.slope, line.centre + shift)
+    centred = CalibrationLine(line.level + line.slope * shift, line.slope, line.centre + shift)
     return centred, np.stack(steps), information
 
 
@@ -171,18 +173,18 @@ class CalibrationMeasure(Probabilities, Generic[Detail]):
         """Of a unit of weight on the reported scale, for some rows of one class."""
         raise NotImplementedError
 
-    def whole(self, band: Band) -> Array:
+    def whole(self, block: SortedBlock) -> Array:
         """As for a reducer."""
         with np.errstate(all="ignore"):
-            return self.fit(lambda reducer: reducer.whole(band), band.totals).value
+            return self.fit(lambda reducer: reducer.whole(block), block.totals).value
 
 
 class ObservedOverExpected(CalibrationMeasure[Array]):
     """The positives over the sum of the probabilities, which is its detail."""
 
     def fit(self, sweep: Sweep, totals: Totals) -> Fit[Array]:
-        expected = sweep(MeanProbability(self.are_logits)) * totals.mass
-        return Fit(np.where(expected > 0, totals.pos.mass / expected, np.nan), expected)
+        expected = sweep(MeanProbability(self.are_logits)) * totals.weight_sum
+        return Fit(np.where(expected > 0, totals.pos.weight_sum / expected, np.nan), expected)
 
     def effects(self, fit: Fit[Array], slices: Array, keys: Array, side: int) -> Array:
         residuals = (side == POSITIVE) - fit.value[slices] * self.probability(keys)
@@ -201,10 +203,10 @@ class NormalisedEntropy(CalibrationMeasure[_ConstantLoss]):
     """Log loss over that of the prevalence: one less scikit-learn's d2_log_loss_score."""
 
     def fit(self, sweep: Sweep, totals: Totals) -> Fit[_ConstantLoss]:
-        pos, neg = totals.pos.mass, totals.factor * totals.neg.mass
+        pos, neg = totals.pos.weight_sum, totals.factor * totals.neg.weight_sum
         by_class = np.log1p(neg / pos), np.log1p(pos / neg)
         constant = _ConstantLoss(by_class, pos * by_class[0] + neg * by_class[1])
-        return Fit(sweep(LogLoss(self.are_logits)) * totals.mass / constant.total, constant)
+        return Fit(sweep(LogLoss(self.are_logits)) * totals.weight_sum / constant.total, constant)
 
     def effects(self, fit: Fit[_ConstantLoss], slices: Array, keys: Array, side: int) -> Array:
         allowed = (fit.value * fit.detail.by_class[side])[slices]
@@ -247,12 +249,12 @@ class CalibrationError(CalibrationMeasure[Bins]):
 
     def fit(self, sweep: Sweep, totals: Totals) -> Fit[Bins]:
         bins = sweep(TenBins(self.are_logits))
-        return Fit(np.abs(bins.observed - bins.expected).sum(1) / bins.mass.sum(1), bins)
+        return Fit(np.abs(bins.observed - bins.expected).sum(1) / bins.weight_sum.sum(1), bins)
 
     def effects(self, fit: Fit[Bins], slices: Array, keys: Array, side: int) -> Array:
-        mass, observed, expected = fit.detail
+        weight_sum, observed, expected = fit.detail
         signs: Number = np.where(observed >= expected, 1, -1)
         signs = signs[slices, TenBins(self.are_logits).bin_of(keys)]
         residuals = (side == POSITIVE) - self.probability(keys)
-        effects: Array = (signs * residuals - fit.value[slices]) / mass.sum(1)[slices]
+        effects: Array = (signs * residuals - fit.value[slices]) / weight_sum.sum(1)[slices]
         return effects

@@ -10,7 +10,7 @@ import numpy as np
 
 from rocpr_cli.stats.core.reducer import Reducer
 from rocpr_cli.stats.core.segments import Array, Number, Segments
-from rocpr_cli.stats.core.sorted_blocks import Band
+from rocpr_cli.stats.core.sorted_blocks import SortedBlock
 from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, ROWS, ClassSums, Totals, WeightSums
 from rocpr_cli.stats.measures.trace import Trace
@@ -55,13 +55,13 @@ class KeyRanges(NamedTuple):
 class Extent(Reducer[KeyRanges, KeyRanges]):
     """The range of each class's keys."""
 
-    def of(self, band: Band) -> KeyRanges:
-        pos, neg = band.spans
+    def of(self, block: SortedBlock) -> KeyRanges:
+        pos, neg = block.spans
         return KeyRanges(
-            band.key_at(POSITIVE, pos.firsts),
-            band.key_at(POSITIVE, pos.ends - 1),
-            band.key_at(NEGATIVE, neg.firsts),
-            band.key_at(NEGATIVE, neg.ends - 1),
+            block.key_at(POSITIVE, pos.firsts),
+            block.key_at(POSITIVE, pos.ends - 1),
+            block.key_at(NEGATIVE, neg.firsts),
+            block.key_at(NEGATIVE, neg.ends - 1),
         )
 
     def finish(self, parts: KeyRanges, by_slice: Segments, totals: Totals) -> KeyRanges:
@@ -76,11 +76,11 @@ class Extent(Reducer[KeyRanges, KeyRanges]):
 class Medians(Reducer[tuple[Array, ...], tuple[Array, ...]]):
     """The key of each class's middle row."""
 
-    def of(self, band: Band) -> tuple[Array, ...]:
+    def of(self, block: SortedBlock) -> tuple[Array, ...]:
         def median(side: int) -> Array:
-            span, rows = band.spans[side], band.totals.of_class(side).rows
-            passed = band.through(side, np.arange(1, span.starts[-1] + 1), span, ROWS)
-            return band.key_at(side, span.find(2 * passed >= span.spread(rows)).first)
+            span, rows = block.spans[side], block.totals.of_class(side).rows
+            passed = block.through(side, np.arange(1, span.starts[-1] + 1), span, ROWS)
+            return block.key_at(side, span.find(2 * passed >= span.spread(rows)).first)
 
         return median(POSITIVE), median(NEGATIVE)
 
@@ -93,10 +93,10 @@ class Medians(Reducer[tuple[Array, ...], tuple[Array, ...]]):
 class DistinctKeys(Reducer[Array, Array]):
     """How many keys there are, exactly up to three: enough to tell hard predictions from scores."""
 
-    def of(self, band: Band) -> Array:
-        first = band.cuts_at(band.first_keys, band.one_each)
-        second = band.next_keys(first.pos_end, first.neg_end)
-        return np.where(np.isnan(second), 1, np.where(second == band.last_keys, 2, 3))
+    def of(self, block: SortedBlock) -> Array:
+        first = block.cuts_at(block.first_keys, block.one_each)
+        second = block.next_keys(first.pos_end, first.neg_end)
+        return np.where(np.isnan(second), 1, np.where(second == block.last_keys, 2, 3))
 
     def finish(self, parts: Array, by_slice: Segments, totals: Totals) -> Array:
         return by_slice.sum(parts)
@@ -157,7 +157,7 @@ class Histogram(NamedTuple):
     def of(cls, bars: Bars, is_lower: bool, sums: ClassSums) -> "Histogram":
         """`sums` are of the rows up to each of the bars' cuts, from the cut before."""
         scores, edges = to_keys(bars.cuts(is_lower), is_lower), bars.edges
-        masses = np.array([own.mass for own in sums])
+        masses = np.array([own.weight_sum for own in sums])
         shares = masses / masses.sum(1, keepdims=True)
         # A threshold at an edge flags a bin whole or not at all. The outer edges are inside.
         columns = np.digitize(scores, edges[1:-1], right=is_lower) + 1
@@ -171,11 +171,11 @@ class Histogram(NamedTuple):
         return cls(bars, np.array(binned), tied, (below, above))
 
 
-def sums_between(cuts: Array, band: Band) -> ClassSums:
+def sums_between(cuts: Array, block: SortedBlock) -> ClassSums:
     """Of each class's rows up to each of some keys, from the key before."""
     pos, neg = (
         rows.select(slice(ends[-1])).sums(Segments(np.append(0, ends)))
-        for rows in band.classes
+        for rows in block.classes
         for ends in [rows.keys.searchsorted(cuts, "right")]
     )
     return pos, neg

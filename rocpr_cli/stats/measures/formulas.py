@@ -56,7 +56,7 @@ def all_at_point(
     measures: Sequence[str], tp: Number, fp: Number, totals: Totals, threshold: Number, odds: Number
 ) -> list[Number]:
     tp, fp = np.asarray(tp)[()], np.asarray(fp)[()]  # numpy's numbers may be divided by zero
-    fn, tn = totals.pos.mass - tp, totals.neg.mass - fp
+    fn, tn = totals.pos.weight_sum - tp, totals.neg.weight_sum - fp
     plain = rescaled = Confusion(tp, fp, fn, tn, threshold, odds)
     if totals.rescaled:
         rescaled = plain._replace(fp=fp * totals.factor, tn=plain.tn * totals.factor)

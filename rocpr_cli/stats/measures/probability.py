@@ -7,8 +7,8 @@ import numpy as np
 
 from rocpr_cli.stats.core.reducer import Reducer
 from rocpr_cli.stats.core.segments import Array, Number, Segments
-from rocpr_cli.stats.core.sorted_blocks import Band
-from rocpr_cli.stats.core.sums import MASS, NEGATIVE, POSITIVE, Totals, WeightSums
+from rocpr_cli.stats.core.sorted_blocks import SortedBlock
+from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, WEIGHT_SUM, Totals, WeightSums
 from rocpr_cli.stats.measures.trace import Trace
 
 # Bins are closed on the right, (0.1, 0.2], as in scikit-learn; keys run from the top bin down.
@@ -47,19 +47,19 @@ class MeanLoss(Probabilities, Reducer[Array, Number]):
     def loss(self, keys: Array, side: int) -> Number:
         raise NotImplementedError
 
-    def of(self, band: Band) -> Array:
+    def of(self, block: SortedBlock) -> Array:
         def total(side: int) -> Number:
-            rows = band.classes[side]
-            loss, mass = self.loss(rows.keys, side), rows.column(MASS)
-            if mass is not None:
-                loss = np.where(mass > 0, mass * loss, 0)
-            return band.spans[side].sum(loss)
+            rows = block.classes[side]
+            loss, weight_sum = self.loss(rows.keys, side), rows.column(WEIGHT_SUM)
+            if weight_sum is not None:
+                loss = np.where(weight_sum > 0, weight_sum * loss, 0)
+            return block.spans[side].sum(loss)
 
-        losses: Array = total(POSITIVE) + band.totals.factor * total(NEGATIVE)
+        losses: Array = total(POSITIVE) + block.totals.factor * total(NEGATIVE)
         return losses
 
     def finish(self, parts: Array, by_slice: Segments, totals: Totals) -> Number:
-        return by_slice.sum(parts) / totals.mass
+        return by_slice.sum(parts) / totals.weight_sum
 
 
 class MeanProbability(MeanLoss):
@@ -90,7 +90,7 @@ class LogLoss(MeanLoss):
 class Bins(NamedTuple):
     """Ten bins of score, lowest first: their weight, that of their positives, and the expected."""
 
-    mass: Array
+    weight_sum: Array
     observed: Array
     expected: Array
 
@@ -105,21 +105,21 @@ class TenBins(Probabilities, Reducer[Bins, Bins]):
     def bin_of(self, keys: Array) -> Array:
         return _BINS - self._edges.searchsorted(keys, "right")
 
-    def _binned(self, band: Band, side: int) -> tuple[Array, Array]:
+    def _binned(self, block: SortedBlock, side: int) -> tuple[Array, Array]:
         """One class's weight and summed probability, as segments × bins."""
-        rows = band.classes[side]
-        edges = np.tile(self._edges, band.count)
-        firsts = band.search(side, edges, Segments.equal(band.count, _BINS), "left")
+        rows = block.classes[side]
+        edges = np.tile(self._edges, block.count)
+        firsts = block.search(side, edges, Segments.equal(block.count, _BINS), "left")
         bins = Segments(np.append(firsts, len(rows.keys)))
-        weights, probability = rows.column(MASS), self.probability(rows.keys)
-        mass = bins.sizes if weights is None else bins.sum(weights)
+        weights, probability = rows.column(WEIGHT_SUM), self.probability(rows.keys)
+        weight_sum = bins.sizes if weights is None else bins.sum(weights)
         expected = bins.sum(probability if weights is None else weights * probability)
-        return mass.reshape(-1, _BINS)[:, ::-1], expected.reshape(-1, _BINS)[:, ::-1]
+        return weight_sum.reshape(-1, _BINS)[:, ::-1], expected.reshape(-1, _BINS)[:, ::-1]
 
-    def of(self, band: Band) -> Bins:
-        pos_mass, pos_expected = self._binned(band, POSITIVE)
-        neg_mass, neg_expected = self._binned(band, NEGATIVE)
-        factor = np.reshape(band.totals.factor, (-1, 1))
+    def of(self, block: SortedBlock) -> Bins:
+        pos_mass, pos_expected = self._binned(block, POSITIVE)
+        neg_mass, neg_expected = self._binned(block, NEGATIVE)
+        factor = np.reshape(block.totals.factor, (-1, 1))
         return Bins(
             pos_mass + factor * neg_mass, pos_mass + 0.0, pos_expected + factor * neg_expected
         )
@@ -146,7 +146,7 @@ def bin_edges(trace: Trace, totals: Totals) -> Edges:
     filled = steps.cumsum()
     levels = filled[-1] * np.arange(1, count + 1) / count
     ends = np.unique(abs(filled - levels[:, None]).argmin(1)[:-1]).tolist()
-    found, halves = trace.tp / totals.pos.mass, []
+    found, halves = trace.tp / totals.pos.weight_sum, []
     if ends and found[top := ends[0]] > 0.5:
         while top and found[top] > max(0.2, _TOP_POSITIVES / totals.pos.effective_rows):
             top = int(abs(reached[:top] - reached[top] / 2).argmin())
@@ -162,16 +162,18 @@ class BinSums(NamedTuple):
     expected: Array
 
     @classmethod
-    def of(cls, edges: Array, are_logits: bool, band: Band) -> "BinSums":
+    def of(cls, edges: Array, are_logits: bool, block: SortedBlock) -> "BinSums":
         sums, expected = [], []
-        for rows in band.classes:
+        for rows in block.classes:
             bins = Segments(np.append(0, rows.keys.searchsorted(edges, "right")))
             with np.errstate(over="ignore"):
                 probability = Probabilities(are_logits).probability(rows.keys)
-            mass = rows.column(MASS)
+            weight_sum = rows.column(WEIGHT_SUM)
             sums.append(rows.sums(bins))
-            expected.append(bins.sum(probability if mass is None else mass * probability))
-        return cls(sums[0], sums[1], expected[0] + band.totals.factor * expected[1])
+            expected.append(
+                bins.sum(probability if weight_sum is None else weight_sum * probability)
+            )
+        return cls(sums[0], sums[1], expected[0] + block.totals.factor * expected[1])
 
     @classmethod
     def total(cls, parts: list["BinSums"]) -> "BinSums":

@@ -9,7 +9,7 @@ import numpy as np
 
 from rocpr_cli.stats.core.columns import concatenate, take
 from rocpr_cli.stats.core.segments import Array
-from rocpr_cli.stats.core.sorted_blocks import Band, Cuts
+from rocpr_cli.stats.core.sorted_blocks import Cuts, SortedBlock
 from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, ROWS
 
 WHOLE_BELOW = 4000  # rows; a shorter curve keeps every threshold
@@ -27,13 +27,13 @@ class Trace(NamedTuple):
         return take(self, index)
 
 
-def _trace_at(band: Band, cuts: Cuts) -> Trace:
-    tp = band.through(POSITIVE, cuts.pos_end, cuts.segments)
-    return Trace(cuts.keys, tp, band.through(NEGATIVE, cuts.neg_end, cuts.segments))
+def _trace_at(block: SortedBlock, cuts: Cuts) -> Trace:
+    tp = block.through(POSITIVE, cuts.pos_end, cuts.segments)
+    return Trace(cuts.keys, tp, block.through(NEGATIVE, cuts.neg_end, cuts.segments))
 
 
-def whole_trace(band: Band) -> Trace:
-    return _trace_at(band, band.every_cut())
+def whole_trace(block: SortedBlock) -> Trace:
+    return _trace_at(block, block.every_cut())
 
 
 class Thinned(NamedTuple):
@@ -44,27 +44,27 @@ class Thinned(NamedTuple):
     keeps_previous: bool
 
 
-def thin(band: Band) -> Thinned:
+def thin(block: SortedBlock) -> Thinned:
     """Keeps the threshold at which a class passes each level, and the one before a tie's leap.
 
     The levels depend only on the totals, so the trace does not depend on how bands are cut.
     """
-    if band.totals.rows.item() <= WHOLE_BELOW:
-        trace = whole_trace(band)
+    if block.totals.rows.item() <= WHOLE_BELOW:
+        trace = whole_trace(block)
         return Thinned(trace, np.ones(len(trace.keys), bool), False)
-    stops = np.unique(np.concatenate([_stops(band, side) for side in (POSITIVE, NEGATIVE)]))
+    stops = np.unique(np.concatenate([_stops(block, side) for side in (POSITIVE, NEGATIVE)]))
     tied_rows = np.zeros(len(stops))
     before = np.full(len(stops), np.nan)
-    for side, rows in enumerate(band.classes):
+    for side, rows in enumerate(block.classes):
         if len(rows.keys):
             start, end = rows.keys.searchsorted(stops), rows.keys.searchsorted(stops, "right")
-            tied_rows += band.through(side, end, band.one_each, ROWS)
-            tied_rows -= band.through(side, start, band.one_each, ROWS)
+            tied_rows += block.through(side, end, block.one_each, ROWS)
+            tied_rows -= block.through(side, start, block.one_each, ROWS)
             before = np.fmax(before, np.where(start > 0, rows.keys[start - 1], np.nan))
     before = before[tied_rows > 1]
     kept = np.union1d(stops, before[~np.isnan(before)])
-    keys = np.union1d(kept, band.last_keys)
-    trace = _trace_at(band, band.cuts_at(keys, band.one_each))
+    keys = np.union1d(kept, block.last_keys)
+    trace = _trace_at(block, block.cuts_at(keys, block.one_each))
     return Thinned(trace, np.isin(keys, kept), bool(np.isnan(before).any()))
 
 
@@ -75,28 +75,28 @@ def join_thinned(parts: Sequence[Thinned]) -> Trace:
 
 
 @lru_cache(maxsize=8)
-def _levels(rows: float, mass: float) -> Array:
+def _levels(rows: float, weight_sum: float) -> Array:
     """Masses to stop at: even steps, and finer ones at both ends, where precision and DET move."""
-    first = min(mass / rows, mass / EVEN_STEPS) / 2
-    span = np.log(mass / 5 / first)
-    head = np.geomspace(first, mass / 5, int(span * 200))
-    tail = mass - np.geomspace(first, mass / 50, int(span * 20))
-    even = np.arange(1, EVEN_STEPS + 1) / EVEN_STEPS * mass
+    first = min(weight_sum / rows, weight_sum / EVEN_STEPS) / 2
+    span = np.log(weight_sum / 5 / first)
+    head = np.geomspace(first, weight_sum / 5, int(span * 200))
+    tail = weight_sum - np.geomspace(first, weight_sum / 50, int(span * 20))
+    even = np.arange(1, EVEN_STEPS + 1) / EVEN_STEPS * weight_sum
     # Off the round numbers, so that rounding in weighted sums cannot move a stop.
     levels: Array = np.unique(np.concatenate((head, tail, even))) * (1 - 1e-11)
     return levels
 
 
-def _stops(band: Band, side: int) -> Array:
-    keys, total = band.classes[side].keys, band.totals.of_class(side)
+def _stops(block: SortedBlock, side: int) -> Array:
+    keys, total = block.classes[side].keys, block.totals.of_class(side)
     if not len(keys):
         return keys
-    running = band.through(side, np.arange(len(keys) + 1), band.one_each)
-    levels = _levels(total.rows.item(), total.mass.item())
+    running = block.through(side, np.arange(len(keys) + 1), block.one_each)
+    levels = _levels(total.rows.item(), total.weight_sum.item())
     first, last = levels.searchsorted((running[0], running[-1]), "right")
     stops = [keys[running.searchsorted(levels[first:last]) - 1]]
-    if not band.above[side].rows.item():
+    if not block.above[side].rows.item():
         stops.append(keys[:1])
-    if band.through(side, band.spans[side].ends, band.one_each, ROWS) == total.rows:
+    if block.through(side, block.spans[side].ends, block.one_each, ROWS) == total.rows:
         stops.append(keys[-1:])
     return np.concatenate(stops)

@@ -14,7 +14,7 @@ from rocpr_cli.request.points import Point
 from rocpr_cli.stats.core.columns import map_columns, row_of
 from rocpr_cli.stats.core.reducer import Reducer
 from rocpr_cli.stats.core.segments import NOWHERE, Array, Number, Segments
-from rocpr_cli.stats.core.sorted_blocks import Band, Cuts
+from rocpr_cli.stats.core.sorted_blocks import Cuts, SortedBlock
 from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, ROWS, Totals
 from rocpr_cli.stats.inference.wilson import DesignEffects, rate_interval
 from rocpr_cli.stats.measures.formulas import at_point
@@ -32,7 +32,7 @@ from rocpr_cli.stats.thresholds.choice import (
 _RISING = ("recall", "npv")
 
 
-class Line(NamedTuple):
+class BoundLine(NamedTuple):
     """A bound is met where this weighted sum of counts is 0 or more."""
 
     tp: Number = 0
@@ -52,11 +52,11 @@ class Bound(Rule):
     def __init__(self, bound: Fraction) -> None:
         self.bound = bound
 
-    def line(self, bound: Number, scale: Number) -> Line:
+    def line(self, bound: Number, scale: Number) -> BoundLine:
         raise NotImplementedError
 
     def meets(self, tp: Array, fp: Array, segments: Segments, totals: Totals) -> Array:
-        pos, neg = segments.spread(totals.pos.mass), segments.spread(totals.neg.mass)
+        pos, neg = segments.spread(totals.pos.weight_sum), segments.spread(totals.neg.weight_sum)
         if totals.is_exact:
             return self._meets_exactly(tp, fp, pos, neg, totals.scale)
         line = self.line(float(self.bound), segments.spread(totals.factor))
@@ -68,8 +68,8 @@ class Bound(Rule):
     def _meets_exactly(self, tp: Array, fp: Array, pos: Array, neg: Array, scale: Number) -> Array:
         terms = list(map(Fraction, self.line(self.bound, scale)))
         common = lcm(*(term.denominator for term in terms))
-        whole = Line._make(int(term * common) for term in terms)
-        line = Line._make(map(float, whole))
+        whole = BoundLine._make(int(term * common) for term in terms)
+        line = BoundLine._make(map(float, whole))
         rest = line.pos * pos + line.neg * neg + line.constant
         room = line.tp * tp + line.fp * fp + rest
         is_met: Array = room >= 0
@@ -80,25 +80,25 @@ class Bound(Rule):
                 is_met[at] = sum(w * int(c[at]) for w, c in zip(whole, counts, strict=True)) >= 0
         return is_met
 
-    def met(self, band: Band) -> Array:
-        return self.meets(band.steps.tp, band.steps.fp, band.cuts.segments, band.totals)
+    def met(self, block: SortedBlock) -> Array:
+        return self.meets(block.steps.tp, block.steps.fp, block.cuts.segments, block.totals)
 
-    def values(self, band: Band) -> Array:
+    def values(self, block: SortedBlock) -> Array:
         """The bounded measure at each step."""
-        totals = map_columns(band.cuts.segments.spread, band.totals)
-        values: Array = at_point(self.measure, band.steps.tp, band.steps.fp, totals, np.nan)
+        totals = map_columns(block.cuts.segments.spread, block.totals)
+        values: Array = at_point(self.measure, block.steps.tp, block.steps.fp, totals, np.nan)
         return values
 
     def _best(self, values: Array, segments: Segments) -> Array:
         return segments.min(values) if self.is_ceiling else segments.max(values)
 
-    def choose(self, band: Band) -> ChosenThreshold:
-        is_met = self.met(band) if band.candidates is None else self.met(band) & band.candidates
-        met = band.cuts.segments.find(is_met)
-        chosen = threshold_at(band, band.cuts, met.first if self.flags_fewest else met.last)
+    def choose(self, block: SortedBlock) -> ChosenThreshold:
+        is_met = self.met(block) if block.candidates is None else self.met(block) & block.candidates
+        met = block.cuts.segments.find(is_met)
+        chosen = threshold_at(block, block.cuts, met.first if self.flags_fewest else met.last)
         if met.times.all():
             return chosen
-        return chosen._replace(reach=self._best(self.values(band), band.cuts.segments))
+        return chosen._replace(reach=self._best(self.values(block), block.cuts.segments))
 
     def best_offers(self, offered: ChosenThreshold, by_slice: Segments) -> Array:
         if self.flags_fewest:
@@ -117,8 +117,8 @@ class Precision(Bound):
 
     measure = "precision"
 
-    def line(self, bound: Number, scale: Number) -> Line:
-        return Line(tp=1 - bound, fp=-bound * scale)
+    def line(self, bound: Number, scale: Number) -> BoundLine:
+        return BoundLine(tp=1 - bound, fp=-bound * scale)
 
 
 class FalsePositiveRate(Bound):
@@ -127,8 +127,8 @@ class FalsePositiveRate(Bound):
     measure = "fpr"
     is_ceiling = True
 
-    def line(self, bound: Number, scale: Number) -> Line:
-        return Line(fp=-1, neg=bound)
+    def line(self, bound: Number, scale: Number) -> BoundLine:
+        return BoundLine(fp=-1, neg=bound)
 
 
 class Specificity(FalsePositiveRate):
@@ -166,17 +166,17 @@ class PrecisionFloor(Bound):
             wider = np.sqrt(z * z + 2 * np.log(np.maximum(z / wider + z * wider * span / 2, 1)))
         return wider
 
-    def values(self, band: Band) -> Array:
-        cuts, segments = band.cuts, band.cuts.segments
-        pos = band.flagged(POSITIVE, cuts.pos_end, segments)
-        neg = band.flagged(NEGATIVE, cuts.neg_end, segments)
-        own = band.totals, self.quantile(band.totals), map_columns(band.own, self.effects)
+    def values(self, block: SortedBlock) -> Array:
+        cuts, segments = block.cuts, block.cuts.segments
+        pos = block.flagged(POSITIVE, cuts.pos_end, segments)
+        neg = block.flagged(NEGATIVE, cuts.neg_end, segments)
+        own = block.totals, self.quantile(block.totals), map_columns(block.own, self.effects)
         totals, z, effects = map_columns(segments.spread, own)
         floors: Array = rate_interval("precision", pos, neg, totals, z, effects).low
         return floors
 
-    def met(self, band: Band) -> Array:
-        return self.values(band) >= float(self.bound)
+    def met(self, block: SortedBlock) -> Array:
+        return self.values(block) >= float(self.bound)
 
 
 class Recall(Bound):
@@ -184,20 +184,20 @@ class Recall(Bound):
 
     flags_fewest = True
 
-    def line(self, bound: Number, scale: Number) -> Line:
-        return Line(tp=1, pos=-bound)
+    def line(self, bound: Number, scale: Number) -> BoundLine:
+        return BoundLine(tp=1, pos=-bound)
 
-    def met(self, band: Band) -> Array:
+    def met(self, block: SortedBlock) -> Array:
         if self.bound < 1:
-            return super().met(band)
+            return super().met(block)
         # Finding every positive is a matter of rows, however light the last of them is.
-        cuts = band.cuts
-        found = band.through(POSITIVE, cuts.pos_end, cuts.segments, ROWS)
-        has_all: Array = found == cuts.segments.spread(band.totals.pos.rows)
+        cuts = block.cuts
+        found = block.through(POSITIVE, cuts.pos_end, cuts.segments, ROWS)
+        has_all: Array = found == cuts.segments.spread(block.totals.pos.rows)
         return has_all
 
-    def choose(self, band: Band) -> ChosenThreshold:
-        return threshold_at(band, band.cuts, band.cuts.segments.find(self.met(band)).first)
+    def choose(self, block: SortedBlock) -> ChosenThreshold:
+        return threshold_at(block, block.cuts, block.cuts.segments.find(self.met(block)).first)
 
 
 class NegativePredictiveValue(Bound):
@@ -206,11 +206,11 @@ class NegativePredictiveValue(Bound):
     measure = "npv"
     flags_fewest = True
 
-    def line(self, bound: Number, scale: Number) -> Line:
-        return Line(tp=bound, fp=(bound - 1) * scale, pos=-bound, neg=(1 - bound) * scale)
+    def line(self, bound: Number, scale: Number) -> BoundLine:
+        return BoundLine(tp=bound, fp=(bound - 1) * scale, pos=-bound, neg=(1 - bound) * scale)
 
-    def met(self, band: Band) -> Array:
-        is_met: Array = super().met(band) & ~np.isnan(self.values(band))
+    def met(self, block: SortedBlock) -> Array:
+        is_met: Array = super().met(block) & ~np.isnan(self.values(block))
         return is_met
 
 
@@ -224,28 +224,28 @@ class TopRows(Bound):
         super().__init__(bound)
         self.is_share = is_share
 
-    def line(self, bound: Number, scale: Number) -> Line:
+    def line(self, bound: Number, scale: Number) -> BoundLine:
         if self.is_share:
-            return Line(tp=-1, fp=-scale, pos=bound, neg=bound * scale)
-        return Line(tp=-1, fp=-scale, constant=bound)
+            return BoundLine(tp=-1, fp=-scale, pos=bound, neg=bound * scale)
+        return BoundLine(tp=-1, fp=-scale, constant=bound)
 
-    def _fits(self, band: Band, cuts: Cuts) -> tuple[Array, Array]:
+    def _fits(self, block: SortedBlock, cuts: Cuts) -> tuple[Array, Array]:
         """Whether each cut is within the bound, and how much each segment's first one flags."""
-        tp = band.through(POSITIVE, cuts.pos_end, cuts.segments)
-        fp = band.through(NEGATIVE, cuts.neg_end, cuts.segments)
+        tp = block.through(POSITIVE, cuts.pos_end, cuts.segments)
+        fp = block.through(NEGATIVE, cuts.neg_end, cuts.segments)
         firsts = cuts.segments.firsts
-        fewest = tp[firsts] + band.totals.factor * fp[firsts]
-        return self.meets(tp, fp, cuts.segments, band.totals), fewest
+        fewest = tp[firsts] + block.totals.factor * fp[firsts]
+        return self.meets(tp, fp, cuts.segments, block.totals), fewest
 
-    def choose(self, band: Band) -> ChosenThreshold:
+    def choose(self, block: SortedBlock) -> ChosenThreshold:
         # In most bands of a large slice every threshold fits or none does, as its ends show.
-        ends = np.column_stack((band.first_keys, band.last_keys)).ravel()
-        cuts = band.cuts_at(ends, Segments.equal(band.count, 2))
-        fits, fewest = self._fits(band, cuts)
+        ends = np.column_stack((block.first_keys, block.last_keys)).ravel()
+        cuts = block.cuts_at(ends, Segments.equal(block.count, 2))
+        fits, fewest = self._fits(block, cuts)
         if (fits[::2] & ~fits[1::2]).any():
-            cuts = band.every_cut()
-            fits, _ = self._fits(band, cuts)
-        return threshold_at(band, cuts, cuts.segments.find(fits).last)._replace(reach=fewest)
+            cuts = block.every_cut()
+            fits, _ = self._fits(block, cuts)
+        return threshold_at(block, cuts, cuts.segments.find(fits).last)._replace(reach=fewest)
 
     def best_offers(self, offered: ChosenThreshold, by_slice: Segments) -> Array:
         return by_slice.find(offered.exists).last
@@ -269,12 +269,12 @@ class ThresholdRange(Reducer[_Meeting, tuple[Array, Array]]):
         self.z = z
         self.effects = effects
 
-    def of(self, band: Band) -> _Meeting:
-        cuts = band.every_cut()
+    def of(self, block: SortedBlock) -> _Meeting:
+        cuts = block.every_cut()
         segments = cuts.segments
-        pos = band.flagged(POSITIVE, cuts.pos_end, segments)
-        neg = band.flagged(NEGATIVE, cuts.neg_end, segments)
-        own = band.totals, map_columns(band.own, self.effects)
+        pos = block.flagged(POSITIVE, cuts.pos_end, segments)
+        neg = block.flagged(NEGATIVE, cuts.neg_end, segments)
+        own = block.totals, map_columns(block.own, self.effects)
         totals, effects = map_columns(segments.spread, own)
         _, low, high = rate_interval(self.measure, pos, neg, totals, self.z, effects)
         masks = low >= self.bound, high >= self.bound
@@ -285,7 +285,7 @@ class ThresholdRange(Reducer[_Meeting, tuple[Array, Array]]):
         following = np.where(possibly + 1 < segments.ends, possibly + 1, NOWHERE)
         keys = (np.where(at == NOWHERE, np.nan, cuts.keys[at]) for at in (surely, possibly))
         after = np.where(following == NOWHERE, np.nan, cuts.keys[following])
-        return _Meeting._make((*keys, after, band.first_keys))
+        return _Meeting._make((*keys, after, block.first_keys))
 
     def finish(self, parts: _Meeting, by_slice: Segments, totals: Totals) -> tuple[Array, Array]:
         if self.measure in _RISING:

@@ -10,7 +10,7 @@ import numpy as np
 from rocpr_cli.stats.core.columns import blank, take
 from rocpr_cli.stats.core.reducer import Reducer
 from rocpr_cli.stats.core.segments import NOWHERE, Array, Number, Segments
-from rocpr_cli.stats.core.sorted_blocks import Band, Cuts
+from rocpr_cli.stats.core.sorted_blocks import Cuts, SortedBlock
 from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, Totals, WeightSums
 
@@ -46,29 +46,29 @@ class Rule(Reducer[Offer, ChosenThreshold]):
 
     needs_both_classes = True
 
-    def choose(self, band: Band) -> ChosenThreshold:
+    def choose(self, block: SortedBlock) -> ChosenThreshold:
         raise NotImplementedError
 
-    def of(self, band: Band) -> Offer:
-        return Offer(band.first_keys, self.choose(band))
+    def of(self, block: SortedBlock) -> Offer:
+        return Offer(block.first_keys, self.choose(block))
 
     def for_slice(self, index: int) -> "Rule":
         """The rule as it applies to one slice, and so to each of its resamples."""
         return self
 
 
-def threshold_at(band: Band, cuts: Cuts, index: Array) -> ChosenThreshold:
+def threshold_at(block: SortedBlock, cuts: Cuts, index: Array) -> ChosenThreshold:
     """One of the cuts for each segment, or NOWHERE."""
     is_missing = index == NOWHERE
     index = np.where(is_missing, cuts.segments.firsts, index)
     pos_end, neg_end = cuts.pos_end[index], cuts.neg_end[index]
     chosen = ChosenThreshold(
         cuts.keys[index],
-        band.next_keys(pos_end, neg_end),
-        band.flagged(POSITIVE, pos_end, band.one_each),
-        band.flagged(NEGATIVE, neg_end, band.one_each),
-        np.ones(band.count),
-        np.full(band.count, np.nan),
+        block.next_keys(pos_end, neg_end),
+        block.flagged(POSITIVE, pos_end, block.one_each),
+        block.flagged(NEGATIVE, neg_end, block.one_each),
+        np.ones(block.count),
+        np.full(block.count, np.nan),
     )
     return blank(chosen, is_missing)
 
@@ -77,8 +77,8 @@ def accept(offers: Offer, by_slice: Segments, index: Array) -> ChosenThreshold:
     """One of the offers for each slice, or NOWHERE."""
     chosen = take(offers.threshold, index)
     following = offers.first_key.take(index + 1, mode="clip")
-    ends_its_band = np.isnan(chosen.next_key) & (index + 1 < by_slice.ends)
-    chosen = chosen._replace(next_key=np.where(ends_its_band, following, chosen.next_key))
+    ends_its_block = np.isnan(chosen.next_key) & (index + 1 < by_slice.ends)
+    chosen = chosen._replace(next_key=np.where(ends_its_block, following, chosen.next_key))
     return blank(chosen, index == NOWHERE)
 
 
@@ -93,10 +93,10 @@ class Fixed(Rule):
     def for_slice(self, index: int) -> "Fixed":
         return Fixed(self.key[index]) if isinstance(self.key, np.ndarray) else self
 
-    def choose(self, band: Band) -> ChosenThreshold:
-        keys = np.full(band.count, band.own(self.key))
-        cuts = band.cuts_at(np.fmax(keys, -np.inf), band.one_each)
-        return threshold_at(band, cuts, np.where(np.isnan(keys), NOWHERE, band.one_each.firsts))
+    def choose(self, block: SortedBlock) -> ChosenThreshold:
+        keys = np.full(block.count, block.own(self.key))
+        cuts = block.cuts_at(np.fmax(keys, -np.inf), block.one_each)
+        return threshold_at(block, cuts, np.where(np.isnan(keys), NOWHERE, block.one_each.firsts))
 
     def finish(self, parts: Offer, by_slice: Segments, totals: Totals) -> ChosenThreshold:
         reached = by_slice.find(parts.first_key <= parts.threshold.key).last

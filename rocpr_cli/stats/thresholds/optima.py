@@ -11,7 +11,7 @@ import numpy as np
 
 from rocpr_cli.stats.core.columns import concatenate, take
 from rocpr_cli.stats.core.segments import Array, Number, Segments
-from rocpr_cli.stats.core.sorted_blocks import Band, Cuts
+from rocpr_cli.stats.core.sorted_blocks import Cuts, SortedBlock
 from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, Totals, WeightSums
 from rocpr_cli.stats.thresholds.choice import (
     EXACT_FLOATS,
@@ -51,7 +51,7 @@ class Optimum(Rule):
 
     def _winners(self, tp: Array, fp: Array, segments: Segments, totals: Totals) -> Array:
         """Which candidates tie for the best. One whose `tp` is NaN is no candidate."""
-        whole = map(segments.spread, (totals.pos.mass, totals.neg.mass, totals.factor))
+        whole = map(segments.spread, (totals.pos.weight_sum, totals.neg.weight_sum, totals.factor))
         merits = self.merit(Counts(tp, fp, *whole))
         best = segments.max(merits)
         is_best: Array = merits >= segments.spread(best - self.slack(best, totals))
@@ -64,7 +64,11 @@ class Optimum(Rule):
         return is_best
 
     def _exactly_best(self, tp: Array, fp: Array, totals: Totals, segment: int) -> list[bool]:
-        whole = Fraction(totals.pos.mass[segment]), Fraction(totals.neg.mass[segment]), totals.scale
+        whole = (
+            Fraction(totals.pos.weight_sum[segment]),
+            Fraction(totals.neg.weight_sum[segment]),
+            totals.scale,
+        )
         merits = [
             self.merit(Counts(Fraction(own_tp), Fraction(own_fp), *whole))
             for own_tp, own_fp in zip(tp, fp, strict=True)
@@ -72,20 +76,20 @@ class Optimum(Rule):
         best = max(merits)
         return [merit == best for merit in merits]
 
-    def choose(self, band: Band) -> ChosenThreshold:
-        steps = band.steps
-        tp = steps.tp if band.candidates is None else np.where(band.candidates, steps.tp, np.nan)
-        return self._best_cut(band, steps.cuts, tp, steps.fp)
+    def choose(self, block: SortedBlock) -> ChosenThreshold:
+        steps = block.steps
+        tp = steps.tp if block.candidates is None else np.where(block.candidates, steps.tp, np.nan)
+        return self._best_cut(block, steps.cuts, tp, steps.fp)
 
-    def _best_cut(self, band: Band, cuts: Cuts, tp: Array, fp: Array) -> ChosenThreshold:
-        winners = cuts.segments.find(self._winners(tp, fp, cuts.segments, band.totals))
-        return threshold_at(band, cuts, winners.first)._replace(ties=winners.times + 0.0)
+    def _best_cut(self, block: SortedBlock, cuts: Cuts, tp: Array, fp: Array) -> ChosenThreshold:
+        winners = cuts.segments.find(self._winners(tp, fp, cuts.segments, block.totals))
+        return threshold_at(block, cuts, winners.first)._replace(ties=winners.times + 0.0)
 
     def finish(self, parts: Offer, by_slice: Segments, totals: Totals) -> ChosenThreshold:
         offered = parts.threshold
         if len(offered.key) == by_slice.count:
             return offered
-        is_best = self._winners(offered.pos.mass, offered.neg.mass, by_slice, totals)
+        is_best = self._winners(offered.pos.weight_sum, offered.neg.weight_sum, by_slice, totals)
         ties = by_slice.sum(np.where(is_best, offered.ties, 0))
         return accept(parts, by_slice, by_slice.find(is_best).first)._replace(ties=ties)
 
@@ -128,7 +132,7 @@ class Linear(Optimum):
         return not totals.weighted
 
     def _span(self, totals: Totals) -> Number:
-        pos, neg = totals.pos.mass, totals.neg.mass
+        pos, neg = totals.pos.weight_sum, totals.neg.weight_sum
         return self.merit(Counts(pos, -neg, pos, neg, totals.factor))
 
     def may_blur(self, totals: Totals) -> Number:
@@ -152,13 +156,13 @@ class EqualErrors(Linear):
         return -abs(c.fp * c.pos - (c.pos - c.tp) * c.neg)
 
     def _span(self, totals: Totals) -> Number:
-        return 2 * totals.pos.mass * totals.neg.mass
+        return 2 * totals.pos.weight_sum * totals.neg.weight_sum
 
-    def choose(self, band: Band) -> ChosenThreshold:
-        cuts = band.every_cut()
-        tp = band.through(POSITIVE, cuts.pos_end, cuts.segments)
-        fp = band.through(NEGATIVE, cuts.neg_end, cuts.segments)
-        return self._best_cut(band, cuts, tp, fp)
+    def choose(self, block: SortedBlock) -> ChosenThreshold:
+        cuts = block.every_cut()
+        tp = block.through(POSITIVE, cuts.pos_end, cuts.segments)
+        fp = block.through(NEGATIVE, cuts.neg_end, cuts.segments)
+        return self._best_cut(block, cuts, tp, fp)
 
 
 class LeastCost(Linear):
