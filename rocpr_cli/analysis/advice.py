@@ -1,4 +1,4 @@
-"""Warnings on single values: why one is undefined, misleads or rests on little."""
+"""Warnings about individual values: why one is undefined, misleading or based on few rows."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -19,25 +19,26 @@ from rocpr_cli.stats.measures.probability import Probabilities
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import listing, plural
 
-RARE = 0.02
-FEW = 20  # rows or clusters of a class
-HANDFUL = 10
+_RARE_PREVALENCE = 0.02
+_FEW_PER_CLASS = 20  # rows or clusters
+_FEW_AT_BOUND = 10  # rows that decide whether a threshold meets a bound
 
-# Reasons, each with the rows that it could explain. A row gets the first that does.
+# Reasons, each with a mask of the table rows that it could explain. A row gets the first that fits.
 Reasons = Iterator[tuple[Diagnostic, Number]]
 
-_EMPTY = (
+# Confusion-matrix cells whose sum may be a zero denominator, and how to say so.
+_ZERO_DENOMINATORS = (
     (("tp", "fp"), "nothing is flagged"),
     (("fn", "tn"), "every row is flagged"),
     (("fp",), "no negative is flagged"),
     (("tn",), "every negative is flagged"),
     (("fn",), "every positive is flagged"),
 )
-_MOST_REACHES = 50  # distinct values of "the best within reach" that get a message of their own
+_MAX_REACH_MESSAGES = 50  # how many different "best reachable" values get a message of their own
 
 
-def rows_by_value(values: Array, mask: Array) -> Iterator[tuple[float, Array]]:
-    """The masked rows, grouped by their value, in the order in which the values first come."""
+def _rows_by_value(values: Array, mask: Array) -> Iterator[tuple[float, Array]]:
+    """Yield each distinct value under `mask` with its row indexes, in order of first appearance."""
     rows = mask.nonzero()[0]
     if len(rows):
         rows = rows[values[rows].argsort(kind="stable")]
@@ -47,33 +48,42 @@ def rows_by_value(values: Array, mask: Array) -> Iterator[tuple[float, Array]]:
 
 
 def rows_by_pattern(flags: Array) -> Iterator[tuple[Array, Array]]:
-    """Likewise for the rows in which any of some masks is true, grouped by which are."""
+    """Yield each distinct column of `flags` that has a True, with the indexes where it occurs.
+
+    `flags` has shape (conditions, table rows), so this groups the rows by which conditions hold.
+    """
     has_any = np.logical_or.reduce(flags)
     if has_any.any():
         packed = np.ascontiguousarray(np.packbits(flags[:, has_any], axis=0).T)
+        as_bytes = packed.view(f"V{packed.shape[1]}").ravel()  # one sortable value for each row
         patterns = np.zeros(len(has_any), np.intp)
-        patterns[has_any] = np.unique(
-            packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True
-        )[1]
-        for _, rows in rows_by_value(patterns, has_any):
+        patterns[has_any] = np.unique(as_bytes, return_inverse=True)[1]
+        for _, rows in _rows_by_value(patterns, has_any):
             yield flags[:, rows[0]], rows
 
 
-def cautions(table: ResultTable, sizes: Sizes | None, plan: EvaluationPlan) -> Iterator[Diagnostic]:
-    """`sizes` are the classes' effective sizes, if there are intervals or tests."""
+def misleading_value_warnings(
+    table: ResultTable, sizes: Sizes | None, plan: EvaluationPlan
+) -> Iterator[Diagnostic]:
+    """Yield warnings about values that are defined but may mislead, such as from few rows.
+
+    `sizes` are the classes' effective sizes, or None if there are no intervals or tests.
+    """
     assert table.totals is not None
-    is_measured = table.totals.has_both_classes
+    has_both_classes = table.totals.has_both_classes
     shown_points = {name.operating_point for name in plan.shown}
-    if not table.is_slices and is_measured.all():
-        yield from map(table.attach, _about_the_model(Result(table, 0), plan.shown))
+    if not table.is_slices and has_both_classes.all():
+        yield from map(table.attach, _overall_warnings(Result(table, 0), plan.shown))
     for point, operating in table.points.items():
         if point.kind in RATE_BOUNDS and point in shown_points:
-            yield from _thin_bounds(table, point, operating.tuned or operating)
+            yield from _thin_bound_warnings(table, point, operating.tuned or operating)
     if sizes is None:
         return
     pos, neg = sizes
-    for kind, size, is_least in (("positive", pos, pos <= neg), ("negative", neg, pos > neg)):
-        for count, rows in rows_by_value(np.round(size), is_measured & is_least & (size < FEW)):
+    for kind, size, is_rarer in (("positive", pos, pos <= neg), ("negative", neg, pos > neg)):
+        for count, rows in _rows_by_value(
+            np.round(size), has_both_classes & is_rarer & (size < _FEW_PER_CLASS)
+        ):
             if plan.settings.cluster:
                 warning = diagnose(
                     "few_clusters", kind=kind, clusters=plural(count, "equal cluster")
@@ -84,67 +94,74 @@ def cautions(table: ResultTable, sizes: Sizes | None, plan: EvaluationPlan) -> I
             yield table.attach(warning, rows)
 
 
-def _about_the_model(result: Result, shown: Collection[Name]) -> Iterator[Diagnostic]:
-    if (prevalence := result.number(PREVALENCE)) < RARE and AUC in shown:
+def _overall_warnings(result: Result, shown: Collection[Name]) -> Iterator[Diagnostic]:
+    """Yield warnings of rare positives, tied optima, trivial bounds and infinite losses."""
+    if (prevalence := result.number(PREVALENCE)) < _RARE_PREVALENCE and AUC in shown:
         yield diagnose("rare_positives", percent=100 * prevalence)
     for point, operating in result.table.points.items():
         ties = (operating.tuned or operating).chosen.ties.item()
         # What a point maximises is the same at every tied threshold.
-        aim = (
-            "j"
-            if point.kind == "youden" and not operating.tuned
-            else point.kind.removeprefix("max_")
-        )
-        if not any(name.point == point and name.measure != aim for name in shown):
+        is_untuned_youden = point.kind == "youden" and not operating.tuned
+        objective = "j" if is_untuned_youden else point.kind.removeprefix("max_")
+        if not any(name.point == point and name.measure != objective for name in shown):
             continue
         if ties > 1 and (point.kind in OPTIMA or point.kind == "cost"):
             yield diagnose("tied_optimum", ties=int(ties), point=point)
         if point.kind == "npv" and not operating.tuned and 1 - prevalence >= point.numbers[0]:
             yield diagnose("idle_bound", point=point, share=1 - prevalence)
-    if losses := [n for n in ("logloss", "ne") if np.isinf(result.table.values.get(Name(n), 0))]:
+    values = result.table.values
+    if losses := [loss for loss in ("logloss", "ne") if np.isinf(values.get(Name(loss), 0))]:
         names = f"{' and '.join(losses)} {'is' if len(losses) == 1 else 'are'}"
         yield diagnose("infinite_logloss", names=names)
 
 
-def _thin_bounds(table: ResultTable, point: Point, chooser: OperatingPoint) -> Iterator[Diagnostic]:
+def _thin_bound_warnings(
+    table: ResultTable, point: Point, chooser: OperatingPoint
+) -> Iterator[Diagnostic]:
+    """Yield a warning where only a few rows decide whether the threshold meets its bound.
+
+    `chooser` is the operating point on the rows that chose the threshold.
+    """
     assert table.totals is not None
     chosen, totals, bound = chooser.chosen, chooser.totals, float(point.numbers[0])
     remedy = "loosen it or add rows"
     if point.kind == "precision":
         remedy = f"try precision.low={point.argument}"
-        support, what = chosen.pos.rows + chosen.neg.rows, "flagged row"
+        deciding_rows, noun = chosen.pos.rows + chosen.neg.rows, "flagged row"
         if totals.weighted or totals.rescaled:
-            support, what = np.nan_to_num(chosen.neg.effective_rows), "false positive"
+            deciding_rows, noun = np.nan_to_num(chosen.neg.effective_rows), "false positive"
     elif point.kind == "npv":
-        support, what = totals.pos.rows - chosen.pos.rows, "missed positive"
+        deciding_rows, noun = totals.pos.rows - chosen.pos.rows, "missed positive"
     elif point.kind == "recall":
-        support, what = totals.pos.effective_rows * (1 - bound), "missed positive"
+        deciding_rows, noun = totals.pos.effective_rows * (1 - bound), "missed positive"
     else:
-        support, what = totals.neg.effective_rows * min(bound, 1 - bound), "false positive"
-    is_thin = table.totals.has_both_classes & chosen.exists & (support < HANDFUL)
-    for count, rows in rows_by_value(np.floor(support + 1e-9), is_thin):
-        warning = diagnose("thin_bound", point=point, rows=plural(count, what), remedy=remedy)
+        deciding_rows, noun = totals.neg.effective_rows * min(bound, 1 - bound), "false positive"
+    is_thin = table.totals.has_both_classes & chosen.exists & (deciding_rows < _FEW_AT_BOUND)
+    for count, rows in _rows_by_value(np.floor(deciding_rows + 1e-9), is_thin):
+        warning = diagnose("thin_bound", point=point, rows=plural(count, noun), remedy=remedy)
         yield table.attach(warning, rows)
 
 
-def why_undefined(
-    table: ResultTable, plan: EvaluationPlan, lacking: list[Name]
+def undefined_value_warnings(
+    table: ResultTable, plan: EvaluationPlan, skipped: list[Name]
 ) -> Iterator[Diagnostic]:
-    """`lacking` are names that were not worked out, for a reason that is given elsewhere."""
+    """Yield warnings that say why each shown value is NaN, grouped by reason.
+
+    `skipped` are names that were not computed, for a reason that is reported elsewhere.
+    """
     is_undefined = np.isnan([table.values[name] for name in plan.names])
-    is_undefined[[name in lacking or name.estimate not in plan.shown for name in plan.names]] = (
-        False
-    )
+    is_ignored = [name in skipped or name.estimate not in plan.shown for name in plan.names]
+    is_undefined[is_ignored] = False
     explained: dict[Diagnostic, dict[Name, Array]] = defaultdict(dict)
     for index in np.flatnonzero(is_undefined.any(1)).tolist():
-        name, left = plan.names[index], is_undefined[index]
-        if name.field:
-            left &= ~np.isnan(table.values[name.estimate])
+        name, unexplained = plan.names[index], is_undefined[index]
+        if name.field:  # an undefined estimate has its own warning
+            unexplained &= ~np.isnan(table.values[name.estimate])
         reasons = _why_no_field if name.field else _why_no_estimate
         for reason, applies in reasons(name, table, plan.settings):
-            if (rows := left & applies).any():
+            if (rows := unexplained & applies).any():
                 explained[reason][name] = rows | explained[reason].get(name, False)
-            if not (left := left & ~rows).any():
+            if not (unexplained := unexplained & ~rows).any():
                 break
     for reason, by_name in explained.items():
         for flags, rows in rows_by_pattern(np.array(list(by_name.values()))):
@@ -155,6 +172,7 @@ def why_undefined(
 
 
 def _why_no_field(name: Name, table: ResultTable, settings: Settings) -> Reasons:
+    """Yield the reasons why an interval, test or other field of a defined estimate may be NaN."""
     assert table.totals is not None
     if name.field in COMPARISON_FIELDS:
         yield diagnose("undefined_baseline"), np.isnan(table.values[name.with_field("baseline")])
@@ -170,14 +188,15 @@ def _why_no_field(name: Name, table: ResultTable, settings: Settings) -> Reasons
 
 
 def _why_no_estimate(name: Name, table: ResultTable, settings: Settings) -> Reasons:
+    """Yield the reasons why an estimate may be NaN, the most basic first."""
     totals, point = table.totals, name.operating_point
     assert totals is not None
     if name.about.needs_probabilities:
         assert table.ranges is not None
         is_lower = table.provenance.lower_is_positive
         why = "lower is positive" if is_lower else "some lie outside 0 to 1"
-        are_others = ~table.ranges.are_probabilities(is_lower, settings.logits)
-        yield diagnose("not_probabilities", why=why), are_others & (totals.rows > 0)
+        not_probabilities = ~table.ranges.are_probabilities(is_lower, settings.logits)
+        yield diagnose("not_probabilities", why=why), not_probabilities & (totals.rows > 0)
     if point and (tuned := table.points[point].tuned):
         source = "the tuning file" if settings.tune_on else "all rows"
         is_untuned = np.isnan(tuned.chosen.key)
@@ -196,13 +215,14 @@ def _why_no_estimate(name: Name, table: ResultTable, settings: Settings) -> Reas
             yield reason, applies & (~operating.chosen.exists | (name.measure == "threshold"))
         if name.about.takes_odds:
             yield diagnose("not_probabilities.threshold", point=point), True
-        for cells, empty in _EMPTY:
+        for cells, empty in _ZERO_DENOMINATORS:
             is_empty = sum(map(operating.value, cells)) == 0
             yield diagnose("zero_denominator", empty=empty, point=point), is_empty
         yield diagnose("zero_denominator", empty="a count is 0", point=point), True
 
 
 def _why_no_fit(name: Name, ranges: KeyRanges, settings: Settings) -> Reasons:
+    """Yield the reasons why a calibration measure may be NaN."""
     if name == OE:
         yield diagnose("zero_denominator.expected"), True
     log_odds = Probabilities(settings.logits).log_odds
@@ -215,11 +235,14 @@ def _why_no_fit(name: Name, ranges: KeyRanges, settings: Settings) -> Reasons:
 
 
 def _why_no_threshold(point: Point, operating: OperatingPoint) -> Reasons:
+    """Yield the reasons why an operating point may have no threshold."""
     chosen = operating.chosen
     yield diagnose("no_threshold.infinite", point=point), chosen.exists & np.isnan(chosen.key)
     yield diagnose("no_threshold.constant", point=point), ~chosen.exists & np.isnan(chosen.reach)
     measure = "flagged" if point.kind == "top" else point.kind
-    for reach, _ in islice(rows_by_value(chosen.reach, ~np.isnan(chosen.reach)), _MOST_REACHES):
+    for reach, _ in islice(
+        _rows_by_value(chosen.reach, ~np.isnan(chosen.reach)), _MAX_REACH_MESSAGES
+    ):
         reason = diagnose("out_of_reach", point=point, measure=measure, reach=reach)
         yield reason, chosen.reach == reach
     yield diagnose("out_of_reach.many", point=point), ~chosen.exists

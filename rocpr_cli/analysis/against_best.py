@@ -1,4 +1,8 @@
-"""`--against-best`: a first run finds the model of highest AUC, to be the baseline."""
+"""Chooses the baseline for `--against-best`: the model with the highest AUC.
+
+A first run ranks the models, and a second compares each with the winner. `pipeline.py` repeats the
+second run if another model wins on the rows that the two share.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,6 +19,7 @@ from rocpr_cli.support.errors import UsageError
 
 
 def ranking_plan(plan: EvaluationPlan) -> EvaluationPlan:
+    """Return the plan of the first run, which needs only each model's overall AUC."""
     settings = plan.settings.without_comparisons()
     return plan_evaluation(
         replace(settings, by=(), min_rows=0, shared_threshold=False, tune_on=None)
@@ -22,7 +27,7 @@ def ranking_plan(plan: EvaluationPlan) -> EvaluationPlan:
 
 
 def models_of(results: Results, settings: Settings) -> list[Result]:
-    """A model of several classes is ranked by its first average."""
+    """Return one overall result for each model. For a multiclass model it is the first average."""
     return [
         result
         for result in results.overall
@@ -31,15 +36,19 @@ def models_of(results: Results, settings: Settings) -> list[Result]:
     ]
 
 
-def highest(ranked: Results, files: int, settings: Settings) -> Identity:
+def highest(ranked: Results, file_count: int, settings: Settings) -> Identity:
+    """Return the identity of the model with the highest AUC. An undefined AUC ranks last."""
     models = models_of(ranked, settings)
-    if len(models) < 2 and files < 2:
+    if len(models) < 2 and file_count < 2:
         raise UsageError("--against-best needs several models: name more scores, or more files")
     return max(models, key=lambda result: np.nan_to_num(result.number(AUC), nan=-1)).identity
 
 
 def challenger(compared: Results, settings: Settings, tried: Sequence[Identity]) -> Identity | None:
-    """A model that beats the best on the rows they share, as it may if either skips some."""
+    """Return an untried model that beats the baseline on the rows they share, if there is one.
+
+    That can happen when the models lack scores for different rows.
+    """
     gains = {
         model.identity: gain
         for model in models_of(compared, settings)
@@ -50,14 +59,18 @@ def challenger(compared: Results, settings: Settings, tried: Sequence[Identity])
             "no model is best, as each lacks scores for other rows; use --where to keep the rows"
             " that all have"
         )
-    return max((one for one in gains if one not in tried), key=gains.__getitem__, default=None)
+    return max(
+        (identity for identity in gains if identity not in tried),
+        key=gains.__getitem__,
+        default=None,
+    )
 
 
 def as_baseline(
     best: Identity, specs: Sequence[InputSpec], settings: Settings
 ) -> tuple[Settings, InputSpec | None]:
-    """The settings of the second run, and the best model's data set if there are several."""
-    file, score, _, _ = best
+    """Return settings with `best` as the baseline, and its input if there are several inputs."""
+    file, score = best.file, best.score
     column = None if score == "*" else score.removesuffix("[*]")
     if len(specs) == 1:
         return replace(settings, baseline_score=column), None

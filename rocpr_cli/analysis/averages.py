@@ -1,6 +1,7 @@
 """The `macro` and `weighted` averages over the classes or labels of one model.
 
-They are those of scikit-learn's roc_auc_score with multi_class="ovr".
+They are those of scikit-learn's roc_auc_score with multi_class="ovr". A row's "effect" is its
+influence on an estimate, and the variance is the sum of squared effects (Efron 1982).
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rocpr_cli.analysis.advice import rows_by_pattern
-from rocpr_cli.analysis.intervals import Support, area_interval
+from rocpr_cli.analysis.intervals import EffectiveSample, area_interval
 from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.analysis.uncertainty import Uncertainty, interval_fields, paired_fields
 from rocpr_cli.inputs.rows.slices import Slices
@@ -27,25 +28,35 @@ from rocpr_cli.stats.inference.wilson import normal_quantile
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import listing
 
-_NO_VARIANCE = 1e-24  # except under auto, a separated sample keeps its classes' bounds
+# Below this the classes are perfectly separated, and keep their averaged bounds except under auto.
+_NO_VARIANCE = 1e-24
 
 
-class ClassPart(NamedTuple):
-    """What one class brings to the averages, overall or in the slices."""
+class ClassContribution(NamedTuple):
+    """What one class contributes to the averages, either overall or by slice."""
 
     values: dict[Name, Array]
     uncertainty: Uncertainty
-    effects: dict[Name, RowValues]  # of each row, on an area or its delta
+    effects: dict[Name, RowValues]  # of each row, on an area such as AUC or on its delta
 
     @classmethod
-    def of(cls, values: dict[Name, Array], found: Uncertainty, shares_rows: bool) -> "ClassPart":
-        names = [name for name, method in found.intervals.items() if method == "influence"]
-        names += [n.with_field("delta") for n, test in found.tests.items() if test == "influence"]
-        return cls(values, found, {name: found.effects(name) for name in names if shares_rows})
+    def of(
+        cls, values: dict[Name, Array], uncertainty: Uncertainty, shares_rows: bool
+    ) -> "ClassContribution":
+        """Build a contribution, with row effects only if all classes have the same rows."""
+        names = [name for name, method in uncertainty.intervals.items() if method == "influence"]
+        names += [
+            name.with_field("delta")
+            for name, test in uncertainty.tests.items()
+            if test == "influence"
+        ]
+        return cls(
+            values, uncertainty, {name: uncertainty.effects(name) for name in names if shares_rows}
+        )
 
 
 class Averages:
-    """Takes a model's classes in turn, and gives the tables of its averages."""
+    """Accumulates a model's classes one at a time, and then builds the tables of its averages."""
 
     def __init__(self, slices: Slices) -> None:
         self.slices = slices
@@ -53,23 +64,24 @@ class Averages:
         self.overall = _Averager()
         self.sliced = _Averager()
 
-    def add(self, table: ResultTable, parts: list[ClassPart]) -> None:
+    def add(self, table: ResultTable, contributions: list[ClassContribution]) -> None:
+        """Add a class: its overall table, and its contributions overall and then by slice."""
         self.classes.append(table)
-        for averager, part in zip((self.overall, self.sliced), parts, strict=False):
-            averager.add(part)
+        for averager, contribution in zip((self.overall, self.sliced), contributions, strict=False):
+            averager.add(contribution)
 
     def finish(
         self, model: str, kinds: Sequence[str]
     ) -> tuple[dict[str, list[ResultTable]], list[Diagnostic]]:
-        """Each kind's tables: over all rows, and any by slice."""
+        """Return each kind of average's tables (overall, then any by slice), and the warnings."""
         first = self.classes[0]
-        class_names = [one.identity.class_name for one in self.classes]
+        class_names = [table.identity.class_name for table in self.classes]
         provenance = first.provenance._replace(
-            label=listing(dict.fromkeys(one.provenance.label for one in self.classes)),
+            label=listing(dict.fromkeys(table.provenance.label for table in self.classes)),
             negative=None,
             is_average=True,
-            tuned_score=listing(str(one.provenance.tuned_score) for one in self.classes),
-            is_own_baseline=all(one.provenance.is_own_baseline for one in self.classes),
+            tuned_score=listing(str(table.provenance.tuned_score) for table in self.classes),
+            is_own_baseline=all(table.provenance.is_own_baseline for table in self.classes),
         )
         levels = [(self.overall, np.zeros(1, np.intp))]
         if self.sliced.classes and len(order := self.slices.in_order(self.sliced.reported)):
@@ -91,152 +103,192 @@ class Averages:
 
 
 class _Averager:
-    """The classes share their rows, so their errors are not independent.
+    """Averages the classes' columns at one level: overall, or in order of slice number.
 
-    For AUC and AP, each row's effects on all classes are added before they are squared. Otherwise
-    the classes' bounds are averaged, as if their errors moved wholly together, which errs wide.
-    Both are our own devices. Columns are in the order of the slices' numbers.
+    The classes share their rows, so their errors are not independent. For AUC and AP, each row's
+    effects on all classes are added before they are squared. For other measures the classes' bounds
+    are averaged, as if their errors were perfectly correlated, which errs wide. Neither method has
+    a published source.
     """
 
     def __init__(self) -> None:
         self.classes: list[dict[Name, Array]] = []
-        self.masses: list[Array] = []
+        self.positive_weights: list[Array] = []
         self.reported: Number = True  # --min-rows may leave a slice out for one class only
         self._can_vary: Number = True
-        self._freedom: Array | None = None
-        self._sharp: list[Name] = []  # the estimates and deltas whose effects are added up
-        self._sums = RowValues(lambda _: None)
-        self._supports: list[Support] = []
+        self._degrees_of_freedom: Array | None = None
+        self._names_with_effects: list[Name] = []  # estimates and deltas
+        self._sums = RowValues(lambda _: None)  # a `_RowSums` for each partition of the rows
+        self._samples: list[EffectiveSample] = []
 
-    def add(self, part: ClassPart) -> None:
-        values, uncertainty, by_row = part
+    def add(self, contribution: ClassContribution) -> None:
+        """Record one class's columns, and add its row effects to the running sums."""
+        values, uncertainty, effects = (
+            contribution.values,
+            contribution.uncertainty,
+            contribution.effects,
+        )
         totals = uncertainty.totals
-        self._last = uncertainty
+        self._last_uncertainty = uncertainty
         self.classes.append(values)
-        self.masses.append(totals.pos.weight_sum)
+        self.positive_weights.append(totals.pos.weight_sum)
         self.reported = self.reported & uncertainty.reported
         self._can_vary = self._can_vary & (np.minimum(totals.pos.rows, totals.neg.rows) > 1)
-        if not by_row:
+        if not effects:
             return
-        self._sharp = list(by_row)
-        add = partial(_with_class, {name: values[name] for name in by_row}, totals.pos.weight_sum)
-        self._sums = uncertainty.rows.store(RowValues.of(add, self._sums, *by_row.values()))
-        if any(not name.field for name in by_row):
-            self._supports.append(uncertainty.support)
+        self._names_with_effects = list(effects)
+        add = partial(
+            _add_class_effects, {name: values[name] for name in effects}, totals.pos.weight_sum
+        )
+        self._sums = uncertainty.rows.store(RowValues.of(add, self._sums, *effects.values()))
+        if any(not name.field for name in effects):
+            self._samples.append(uncertainty.effective_sample)
         if (degrees_of_freedom := uncertainty.degrees_of_freedom) is not None:
-            self._freedom = (
-                degrees_of_freedom
-                if self._freedom is None
-                else np.minimum(self._freedom, degrees_of_freedom)
-            )
+            if self._degrees_of_freedom is not None:
+                degrees_of_freedom = np.minimum(self._degrees_of_freedom, degrees_of_freedom)
+            self._degrees_of_freedom = degrees_of_freedom
 
     def average(self, kind: str) -> dict[Name, Array]:
-        weights = np.array(self.masses) if kind == "weighted" else np.ones_like(self.masses)
+        """Return every column of the `macro` or `weighted` average."""
+        weights = (
+            np.array(self.positive_weights)
+            if kind == "weighted"
+            else np.ones_like(self.positive_weights)
+        )
         values = {
-            name: _mean(name, np.array([one[name] for one in self.classes]), weights)
+            name: _mean_over_classes(
+                name, np.array([columns[name] for columns in self.classes]), weights
+            )
             for name in self.classes[0]
         }
-        settings = self._last.settings
-        for name, method in self._last.tests.items():
+        settings = self._last_uncertainty.settings
+        # The classes' p-values cannot be averaged, so derive p from the averaged bounds.
+        for name, method in self._last_uncertainty.tests.items():
             low, high = values[name.with_field("delta_low")], values[name.with_field("delta_high")]
             se = (high - low) / (2 * normal_quantile(settings.confidence))
             p = normal_difference((low + high) / 2, se, settings.confidence).p
             if method == "bootstrap":
                 p = np.maximum(p, 2 / (settings.resamples + 1))
             values[name.with_field("p")] = values[name.with_field("p_holm")] = p
-        for name in self._sharp:
-            self._sharpen(values, name, kind, weights)
+        for name in self._names_with_effects:
+            self._use_summed_effects(values, name, kind, weights)
         return values
 
-    def _sharpen(self, values: dict[Name, Array], name: Name, kind: str, weights: Array) -> None:
-        """Replace averaged bounds by those from the rows' summed effects."""
-        on_average = partial(_on_average, name, kind, values[name], weights.sum(0))
-        variance = pooled_variance(RowValues.of(on_average, self._sums), self._last.rows)
-        settings, is_sharp = self._last.settings, variance > _NO_VARIANCE
+    def _use_summed_effects(
+        self, values: dict[Name, Array], name: Name, kind: str, weights: Array
+    ) -> None:
+        """Replace the averaged bounds in `values` by those from the rows' summed effects."""
+        row_effects = partial(_effects_on_average, name, kind, values[name], weights.sum(0))
+        variance = pooled_variance(
+            RowValues.of(row_effects, self._sums), self._last_uncertainty.rows
+        )
+        settings, is_usable = self._last_uncertainty.settings, variance > _NO_VARIANCE
         if name.field == "delta":
             se = np.sqrt(variance)
-            test = normal_difference(values[name], se, settings.confidence, self._freedom)
+            test = normal_difference(
+                values[name], se, settings.confidence, self._degrees_of_freedom
+            )
             fields = paired_fields(name, test)
         else:
-            interval = area_interval(name, values[name], variance, self._support(weights), settings)
+            interval = area_interval(
+                name, values[name], variance, self._effective_sample(weights), settings
+            )
             fields = interval_fields(name, interval)
-            is_sharp |= (variance >= 0) & (settings.interval == "auto")
+            is_usable |= (variance >= 0) & (settings.interval == "auto")
         for field, column in fields:
-            values[field] = np.where(self._can_vary & is_sharp, column, values[field])
+            values[field] = np.where(self._can_vary & is_usable, column, values[field])
 
-    def _support(self, weights: Array) -> Support:
-        """Unseen errors do most harm in the class that has the fewest rows for its weight."""
-        shares, rows = weights / weights.sum(0), self._last.rows
-        pos, neg = np.array([one.sizes for one in self._supports]).transpose(1, 0, 2)
-        excess = (shares * [one.excess_weight for one in self._supports]).sum(0)
+    def _effective_sample(self, weights: Array) -> EffectiveSample:
+        """Return the effective sample of the average.
+
+        Unseen errors do most harm in the class that has the fewest rows for its weight, so that
+        class sets the size.
+        """
+        shares, rows = weights / weights.sum(0), self._last_uncertainty.rows
+        pos, neg = np.array([sample.sizes for sample in self._samples]).transpose(1, 0, 2)
+        excess = (shares * [sample.excess_weight for sample in self._samples]).sum(0)
         # A row with several labels may be wrong in all at once.
         labels, squares = rows.add_up(RowValues.of(_label_sums, self._sums))
         overlap = squares / labels
-        return Support(((pos / shares).min(0) / overlap, neg.min(0)), excess, self._freedom)
+        return EffectiveSample(
+            ((pos / shares).min(0) / overlap, neg.min(0)), excess, self._degrees_of_freedom
+        )
 
-    def warnings(self, macro: ResultTable, order: Array, classes: list[str]) -> list[Diagnostic]:
-        """`order` has the number of the slice in each of the table's rows."""
-        is_empty = np.isnan([one[AUC][order] for one in self.classes])
-        found = [
-            macro.attach(
+    def warnings(self, table: ResultTable, order: Array, classes: list[str]) -> list[Diagnostic]:
+        """Return warnings where a class has no AUC, or where intervals are only averaged bounds.
+
+        `order` gives the slice number of each of the table's rows.
+        """
+        is_empty = np.isnan([columns[AUC][order] for columns in self.classes])
+        warnings = [
+            table.attach(
                 diagnose("undefined_average", classes=listing(compress(classes, flags))), rows
             )
             for flags, rows in rows_by_pattern(is_empty)
         ]
-        exact = {name.estimate for name in self._sharp if self._can_vary.all()}
-        wide = [str(n) for n in self._last.intervals | self._last.tests if n not in exact]
-        if wide and not found and not macro.is_slices:
-            found.append(macro.attach(diagnose("wide_average", names=listing(wide, 3))))
-        return found
+        exact = {name.estimate for name in self._names_with_effects if self._can_vary.all()}
+        wide = [
+            str(name)
+            for name in self._last_uncertainty.intervals | self._last_uncertainty.tests
+            if name not in exact
+        ]
+        if wide and not warnings and not table.is_slices:
+            warnings.append(table.attach(diagnose("wide_average", names=listing(wide, 3))))
+        return warnings
 
 
 class _RowSums(NamedTuple):
-    """Over the classes so far: each row's effects by name and kind of average, and its labels."""
+    """Running sums for each row, over the classes added so far."""
 
-    effects: dict[Name, dict[str, Array]]
-    labels: Array
+    effects: dict[Name, dict[str, Array]]  # by name, then by kind of average
+    labels: Array  # the number of classes in which the row is positive
 
 
-def _with_class(
+def _add_class_effects(
     values: dict[Name, Array],
     weight_sum: Array,
-    part: SlicedRows,
+    partition: SlicedRows,
     sums: _RowSums | None,
     *effects: Array,
 ) -> _RowSums:
-    members, added = part.rows.positive.nonzero()[0], {}
-    for (name, value), own in zip(values.items(), effects, strict=True):
-        weighted = part.per_row(weight_sum) * own
+    """Return one partition's `sums` with another class added. `effects` follow `values`."""
+    positives, added = partition.rows.positive.nonzero()[0], {}
+    for (name, value), effect in zip(values.items(), effects, strict=True):
+        weighted = partition.per_row(weight_sum) * effect
         # A row also moves the weighted average by adding to its class's weight.
-        weighted[members] += part.per_row(value, members)
+        weighted[positives] += partition.per_row(value, positives)
         if sums is not None:
-            own = own + sums.effects[name][MACRO]
+            effect = effect + sums.effects[name][MACRO]
             weighted += sums.effects[name][WEIGHTED]
-        added[name] = {MACRO: own, WEIGHTED: weighted}
-    return _RowSums(added, part.rows.positive.astype(np.int32) + (sums.labels if sums else 0))
+        added[name] = {MACRO: effect, WEIGHTED: weighted}
+    return _RowSums(added, partition.rows.positive.astype(np.int32) + (sums.labels if sums else 0))
 
 
-def _on_average(
-    name: Name, kind: str, average: Array, weight: Array, part: SlicedRows, sums: _RowSums
+def _effects_on_average(
+    name: Name, kind: str, average: Array, weight: Array, partition: SlicedRows, sums: _RowSums
 ) -> Array:
+    """Return each row's effect on the average. `weight` is the sum of the classes' weights."""
     effects = sums.effects[name][kind]
     if kind == WEIGHTED:
-        effects = effects - part.per_row(average) * sums.labels
-    shares: Array = effects / part.per_row(weight)
+        effects = effects - partition.per_row(average) * sums.labels
+    shares: Array = effects / partition.per_row(weight)
     return shares
 
 
-def _label_sums(part: SlicedRows, sums: _RowSums) -> tuple[Array, Array]:
-    labels = part.times_weight(sums.labels.astype(float))
-    return part.by_slice(labels), part.by_slice(labels * sums.labels)
+def _label_sums(partition: SlicedRows, sums: _RowSums) -> tuple[Array, Array]:
+    """Return, by slice, the weighted sums of the rows' label counts and of their squares."""
+    labels = partition.times_weight(sums.labels.astype(float))
+    return partition.by_slice(labels), partition.by_slice(labels * sums.labels)
 
 
-def _mean(name: Name, parts: Array, weights: Array) -> Array:
-    """`parts` and `weights` are classes × slices."""
-    mean = np.where(weights > 0, weights * parts, 0).sum(0) / weights.sum(0)
-    has_no_mean = np.isnan(parts).any(0) | (name.measure == "threshold")
+def _mean_over_classes(name: Name, by_class: Array, weights: Array) -> Array:
+    """Return the weighted mean over classes. Both arrays have shape (classes, slices)."""
+    mean = np.where(weights > 0, weights * by_class, 0).sum(0) / weights.sum(0)
+    has_no_mean = np.isnan(by_class).any(0) | (name.measure == "threshold")
     if name.measure == "threshold" and name.field in ("low", "high"):
         # Thresholds have no mean, but one interval can span them all.
-        spanning: Array = parts.min(0) if name.field == "low" else parts.max(0)
+        spanning: Array = by_class.min(0) if name.field == "low" else by_class.max(0)
         return spanning
-    return np.where((parts == parts[0]).all(0), parts[0], np.where(has_no_mean, np.nan, mean))
+    return np.where(
+        (by_class == by_class[0]).all(0), by_class[0], np.where(has_no_mean, np.nan, mean)
+    )

@@ -1,4 +1,8 @@
-"""What every data set of a run shares."""
+"""Loads what every data set of a run shares: the truth, baseline and tuning files.
+
+A paired baseline scores the same rows, and is joined to each data set. An unpaired one has other
+rows, so it is evaluated here once and kept as a `Reference`.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -6,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocpr_cli.analysis.curves import CurveLog
+from rocpr_cli.analysis.curves import ThresholdLog
 from rocpr_cli.analysis.plan import EvaluationPlan, plan_evaluation
-from rocpr_cli.analysis.reference import Reference, read_report, reference_of
+from rocpr_cli.analysis.reference import Reference, read_report, reference_from_report
 from rocpr_cli.analysis.study import study
 from rocpr_cli.analysis.tuning import Tuning, tune, tuning_plan
 from rocpr_cli.engines.fan_out import Evaluate, Work, engine_for
@@ -22,7 +26,8 @@ from rocpr_cli.request.names import INTERVAL_FIELDS
 from rocpr_cli.request.settings import Settings, check_pairing
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose, raise_stops
 
-_SAID_OF_THE_INPUT = ("rare_positives", "tied_optimum", "pooled_differs", "below_chance")
+# Warning codes that are not passed on from the evaluation of an unpaired baseline.
+_INPUT_ONLY_WARNINGS = ("rare_positives", "tied_optimum", "pooled_differs", "below_chance")
 
 
 class RunContext(NamedTuple):
@@ -30,13 +35,14 @@ class RunContext(NamedTuple):
 
     plan: EvaluationPlan
     joined_files: dict[str, JoinedFile]
-    log: CurveLog | None  # of full threshold tables
-    tunings: tuple[Tuning, ...] = ()
+    log: ThresholdLog | None  # if full threshold tables are kept
+    tunings: tuple[Tuning, ...] = ()  # thresholds chosen on the --tune-on file
     reference: Reference | None = None  # an unpaired baseline
     warnings: tuple[Diagnostic, ...] = ()
     used_options: UsedOptions = UsedOptions()
 
     def work(self, evaluate: Evaluate) -> Work:
+        """Wrap `evaluate` with what the scheduler must know to decide where it can run."""
         retention = self.plan.retention
         return Work(
             evaluate,
@@ -49,24 +55,33 @@ class RunContext(NamedTuple):
 
 
 def same_files(specs: Sequence[InputSpec], settings: Settings) -> Iterator[Diagnostic]:
-    """One file of a batch may be the baseline or the tuning file, but the only input may not."""
+    """Yield a diagnostic for each input that is also the baseline or the tuning file.
+
+    It stops the run if that is the only input, and is just a warning in a batch.
+    """
     # One file may hold both models, in two columns.
-    is_whole_file = not (settings.baseline_score or settings.against_best) and len(specs) == 1
+    baseline_must_differ = (
+        not (settings.baseline_score or settings.against_best) and len(specs) == 1
+    )
     for flag, path, effect in (
-        ("--baseline", is_whole_file and settings.baseline, "nothing can differ"),
+        ("--baseline", baseline_must_differ and settings.baseline, "nothing can differ"),
         ("--tune-on", settings.tune_on, "its thresholds flatter these rows"),
     ):
         identities = set(map(file_identity, expand([path]))) if path else set()
         for spec in specs if identities else ():
             if not identities.isdisjoint(map(file_identity, spec.paths)):
-                same = diagnose("same_file", flag=flag, effect=effect).at(spec.name)
-                yield same.as_advice() if len(specs) > 1 else same
+                diagnostic = diagnose("same_file", flag=flag, effect=effect).at(spec.name)
+                yield diagnostic.as_advice() if len(specs) > 1 else diagnostic
 
 
 def open_context(
     plan: EvaluationPlan, engine: Engine, baseline: InputSpec | None, is_batch: bool
 ) -> RunContext:
-    """`baseline` is the baseline file, if it is one of the inputs."""
+    """Read the truth, baseline and tuning files, and return the run's context.
+
+    `baseline` is given if the baseline file is one of the inputs. If the baseline turns out to be a
+    stored report, the context's plan is changed to an unpaired one.
+    """
     report = None
     if (path := plan.settings.baseline) is not None:
         baseline = baseline or extra_file(path).with_pipes_copied()
@@ -80,24 +95,25 @@ def open_context(
     context = RunContext(
         plan,
         load_joined_files(engine, baseline if settings.is_paired else None, is_reused),
-        CurveLog() if plan.keeps_thresholds else None,
+        ThresholdLog() if plan.keeps_thresholds else None,
     )
     if settings.tune_on is not None:
         context = _with_tunings(context, extra_file(settings.tune_on), engine)
     if baseline is None or settings.is_paired:
         return context
     if report is not None:
-        reference = reference_of(report, baseline.name, plan)
+        reference = reference_from_report(report, baseline.name, plan)
     else:
         reference = _evaluate_baseline(context, baseline, engine)
     return context._replace(reference=reference, warnings=context.warnings + reference.warnings)
 
 
 def _with_tunings(context: RunContext, spec: InputSpec, engine: Engine) -> RunContext:
+    """Return `context` with the thresholds chosen on the tuning file `spec`."""
     plan = tuning_plan(context.plan)
     engine = engine.with_settings(plan.settings)
     engine = engine_for(spec, plan.retention, engine)
-    # Without the slices, nothing tells apart the rows that they let repeat.
+    # If tuning ignores --by, rows that differ only in their slice look like repeats.
     needs = Needs(plan.retention, may_repeat=plan.settings.by != context.plan.settings.by)
     dataset = load_other_rows(spec, engine, context.joined_files, needs)
     with np.errstate(all="ignore"):
@@ -107,35 +123,45 @@ def _with_tunings(context: RunContext, spec: InputSpec, engine: Engine) -> RunCo
         *(warning for tuning in tunings for warning in tuning.warnings),
     )
     raise_stops(diagnostics, dataset.title)
-    warnings = _said_of("the tuning file", diagnostics)
+    warnings = _prefixed_with("the tuning file", diagnostics)
     return context._replace(
         tunings=tuple(tunings), warnings=warnings, used_options=dataset.used_options
     )
 
 
 def _evaluate_baseline(context: RunContext, spec: InputSpec, engine: Engine) -> Reference:
-    """Under --unpaired, with the run's own options and any tuned thresholds."""
-    ours = context.plan
-    settings = ours.settings.without_comparisons()
-    if ours.settings.baseline_score is not None:
-        settings = replace(settings, score=(ours.settings.baseline_score,))
-    wanted = (*ours.names, *ours.whole_model_names)
-    names = [n for n in wanted if n.estimate in ours.compared and n.field in ("", *INTERVAL_FIELDS)]
-    plan = plan_evaluation(settings, names, curves="none" if ours.curves == "none" else "overall")
+    """Evaluate an `--unpaired` baseline file with the run's options and any tuned thresholds."""
+    run_plan = context.plan
+    settings = run_plan.settings.without_comparisons()
+    if run_plan.settings.baseline_score is not None:
+        settings = replace(settings, score=(run_plan.settings.baseline_score,))
+    wanted = (*run_plan.names, *run_plan.whole_model_names)
+    names = [
+        name
+        for name in wanted
+        if name.estimate in run_plan.compared and name.field in ("", *INTERVAL_FIELDS)
+    ]
+    plan = plan_evaluation(
+        settings, names, curves="none" if run_plan.curves == "none" else "overall"
+    )
     engine = engine_for(spec, plan.retention, engine.with_settings(settings))
     dataset = load_other_rows(spec, engine, context.joined_files, Needs(plan.retention))
-    found = study(dataset, plan, engine, context.tunings, None, None)
-    diagnostics = (one for one in found.warnings if one.code not in _SAID_OF_THE_INPUT)
-    reference = Reference.of(spec.name, found.tables, ours)
-    warnings = _said_of("the baseline", diagnostics)
-    if settings.tune_on and any(name.is_at_chosen_point for name in ours.compared):
-        gates = (g for g in ours.settings.comparing_gates if g.name.is_at_chosen_point)
+    evaluated = study(dataset, plan, engine, context.tunings, log=None, reference=None)
+    diagnostics = (
+        warning for warning in evaluated.warnings if warning.code not in _INPUT_ONLY_WARNINGS
+    )
+    reference = Reference.of(spec.name, evaluated.tables, run_plan)
+    warnings = _prefixed_with("the baseline", diagnostics)
+    if settings.tune_on and any(name.is_at_chosen_point for name in run_plan.compared):
+        gates = (gate for gate in run_plan.settings.comparing_gates if gate.name.is_at_chosen_point)
         warnings += (diagnose("shared_tuning.baseline", file=settings.tune_on).blocking(gates),)
     return reference._replace(warnings=warnings)
 
 
-def _said_of(file: str, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
-    said = (
-        Diagnostic(one.code, f"in {file}, {one.message}", one.consequence) for one in diagnostics
+def _prefixed_with(file: str, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+    """Return the distinct diagnostics, each reworded to say that it concerns `file`."""
+    prefixed = (
+        Diagnostic(diagnostic.code, f"in {file}, {diagnostic.message}", diagnostic.consequence)
+        for diagnostic in diagnostics
     )
-    return tuple(dict.fromkeys(said))
+    return tuple(dict.fromkeys(prefixed))

@@ -1,4 +1,8 @@
-"""One sweep of one model's sorted scores: its estimates and operating points in every slice."""
+"""Computes one model's point estimates and operating points, for every slice at once.
+
+A sweep is one pass over the sorted scores, in which each `Reducer` computes one statistic. A key is
+a score in the form that is sorted, with the most positive first; `to_keys` converts both ways.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -37,82 +41,88 @@ from rocpr_cli.stats.thresholds.rules import rule_for
 EXTENT = Extent()
 
 
-class Model(NamedTuple):
-    """One column of scores, sorted and ready to sweep."""
+class ModelScores(NamedTuple):
+    """One score column, sorted and ready to sweep, over all rows or by slice."""
 
     store: Store
     totals: Totals
-    is_lower: bool
+    is_lower: bool  # a lower score means positive
     is_baseline: bool
-    rows: RowSet | None  # if they were retained
-    float_type: type = float  # in which the file holds the scores
+    rows: RowSet | None  # the individual rows, if they were retained
+    float_type: type = float  # the precision in which the file stores the scores
 
     @property
     def is_clustered(self) -> bool:
         return self.rows is not None and self.rows.is_clustered
 
     def sweep(self, reducer: Reducer[Any, Whole]) -> Whole:
-        found: Whole = self.store.sweep([reducer], self.totals)[0]
-        return found
+        """Run one reducer over the sorted scores, and return its result."""
+        result: Whole = self.store.sweep([reducer], self.totals)[0]
+        return result
 
     def design_effects(self, keys: Array, measure: str, confidence: float) -> DesignEffects:
-        """At each slice's threshold."""
+        """Return how much clustering inflates the variance of `measure` at thresholds `keys`."""
         if self.rows is None or not self.is_clustered:
             return INDEPENDENT
         return design_effects(self.rows, keys, self.is_baseline, measure, confidence)
 
     def row_effects(self, influence: Influence) -> RowValues:
+        """Return each row's influence on an area such as AUC. The rows must have been retained."""
         assert isinstance(self.store, RangeStore)
         return RowValues.stored(self.store.row_effects(influence, self.totals))
 
 
 class TaskRows:
-    """Gives a task's model and then any baseline. Retained rows are sorted only now."""
+    """One task's rows, as the sorted scores of its model and then of any paired baseline.
 
-    def __init__(self, dataset: SortedDataset, settings: Settings, which: int | ClassSet) -> None:
-        """`which` is a task's position, or a set whose classes are pooled for the micro average."""
+    `overall` has them over all rows, and `sliced()` by slice. Retained rows are sorted only here.
+    """
+
+    def __init__(self, dataset: SortedDataset, settings: Settings, source: int | ClassSet) -> None:
+        """`source` is a task's position, or a class set to pool for the micro average."""
         self.collected = collected = dataset.collected
         self.settings = settings
-        self.is_micro = isinstance(which, ClassSet)
-        members = dataset.read_plan.class_sets[which] if isinstance(which, ClassSet) else [which]
-        self.copies = len(members)  # of each of the file's rows
+        self.is_micro = isinstance(source, ClassSet)
+        members = dataset.read_plan.class_sets[source] if isinstance(source, ClassSet) else [source]
+        self.copies = len(members)  # how often each input row occurs: once for each pooled class
         self.task = dataset.read_plan.tasks[members[0]]
         self.scores = self.task.score, self.task.baseline or self.task.score
         self.float_types = collected.scan_stats.float_types
-        self.dropped = sum(
-            (collected.dropped[one] for one in members[1:]), collected.dropped[members[0]]
-        )
-        if isinstance(which, ClassSet):
+        dropped = [collected.dropped[member] for member in members]
+        self.dropped = sum(dropped[1:], start=dropped[0])
+        if isinstance(source, ClassSet):
             self.task = self.task._replace(
-                score=ColumnRef(which.name), positive=frozenset([MICRO]), label_name=None
+                score=ColumnRef(source.name), positive=frozenset([MICRO]), label_name=None
             )
             self.rows = collected.retained.pooled(members) if collected.retained else None
-            self.stores = collected.micro_stores.get(which, [])
+            self.stores = collected.micro_stores.get(source, [])
         else:
-            self.rows = collected.retained.pop(which) if collected.retained else None
-            self.stores = collected.stores[which] if collected.stores else []
+            self.rows = collected.retained.pop(source) if collected.retained else None
+            self.stores = collected.stores[source] if collected.stores else []
         stores = self._stores(None)
-        self.scale = _scale(stores[0].sums, self.settings.prevalence)
+        self.scale = _negative_scale(stores[0].sums, self.settings.prevalence)
         self.overall = self._models(stores, self.rows)
 
-    def sliced(self) -> list[Model]:
-        """The scale that gives all rows the wanted prevalence serves every slice."""
+    def sliced(self) -> list[ModelScores]:
+        """Return the scores by slice. Under `--prevalence`, every slice uses the overall scale."""
         count = len(self.collected.slices)
         return self._models(self._stores(count), self.rows and self.rows.in_slices(count))
 
-    def _stores(self, slices: int | None) -> list[Store]:
+    def _stores(self, slice_count: int | None) -> list[Store]:
+        """Return the sorted stores, split into `slice_count` slices unless that is None."""
         retained = self.collected.retained
         if self.rows is None or retained is None:
-            return [stores.of(slices is not None) for stores in self.stores]
+            return [stores.of(slice_count is not None) for stores in self.stores]
         return [
             RangeStore(
                 self.rows.parts,
-                SortSpec(slices, is_baseline, retained.is_traced, retained.partition_rows),
+                SortSpec(slice_count, is_baseline, retained.is_traced, retained.partition_rows),
             )
             for is_baseline in ((False, True) if self.settings.is_paired else (False,))
         ]
 
-    def _models(self, stores: list[Store], rows: RowSet | None) -> list[Model]:
+    def _models(self, stores: list[Store], rows: RowSet | None) -> list[ModelScores]:
+        """Wrap each store with its class totals and score direction."""
         if self.collected.retained and not self.collected.retained.is_traced:
             rows = None
         is_weighted, is_rescaled = self.settings.weight is not None, bool(self.settings.prevalence)
@@ -121,12 +131,12 @@ class TaskRows:
             totals = Totals(*store.sums, is_weighted, is_rescaled, self.scale)
             is_lower = self.task.is_baseline_lower if is_baseline else self.task.is_lower
             float_type = self.float_types.get(self.scores[is_baseline], float)
-            models.append(Model(store, totals, is_lower, is_baseline, rows, float_type))
+            models.append(ModelScores(store, totals, is_lower, is_baseline, rows, float_type))
         return models
 
 
-def _scale(overall: ClassSums, prevalence: float | None) -> Fraction | int:
-    """The factor on the negatives' weight that gives the wanted prevalence."""
+def _negative_scale(overall: ClassSums, prevalence: float | None) -> Fraction | int:
+    """Return the factor on the negatives' weight that gives the wanted prevalence."""
     pos, neg = (sums.weight_sum.item() for sums in overall)
     if prevalence is None or not pos or not neg:
         return 1
@@ -135,20 +145,21 @@ def _scale(overall: ClassSums, prevalence: float | None) -> Fraction | int:
 
 
 class OperatingPoint(NamedTuple):
-    """A threshold as applied to some rows."""
+    """A threshold and the rows that it flags, from which measures such as recall follow."""
 
     chosen: ChosenThreshold
     totals: Totals
     is_lower: bool
-    is_fixed: bool = False  # it was not chosen on these rows
+    is_fixed: bool = False  # the threshold was not chosen on these rows
     tuned: "OperatingPoint | None" = None  # the same threshold on the rows that chose it
     odds: Number = np.nan  # of the threshold as a probability, if a measure takes them
-    typed: float | None = None  # the threshold, of which the key may be a 32-bit float
+    typed: float | None = None  # the threshold as the user gave it; its key may be rounded
 
     def value(self, measure: str) -> Number:
         return self.values([measure])[0]
 
     def values(self, measures: Sequence[str]) -> list[Number]:
+        """Return each measure at this threshold. An infinite ratio is returned as NaN."""
         chosen = self.chosen
         threshold = to_keys(chosen.key, self.is_lower)
         if self.typed is not None:
@@ -165,44 +176,54 @@ Points = Mapping[Point, OperatingPoint]
 
 
 class Estimates(NamedTuple):
-    """What a sweep found. `extras` has the columns of any other reducers that went along."""
+    """The point estimates of one model, and what their intervals will need."""
 
-    model: Model
+    model: ModelScores
     values: dict[Name, Array]
     points: dict[Point, OperatingPoint]
-    rules: dict[Point, Rule]
-    extras: dict[Reducer[Any, Any], Any]
+    rules: dict[Point, Rule]  # how each threshold was chosen
+    extras: dict[Reducer[Any, Any], Any]  # the results of the caller's extra reducers
     fits: dict[Name, Fit[Any]]  # of the measures of calibration
     ranges: KeyRanges | None  # if any measure needs probabilities
 
 
 def estimate(
-    model: Model,
+    model: ModelScores,
     names: Sequence[Name],
     settings: Settings,
     tuned: Points | None = None,
     extras: Sequence[Reducer[Any, Any]] = (),
 ) -> Estimates:
-    """With `tuned`, each slice takes its thresholds from there, and chooses none."""
+    """Compute the estimates `names` in one sweep, plus those that calibration fits need.
+
+    With `tuned`, thresholds are taken from there and not chosen on these rows. `extras` are further
+    reducers to run in the same sweep.
+    """
     by_point: dict[Point | None, list[Name]] = defaultdict(list)
     for name in names:
         by_point[name.operating_point].append(name)
     rules = {point: _rule(point, model, settings, tuned) for point in filter(None, by_point)}
-    of_curve = by_point.pop(None, [])
-    curves = {n: over_curve(n, settings.logits) for n in of_curve if not n.about.is_calibration}
-    reducers: list[Reducer[Any, Any]] = [*rules.values(), *curves.values(), *extras]
+    curve_names = by_point.pop(None, [])
+    curve_reducers = {
+        name: over_curve(name, settings.logits)
+        for name in curve_names
+        if not name.about.is_calibration
+    }
+    reducers: list[Reducer[Any, Any]] = [*rules.values(), *curve_reducers.values(), *extras]
     if needs_probabilities := any(name.about.needs_probabilities for name in names):
         reducers.append(EXTENT)
     reducers = list(dict.fromkeys(reducers))
-    found = dict(zip(reducers, model.store.sweep(reducers, model.totals), strict=True))
+    swept = dict(zip(reducers, model.store.sweep(reducers, model.totals), strict=True))
 
-    ranges = found[EXTENT] if needs_probabilities else None
+    ranges = swept[EXTENT] if needs_probabilities else None
     lacks_a_class = ~model.totals.has_both_classes
     points = {}
     for point, rule in rules.items():
-        chosen = found[rule]
+        chosen = swept[rule]
         if isinstance(rule, PrecisionFloor) and model.is_clustered:
-            rules[point], chosen = _clustered_floor(model, rule, chosen, settings.confidence)
+            rules[point], chosen = _choose_under_clustering(
+                model, rule, chosen, settings.confidence
+            )
         if rule.needs_both_classes:
             chosen = blank(chosen, lacks_a_class)
         source = tuned[point] if tuned is not None and point.is_chosen else None
@@ -216,48 +237,57 @@ def estimate(
         points[point] = operating
 
     values = {
-        name: found[reducer]
+        name: swept[reducer]
         if name.about.needs_probabilities
-        else blank(found[reducer], lacks_a_class)
-        for name, reducer in curves.items()
+        else blank(swept[reducer], lacks_a_class)
+        for name, reducer in curve_reducers.items()
     }
     fits = {
         name: calibration_measure(name, settings.logits).fit(model.sweep, model.totals)
-        for name in of_curve
+        for name in curve_names
         if name.about.is_calibration
     }
     values |= {name: fit.value for name, fit in fits.items()}
     for point, operating in points.items():
-        own = by_point[point]
-        values.update(zip(own, operating.values([n.point_measure for n in own]), strict=True))
+        measures = [name.point_measure for name in by_point[point]]
+        values.update(zip(by_point[point], operating.values(measures), strict=True))
     if ranges:
-        are_others = ~ranges.are_probabilities(model.is_lower, settings.logits)
-        values |= blank({n: values[n] for n in values if n.about.needs_probabilities}, are_others)
-    others = {extra: found[extra] for extra in extras}
-    return Estimates(model, values, points, rules, others, fits, ranges)
+        not_probabilities = ~ranges.are_probabilities(model.is_lower, settings.logits)
+        of_probabilities = {name: values[name] for name in values if name.about.needs_probabilities}
+        values |= blank(of_probabilities, not_probabilities)
+    extra_results = {extra: swept[extra] for extra in extras}
+    return Estimates(model, values, points, rules, extra_results, fits, ranges)
 
 
-def _rule(point: Point, model: Model, settings: Settings, tuned: Points | None) -> Rule:
+def _rule(point: Point, model: ModelScores, settings: Settings, tuned: Points | None) -> Rule:
+    """Return the reducer that finds the threshold of `point`."""
     if tuned is not None and point.is_chosen:
         return Fixed(tuned[point].chosen.key)
     if point.kind == "number":
         # The 32-bit float that prints as 0.41 is a little less, and 0.41 must flag it.
-        spellings = point.threshold, rounded_to(model.float_type, point.threshold)
-        return Fixed(max(to_keys(one, model.is_lower) for one in spellings))
+        candidates = point.threshold, rounded_to(model.float_type, point.threshold)
+        return Fixed(max(to_keys(threshold, model.is_lower) for threshold in candidates))
     return rule_for(point, normal_quantile(settings.confidence))
 
 
-def _clustered_floor(
-    model: Model, rule: PrecisionFloor, chosen: ChosenThreshold, confidence: float
+def _choose_under_clustering(
+    model: ModelScores, rule: PrecisionFloor, chosen: ChosenThreshold, confidence: float
 ) -> tuple[Rule, ChosenThreshold]:
-    """Widen the bound by the clustering at the chosen threshold, until every choice stays put."""
+    """Choose a `precision.low=` threshold again, allowing for clustering.
+
+    The design effect depends on the threshold, so the two are updated in turn until it stops
+    growing.
+    """
     while True:
-        found = model.design_effects(chosen.key, "precision", confidence)
+        at_threshold = model.design_effects(chosen.key, "precision", confidence)
         effects = DesignEffects._make(
-            np.where(chosen.exists, np.maximum(known, new), known)
-            for known, new in zip(rule.effects, found, strict=True)
+            np.where(chosen.exists, np.maximum(previous, current), previous)
+            for previous, current in zip(rule.effects, at_threshold, strict=True)
         )
-        if all(np.all(new == known) for new, known in zip(effects, rule.effects, strict=True)):
+        if all(
+            np.all(current == previous)
+            for current, previous in zip(effects, rule.effects, strict=True)
+        ):
             return rule, chosen
         rule = PrecisionFloor(rule.bound, rule.z, effects)
         chosen = model.sweep(rule)

@@ -1,4 +1,4 @@
-"""Everything that a run found."""
+"""The outcome of a whole run, from which every output is rendered."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,31 @@ from rocpr_cli.support.errors import InputError
 
 
 class Evaluation(NamedTuple):
-    """What every output is made from. `errors` are the files of a batch that were not scored."""
+    """The results, gate checks, warnings and errors of a run, as `pipeline.run` returns them.
+
+    Attributes
+    ----------
+    plan : EvaluationPlan
+        What was computed.
+    results : Results
+        The results of every data set that was scored.
+    checks : Checks
+        The outcome of each gate on each result.
+    warnings : list of Diagnostic
+        Warnings about the input, the values and the options.
+    errors : list of InputError
+        One for each file that could not be scored.
+    presentation : Presentation
+        Options that affect only how the results are displayed.
+
+    Examples
+    --------
+    >>> from rocpr_cli import evaluate
+    >>> report = evaluate([1, 0, 1, 0], [0.9, 0.6, 0.5, 0.1], require="auc>=0.9")
+    >>> evaluation = report._evaluation
+    >>> len(evaluation.results), evaluation.checks.failures, evaluation.passed
+    (1, 1, False)
+    """
 
     plan: EvaluationPlan
     results: Results
@@ -24,6 +48,7 @@ class Evaluation(NamedTuple):
 
     @classmethod
     def of_failure(cls, plan: EvaluationPlan, error: InputError) -> "Evaluation":
+        """Return an evaluation with no results, so that outputs can still report `error`."""
         return cls(plan, Results([]), Checks([]), [], [error])
 
     @property
@@ -41,4 +66,5 @@ class Evaluation(NamedTuple):
 
     @property
     def passed(self) -> bool:
+        """Whether every file was scored and every gate held."""
         return not self.errors and not self.checks.failures

@@ -1,4 +1,8 @@
-"""Checks, and the adjustment for many comparisons that they rely on."""
+"""Checks results against the `--require` and `--no-regression` gates.
+
+A check is one gate on one result. A diagnostic can block a gate, which fails it whatever the value.
+P-values are adjusted for multiple comparisons here, by Holm's (1979) method.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,17 +26,22 @@ from rocpr_cli.stats.inference.intervals import holm
 from rocpr_cli.stats.thresholds.choice import ROUNDING
 from rocpr_cli.support.diagnostics import Diagnostic
 
+# The verdicts of a check.
 BETTER, WORSE, UNCLEAR, UNDEFINED = "better", "worse", "no clear difference", "undefined"
-UNTESTED = "no worse"  # and there is no p
+UNTESTED = "no worse"  # the value is at least as good, but there is no p-value
 UNRESOLVED = "too few resamples"  # worse in every resample, yet p cannot get low enough
 BLOCKED = "blocked"
-NO_RESULT = "no such result"  # so the gate fails, and is reported on the run's first
+NO_RESULT = "no such result"  # the gate fails, and is reported on the run's first result
 
-CheckedRows = list[tuple[ResultTable, Array]]
+CheckedRows = list[tuple[ResultTable, Array]]  # tables, each with indexes of its rows
 
 
 class Check(NamedTuple):
-    """One gate on one result. Of `--no-regression`, `value` is the delta; `bound` limits `p`."""
+    """The outcome of one gate on one result.
+
+    For `--no-regression`, `requirement` is None, `value` is the difference from the baseline, and
+    `bound` is the significance level for `p`.
+    """
 
     gate: str
     bound: float
@@ -47,7 +56,7 @@ class Check(NamedTuple):
 
 
 class CheckColumn(NamedTuple):
-    """One gate on some rows of a table."""
+    """The outcomes of one gate on some rows of a table: `Check`, with an array entry per row."""
 
     gate: str
     bound: float
@@ -62,17 +71,30 @@ class CheckColumn(NamedTuple):
     verdicts: Array
 
     def check(self, index: int) -> Check:
-        result = Result(self.table, self.rows.item(index))
-        return Check(*self[:5], result, *(column.item(index) for column in self[7:]))
+        """Return entry `index` as a `Check`."""
+        return Check(
+            self.gate,
+            self.bound,
+            self.name,
+            self.requirement,
+            self.reason,
+            Result(self.table, self.rows.item(index)),
+            self.passed.item(index),
+            self.values.item(index),
+            self.p_values.item(index),
+            self.verdicts.item(index),
+        )
 
 
 class Checks:
-    """Every gate on every result, by gate."""
+    """All the checks of a run, in gate order.
+
+    `failures` counts the failed ones, and `reasons` has the messages that blocked any gate.
+    """
 
     def __init__(self, columns: Sequence[CheckColumn]) -> None:
         self.columns = columns
         self.failures = sum(int(np.count_nonzero(~column.passed)) for column in columns)
-
         self.reasons = dict.fromkeys(column.reason for column in columns if column.reason)
 
     def __len__(self) -> int:
@@ -82,11 +104,12 @@ class Checks:
         return (column.check(row) for column in self.columns for row in range(len(column.passed)))
 
     def those_that(self, passed: bool) -> Iterator[Check]:
+        """Yield only the checks that passed, or only those that failed."""
         for column in self.columns:
             yield from map(column.check, (column.passed == passed).nonzero()[0].tolist())
 
     def failed_rows(self, table: ResultTable) -> Array:
-        """A mask of the table's results that failed any check."""
+        """Return a mask of the table's rows that failed any check."""
         return self._failed.get(table, np.zeros(len(table), bool))
 
     def has_failed(self, result: Result) -> bool:
@@ -94,6 +117,7 @@ class Checks:
 
     @cached_property
     def _failed(self) -> dict[ResultTable, Array]:
+        """A mask of the failed rows, for each table that has any."""
         failed: dict[ResultTable, Array] = {}
         for column in self.columns:
             if not column.passed.all() and column.verdicts.item(0) != NO_RESULT:
@@ -103,46 +127,51 @@ class Checks:
 
 
 def significance(settings: Settings) -> float:
+    """Return the significance level, rounded so that a confidence of 0.95 gives exactly 0.05."""
     return round(1 - settings.confidence, 15)
 
 
-def _adjusted(
+def _holm_adjusted(
     families: Iterable[CheckedRows], name: Name, results: Results, settings: Settings
 ) -> Iterator[tuple[ResultTable, Array]]:
-    """Each table's p-values, after Holm's adjustment among the rows of its family."""
+    """Yield each table's p-values after Holm's (1979) adjustment within its family of tests."""
     # The best was chosen on these rows, so every pair of models might have been tested.
     pairs = max(len(models_of(results, settings)) / 2, 1) if settings.against_best else 1
     for family in families:
         # A model set against itself is no test, and must not weaken the others.
-        if tested := [(t, rows) for t, rows in family if not t.provenance.is_own_baseline]:
+        tested = [(table, rows) for table, rows in family if not table.provenance.is_own_baseline]
+        if tested:
             raw = [table.values[name.with_field("p")][rows] for table, rows in tested]
             adjusted = np.split(holm(np.concatenate(raw), pairs), np.cumsum(list(map(len, raw))))
-            for (table, rows), own in zip(tested, adjusted, strict=False):
+            for (table, rows), adjusted_rows in zip(tested, adjusted, strict=False):
                 p_values = table.values[name.with_field("p")].copy()
-                p_values[rows] = own
+                p_values[rows] = adjusted_rows
                 yield table, p_values
 
 
 def adjust_p_values(results: Results, plan: EvaluationPlan) -> None:
-    """Fills `p_holm`. The overall results are one family, and the slices another."""
+    """Fill the `p_holm` columns. The overall results are one family, and the slices another."""
     for name in (*plan.names, *plan.whole_model_names):
         if name.field == "p_holm":
             families = (checked_rows(results, name, scope) for scope in (OVERALL, SLICES))
-            for table, p_values in _adjusted(families, name, results, plan.settings):
+            for table, p_values in _holm_adjusted(families, name, results, plan.settings):
                 table.values[name] = p_values
 
 
 def verdicts(
     values: Mapping[Name, Number], name: Name, plan: EvaluationPlan, p_holm: Array | None = None
 ) -> Array:
-    """In words, for a table's columns or for one result's values."""
+    """Return the verdict of each comparison with the baseline, such as BETTER or UNCLEAR.
+
+    `values` are a table's columns or one result's values. `p_holm` overrides the one in them.
+    """
     fields = map(name.with_field, ("delta", "p", "p_holm"))
     delta, p, reported = np.broadcast_arrays(*(values.get(field, np.nan) for field in fields))
     p_holm = reported if p_holm is None else p_holm
     better, settings = name.about.better, plan.settings
     is_clear = (p_holm < significance(settings)) & (delta != 0)
     is_at_floor = (p <= 2 / (settings.resamples + 1)) & (plan.test_of(name) == "bootstrap")
-    rules = {
+    rules = {  # the first that holds gives the verdict
         UNTESTED: np.isnan(p_holm) & (np.sign(delta) * better >= 0) & bool(better),
         UNDEFINED: np.isnan(delta) | np.isnan(p_holm),
         BETTER: is_clear & (np.sign(delta) == better),
@@ -155,6 +184,7 @@ def verdicts(
 
 
 def _in_scope(table: ResultTable, scope: str) -> Array:
+    """Return a mask of the rows that a scope such as `slices`, `macro` or `site=eu` covers."""
     if "=" not in scope:
         kinds = {OVERALL: not table.is_slices, SLICES: table.is_slices, "": True}
         is_average = table.is_average and table.identity.class_name == scope
@@ -168,24 +198,28 @@ def _in_scope(table: ResultTable, scope: str) -> Array:
 
 
 def checked_rows(results: Results, name: Name, scope: str) -> CheckedRows:
+    """Return the rows that a gate on `name` with this scope checks."""
     tables = (table for table in results.tables if name.is_summary or not table.pools_models)
     masks = ((table, table.belongs(name) & _in_scope(table, scope)) for table in tables)
     return [(table, mask.nonzero()[0]) for table, mask in masks if mask.any()]
 
 
 def run_checks(results: Results, plan: EvaluationPlan, diagnostics: Sequence[Diagnostic]) -> Checks:
-    """Every gate, failed wherever one of the diagnostics blocks it."""
+    """Check every gate on the results. A gate fails wherever one of `diagnostics` blocks it."""
     columns: list[CheckColumn] = []
     for gate in plan.settings.gates if results else ():
-        blocks = [one for one in diagnostics if gate in one.gates]
-        columns += _check_gate(gate, results, plan, blocks)
+        blockers = [diagnostic for diagnostic in diagnostics if gate in diagnostic.gates]
+        columns += _check_gate(gate, results, plan, blockers)
     return Checks(columns)
 
 
 def _check_gate(
-    gate: Gate, results: Results, plan: EvaluationPlan, blocks: Sequence[Diagnostic]
+    gate: Gate, results: Results, plan: EvaluationPlan, blockers: Sequence[Diagnostic]
 ) -> Iterator[CheckColumn]:
-    """A block is one failed check of the model that it is about, in place of its overall one."""
+    """Yield one gate's outcomes, table by table.
+
+    Each of `blockers` replaces the overall check of the model that it concerns with a failure.
+    """
     if isinstance(gate, Requirement):
         column = partial(CheckColumn, str(gate), gate.bound, gate.name, gate)
     else:
@@ -194,14 +228,26 @@ def _check_gate(
 
     def failure(table: ResultTable, verdict: str, reason: str) -> CheckColumn:
         value = table.numbers(gate.checked)[0] if verdict == BLOCKED else np.nan
-        return column(reason, table, *(np.array([x]) for x in (0, False, value, np.nan, verdict)))
+        return column(
+            reason,
+            table,
+            rows=np.array([0]),
+            passed=np.array([False]),
+            values=np.array([value]),
+            p_values=np.array([np.nan]),
+            verdicts=np.array([verdict]),
+        )
 
     checked = checked_rows(results, gate.checked, gate.scope)
     if not checked:
-        yield failure(results.tables[0], NO_RESULT, blocks[-1].message if blocks else "")
+        yield failure(results.tables[0], NO_RESULT, blockers[-1].message if blockers else "")
         return
     p_values = _gate_p_values(gate, checked, results, plan.settings)
-    reasons = {one.about[0] if one.about else None: one.message for one in reversed(blocks)}
+    # The first blocker's message for each result. The key None stands for every result.
+    reasons = {
+        blocker.about[0] if blocker.about else None: blocker.message
+        for blocker in reversed(blockers)
+    }
     in_scope = dict(checked)
     models = {table.identity for table in in_scope}
     for table in results.tables:
@@ -212,47 +258,56 @@ def _check_gate(
         if reason and is_subject and not table.is_slices:
             yield failure(table, BLOCKED, reason)
         elif table in in_scope:
-            judged = _judged(table, gate, plan, p_values.get(table))
+            judged = _judge_rows(table, gate, plan, p_values.get(table))
             yield column("", table, in_scope[table], *take(judged, in_scope[table]))
 
 
 def _gate_p_values(
     gate: Gate, checked: CheckedRows, results: Results, settings: Settings
 ) -> dict[ResultTable, Array]:
-    """Over only what the gate checks. Slices and each kind of average are families apart, so that
-    asking for them cannot hide a regression."""
+    """Return p-values by table, adjusted over only the rows that this gate checks.
+
+    Slices and each kind of average are separate families, so that asking for them cannot hide a
+    regression.
+    """
     if isinstance(gate, Requirement) and gate.name.field != "p_holm":
         return {}
     families: dict[object, CheckedRows] = defaultdict(list)
     for table, rows in checked:
         average = table.identity.class_name if table.is_average else None
         families[table.is_slices, average].append((table, rows))
-    return dict(_adjusted(families.values(), gate.name, results, settings))
+    return dict(_holm_adjusted(families.values(), gate.name, results, settings))
 
 
-def _judged(
+def _judge_rows(
     table: ResultTable, gate: Gate, plan: EvaluationPlan, p_values: Array | None = None
 ) -> tuple[Array, Array, Array, Array]:
-    """Whether each row passes, its value, and any p and verdict."""
+    """Return, for every row: whether it passes, its value, its p-value and its verdict."""
     values = table.values[gate.checked]
     if isinstance(gate, RegressionGate):
         p_values = table.values[gate.name.with_field("p")] if p_values is None else p_values
-        words = verdicts(table.values, gate.name, plan, p_values)
-        return ~np.isin(words, (WORSE, UNDEFINED, UNRESOLVED)), values, p_values, words
+        row_verdicts = verdicts(table.values, gate.name, plan, p_values)
+        return (
+            ~np.isin(row_verdicts, (WORSE, UNDEFINED, UNRESOLVED)),
+            values,
+            p_values,
+            row_verdicts,
+        )
     values = values if p_values is None else p_values
-    if plan.settings.reweighted or gate.name.is_summary:  # as when a point meets its bound
+    if plan.settings.reweighted or gate.name.is_summary:
+        # These carry rounding error, which must not decide a value that equals the bound.
         values = np.where(np.isclose(values, gate.bound, ROUNDING, 0), gate.bound, values)
     return gate.holds(values), values, np.full(len(values), np.nan), np.full(len(values), "")
 
 
 def likely_failures(table: ResultTable, plan: EvaluationPlan) -> list[int]:
-    """The rows that fail a gate if no p-value is adjusted: each gate's worst, in turn."""
+    """Return the rows that fail a gate on unadjusted p-values, each gate's worst first."""
     by_gate = []
     for gate in plan.settings.gates:
         for _, rows in checked_rows(Results([table]), gate.checked, gate.scope):
-            passed, values, p_values, _ = take(_judged(table, gate, plan), rows)
-            badness = -abs(values - gate.bound) if isinstance(gate, Requirement) else p_values
-            order = badness.argsort(kind="stable")
+            passed, values, p_values, _ = take(_judge_rows(table, gate, plan), rows)
+            sort_key = -abs(values - gate.bound) if isinstance(gate, Requirement) else p_values
+            order = sort_key.argsort(kind="stable")
             by_gate.append(rows[order][~passed[order]].tolist())
-    in_turn = chain.from_iterable(zip_longest(*by_gate))
-    return list(dict.fromkeys(row for row in in_turn if row is not None))
+    interleaved = chain.from_iterable(zip_longest(*by_gate))
+    return list(dict.fromkeys(row for row in interleaved if row is not None))

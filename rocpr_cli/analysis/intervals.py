@@ -1,10 +1,14 @@
-"""Choosing the interval of AUC, of AP, and of each value at an operating point."""
+"""Analytic confidence intervals for areas such as AUC and AP, and for operating points.
+
+This picks the formula and gathers its inputs. The formulas are in `stats/inference/`, and
+docs/uncertainty.md explains them.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from rocpr_cli.analysis.estimates import Estimates, Model
+from rocpr_cli.analysis.estimates import Estimates, ModelScores
 from rocpr_cli.request.names import AUC, Name
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import blank
@@ -22,107 +26,120 @@ from rocpr_cli.stats.measures.formulas import over_curve
 from rocpr_cli.stats.thresholds.bounds import PrecisionFloor, ThresholdRange
 
 
-class Support(NamedTuple):
-    """What an area rests on, besides its variance."""
+class EffectiveSample(NamedTuple):
+    """What the interval of an area needs to know about the sample, besides the variance."""
 
-    sizes: Sizes
-    excess_weight: Number
-    degrees_of_freedom: Array | None
+    sizes: Sizes  # the effective numbers of positives and negatives
+    excess_weight: Number  # of one negative, which lowers AP's bound; see `excess_weight`
+    degrees_of_freedom: Array | None  # for Student's t; None for the normal quantile
 
 
-def independent_rows(model: Model) -> Sizes:
-    """How many independent rows each class is worth, in a way that no misranked pair can change.
+def effective_class_sizes(model: ModelScores) -> Sizes:
+    """Return how many independent rows each class is worth (Kish 1965).
 
-    Under clusters it goes by how much they share being above or below their class's median.
+    Under clusters this is divided by the design effect of lying above the class's median, which a
+    misranked pair cannot change.
     """
     pos, neg = model.totals.pos.effective_rows, model.totals.neg.effective_rows
     if model.rows is None or not model.is_clustered:
         return pos, neg
     medians = model.sweep(Medians())
 
-    def outcomes(part: SlicedRows) -> list[tuple[Array, Array]]:
-        of_pos, of_neg = map(part.confusion, medians)
-        return [(of_pos["tp"], of_pos["fn"]), (of_neg["fp"], of_neg["tn"])]
+    def outcomes(partition: SlicedRows) -> list[tuple[Array, Array]]:
+        at_pos_median, at_neg_median = map(partition.confusion, medians)
+        return [
+            (at_pos_median["tp"], at_pos_median["fn"]),
+            (at_neg_median["fp"], at_neg_median["tn"]),
+        ]
 
     effects = rate_design_effects(model.rows, outcomes, None)
     return pos / effects[0], neg / effects[1]
 
 
 def area_interval(
-    name: Name, estimate: Array, variance: Array, support: Support, settings: Settings
+    name: Name, estimate: Array, variance: Array, sample: EffectiveSample, settings: Settings
 ) -> Interval:
-    least, most = name.about.limits
+    """Return the interval of AUC, AP or a rescaling such as Gini, by the `--interval` method."""
+    minimum, maximum = name.about.limits
     se, confidence = np.sqrt(variance), settings.confidence
-    share, share_se = (estimate - least) / (most - least), se / (most - least)
-    z = quantile(confidence, support.degrees_of_freedom)
+    share, share_se = (estimate - minimum) / (maximum - minimum), se / (maximum - minimum)
+    z = quantile(confidence, sample.degrees_of_freedom)
     if settings.interval == "wald":
         ends = bounds.wald_bounds(share, z * share_se)
     elif settings.interval == "logit":
         ends = bounds.logit_bounds(share, z * share_se)
     elif name.about.influence == "ap":
-        excess = support.excess_weight
-        ends = bounds.ap_bounds(share, share_se, support.sizes, z, confidence, excess)
+        excess = sample.excess_weight
+        ends = bounds.ap_bounds(share, share_se, sample.sizes, z, confidence, excess)
     else:
-        ends = bounds.auc_bounds(share, share_se, support.sizes, z, confidence)
-    return Interval(se, *(least + (most - least) * end for end in ends))
+        ends = bounds.auc_bounds(share, share_se, sample.sizes, z, confidence)
+    return Interval(se, *(minimum + (maximum - minimum) * end for end in ends))
 
 
-def within_separated(
-    name: Name, interval: Interval, found: Estimates, sizes: Sizes, confidence: float
+def widen_to_separated_bound(
+    name: Name, interval: Interval, estimates: Estimates, sizes: Sizes, confidence: float
 ) -> Interval:
-    """Widens the interval of a measure of the curve to the bound that a perfect sample has."""
-    is_reversed = found.values[AUC] < 0.5
+    """Widen a curve measure's interval to the bound that a perfectly separated sample proves.
+
+    Such a sample has no variance, so the bound comes from its size (Clopper and Pearson 1934).
+    """
+    is_reversed = estimates.values[AUC] < 0.5
     if isinstance(area := over_curve(name), PartialAuc):
         recall = bounds.separated_recall(sizes, area.max_fpr, confidence)
         bound = blank(area.from_mean_recall(recall), is_reversed)
     elif name.about.influence == "ap":
-        bound = blank(bounds.separated_ap(sizes, found.model.totals, confidence), is_reversed)
+        bound = blank(bounds.separated_ap(sizes, estimates.model.totals, confidence), is_reversed)
     else:  # the others run from their worst to their best as AUC does
-        least, most = name.about.limits
+        minimum, maximum = name.about.limits
         auc = bounds.separated_auc(sizes, confidence)
-        bound = least + (most - least) * np.where(
-            is_reversed == (name.about.better > 0), 1 - auc, auc
-        )
+        share = np.where(is_reversed == (name.about.better > 0), 1 - auc, auc)
+        bound = minimum + (maximum - minimum) * share
     bound = np.where(np.isnan(interval.low), np.nan, bound)
     is_floor = is_reversed != (name.about.better > 0)
     low = np.where(is_floor, np.fmin(bound, interval.low), interval.low)
-    return Interval(
-        interval.se, low, np.where(is_floor, interval.high, np.fmax(bound, interval.high))
-    )
+    high = np.where(is_floor, interval.high, np.fmax(bound, interval.high))
+    return Interval(interval.se, low, high)
 
 
 class PointIntervals:
-    """For a name that is at a point, in every slice."""
+    """The analytic intervals of one measure at an operating point, for every slice."""
 
-    def __init__(self, found: Estimates, name: Name, confidence: float) -> None:
+    def __init__(self, estimates: Estimates, name: Name, confidence: float) -> None:
         assert name.operating_point is not None
-        self.model = found.model
+        self.model = estimates.model
         self.point = name.operating_point
         self.measure = name.point_measure
-        self.operating = found.points[self.point]
-        self.rule = found.rules[self.point]
+        self.operating = estimates.points[self.point]
+        self.rule = estimates.rules[self.point]
         self.confidence = confidence
         self.z = wilson.normal_quantile(confidence)
 
-    def _effects(self, measure: str) -> DesignEffects:
+    def _design_effects(self, measure: str) -> DesignEffects:
         return self.model.design_effects(self.operating.chosen.key, measure, self.confidence)
 
     def of_rate(self) -> Interval:
-        """Or of a ratio of rates."""
+        """Return the interval of a rate (Wilson 1927) or a ratio of rates (Donner and Zou 2012)."""
         chosen, totals, z = self.operating.chosen, self.model.totals, self.z
         if isinstance(self.rule, PrecisionFloor) and self.measure == "precision":
             z = self.rule.quantile(totals)
-        effects = self._effects(self.measure)
+        effects = self._design_effects(self.measure)
         return wilson.rate_interval(self.measure, chosen.pos, chosen.neg, totals, z, effects)
 
     def at_corners(self) -> Interval:
-        chosen, effects = self.operating.chosen, self._effects(self.measure)
-        flagged, odds = (chosen.pos, chosen.neg, self.model.totals), self.operating.odds
-        return wilson.Corners(self.measure, *flagged, self.z, effects, odds).interval()
+        """Return the measure's range over the corners of the TPR and FPR intervals."""
+        chosen, effects = self.operating.chosen, self._design_effects(self.measure)
+        totals, odds = self.model.totals, self.operating.odds
+        corners = wilson.Corners(
+            self.measure, chosen.pos, chosen.neg, totals, self.z, effects, odds
+        )
+        return corners.interval()
 
     def of_threshold(self) -> Interval:
-        """Its standard error is the width over 2z, as Woodruff has it."""
-        reducer = ThresholdRange(self.point, self.z, self._effects(self.point.kind))
+        """Return the interval of a threshold that meets a bound on a rate (Woodruff 1952).
+
+        Its standard error is the width over 2z.
+        """
+        reducer = ThresholdRange(self.point, self.z, self._design_effects(self.point.kind))
         first, last = self.model.sweep(reducer)
         key = self.operating.chosen.key
         ends = np.minimum(first, key), np.maximum(last, key)

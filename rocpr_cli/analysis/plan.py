@@ -1,6 +1,7 @@
 """The evaluation plan: every value that a run must compute, and by which method.
 
-It is built once, from the settings and the traits in the table of measures.
+It is built before any data is read, from the settings and the table of measures in
+`request/measures.py`.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -24,58 +25,108 @@ from rocpr_cli.request.points import MAX_F1, RATE_BOUNDS, YOUDEN
 from rocpr_cli.request.settings import Settings
 
 AT_EACH_POINT = ("threshold", "f1", "precision", "recall", "specificity", "j")
+# What the HTML threshold explorer and the figure of slices need, even if nothing prints it.
 EXPLORER_NAMES: tuple[Name, ...] = Name("threshold", "", YOUDEN), Name("threshold", "", MAX_F1)
+SLICE_FIGURE_NAMES = tuple(
+    name.with_field(field) for name in (AUC, AP) for field in INTERVAL_FIELDS
+)
 
-SLICE_FIGURE_NAMES = tuple(name.with_field(f) for name in (AUC, AP) for f in INTERVAL_FIELDS)
+_LOSSES = frozenset((Name("logloss"), Name("brier")))  # defined even with only one class
 
-_LOSSES = frozenset((Name("logloss"), Name("brier")))  # these are defined for one class alone
-
+# How an interval or a test is computed (see docs/uncertainty.md):
+#   influence    from each row's influence on an area, such as DeLong's variance of AUC
+#   calibration  from each row's influence on a calibration measure
+#   wilson       Wilson's interval, for a rate or a ratio of rates at a fixed threshold
+#   inversion    for a threshold that meets a bound on a rate, by inverting the rate's interval
+#   bootstrap    by resampling
 Method = Literal["influence", "calibration", "wilson", "inversion", "bootstrap"]
 CurveChoice = Literal["none", "overall", "best_and_worst", "all"]
 
 
 class Quantity(NamedTuple):
-    """An estimate, and which of its fields are wanted. A method is None if its field is not."""
+    """One estimate, and how to compute its fields. A method is None if they are not needed."""
 
     name: Name
     interval: Method | None
-    slice_interval: Method | None  # a slice may share a threshold that all rows chose
-    is_paired: bool
-    test: Method | None
-    out_of_bag: bool
+    slice_interval: Method | None  # differs if the slices share the overall threshold
+    is_paired: bool  # it is also estimated for a baseline on the same rows
+    test: Method | None  # of the difference from that baseline
+    out_of_bag: bool  # its `.oob` field is needed
 
 
 class EvaluationPlan(NamedTuple):
-    """What to compute for every data set."""
+    """What to compute for every data set of a run. Build one with `plan_evaluation`.
+
+    Attributes
+    ----------
+    settings : Settings
+        The options of the run.
+    columns : tuple of Name
+        The columns of a full report, or empty if none was requested.
+    names : tuple of Name
+        Everything to compute: the columns, other requested names, and what they depend on.
+    whole_model_columns, whole_model_names : tuple of Name
+        The same two for multiclass measures such as `top1`, which the two above leave out.
+    summary_names : tuple of Name
+        Summaries over the slices, such as `auc.min`.
+    compared : tuple of Name
+        The estimates that are compared with a baseline.
+    requested_names : tuple of Name
+        The names that the user gave, with their fields.
+    asked : frozenset of Name
+        The same without their fields: the estimates that the user asked for.
+    shown : frozenset of Name
+        The estimates that are printed or gated. Warnings about values concern only these.
+    needs_both_classes : bool
+        Whether input with only one class is an error.
+    quantities : dict of Name to Quantity
+        For each estimate, how to compute its interval and test.
+    retention : RowRetention or None
+        Which individual rows the engine must keep. None if the sorted scores are enough.
+    curves : {"none", "overall", "best_and_worst", "all"}
+        Whose curves to keep for drawing.
+    keeps_thresholds, has_curve_bands, keeps_mistakes : bool
+        Whether to produce full threshold tables, bootstrap bands, and the worst mistakes.
+    remake : callable
+        Takes other settings, and returns the plan for the same outputs under them.
+
+    Examples
+    --------
+    >>> from rocpr_cli.request.settings import build_settings
+    >>> plan = plan_evaluation(build_settings({}), [AP.with_field("low")])
+    >>> [str(name) for name in plan.quantities]
+    ['auc', 'ap']
+    >>> plan.quantities[AP].interval
+    'influence'
+    """
 
     settings: Settings
-    columns: tuple[Name, ...]  # those of a full report; empty if none was asked for
-    names: tuple[Name, ...]  # those, any others asked for, and all that they are worked out from
-    # The same two, for the names that only a model with a score for each class has.
+    columns: tuple[Name, ...]
+    names: tuple[Name, ...]
     whole_model_columns: tuple[Name, ...]
     whole_model_names: tuple[Name, ...]
     summary_names: tuple[Name, ...]
-    compared: tuple[Name, ...]  # the estimates that are set against a baseline
-    asked: frozenset[Name]  # the estimates that the user named, with any field or none
-    requested: tuple[Name, ...]  # the same as they were typed, with their fields
-    shown: frozenset[Name]  # the estimates that are printed or gated; advice is only about these
+    compared: tuple[Name, ...]
+    requested_names: tuple[Name, ...]
+    asked: frozenset[Name]
+    shown: frozenset[Name]
     needs_both_classes: bool
-    quantities: dict[Name, Quantity]  # by estimate
+    quantities: dict[Name, Quantity]
     retention: RowRetention | None
-    curves: CurveChoice  # whose thinned curves to keep for drawing
+    curves: CurveChoice
     keeps_thresholds: bool
     has_curve_bands: bool
     keeps_mistakes: bool
-    remake: Callable[
-        [Settings], "EvaluationPlan"
-    ]  # the plan of the same outputs, for other settings
+    remake: Callable[[Settings], "EvaluationPlan"]
 
     def test_of(self, name: Name) -> Method | None:
+        """Return the method of the paired test for `name`, or None if there is no such test."""
         return "influence" if name.is_of_whole_model else self.quantities[name.estimate].test
 
     def without_uncertainty(self) -> "EvaluationPlan":
+        """Return a copy with no intervals, tests, out-of-bag values or curve bands."""
         quantities = {
-            name: Quantity(name, None, None, quantity.is_paired, None, False)
+            name: Quantity(name, None, None, quantity.is_paired, None, out_of_bag=False)
             for name, quantity in self.quantities.items()
         }
         return self._replace(quantities=quantities, has_curve_bands=False)
@@ -93,7 +144,15 @@ def plan_evaluation(
     keeps_mistakes: bool = False,
     legend: Sequence[Name] = (),
 ) -> EvaluationPlan:
-    columns, whole_model_columns = _apart(report_columns(settings) if is_full_report else ())
+    """Return the plan that computes `names`, the gates' values and what the outputs need.
+
+    `drawn` are further names that figures use, and `legend` are those that a legend shows with
+    their intervals. `draws_bands` takes effect only under `--interval bootstrap`. `EvaluationPlan`
+    explains the other keywords.
+    """
+    columns, whole_model_columns = _split_whole_model(
+        report_columns(settings) if is_full_report else ()
+    )
     gated = [gate.name for gate in settings.require]
     gated += [gate.name.with_field("p_holm") for gate in settings.no_regression]
     requested = (*names, *gated, *(settings.measure if is_full_report else ()))
@@ -113,32 +172,34 @@ def plan_evaluation(
             unprinted += AUC.with_field("baseline"), AP.with_field("baseline")
         if any(name.field in COMPARISON_FIELDS for name in shown):
             unprinted.append(AUC.with_field("baseline"))
-    if settings.against_best:  # which shows whether the best is so on the rows it shares
+    if settings.against_best:  # to check that the best model still wins on the shared rows
         unprinted.append(AUC.with_field("delta"))
     wanted = (*shown, *unprinted)
     needed = _with_dependencies((*SIZES, AUC, *wanted), settings)
-    every, whole_model_names = _apart(needed)
+    per_result_names, whole_model_names = _split_whole_model(needed)
     quantities = {
-        name: _quantity(name, {other.field for other in every if other.estimate == name}, settings)
-        for name in every
-        if not name.field and name not in SIZES
+        estimate: _quantity(estimate, per_result_names, settings)
+        for estimate in per_result_names
+        if not estimate.field and estimate not in SIZES
     }
     has_bands = draws_bands and settings.interval == "bootstrap"
     retention = _retention(list(quantities.values()), has_bands, settings)
-    is_inferred = any(n.field in (*INTERVAL_FIELDS, *PAIRED_FIELDS) for n in whole_model_names)
-    if settings.cluster and is_inferred and (retention is None or retention.is_for_classes):
+    needs_variance = any(
+        name.field in (*INTERVAL_FIELDS, *PAIRED_FIELDS) for name in whole_model_names
+    )
+    if settings.cluster and needs_variance and (retention is None or retention.is_for_classes):
         retention = RowRetention()
     measured = {name for name in wanted if name.measure not in IDENTITY}
     return EvaluationPlan(
         settings=settings,
         columns=columns,
-        names=every,
+        names=per_result_names,
         whole_model_columns=whole_model_columns,
         whole_model_names=whole_model_names,
         summary_names=tuple(dict.fromkeys(name for name in wanted if name.is_summary)),
         compared=tuple(name.estimate for name in needed if name.field == "delta"),
+        requested_names=requested,
         asked=frozenset(name.estimate for name in requested),
-        requested=requested,
         shown=frozenset(name.estimate for name in shown),
         needs_both_classes=(
             not (measured and measured <= _LOSSES) or keeps_thresholds or bool(settings.prevalence)
@@ -163,14 +224,15 @@ def plan_evaluation(
     )
 
 
-def _apart(names: Sequence[Name]) -> tuple[tuple[Name, ...], tuple[Name, ...]]:
-    """Those that every result has, and those of a whole model."""
+def _split_whole_model(names: Sequence[Name]) -> tuple[tuple[Name, ...], tuple[Name, ...]]:
+    """Split names into those that every result has, and the whole-model ones such as `top1`."""
     of_whole_model = tuple(name for name in names if name.is_of_whole_model)
     return tuple(name for name in names if not name.is_of_whole_model), of_whole_model
 
 
 def _with_dependencies(names: Iterable[Name], settings: Settings) -> tuple[Name, ...]:
-    found: dict[Name, None] = {}
+    """Return the numeric `names` with the estimates and fields that they are computed from."""
+    needed: dict[Name, None] = {}
     for name in names:
         fields = [""] if name.is_summary else ["", name.field]
         if name.field in PAIRED_FIELDS and not settings.is_paired:
@@ -178,41 +240,47 @@ def _with_dependencies(names: Iterable[Name], settings: Settings) -> tuple[Name,
         if name.field in COMPARISON_FIELDS:
             fields += COMPARISON_FIELDS if name.field in PAIRED_FIELDS else ("baseline", "delta")
         if name.measure not in IDENTITY:
-            found |= dict.fromkeys(map(name.with_field, fields))
-    return tuple(found)
+            needed |= dict.fromkeys(map(name.with_field, fields))
+    return tuple(needed)
 
 
 def _has_fixed_threshold(name: Name, settings: Settings) -> bool:
+    """Return whether `name` avoids choosing a threshold on the rows being evaluated."""
     return not name.is_at_chosen_point or settings.tune_on is not None
 
 
 def _method(name: Name, settings: Settings, may_use_wilson: bool) -> Method:
-    about = name.about
-    if about.influence and settings.interval != "bootstrap":
+    """Return the analytic method for `name` if one applies, or else the bootstrap."""
+    measure = name.about
+    if measure.influence and settings.interval != "bootstrap":
         return "influence"
-    if about.is_calibration and settings.interval != "bootstrap" and name != ECE:
+    if measure.is_calibration and settings.interval != "bootstrap" and name != ECE:
         return "calibration"
-    return "wilson" if (about.rate or about.is_ratio) and may_use_wilson else "bootstrap"
+    return "wilson" if (measure.rate or measure.is_ratio) and may_use_wilson else "bootstrap"
 
 
 def _interval_method(name: Name, settings: Settings) -> Method:
-    # Resamples misjudge these two: ECE is always too high, and a tail has too few rows.
+    """Return the method for the interval of `name` over all rows."""
+    # Never bootstrap these two: resampled ECE is biased upward, and a threshold that meets a bound
+    # lies in a tail with too few rows.
     if name == ECE:
         return "calibration"
     is_bounded = name.point is not None and name.point.kind in RATE_BOUNDS
     if name.measure == "threshold" and is_bounded and not settings.tune_on:
         return "inversion"
-    # The precision.low= point promises that very bound.
+    # A precision.low= point guarantees a Wilson bound, so the same bound must be reported.
     is_promised = name.point is not None and name.point.kind == f"{name.measure}.low"
     return _method(name, settings, is_promised or _has_fixed_threshold(name, settings))
 
 
-def _quantity(name: Name, fields: set[str], settings: Settings) -> Quantity:
+def _quantity(name: Name, needed: Sequence[Name], settings: Settings) -> Quantity:
+    """Choose the methods for those fields of the estimate `name` that are in `needed`."""
+    fields = {needed_name.field for needed_name in needed if needed_name.estimate == name}
     interval = slice_interval = test = None
     if not fields.isdisjoint(INTERVAL_FIELDS):
         interval = _interval_method(name, settings)
         is_shared = settings.shared_threshold and name.about.kind == "point"
-        slice_interval = _method(name, settings, True) if is_shared else interval
+        slice_interval = _method(name, settings, may_use_wilson=True) if is_shared else interval
     if settings.is_paired and not fields.isdisjoint(PAIRED_FIELDS):
         test = _method(name, settings, may_use_wilson=False)
     is_paired = settings.is_paired and "delta" in fields
@@ -222,50 +290,63 @@ def _quantity(name: Name, fields: set[str], settings: Settings) -> Quantity:
 def _retention(
     quantities: Sequence[Quantity], has_bands: bool, settings: Settings
 ) -> RowRetention | None:
-    if has_bands or any(q.out_of_bag or "bootstrap" in (q.interval, q.test) for q in quantities):
+    """Return which individual rows the methods need, or None if the sorted scores are enough."""
+    if has_bands or any(
+        quantity.out_of_bag or "bootstrap" in (quantity.interval, quantity.test)
+        for quantity in quantities
+    ):
+        # The bootstrap holds all rows in memory at once.
         return RowRetention(whole_row_bytes=330 if settings.is_paired else 240)
-    if any(q.test for q in quantities):
+    if any(quantity.test for quantity in quantities):
         return RowRetention()
-    has_intervals = any(q.interval for q in quantities)
-    has_floor = any(q.name.point and q.name.point.kind == "precision.low" for q in quantities)
-    if settings.cluster and (has_intervals or has_floor):
+    has_intervals = any(quantity.interval for quantity in quantities)
+    has_precision_floor = any(
+        quantity.name.point and quantity.name.point.kind == "precision.low"
+        for quantity in quantities
+    )
+    if settings.cluster and (has_intervals or has_precision_floor):
         return RowRetention()
     return RowRetention(is_for_classes=True) if has_intervals else None
 
 
 def compared(settings: Settings) -> list[Name]:
-    """The measures that a report sets against the baseline."""
+    """Return the estimates that a full report compares with the baseline."""
     if not settings.compares:
         return []
     asked = (*settings.measure, *(gate.name for gate in settings.no_regression))
     gated = (gate.name for gate in settings.require if gate.name.field in COMPARISON_FIELDS)
-    others = (
+    comparable = (
         name.estimate
         for name in asked
         if name.field in COMPARISON_FIELDS
         or (_is_worth_comparing(name) and settings.can_compare(name))
     )
-    defaults = (AUC, AP, *_usual_whole_model(settings))
-    return list(dict.fromkeys((*defaults, *others, *(name.estimate for name in gated))))
+    defaults = (AUC, AP, *_default_whole_model_names(settings))
+    return list(dict.fromkeys((*defaults, *comparable, *(name.estimate for name in gated))))
 
 
 def _is_worth_comparing(name: Name) -> bool:
+    """Return whether `name` is an estimate that has a better direction or measures calibration."""
     return not name.field and (bool(name.about.better) or name.about.is_calibration)
 
 
-def _usual_whole_model(settings: Settings) -> tuple[Name, ...]:
+def _default_whole_model_names(settings: Settings) -> tuple[Name, ...]:
+    """Return the whole-model measures that a report includes by default."""
     return () if settings.prevalence else WHOLE_MODEL
 
 
 def point_measures(settings: Settings) -> list[str]:
-    """A measure asked for at one of the report's points is shown at them all."""
-    at_points = (n for n in settings.measure if n.about.kind == "point" and n.point in settings.at)
-    extra = (name.measure for name in at_points if name.measure not in CELLS)
-    return list(dict.fromkeys((*AT_EACH_POINT, *extra)))
+    """Return the measures to show at each `--at` point. One requested at any is shown at all."""
+    requested = (
+        name.measure
+        for name in settings.measure
+        if name.about.kind == "point" and name.point in settings.at and name.measure not in CELLS
+    )
+    return list(dict.fromkeys((*AT_EACH_POINT, *requested)))
 
 
 def _shows_interval(name: Name, settings: Settings) -> bool:
-    """A report has the intervals that cost nothing, and the others under --interval bootstrap."""
+    """Return whether a report has this interval: cheap ones by default, others on request."""
     if settings.interval == "none":
         return False
     if name.is_of_whole_model or _interval_method(name, settings) not in ("bootstrap", "inversion"):
@@ -275,11 +356,13 @@ def _shows_interval(name: Name, settings: Settings) -> bool:
 
 
 def report_columns(settings: Settings) -> tuple[Name, ...]:
-    """The columns of a full report, in order."""
-    estimates = [AUC, AP, *_usual_whole_model(settings)]
+    """Return the columns of a full report, in order."""
+    estimates = [AUC, AP, *_default_whole_model_names(settings)]
     for point in settings.at:
         estimates += [Name(measure, "", point) for measure in (*point_measures(settings), *CELLS)]
-    estimates += [n.estimate for n in settings.measure if n.about.kind not in ("identity", "size")]
+    estimates += [
+        name.estimate for name in settings.measure if name.about.kind not in ("identity", "size")
+    ]
     names = [*map(Name, IDENTITY), *SIZES]
     comparisons = compared(settings)
     for name in dict.fromkeys((*estimates, *comparisons)):

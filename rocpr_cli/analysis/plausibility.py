@@ -1,4 +1,8 @@
-"""Whether the label and the scores, seen whole, are what they were taken for."""
+"""Checks, once all rows are read, that the label and score columns were understood correctly.
+
+These catch mistakes such as reversed scores, a label that is really the model's prediction, or a
+threshold on another scale.
+"""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -23,43 +27,56 @@ from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import quote
 
 _DISTINCT = DistinctKeys()
-REDUCERS = (EXTENT, _DISTINCT)  # what the overall sweep must also find for these diagnostics
-_FAR_BELOW_CHANCE = 0.25  # however few the rows
+REDUCERS = (EXTENT, _DISTINCT)  # the overall sweep must run these for the checks below
+_FAR_BELOW_CHANCE = 0.25  # an AUC below this counts as reversed, however few the rows
 _USUAL_CUTS = (0.5, 0.0, 50.0)  # of a probability, of a logit or margin, and of a percentage
-_TELLING_ROWS = 20  # with fewer, even a real model may well make no mistake
-_MOST_PREDICTED_CLASSES = 10
+_CONCLUSIVE_ROWS = 20  # with fewer, even a real model may well make no mistake
+_MAX_PREDICTED_CLASSES = 10
 _FAR_ABOVE_ONE = 5  # scores with no bound may pass 1 in one file, and not in another
 
 
-def _chance_error(positives: float, negatives: float) -> float:
-    """The standard error of an AUC of 0.5, by the null variance of the Mann-Whitney test."""
+def _chance_standard_error(positives: float, negatives: float) -> float:
+    """Return the standard error of an AUC of 0.5, from the Mann-Whitney null variance."""
     return sqrt((positives + negatives + 1) / max(12 * positives * negatives, 1))
 
 
 def is_clearly_reversed(auc: float, positives: float, negatives: float) -> bool:
-    return auc < max(0.5 - 2 * _chance_error(positives, negatives), _FAR_BELOW_CHANCE)
+    """Return whether an AUC is too far below 0.5 to be noise."""
+    return auc < max(0.5 - 2 * _chance_standard_error(positives, negatives), _FAR_BELOW_CHANCE)
 
 
-def about_areas(
+def check_aucs(
     overall: Sequence[ResultTable], dataset: SortedDataset, plan: EvaluationPlan
 ) -> Iterator[Diagnostic]:
-    """Labels that were in doubt are borne out by any score that tells their classes apart."""
+    """Yield diagnostics if no AUC is defined, or if a doubtful label has only chance-level AUCs.
+
+    Any score that separates the classes confirms the label.
+    """
     areas = [(table.values[AUC].item(), *table.class_sizes[:2]) for table in overall]
     if AUC in plan.shown and all(isnan(auc) for auc, _, _ in areas):
         yield diagnose("no_auc")
-    for warning, errors in dataset.read_plan.label_checks:
-        if not any(abs(auc - 0.5) > errors * _chance_error(*n) or auc == 1 for auc, *n in areas):
+    for warning, standard_errors in dataset.read_plan.label_checks:
+        is_confirmed = any(
+            abs(auc - 0.5) > standard_errors * _chance_standard_error(positives, negatives)
+            or auc == 1
+            for auc, positives, negatives in areas
+        )
+        if not is_confirmed:
             yield warning
 
 
-def about_scores(
+def check_scores(
     estimates: Estimates, task: BinaryTask, dataset: SortedDataset, plan: EvaluationPlan
 ) -> Iterator[Diagnostic]:
+    """Yield diagnostics if the scores look reversed, constant, like ranks or like classes.
+
+    This also checks numeric thresholds and the label against the scores.
+    """
     totals, settings = estimates.model.totals, plan.settings
-    yield from _typed_thresholds(estimates, task.score, dataset, plan)
+    yield from _check_threshold_scale(estimates, task.score, dataset, plan)
     if not totals.has_both_classes.item():
         return
-    yield from _about_the_label(estimates, task, dataset, settings)
+    yield from _check_predicted_label(estimates, task, dataset, settings)
     rows = totals.rows.item()
     may_be_ranks = task.is_guessed and not task.is_lower and rows > SAMPLE_ROWS
     if may_be_ranks and score_range(estimates) in ([1, rows], [0, rows - 1]):
@@ -71,24 +88,29 @@ def about_scores(
         guess = f". The score {quote(score)} was a guess; see --score" if task.is_guessed else ""
         sizes = totals.pos.effective_rows.item(), totals.neg.effective_rows.item()
         if is_clearly_reversed(auc, *sizes):
-            has_company = task.class_set is None and len(dataset.read_plan.tasks) > 1
-            is_alone = not has_company and not settings.is_paired
-            turn = _how_to_turn(score, task.is_lower, is_alone, settings)
-            yield diagnose("below_chance", auc=auc, turn=turn, guess=guess)
+            has_other_scores = task.class_set is None and len(dataset.read_plan.tasks) > 1
+            is_alone = not has_other_scores and not settings.is_paired
+            remedy = _how_to_reverse(score, task.is_lower, is_alone, settings)
+            yield diagnose("below_chance", auc=auc, turn=remedy, guess=guess)
         else:
             yield diagnose("below_chance.noise", auc=auc, guess=guess)
     if estimates.extras[_DISTINCT].item() == 1:
         yield diagnose("constant_score")
-    elif _is_hard(estimates):
+    elif _are_hard_predictions(estimates):
         yield diagnose("hard_predictions")
 
 
-def about_baseline(
-    old: Estimates, new: Estimates, task: BinaryTask, dataset: SortedDataset, plan: EvaluationPlan
+def check_baseline(
+    baseline: Estimates,
+    estimates: Estimates,
+    task: BinaryTask,
+    dataset: SortedDataset,
+    plan: EvaluationPlan,
 ) -> Iterator[Diagnostic]:
+    """Yield diagnostics if the baseline is on another scale, or alone has hard predictions."""
     assert task.baseline is not None
-    yield from _typed_thresholds(old, task.baseline, dataset, plan)
-    if _is_hard(old) and not _is_hard(new):
+    yield from _check_threshold_scale(baseline, task.baseline, dataset, plan)
+    if _are_hard_predictions(baseline) and not _are_hard_predictions(estimates):
         settings = plan.settings
         gates = (gate for gate in settings.comparing_gates if gate.name.about.kind != "point")
         yield diagnose("hard_predictions.baseline").blocking(
@@ -102,15 +124,18 @@ def score_range(estimates: Estimates) -> list[float]:
     return sorted(float(to_keys(key.item(), is_lower)) for key in (keys.first, keys.last))
 
 
-def about_tuned_scale(ours: Sequence[float], theirs: Sequence[float]) -> Iterator[Diagnostic]:
-    """Stop if one file has probabilities and the other has, say, logits or percentages."""
-    narrow, wide = sorted((ours, theirs), key=lambda ends: ends[1] - ends[0])
+def check_tuning_scale(
+    input_range: Sequence[float], tuning_range: Sequence[float]
+) -> Iterator[Diagnostic]:
+    """Yield a stop if one file has probabilities and the other has, say, logits or percentages."""
+    narrow, wide = sorted((input_range, tuning_range), key=lambda ends: ends[1] - ends[0])
     if narrow[0] >= 0 and narrow[1] <= 1 and (wide[0] < -1 or wide[1] > _FAR_ABOVE_ONE):
-        ranges = [f"{low:.3g} to {high:.3g}" for low, high in (ours, theirs)]
+        ranges = [f"{low:.3g} to {high:.3g}" for low, high in (input_range, tuning_range)]
         yield diagnose("threshold_scale.tuned", ours=ranges[0], theirs=ranges[1])
 
 
-def _how_to_turn(column: str, is_lower: bool, is_alone: bool, settings: Settings) -> str:
+def _how_to_reverse(column: str, is_lower: bool, is_alone: bool, settings: Settings) -> str:
+    """Return advice on which option reverses the direction of `column`."""
     if settings.lower_is_positive:
         return "drop --lower-is-positive" + ("" if is_alone else ", and use --lower for the others")
     if is_lower or not is_alone:
@@ -118,15 +143,17 @@ def _how_to_turn(column: str, is_lower: bool, is_alone: bool, settings: Settings
     return "add --lower-is-positive"
 
 
-def _is_hard(estimates: Estimates) -> bool:
+def _are_hard_predictions(estimates: Estimates) -> bool:
+    """Return whether the scores are hard predictions: two distinct values among -1, 0 and 1."""
     ranges = estimates.extras[EXTENT]
     ends = {abs(ranges.first.item()), abs(ranges.last.item())}
     return bool(estimates.extras[_DISTINCT].item() == 2) and ends <= {0, 1}
 
 
-def _typed_thresholds(
+def _check_threshold_scale(
     estimates: Estimates, score: ColumnRef, dataset: SortedDataset, plan: EvaluationPlan
 ) -> Iterator[Diagnostic]:
+    """Yield a diagnostic for each numeric threshold that is not on the scale of the scores."""
     ends = score_range(estimates)
     for point in estimates.points if not plan.settings.logits else ():
         if point.kind == "number" and isfinite(point.threshold):
@@ -134,25 +161,30 @@ def _typed_thresholds(
             yield from threshold_scale(f"the threshold {point}", str(point), table, score, ends)
 
 
-def _about_the_label(
+def _check_predicted_label(
     estimates: Estimates, task: BinaryTask, dataset: SortedDataset, settings: Settings
 ) -> Iterator[Diagnostic]:
-    """A model's own prediction follows from its score, or has a high confidence either way."""
+    """Yield a diagnostic if the label column looks like the model's own prediction.
+
+    It does if it follows exactly from the score, or if the score is high in both classes, as the
+    confidence in a predicted class is.
+    """
     rows, is_named = estimates.model.totals.rows.item(), is_label_named(settings)
-    if rows < (_TELLING_ROWS if is_named else _TELLING_ROWS / 2):
+    if rows < (_CONCLUSIVE_ROWS if is_named else _CONCLUSIVE_ROWS / 2):
         return
     column, score = task.label.column, quote(str(task.score))
     ends = [to_keys(key, task.is_lower) for key in row_of(estimates.extras[EXTENT], 0)]
-    (least, lower_top), (upper_bottom, upper_top) = sorted((sorted(ends[:2]), sorted(ends[2:])))
-    most = max(lower_top, upper_top)
+    # The score range of each class. The "lower" class is the one that starts lower.
+    (lower_min, lower_max), (upper_min, upper_max) = sorted((sorted(ends[:2]), sorted(ends[2:])))
+    max_score = max(lower_max, upper_max)
 
     def warning(key: str, is_settled: object, **fields: str) -> Diagnostic:
         rival = rival_label(Sample(dataset.table), task)
-        other = f" {shlex.quote(rival)}" if rival else ""
-        diagnostic = diagnose(key, label=quote(column), score=score, other=other, **fields)
+        rival_argument = f" {shlex.quote(rival)}" if rival else ""
+        diagnostic = diagnose(key, label=quote(column), score=score, other=rival_argument, **fields)
         return diagnostic.unless_named(is_settled, f"--label {shlex.quote(column)}")
 
-    is_excused = is_named or rows < _TELLING_ROWS
+    is_excused = is_named or rows < _CONCLUSIVE_ROWS
     if task.class_set is not None:
         model, is_exclusive = task.class_set
         is_first = task is dataset.read_plan.tasks[dataset.read_plan.class_sets[task.class_set][0]]
@@ -160,17 +192,20 @@ def _about_the_label(
             yield warning("predicted_label", is_excused, rule=f"the highest of {quote(model)}")
         return
     for cut in _USUAL_CUTS:
-        if least < cut < upper_top and lower_top <= cut <= upper_bottom:
+        if lower_min < cut < upper_max and lower_max <= cut <= upper_min:
             yield warning("predicted_label", is_excused, rule=f"{score} cut at {cut:g}")
             return
     if is_named or vocabulary.label_rank(column) > 2 or settings.predicted:
         return
     classes = len(dataset.collected.scan_stats.classes[task.label])
-    whole = 1 if most <= 1 else 100
-    is_high = whole / classes - 0.005 <= least < most <= whole and most > 0.8 * whole
-    both_reach_high = min(lower_top, upper_top) > (least + most) / 2
-    is_bounded = any(one.comparison.is_order for one in dataset.read_plan.where)
-    if is_high and both_reach_high and classes <= _MOST_PREDICTED_CLASSES and not is_bounded:
+    full_scale = 1 if max_score <= 1 else 100
+    is_high = (
+        full_scale / classes - 0.005 <= lower_min < max_score <= full_scale
+        and max_score > 0.8 * full_scale
+    )
+    both_reach_high = min(lower_max, upper_max) > (lower_min + max_score) / 2
+    has_range_filter = any(condition.comparison.is_order for condition in dataset.read_plan.where)
+    if is_high and both_reach_high and classes <= _MAX_PREDICTED_CLASSES and not has_range_filter:
         yield warning("predicted_label.confidence", settings.score)
-    elif lower_top < upper_bottom and not is_excused and rival_label(Sample(dataset.table), task):
-        yield warning("predicted_label", False, rule=f"{score} cut at {upper_bottom:g}")
+    elif lower_max < upper_min and not is_excused and rival_label(Sample(dataset.table), task):
+        yield warning("predicted_label", False, rule=f"{score} cut at {upper_min:g}")

@@ -1,4 +1,7 @@
-"""An unpaired baseline, from a file or a stored report, matched with this run's results."""
+"""The reference: an unpaired baseline, from a file of other rows or a stored JSON report.
+
+This loads its estimates and matches them to this run's results. `unpaired.py` runs the tests.
+"""
 
 import json
 import re
@@ -32,12 +35,12 @@ from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing, quote
 from rocpr_cli.support.version import SCHEMA
 
-Report = dict[str, Any]
-_OPENING = re.compile(r'\W*\{\s*"(?:schema|version|passed|settings|results|checks)"')
+Report = dict[str, Any]  # a parsed JSON report, or an object within one
+_REPORT_START = re.compile(r'\W*\{\s*"(?:schema|version|passed|settings|results|checks)"')
 
 
 class ReferenceTable(NamedTuple):
-    """One score against one class, overall and in any slices."""
+    """The baseline's estimates for one score and class, with an entry for each of `groups`."""
 
     file: str
     score: str
@@ -45,49 +48,58 @@ class ReferenceTable(NamedTuple):
     groups: list[str]
     estimates: dict[Name, Estimate]
     sizes: ClassSizes  # of all rows
-    stored_label: str | None = None  # the column, if this is from a report
-    drawn: Result | None = None  # the overall result, if it has curves
+    stored_label: str | None = None  # the label column, if this is from a stored report
+    with_curves: Result | None = None  # the overall result, if it has curves
 
 
 class Reference(NamedTuple):
-    """The results of a baseline file or a stored report, and what a report should say of them."""
+    """The results of an unpaired baseline, with a note and warnings for this run's report."""
 
     title: str
     tables: list[ReferenceTable]
     note: str
     warnings: tuple[Diagnostic, ...] = ()
-    typed_score: str | None = None  # --baseline-score, if it is still to be picked out
+    typed_score: str | None = None  # --baseline-score, if it must still be matched in `tables`
 
     @classmethod
     def of(cls, title: str, tables: Sequence[ResultTable], plan: EvaluationPlan) -> "Reference":
-        level = plan.settings.confidence
+        """Build a reference from a baseline file's tables, merging each with that of its slices."""
+        confidence = plan.settings.confidence
         merged = []
-        for (file, score, _, class_name), same in groupby(tables, lambda table: table.identity):
-            own = list(same)
-            groups = [group for table in own for group in table.groups]
+        for (file, score, _, class_name), same_identity in groupby(
+            tables, lambda table: table.identity
+        ):
+            model_tables = list(same_identity)
+            groups = [group for table in model_tables for group in table.groups]
             estimates = {
                 name: concatenate(
-                    [estimate_of(t.values, name, t.degrees_of_freedom, level) for t in own]
+                    [
+                        estimate_of(table.values, name, table.degrees_of_freedom, confidence)
+                        for table in model_tables
+                    ]
                 )
                 for name in plan.compared
             }
-            drawn = Result(own[0], 0) if own[0].curves else None
-            sizes = own[0].class_sizes
+            with_curves = Result(model_tables[0], 0) if model_tables[0].curves else None
+            sizes = model_tables[0].class_sizes
             merged.append(
-                ReferenceTable(file, score, class_name, groups, estimates, sizes, drawn=drawn)
+                ReferenceTable(
+                    file, score, class_name, groups, estimates, sizes, with_curves=with_curves
+                )
             )
         return cls(title, merged, f"{title} holds other rows, so the tests are unpaired")
 
     def compare(self, table: ResultTable, plan: EvaluationPlan) -> Iterator[Diagnostic]:
-        match = self._match(table, self.typed_score)
-        places = {normal_group(group): row for row, group in enumerate(match.groups)}
-        rows = np.array([places.get(normal_group(group), NOWHERE) for group in table.groups])
+        """Fill the comparison fields of `table` from the matching baseline, and yield warnings."""
+        match = self._match(table)
+        row_by_group = {normal_group(group): row for row, group in enumerate(match.groups)}
+        rows = np.array([row_by_group.get(normal_group(group), NOWHERE) for group in table.groups])
         table.provenance = table.provenance._replace(
             baseline=f"{match.score} in {self.title}, unpaired",
             notes=(*table.provenance.notes, self.note),
         )
-        if match.drawn and not table.is_slices and table.curves:
-            table.curves[0] = table.curves[0]._replace(baseline=match.drawn)
+        if match.with_curves and not table.is_slices and table.curves:
+            table.curves[0] = table.curves[0]._replace(baseline=match.with_curves)
         names = filter(table.has, plan.compared)
         baselines = {name: Baseline(take_or_nan(match.estimates[name], rows)) for name in names}
         yield from compare(table, baselines, plan)
@@ -98,52 +110,61 @@ class Reference(NamedTuple):
     def _mismatches(
         self, overall: ResultTable, match: ReferenceTable, settings: Settings
     ) -> Iterator[Diagnostic]:
+        """Yield diagnostics if the baseline has slices that the input lacks, or another label."""
         gates = settings.comparing_gates
-        ours = {OVERALL, *map(normal_group, overall.all_slices)}
-        lost = [quote(group) for group in match.groups if normal_group(group) not in ours]
+        input_groups = {OVERALL, *map(normal_group, overall.all_slices)}
+        lost = [quote(group) for group in match.groups if normal_group(group) not in input_groups]
         if lost and settings.by:
-            lack = diagnose("lost_slices", baseline=self.title, slices=listing(lost, 3))
-            yield lack.blocking(gate for gate in gates if _covers_all_slices(gate.scope))
+            warning = diagnose("lost_slices", baseline=self.title, slices=listing(lost, 3))
+            yield warning.blocking(gate for gate in gates if _covers_all_slices(gate.scope))
         # Two plain names for the label, such as `label` and `y_true`, mean the same.
         labels = match.stored_label or overall.provenance.label, overall.provenance.label
         if labels[0] != labels[1] and min(map(label_rank, labels)) < 2:
-            one, other = (f"with the label {quote(label)}" for label in labels)
-            yield diagnose("other_classes", report=self.title, theirs=one, ours=other).blocking(
-                gates
-            )
+            stored, current = (f"with the label {quote(label)}" for label in labels)
+            mismatch = diagnose("other_classes", report=self.title, theirs=stored, ours=current)
+            yield mismatch.blocking(gates)
 
-    def _match(self, table: ResultTable, typed: str | None) -> ReferenceTable:
+    def _match(self, table: ResultTable) -> ReferenceTable:
+        """Return the one baseline for `table`, by class, then score, then file; else InputError."""
         file, score, _, class_name = table.identity
+        pattern = self.typed_score
         is_binary = not table.provenance.is_one_of_classes
-        if is_binary and any(one.class_name in AVERAGES for one in self.tables):
+        if is_binary and any(candidate.class_name in AVERAGES for candidate in self.tables):
             is_binary = False
-        found = [
-            one for one in self.tables if _is_same_class(one.class_name, class_name, is_binary)
+        matches = [
+            candidate
+            for candidate in self.tables
+            if _is_same_class(candidate.class_name, class_name, is_binary)
         ]
-        if not found:
-            classes = listing(dict.fromkeys(one.class_name for one in self.tables))
+        if not matches:
+            classes = listing(dict.fromkeys(candidate.class_name for candidate in self.tables))
             cause = f"no result for the class {quote(class_name)}, only for {classes}"
             raise InputError(self.title, cause)
-        if typed is not None:
-            found = [one for one in found if fits_pattern(one.score, typed)]
-        found = [one for one in found if one.score == score] or found
-        found = [one for one in found if normpath(one.file) == normpath(file)] or found
-        if len(found) == 1:
-            return found[0]
+        if pattern is not None:
+            matches = [candidate for candidate in matches if fits_pattern(candidate.score, pattern)]
+        matches = [candidate for candidate in matches if candidate.score == score] or matches
+        matches = [
+            candidate for candidate in matches if normpath(candidate.file) == normpath(file)
+        ] or matches
+        if len(matches) == 1:
+            return matches[0]
         scores = listing(
-            dict.fromkeys(f"{one.score} of {one.file}" for one in found or self.tables), 4
+            dict.fromkeys(
+                f"{candidate.score} of {candidate.file}" for candidate in matches or self.tables
+            ),
+            4,
         )
         advice = "choose with --baseline-score"
-        if found and len({one.score for one in found}) == 1:
+        if matches and len({candidate.score for candidate in matches}) == 1:
             advice = "give the input one of those paths, or store a report of one file"
-        cause = f"no one baseline for {quote(typed or score)} among {scores}; {advice}"
+        cause = f"no one baseline for {quote(pattern or score)} among {scores}; {advice}"
         raise InputError(self.title, cause)
 
 
 def compare_unpaired(
     table: ResultTable, plan: EvaluationPlan, reference: Reference | None
 ) -> list[Diagnostic]:
-    """With a baseline slice or a reference, if the run has either."""
+    """Compare `table` with the baseline slice or the reference, if any, and return warnings."""
     if plan.settings.baseline_slice:
         return list(compare_slices(table, plan))
     return list(reference.compare(table, plan)) if reference else []
@@ -153,19 +174,21 @@ def _covers_all_slices(scope: str) -> bool:
     return scope != OVERALL and ("=" not in scope or scope.lower().startswith("class="))
 
 
-def _is_same_class(one: str, other: str, is_binary: bool) -> bool:
-    """Of two classes, `yes` is `1`."""
-    ours, theirs = class_key(one), class_key(other)
-    return ours == theirs or (
-        is_binary and polarity(ours) is not None and polarity(ours) == polarity(theirs)
+def _is_same_class(first: str, second: str, is_binary: bool) -> bool:
+    """Return whether two class names match. In a binary task, `yes` also matches `1`."""
+    first_key, second_key = class_key(first), class_key(second)
+    return first_key == second_key or (
+        is_binary
+        and polarity(first_key) is not None
+        and polarity(first_key) == polarity(second_key)
     )
 
 
 def read_report(source: Source) -> Report | None:
-    """None if the file is something else, such as predictions."""
+    """Return the parsed JSON report, or None if the file is something else, such as predictions."""
     with source.open() as stream:
         start = stream.read(200)
-        if not _OPENING.match(start.decode(json.detect_encoding(start), "ignore")):
+        if not _REPORT_START.match(start.decode(json.detect_encoding(start), "ignore")):
             return None
         with suppress(ValueError, RecursionError):
             report = json.loads(start + stream.read())
@@ -174,7 +197,8 @@ def read_report(source: Source) -> Report | None:
     return None
 
 
-def reference_of(report: Report, title: str, plan: EvaluationPlan) -> Reference:
+def reference_from_report(report: Report, title: str, plan: EvaluationPlan) -> Reference:
+    """Build a reference from a stored report. Raise InputError if it is damaged or incomparable."""
     if not isinstance(report["schema"], int) or report["schema"] > SCHEMA:
         raise InputError(title, f"a report of schema {report['schema']} needs a later rocpr")
     try:
@@ -187,7 +211,7 @@ def reference_of(report: Report, title: str, plan: EvaluationPlan) -> Reference:
                 *identity,
                 [result["group"] for result in results],
                 {
-                    name: _estimate(results, name, report["settings"], plan)
+                    name: _stored_estimate(results, name, report["settings"], plan)
                     for name in plan.compared
                 },
                 ClassSizes(*(float(results[0].get(key) or "nan") for key in ClassSizes._fields)),
@@ -207,7 +231,14 @@ def reference_of(report: Report, title: str, plan: EvaluationPlan) -> Reference:
     return Reference(title, tables, note, warnings, plan.settings.baseline_score)
 
 
-def _estimate(results: list[Report], name: Name, stored: Report, plan: EvaluationPlan) -> Estimate:
+def _stored_estimate(
+    results: list[Report], name: Name, stored: Report, plan: EvaluationPlan
+) -> Estimate:
+    """Read one estimate from a report's results, rescaling its interval to this run's confidence.
+
+    `stored` is the report's settings.
+    """
+
     def column(name: Name) -> Array:
         key = str(name)
         if key not in results[0]:  # a threshold's sign does not change it
@@ -215,72 +246,77 @@ def _estimate(results: list[Report], name: Name, stored: Report, plan: Evaluatio
         return np.array([result.get(key) for result in results], float)
 
     fields = map(name.with_field, ("", "se", "low", "high"))
-    values = {one: column(one) for one in (ROWS, POSITIVES, *fields)}
-    value, se, below, above, degrees_of_freedom = estimate_of(
-        values, name, None, stored["confidence"]
-    )
-    their_z, our_z = (
-        normal_quantile(stored["confidence"]),
-        normal_quantile(plan.settings.confidence),
-    )
+    values = {field: column(field) for field in (ROWS, POSITIVES, *fields)}
+    estimate = estimate_of(values, name, None, stored["confidence"])
+    stored_z = normal_quantile(stored["confidence"])
+    z = normal_quantile(plan.settings.confidence)
     with np.errstate(all="ignore"):
-        implied = _implied_se(name, value, below, above, their_z, stored["interval"])
+        implied = _implied_se(name, estimate, stored_z, stored["interval"])
+    se = estimate.se
     # Under clusters the interval has Student's t in it, which the stored error lacks.
     se = np.fmax(se, implied) if stored.get("cluster") else np.where(np.isnan(se), implied, se)
     below, above = (
-        np.where(np.isnan(reach), se, reach / their_z) * our_z for reach in (below, above)
+        np.where(np.isnan(margin), se, margin / stored_z) * z
+        for margin in (estimate.below, estimate.above)
     )
-    return Estimate(value, se, below, above, degrees_of_freedom)
+    return estimate._replace(se=se, below=below, above=above)
 
 
-def _implied_se(
-    name: Name, value: Array, below: Array, above: Array, z: float, method: str
-) -> Array:
+def _implied_se(name: Name, estimate: Estimate, z: float, method: str) -> Array:
+    """Return the standard error that a stored interval implies, given its `--interval` method."""
+    value, below, above = estimate.value, estimate.below, estimate.above
     se = np.fmax(below, above) / z  # the other side may have been cut off at a limit
     if name.about.influence != "auc" or method not in ("logit", "auto"):
         return se
-    least, most = name.about.limits
-    share = (value - least) / (most - least)
+    minimum, maximum = name.about.limits
+    share = (value - minimum) / (maximum - minimum)
     # Under auto, only the end towards the nearer limit is sure to be that of the logit scale.
-    end = share + np.where(share > 0.5, above, -below) / (most - least)
+    end = share + np.where(share > 0.5, above, -below) / (maximum - minimum)
     on_logit = abs(np.log(share / (1 - share) * (1 - end) / end)) / z
-    exact = on_logit * share * (1 - share) * (most - least)
+    exact = on_logit * share * (1 - share) * (maximum - minimum)
     return np.where(np.isfinite(exact), exact, se)
 
 
 def _check_settings(stored: Report, title: str, plan: EvaluationPlan) -> Iterator[Diagnostic]:
-    ours = plan.settings
-    if stored["prevalence"] != ours.prevalence:
-        raise _incomparable(title, "--prevalence", stored["prevalence"], ours.prevalence)
-    if bool(stored["weight"]) != bool(ours.weight):
-        raise _incomparable(title, "--weight", stored["weight"], ours.weight)
+    """Raise InputError if the report's settings make it incomparable; yield lesser differences."""
+    settings = plan.settings
+    if stored["prevalence"] != settings.prevalence:
+        raise _incomparable(title, "--prevalence", stored["prevalence"], settings.prevalence)
+    if bool(stored["weight"]) != bool(settings.weight):
+        raise _incomparable(title, "--weight", stored["weight"], settings.weight)
     at_points = [name for name in plan.compared if name.about.kind == "point"]
     if any(name.measure == "threshold" or not name.is_at_chosen_point for name in at_points):
-        _check_switch(stored, "logits", ours, title)
+        _check_switch(stored, "logits", settings, title)
     if any(name.is_at_chosen_point for name in at_points):
-        _check_switch(stored, "tune_on", ours, title)
-        _check_switch(stored, "shared_threshold", ours, title)
-    if set(stored["where"]) != set(map(str, ours.where)):
-        theirs = " and ".join(stored["where"]) or "every row"
-        yield diagnose("other_filter", report=title, where=theirs)
-    if stored["negative"] != ours.negative:
-        one, other = (_with("--negative", value) for value in (stored["negative"], ours.negative))
-        mismatch = diagnose("other_classes", report=title, theirs=one, ours=other)
-        yield mismatch.blocking(ours.comparing_gates)
+        _check_switch(stored, "tune_on", settings, title)
+        _check_switch(stored, "shared_threshold", settings, title)
+    if set(stored["where"]) != set(map(str, settings.where)):
+        stored_filter = " and ".join(stored["where"]) or "every row"
+        yield diagnose("other_filter", report=title, where=stored_filter)
+    if stored["negative"] != settings.negative:
+        with_stored, with_current = (
+            _describe_option("--negative", value)
+            for value in (stored["negative"], settings.negative)
+        )
+        mismatch = diagnose("other_classes", report=title, theirs=with_stored, ours=with_current)
+        yield mismatch.blocking(settings.comparing_gates)
 
 
-def _check_switch(stored: Report, option: str, ours: Settings, title: str) -> None:
+def _check_switch(stored: Report, option: str, settings: Settings, title: str) -> None:
+    """Raise InputError if `option` is set in only one of the report and this run."""
     key = option.replace("_", "-")
-    if bool(stored.get(key)) != bool(getattr(ours, option)):
-        raise _incomparable(title, f"--{key}", stored.get(key), getattr(ours, option))
+    if bool(stored.get(key)) != bool(getattr(settings, option)):
+        raise _incomparable(title, f"--{key}", stored.get(key), getattr(settings, option))
 
 
-def _incomparable(title: str, flag: str, theirs: object, ours: object) -> InputError:
-    one, other = _with(flag, theirs), _with(flag, ours)
+def _incomparable(title: str, flag: str, stored: object, current: object) -> InputError:
+    with_stored, with_current = _describe_option(flag, stored), _describe_option(flag, current)
     return InputError(
-        title, f"it was made {one} and this run {other}, so their values differ in kind"
+        title,
+        f"it was made {with_stored} and this run {with_current}, so their values differ in kind",
     )
 
 
-def _with(flag: str, value: object) -> str:
+def _describe_option(flag: str, value: object) -> str:
+    """Return a phrase such as "with --weight w" or "without --weight"."""
     return f"with {flag} {value}".removesuffix(" True") if value else f"without {flag}"

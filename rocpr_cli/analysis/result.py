@@ -1,4 +1,8 @@
-"""Results, kept as tables with a column for each name. A `Result` is a view of one row."""
+"""The results of a run, stored as tables with an array for each `Name`.
+
+A `ResultTable` holds the values, a `Result` is a view of one of its rows, and `Results` presents
+all the tables of a run as one list.
+"""
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
@@ -35,14 +39,14 @@ from rocpr_cli.stats.measures.trace import Trace
 from rocpr_cli.support.diagnostics import Diagnostic
 from rocpr_cli.support.scratch import DiskDict, ScratchFile
 
-# Measured, and with their shares of making a report: a table, and each of its names and rows.
+# Measured memory costs for the budget, including each item's share of rendering the report.
 _TABLE_BYTES, _NAME_BYTES, _ROW_BYTES = 5000, 260, 250
 _ARRAY_BYTES, _CURVE_BYTES = 130, 3000
-_POINT_ARRAYS = 20
+_ARRAYS_PER_POINT = 20
 
 
 class Identity(NamedTuple):
-    """The values of `file`, `score`, `group` and `class`."""
+    """What identifies a result: the report's `file`, `score`, `group` and `class` columns."""
 
     file: str
     score: str
@@ -51,7 +55,7 @@ class Identity(NamedTuple):
 
 
 class RoleColumns(NamedTuple):
-    """The names of the columns that these options found, which may have been typed as positions."""
+    """The column that each of these options resolved to, since an option may give a position."""
 
     weight: str | None
     counts: str | None
@@ -60,31 +64,31 @@ class RoleColumns(NamedTuple):
 
 
 class Provenance(NamedTuple):
-    """How a file was read for a result."""
+    """How the input was read for a result: which columns, classes and score direction."""
 
-    label: str
-    positive: str
+    label: str  # the label column
+    positive: str  # the positive class, as the file spells it
     negative: NegativeClasses | None  # None for an average
-    baseline: str | None
+    baseline: str | None  # a description for the report
     notes: tuple[str, ...]
     lower_is_positive: bool
     is_baseline_lower: bool
     parser: NameParser
-    class_set: ClassSet | None
-    is_own_baseline: bool  # the two have the same score on every row
+    class_set: ClassSet | None  # the model, if it has a score for each class or label
+    is_own_baseline: bool  # the model and its baseline have the same score on every row
     role_columns: RoleColumns
-    tuned_score: str | None  # the column of the tuning file
-    is_stacked: bool  # --by tells apart several models or runs of the same rows
+    tuned_score: str | None  # the score column of the --tune-on file
+    is_stacked: bool  # the slices are several models or runs scored on the same rows
     is_average: bool = False
 
     @property
     def is_one_of_classes(self) -> bool:
-        """Or their average."""
+        """Whether this is one class of a multiclass or multilabel model, or their average."""
         return self.class_set is not None
 
 
 class ClassSizes(NamedTuple):
-    """The rows of each class, and the positives' share of the weight."""
+    """The number of rows in each class, and the positives' share of the total weight."""
 
     positives: float
     negatives: float
@@ -92,26 +96,28 @@ class ClassSizes(NamedTuple):
 
 
 class ClassConfusion(NamedTuple):
-    """True against highest-scoring class: the cells that hold any weight."""
+    """A sparse multiclass confusion matrix, with one array entry for each non-empty cell."""
 
     classes: list[str]
-    truth: Array
-    highest: Array
+    truth: Array  # the true class, as an index into `classes`
+    highest: Array  # the class with the highest score, likewise
     weight_sum: Array
 
     @classmethod
     def of(cls, classes: list[str], cells: Mapping[int, float]) -> "ClassConfusion":
-        numbers = sorted(cells)
-        truth, highest = np.divmod(np.array(numbers, np.intp), len(classes))
-        return cls(classes, truth, highest, np.array([cells[number] for number in numbers]))
+        """Build the matrix from weights keyed by `truth * len(classes) + highest`."""
+        flat_indexes = sorted(cells)
+        truth, highest = np.divmod(np.array(flat_indexes, np.intp), len(classes))
+        return cls(classes, truth, highest, np.array([cells[index] for index in flat_indexes]))
 
     @property
     def sizes(self) -> Array:
+        """The total weight of each true class."""
         return np.bincount(self.truth, self.weight_sum, len(self.classes))
 
 
 class Mistakes(NamedTuple):
-    """Which of some fetched rows are one result's mistakes, worst first."""
+    """A result's misclassified rows, worst first, as indexes into `rows`."""
 
     rows: FetchedRows
     false_positives: Array
@@ -119,50 +125,101 @@ class Mistakes(NamedTuple):
 
 
 class Curves(NamedTuple):
-    """What figures are drawn from."""
+    """The data from which one result's figures are drawn."""
 
-    trace: Trace
+    trace: Trace  # the ROC and precision-recall curves, thinned for drawing
     histogram: Histogram
-    bins: Reliability | None  # if the scores are probabilities
-    rows: Array | None  # how many each point of the trace flags, if they are weighted
-    bands: Array | None = None  # low and high, along the bootstrap's two grids
+    bins: Reliability | None  # the calibration curve, if the scores are probabilities
+    rows: Array | None  # the number of rows flagged at each point of the trace, if weighted
+    bands: Array | None = None  # bootstrap lower and upper bounds of the two curves
     baseline: "Result | None" = None  # with curves of its own
 
     @property
     def nbytes(self) -> int:
-        own: int = _CURVE_BYTES + (3 if self.rows is None else 4) * self.trace.keys.nbytes
-        other = self.baseline.curves if self.baseline else None
-        return own + (_TABLE_BYTES + other.nbytes if other else 0)
+        """The approximate memory of these curves and their baseline's."""
+        size: int = _CURVE_BYTES + (3 if self.rows is None else 4) * self.trace.keys.nbytes
+        baseline_curves = self.baseline.curves if self.baseline else None
+        return size + (_TABLE_BYTES + baseline_curves.nbytes if baseline_curves else 0)
 
 
 @dataclass(repr=False, eq=False)
 class ResultTable:
-    """One score column against one class: its overall result, or one row for each of its slices."""
+    """The results of one score column against one class, stored by column.
 
-    identity: Identity  # of the overall result
+    An overall table has one row, computed from all the data. Under `--by` it is followed by a
+    table with one row for each slice.
+
+    Parameters
+    ----------
+    identity : Identity
+        The identity of the overall result. A slice's differs only in its group.
+    provenance : Provenance
+        How the input was read.
+    groups : sequence of str
+        The group name of each row: `["all"]`, or a `SliceNames`.
+    values : dict of Name to ndarray
+        One float for each row, by name. NaN means undefined.
+    totals : Totals, optional
+        Row counts and weight sums by class. None for the macro and weighted averages.
+    degrees_of_freedom : ndarray, optional
+        Of each row's analytic variances, for unpaired tests.
+    is_compared : ndarray of bool, optional
+        Under `--baseline-slice`, the rows that are compared with the baseline.
+    dependences : dict of Name to Dependence
+        Under `--baseline-slice`, the correlation caused by clusters that span slices.
+    baseline_sizes : ClassSizes, optional
+        The class sizes of an unpaired baseline. Overall tables only.
+    all_slices : sequence of str
+        Every slice, including those below `--min-rows`. Overall tables only.
+    mistakes : Mistakes, optional
+        The worst misclassified rows, if they were requested. Overall tables only.
+    confusion : ClassConfusion, optional
+        Set only on the overall table of a multiclass model's first average.
+    ranges : KeyRanges, optional
+        The score range of each class, if any measure needs probabilities.
+    points : mapping of Point to OperatingPoint
+        The threshold of each operating point, and what it flags.
+    curves : mapping of int to Curves
+        By row, for the rows that may be drawn.
+    thresholds : dict of int to callable
+        By row, a function that reads the full threshold table back from disk.
+
+    Examples
+    --------
+    >>> from rocpr_cli import evaluate
+    >>> labels, scores = [1, 0, 1, 0, 1, 0], [0.9, 0.6, 0.5, 0.1, 0.7, 0.8]
+    >>> report = evaluate(labels, scores, by=["eu", "eu", "eu", "eu", "us", "us"])
+    >>> table = report.results[-1].table
+    >>> len(table)
+    2
+    >>> table.column(AUC)
+    [0.75, 0.0]
+    >>> table.column(POSITIVES)
+    [2, 1]
+    """
+
+    identity: Identity
     provenance: Provenance
     groups: Sequence[str]
     values: dict[Name, Array]
-    totals: Totals | None = None  # None for the macro and weighted averages
-    degrees_of_freedom: Array | None = None  # of the analytic variances
-    # Under --baseline-slice: the rows that are compared, and what clusters do to that.
+    totals: Totals | None = None
+    degrees_of_freedom: Array | None = None
     is_compared: Array | None = None
     dependences: dict[Name, Dependence] = field(default_factory=dict)
-    # Of an overall result: its unpaired baseline's, and all its slices, small ones too.
     baseline_sizes: ClassSizes | None = None
     all_slices: Sequence[str] = ()
     mistakes: Mistakes | None = None
-    confusion: ClassConfusion | None = None  # on a model's first average, over all rows
-    ranges: KeyRanges | None = None  # if any measure needs probabilities
+    confusion: ClassConfusion | None = None
+    ranges: KeyRanges | None = None
     points: Mapping[Point, OperatingPoint] = field(default_factory=dict)
-    curves: MutableMapping[int, Curves] = field(default_factory=dict)  # by row
+    curves: MutableMapping[int, Curves] = field(default_factory=dict)
     thresholds: dict[int, Callable[[], Iterator[Trace]]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.groups)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A worker sends the columns as one array, as each array takes long to pickle."""
+        """Pack the columns into one array, since pickling many small arrays is slow."""
         return vars(self) | {"values": (tuple(self.values), np.array(list(self.values.values())))}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -170,7 +227,7 @@ class ResultTable:
 
     @property
     def kept_bytes(self) -> int:
-        """About the memory that it takes until the run ends, without its details."""
+        """The approximate memory held until the run ends, without curves and operating points."""
         cells = len(self.values) * (_NAME_BYTES + 8 * len(self))
         fetched = self.mistakes.rows.cells.values() if self.mistakes else ()
         mistakes: int = sum(_TABLE_BYTES + array.nbytes for array in fetched)
@@ -178,16 +235,18 @@ class ResultTable:
 
     @property
     def detail_bytes(self) -> int:
-        """Likewise for its curves and operating points."""
-        points = len(self.points) * _POINT_ARRAYS * (_ARRAY_BYTES + 8 * len(self))
+        """The approximate memory of the curves and operating points."""
+        points = len(self.points) * _ARRAYS_PER_POINT * (_ARRAY_BYTES + 8 * len(self))
         return points + sum(curves.nbytes for curves in self.curves.values())
 
     def spill_details(self, scratch: ScratchFile) -> None:
+        """Move the curves and operating points to disk."""
         self.curves = DiskDict(scratch, self.curves) if self.curves else self.curves
         self.points = DiskDict(scratch, self.points) if self.points else self.points
 
     @property
     def is_slices(self) -> bool:
+        """Whether the rows are slices, as opposed to one overall result."""
         return isinstance(self.groups, SliceNames)
 
     @property
@@ -196,28 +255,30 @@ class ResultTable:
 
     @property
     def pools_models(self) -> bool:
-        """Such an overall result is of no one model, so people and gates pass it over."""
+        """Whether this overall result mixes several models, so that reports and gates skip it."""
         return self.provenance.is_stacked and not self.is_slices
 
     @property
     def class_sizes(self) -> ClassSizes:
-        """Of an overall result."""
-        return ClassSizes(*(self.values[n].item() for n in (POSITIVES, NEGATIVES, PREVALENCE)))
+        """The class sizes of an overall result. Not for a table of slices."""
+        return ClassSizes(
+            *(self.values[name].item() for name in (POSITIVES, NEGATIVES, PREVALENCE))
+        )
 
     def has(self, name: Name) -> bool:
-        """Whether the name belongs to any of these results."""
+        """Return whether `name` applies to any row. A summary, for one, applies to no slice."""
         if self.is_compared is not None and name.field in COMPARISON_FIELDS:
             return name in self.values and bool(self.is_compared.any())
         return not (name.is_of_whole_model or name.is_summary) or name in self.values
 
     def belongs(self, name: Name) -> Array:
-        """The rows that it belongs to."""
+        """Return a mask of the rows to which `name` applies."""
         if self.is_compared is not None and name.field in COMPARISON_FIELDS and name in self.values:
             return self.is_compared
         return np.full(len(self), self.has(name))
 
     def numbers(self, name: Name) -> Array:
-        """Undefined where the name does not belong."""
+        """Return the column for `name`, or NaNs if it does not apply to this table."""
         return self.values[name] if self.has(name) else np.full(len(self), np.nan)
 
     def identity_of(self, row: int) -> Identity:
@@ -225,15 +286,15 @@ class ResultTable:
         return Identity(file, score, self.groups[row], class_name)
 
     def is_whole(self, name: Name) -> bool:
-        """Whether it is a count that no weight has touched."""
+        """Return whether `name` is an unweighted count, and so is shown as an integer."""
         is_weighted = self.totals is not None and (self.totals.weighted or self.totals.rescaled)
-        about = name.about
+        measure = name.about
         if name.field == "slices":
             return True
-        return about.is_count and not name.field and (about.kind == "size" or not is_weighted)
+        return measure.is_count and not name.field and (measure.kind == "size" or not is_weighted)
 
     def column(self, name: Name) -> Sequence[Any]:
-        """As `Result.value` gives each."""
+        """Return a column as Python values, of the types that `Result.value` gives."""
         if name.measure == "group":
             return self.groups
         if name.measure in IDENTITY:
@@ -244,13 +305,13 @@ class ResultTable:
         return numbers
 
     def attach(self, diagnostic: Diagnostic, rows: Array | None = None) -> Diagnostic:
-        """The warning, as one about these rows, or about all."""
-        subjects = _Subjects(self, np.arange(len(self)) if rows is None else rows)
+        """Return `diagnostic` marked as being about the given row indexes, or about every row."""
+        subjects = _LazyIdentities(self, np.arange(len(self)) if rows is None else rows)
         return diagnostic._replace(file=self.identity.file, about=subjects)
 
 
-class _Subjects(Sequence[Identity]):
-    """The identities of some rows, made only when they are looked at."""
+class _LazyIdentities(Sequence[Identity]):
+    """The identities of some rows, built on demand because there may be very many slices."""
 
     def __init__(self, table: ResultTable, rows: Array) -> None:
         self.table = table
@@ -264,7 +325,36 @@ class _Subjects(Sequence[Identity]):
 
 
 class Result:
-    """Look values up by name: `result["auc"]`, `result["f1@max_f1"]`, `result["group"]`."""
+    """The values for one file, score column, class and slice, looked up by name.
+
+    `result[name]` takes any name that `--print` does. It returns NaN for an undefined value, and
+    raises `KeyError` for one that was not computed. Get results from `Report.results`.
+
+    Parameters
+    ----------
+    table : ResultTable
+        The table that holds the values.
+    row : int
+        This result's row in it.
+
+    Attributes
+    ----------
+    identity : Identity
+        The file, score column, group and class.
+    provenance : Provenance
+        How the input was read.
+    is_slice : bool
+        Whether this is one slice, as opposed to all rows.
+    thresholds : callable or None
+        Reads back the full threshold table, if it was kept.
+
+    Examples
+    --------
+    >>> from rocpr_cli import evaluate
+    >>> result = evaluate([1, 0, 1, 0], [0.9, 0.6, 0.5, 0.1]).results[0]
+    >>> result["auc"], result["f1@max_f1"], result["group"]
+    (0.75, 0.8, 'all')
+    """
 
     def __init__(self, table: ResultTable, row: int) -> None:
         self.table = table
@@ -280,6 +370,7 @@ class Result:
 
     @cached_property
     def values(self) -> dict[Name, float]:
+        """Every stored value of this result, by name."""
         return {name: column.item(self.row) for name, column in self.table.values.items()}
 
     @cached_property
@@ -288,21 +379,23 @@ class Result:
 
     @cached_property
     def points(self) -> dict[Point, OperatingPoint]:
+        """Each operating point for this row alone, with plain numbers in place of arrays."""
         points = row_of(dict(self.table.points), self.row)
         for point, operating in points.items():
-            if operating.tuned and np.isnan(operating.tuned.totals.rows):  # no such slice there
+            # NaN rows mean that the tuning file lacks this slice.
+            if operating.tuned and np.isnan(operating.tuned.totals.rows):
                 points[point] = operating._replace(tuned=None)
         return points
 
     def number(self, name: Name) -> float:
-        """Raises KeyError for what was not computed and does not follow from what was."""
-        follows = name.about.kind == "point" and not name.field and not name.about.takes_odds
-        if name in self.table.values or not follows or not name.point:
+        """Return a stored value, or derive it from a stored operating point; else KeyError."""
+        is_derivable = name.about.kind == "point" and not name.field and not name.about.takes_odds
+        if name in self.table.values or not is_derivable or not name.point:
             return float(self.table.numbers(name)[self.row])
         return float(self.points[name.point].value(name.measure))
 
     def value(self, name: Name) -> float | int | str:
-        """Text for identity, and a whole number for a count that no weight has touched."""
+        """Return text for an identity column, an int for an unweighted count, or else a float."""
         if name.measure in IDENTITY:
             return self.identity[IDENTITY.index(name.measure)]
         number = self.number(name)
@@ -321,7 +414,23 @@ class Result:
 
 
 class Results:
-    """The tables of a whole run, in input order, seen as one list of results."""
+    """All the result tables of a run, presented as one list of `Result`.
+
+    Parameters
+    ----------
+    tables : sequence of ResultTable
+        In input order, each overall table before the table of its slices.
+
+    Examples
+    --------
+    >>> from rocpr_cli import evaluate
+    >>> scores = {"old": [0.9, 0.6, 0.5, 0.1], "new": [0.9, 0.2, 0.5, 0.1]}
+    >>> results = Results([result.table for result in evaluate([1, 0, 1, 0], scores).results])
+    >>> results[1]["score"]
+    'new'
+    >>> results.numbers(AUC).tolist()
+    [0.75, 1.0]
+    """
 
     def __init__(self, tables: Sequence[ResultTable]) -> None:
         self.tables = tables
@@ -334,46 +443,46 @@ class Results:
         return (Result(table, row) for table in self.tables for row in range(len(table)))
 
     def __getitem__(self, index: int) -> Result:
-        table = bisect_right(self._starts, index) - 1
-        return Result(self.tables[table], index - self._starts[table])
+        position = bisect_right(self._starts, index) - 1
+        return Result(self.tables[position], index - self._starts[position])
 
     @cached_property
     def overall(self) -> list[Result]:
+        """The results that are not slices."""
         return [Result(table, 0) for table in self.tables if not table.is_slices]
 
     @cached_property
     def whole_models(self) -> list[Result]:
-        """The first average of each model with a score for each class."""
+        """The first average of each multiclass model, which holds measures such as `top1`."""
         return [Result(table, 0) for table in self.tables if table.confusion]
 
     def having(self, name: Name) -> "Results":
+        """Return the results of only those tables to which `name` applies."""
         return Results([table for table in self.tables if table.has(name)])
 
     def places_of(self, name: Name) -> Array:
-        """The results that a name belongs to."""
+        """Return the indexes of the results to which `name` applies."""
         masks = [table.belongs(name) for table in self.tables]
         return np.concatenate([np.empty(0, bool), *masks]).nonzero()[0]
 
     def mask(self, test: Callable[[ResultTable], bool]) -> Array:
-        """For each result, whether its table passes a test."""
+        """Return, for each result, whether its table passes `test`."""
         return np.repeat(list(map(test, self.tables)), list(map(len, self.tables)))
 
     def with_curves(self) -> list[Result]:
+        """Return the results whose curves were kept for drawing."""
         return [Result(table, row) for table in self.tables for row in table.curves]
 
     @property
     def have_probabilities(self) -> bool:
-        """Whether any result that has curves does."""
+        """Whether the scores of any result with curves are probabilities."""
         return any(curves.bins for table in self.tables for curves in table.curves.values())
 
     def numbers(self, name: Name) -> Array:
+        """Return every result's value for `name`, with NaN where it does not apply."""
         return np.concatenate([table.numbers(name) for table in self.tables])
 
-    def set_numbers(self, name: Name, numbers: Array) -> None:
-        for table, own in zip(self.tables, np.split(numbers, self._starts[1:-1]), strict=True):
-            table.values[name] = own
-
     def rows(self, names: Sequence[Name]) -> Iterator[tuple[Any, ...]]:
-        """Each result's values, without making a `Result` of it."""
+        """Yield a tuple of the named values for each result, without building a `Result`."""
         for table in self.tables:
             yield from zip(*map(table.column, names), strict=True)

@@ -1,4 +1,7 @@
-"""Diagnostics that need a whole run's results: what was typed in vain, and what blocks a gate."""
+"""Diagnostics that need the whole run's results: unused options, and reasons to block a gate.
+
+A blocked gate fails whatever its value, because passing it would prove nothing.
+"""
 
 import shlex
 from collections.abc import Iterator
@@ -21,25 +24,34 @@ from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.prose import listing, plural, quote
 
+# For a per-class measure, the multiclass one that the user may have meant.
 _WHOLE_MODEL_OF = {"accuracy": "top1", "logloss": "cross_entropy"}
-_ENOUGH_TO_CLEAR = 10  # rows of each class; with fewer, a test can hardly ever fail
-_NOTABLE_ODDS_RATIO = 1.25  # of two prevalences; with enough rows, any is beyond chance
+_MIN_ROWS_TO_TEST = 10  # rows of each class; with fewer, a test can hardly ever fail
+_NOTABLE_ODDS_RATIO = 1.25  # of two prevalences; with enough rows, any is significant
 
 
 def review(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
+    """Yield the diagnostics on requested names, gates and baselines."""
     yield from _misleading_names(results, plan)
     yield from _unmatched_gates(results, plan.settings)
-    yield from _short_bootstraps(results, plan)
-    yield from _unproven_noise(results, plan.settings)
+    yield from _too_few_resamples(results, plan)
+    yield from _underpowered_gates(results, plan.settings)
     if plan.settings.is_paired or plan.settings.unpaired:
         yield from _reversed_baselines(results, plan.settings)
-        yield from _other_prevalences(results, plan)
+        yield from _prevalence_shifts(results, plan)
 
 
 def unused_options(
     used_options: UsedOptions, results: Results, settings: Settings, is_all_read: bool
 ) -> Iterator[Diagnostic]:
-    if settings.average != DEFAULT_AVERAGES and not any(t.is_average for t in results.tables):
+    """Yield a warning for each option that had no effect.
+
+    A `--lower` that matches no column is a UsageError, unless it may be in a file that was not
+    read.
+    """
+    if settings.average != DEFAULT_AVERAGES and not any(
+        table.is_average for table in results.tables
+    ):
         reason = "no model has a score for each of several classes or labels"
         yield diagnose("unused_option", option="--average", reason=reason)
     for name, reason in FORMAT_OPTIONS.items():
@@ -54,10 +66,11 @@ def unused_options(
 
 
 def _misleading_names(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
+    """Yield diagnostics for requests that have no result, or may not mean what the user expects."""
     settings = plan.settings
     confusions = (model.table.confusion for model in results.whole_models)
-    has_many_classes = any(one and len(one.classes) > 2 for one in confusions)
-    for name in plan.requested:
+    has_many_classes = any(confusion and len(confusion.classes) > 2 for confusion in confusions)
+    for name in plan.requested_names:
         if not results.having(name):
             why = ", as no slice is left to compare"
             if name.is_of_whole_model:
@@ -65,11 +78,17 @@ def _misleading_names(results: Results, plan: EvaluationPlan) -> Iterator[Diagno
                 why += "; for two, see accuracy and logloss"
             yield diagnose("unknown_name", name=name, why=why)
         is_bare = name.point is None or isinstance(name.point, ImpliedPoint)
-        if has_many_classes and is_bare and (whole := _WHOLE_MODEL_OF.get(name.measure)):
+        if (
+            has_many_classes
+            and is_bare
+            and (whole_model_measure := _WHOLE_MODEL_OF.get(name.measure))
+        ):
             point = f"; for each, write {name.measure}@POINT" if name.point else ""
-            yield diagnose("one_against_rest", measure=name.measure, whole=whole, point=point)
+            yield diagnose(
+                "one_against_rest", measure=name.measure, whole=whole_model_measure, point=point
+            )
     has_averages = any(table.totals is None for table in results.tables)
-    printed = [gate.name for gate in settings.require] if plan.columns else plan.requested
+    printed = [gate.name for gate in settings.require] if plan.columns else plan.requested_names
     if has_averages and any(name.measure == "threshold" for name in printed):
         yield diagnose("undefined_average.threshold")
     asked = [str(name) for name in WHOLE_MODEL if name in plan.asked]
@@ -85,14 +104,14 @@ def _misleading_names(results: Results, plan: EvaluationPlan) -> Iterator[Diagno
 
 
 def _unmatched_gates(results: Results, settings: Settings) -> Iterator[Diagnostic]:
-    """A gate must not pass for want of a result, in the run or in one of its files."""
-    modelled = {model.identity.file for model in results.whole_models}
+    """Block each gate that has no result to check, in the run or in one of its files."""
+    multiclass_files = {model.identity.file for model in results.whole_models}
     for gate in settings.gates:
         if gate.name.is_of_whole_model:
             for table in _overall_tables(results):
-                if (file := table.identity.file) not in modelled:
-                    lack = diagnose("no_whole_model", name=gate.name, file=file)
-                    yield table.attach(lack.blocking([gate]))
+                if (file := table.identity.file) not in multiclass_files:
+                    missing = diagnose("no_whole_model", name=gate.name, file=file)
+                    yield table.attach(missing.blocking([gate]))
         if not checked_rows(results, gate.checked, gate.scope):
             groups = next((table.groups for table in results.tables if table.is_slices), ())
             advice = ""
@@ -110,56 +129,65 @@ def _overall_tables(results: Results) -> list[ResultTable]:
     return [result.table for result in results.overall]
 
 
-def _short_bootstraps(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
+def _too_few_resamples(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
+    """Yield a warning where there are too few resamples for any test to reach significance."""
     settings = plan.settings
-    for name in (
-        name for name, quantity in plan.quantities.items() if quantity.test == "bootstrap"
-    ):
+    for name, quantity in plan.quantities.items():
+        if quantity.test != "bootstrap":
+            continue
         # A bootstrap p has a floor, which Holm's adjustment can lift above the level of the test.
-        families = (checked_rows(results, name.with_field("p"), one) for one in (OVERALL, SLICES))
-        most = max(
+        families = (
+            checked_rows(results, name.with_field("p"), scope) for scope in (OVERALL, SLICES)
+        )
+        comparisons = max(
             sum(len(rows) for table, rows in family if not table.provenance.is_own_baseline)
             for family in families
         )
-        if settings.resamples < (needed := int(2 * most / significance(settings)) + 1):
+        if settings.resamples < (needed := int(2 * comparisons / significance(settings)) + 1):
             yield diagnose(
                 "too_few_resamples",
                 resamples=settings.resamples,
-                comparisons=plural(most, "comparison"),
+                comparisons=plural(comparisons, "comparison"),
                 name=name,
                 needed=needed,
             )
 
 
-def _unproven_noise(results: Results, settings: Settings) -> Iterator[Diagnostic]:
-    """An average is judged by its model's rarest class, of those that have any rows."""
+def _underpowered_gates(results: Results, settings: Settings) -> Iterator[Diagnostic]:
+    """Block a `--no-regression` gate whose value fell, if too few rows exist to test the fall.
+
+    An average is judged by its model's rarest class, of those that have any rows.
+    """
     rarest: dict[object, float] = {}
     for table in _overall_tables(results) if settings.no_regression else ():
         if not table.is_average and table.class_sizes.positives:
-            model = _model_of(table)
+            model = _model_key(table)
             rarest[model] = min(rarest.get(model, inf), _fewest_rows(table))
     for gate in settings.no_regression:
         for table, _ in checked_rows(results, gate.checked, gate.scope):
             if not table.is_slices and table.values[gate.checked][0] * gate.name.about.better < 0:
                 fewest = _fewest_rows(table)
                 if table.is_average:
-                    fewest = rarest.get(_model_of(table), fewest)
-                if fewest < _ENOUGH_TO_CLEAR:
+                    fewest = rarest.get(_model_key(table), fewest)
+                if fewest < _MIN_ROWS_TO_TEST:
                     rows = f"{plural(fewest, 'row')} of a class"
                     weak = diagnose("few_rows.regression", name=gate.name, rows=rows)
                     yield table.attach(weak.blocking([gate]))
 
 
 def _fewest_rows(table: ResultTable) -> float:
-    return min(*table.class_sizes[:2], *(table.baseline_sizes or ())[:2])
+    """Return the size of the smallest class, in the input or in an unpaired baseline."""
+    samples = filter(None, (table.class_sizes, table.baseline_sizes))
+    return min(rows for sizes in samples for rows in (sizes.positives, sizes.negatives))
 
 
-def _model_of(table: ResultTable) -> object:
-    """What the classes of one classifier and their averages have in common."""
+def _model_key(table: ResultTable) -> object:
+    """Return a key that the classes of one classifier and their averages share."""
     return table.identity.file, table.provenance.class_set
 
 
 def _reversed_baselines(results: Results, settings: Settings) -> Iterator[Diagnostic]:
+    """Block the comparing gates if the baseline's scores look reversed, as anything beats that."""
     for table in _overall_tables(results):
         if (auc := table.values.get(AUC.with_field("baseline"))) is None:
             continue
@@ -167,21 +195,26 @@ def _reversed_baselines(results: Results, settings: Settings) -> Iterator[Diagno
         if is_clearly_reversed(auc.item(), positives, negatives):
             column = shlex.quote((table.provenance.baseline or "").partition(" in ")[0])
             verb = "drop" if table.provenance.is_baseline_lower else "add"
-            turn = "evaluate it with --lower" if settings.unpaired else f"{verb} --lower {column}"
-            reversal = diagnose("baseline_below_chance", auc=auc.item(), turn=turn)
+            remedy = "evaluate it with --lower" if settings.unpaired else f"{verb} --lower {column}"
+            reversal = diagnose("baseline_below_chance", auc=auc.item(), turn=remedy)
             yield table.attach(reversal.blocking(settings.comparing_gates))
 
 
-def _other_prevalences(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
-    """One class at another prevalence moves its model's averages too."""
-    names = [str(n) for n in plan.compared if n.depends_on_prevalence and n in plan.shown]
-    gates = [g for g in plan.settings.comparing_gates if g.name.depends_on_prevalence]
+def _prevalence_shifts(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
+    """Block gates on prevalence-dependent measures if an unpaired baseline's prevalence differs.
+
+    One class at another prevalence moves its model's averages too.
+    """
+    names = [
+        str(name) for name in plan.compared if name.depends_on_prevalence and name in plan.shown
+    ]
+    gates = [gate for gate in plan.settings.comparing_gates if gate.name.depends_on_prevalence]
     tables = [table for table in _overall_tables(results) if names and table.baseline_sizes]
-    classes = len({t.identity.class_name for t in tables if not t.is_average})
+    classes = len({table.identity.class_name for table in tables if not table.is_average})
     shifts: dict[object, Diagnostic] = {}
     for table in tables:
         assert table.baseline_sizes is not None
-        model = _model_of(table)
+        model = _model_key(table)
         if table.is_average:
             if model in shifts and gates:
                 yield table.attach(shifts[model])
@@ -196,11 +229,18 @@ def _other_prevalences(results: Results, plan: EvaluationPlan) -> Iterator[Diagn
             yield table.attach(shifts[model])
 
 
-def _differ_in_prevalence(one: ClassSizes, other: ClassSizes, classes: int) -> bool:
-    """By Woolf's standard error of the log odds ratio, with Bonferroni's allowance for classes."""
-    if not (0 < one.prevalence < 1 and 0 < other.prevalence < 1):
+def _differ_in_prevalence(current: ClassSizes, baseline: ClassSizes, classes: int) -> bool:
+    """Return whether two prevalences differ both significantly and notably.
+
+    This uses Woolf's standard error of the log odds ratio, and a Bonferroni correction for
+    `classes` tests.
+    """
+    if not (0 < current.prevalence < 1 and 0 < baseline.prevalence < 1):
         return False
-    ours, theirs = (log(sizes.prevalence / (1 - sizes.prevalence)) for sizes in (one, other))
-    se = sqrt(sum(1 / rows for rows in (*one[:2], *other[:2])))
+    log_odds, baseline_log_odds = (
+        log(sizes.prevalence / (1 - sizes.prevalence)) for sizes in (current, baseline)
+    )
+    counts = current.positives, current.negatives, baseline.positives, baseline.negatives
+    se = sqrt(sum(1 / count for count in counts))
     noise = normal_quantile(1 - 0.05 / classes) * se
-    return abs(ours - theirs) > max(noise, log(_NOTABLE_ODDS_RATIO))
+    return abs(log_odds - baseline_log_odds) > max(noise, log(_NOTABLE_ODDS_RATIO))

@@ -1,4 +1,4 @@
-"""Choosing thresholds on the `--tune-on` file, and matching them to another file's results."""
+"""Chooses thresholds on the `--tune-on` file, and matches them to the input's tasks."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +20,10 @@ from rocpr_cli.support.prose import listing, quote
 
 
 class Tuning(NamedTuple):
-    """The thresholds that one task of the tuning file chose: the model's, then any baseline's."""
+    """The thresholds chosen on one task of the tuning file.
+
+    `overall`, `sliced` and `score_ranges` each hold the model's entry, then any baseline's.
+    """
 
     task: BinaryTask
     overall: list[Points]
@@ -30,32 +33,39 @@ class Tuning(NamedTuple):
     warnings: list[Diagnostic]
 
     def for_slices(self, model: int, slices: Slices) -> Points:
+        """Return the thresholds for the input's `slices`, with NaN where the tuning file has none.
+
+        `model` is 0 for the model and 1 for its baseline.
+        """
         return take_or_nan(self.sliced[model], slices.places_in(self.slices))
 
 
-def shared(points: Points, slices: Slices) -> Points:
-    """The overall thresholds, once for each slice."""
+def repeat_for_slices(points: Points, slices: Slices) -> Points:
+    """Return the overall thresholds, repeated once for each slice."""
     return take(points, np.zeros(len(slices), np.intp))
 
 
 def tuning_plan(plan: EvaluationPlan) -> EvaluationPlan:
-    """Only the thresholds are wanted. A baseline is tuned only if it is a column of the file."""
+    """Return a plan for only the thresholds. A baseline is tuned only if it is in the same file."""
     settings = plan.settings
     settings = replace(
         settings.without_comparisons(),
         baseline_score=None if settings.baseline else settings.baseline_score,
         by=() if settings.shared_threshold else settings.by,
     )
-    return plan_evaluation(settings, [n for n in plan.quantities if n.is_at_chosen_point])
+    return plan_evaluation(settings, [name for name in plan.quantities if name.is_at_chosen_point])
 
 
 def tune(dataset: SortedDataset, plan: EvaluationPlan) -> list[Tuning]:
+    """Choose thresholds for each micro average and each task of the tuning file."""
     tunings, names, settings = [], list(plan.quantities), plan.settings
     pooled = dataset.read_plan.class_sets if MICRO in settings.average else ()
-    for which in (*pooled, *range(len(dataset.read_plan.tasks))):
-        rows = TaskRows(dataset, settings, which)
+    for source in (*pooled, *range(len(dataset.read_plan.tasks))):
+        rows = TaskRows(dataset, settings, source)
         task = rows.task
-        overall = [estimate(m, names, settings, extras=plausibility.REDUCERS) for m in rows.overall]
+        overall = [
+            estimate(model, names, settings, extras=plausibility.REDUCERS) for model in rows.overall
+        ]
         sliced = rows.sliced() if settings.by else []
         tuning = Tuning(
             task,
@@ -63,7 +73,7 @@ def tune(dataset: SortedDataset, plan: EvaluationPlan) -> list[Tuning]:
             [estimate(model, names, settings).points for model in sliced],
             list(map(plausibility.score_range, overall)),
             dataset.collected.slices,
-            list(plausibility.about_scores(overall[0], task, dataset, plan)),
+            list(plausibility.check_scores(overall[0], task, dataset, plan)),
         )
         tunings.append(tuning)
     return tunings
@@ -72,20 +82,27 @@ def tune(dataset: SortedDataset, plan: EvaluationPlan) -> list[Tuning]:
 def tuning_for(
     task: BinaryTask, dataset: SortedDataset, tunings: Sequence[Tuning], file: str
 ) -> Tuning:
-    alike = [tuning for tuning in tunings if str(tuning.task.score) == str(task.score)]
-    if not alike and len(tunings) == len(dataset.read_plan.tasks) == 1:
-        alike = list(tunings)
-    if not alike and task.class_set and len({tuning.task.class_set for tuning in tunings}) == 1:
-        purpose = task.positive, task.label_name
-        alike = [one for one in tunings if (one.task.positive, one.task.label_name) == purpose]
-    if not alike:
+    """Return the tuning for `task`, or raise InputError about `file` if none is compatible.
+
+    Tasks match by score column. Failing that, a lone task matches a lone tuning, and the classes of
+    one multiclass model match by class.
+    """
+    matches = [tuning for tuning in tunings if str(tuning.task.score) == str(task.score)]
+    if not matches and len(tunings) == len(dataset.read_plan.tasks) == 1:
+        matches = list(tunings)
+    if not matches and task.class_set and len({tuning.task.class_set for tuning in tunings}) == 1:
+        target = task.positive, task.label_name
+        matches = [
+            tuning for tuning in tunings if (tuning.task.positive, tuning.task.label_name) == target
+        ]
+    if not matches:
         scores = listing(str(tuning.task.score) for tuning in tunings)
         raise InputError(file, f"no score {quote(str(task.score))} to tune on; it has {scores}")
-    tuned = alike[0].task
+    tuned = matches[0].task
     if not all(side_of(key, task) for key in tuned.positive):
         raise InputError(file, f"its positive class is not that of {dataset.title}; set --positive")
-    is_baseline_turned = tuned.baseline and tuned.is_baseline_lower != task.is_baseline_lower
-    if tuned.is_lower != task.is_lower or is_baseline_turned:
+    is_baseline_reversed = tuned.baseline and tuned.is_baseline_lower != task.is_baseline_lower
+    if tuned.is_lower != task.is_lower or is_baseline_reversed:
         cause = f"its scores run the other way from those of {dataset.title}"
         raise InputError(file, f"{cause}; give --lower the columns of both files")
-    return alike[0]
+    return matches[0]

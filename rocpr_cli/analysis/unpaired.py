@@ -1,4 +1,8 @@
-"""Comparisons with a baseline of other rows: another slice, another file or a stored report."""
+"""Compares results with a baseline of other rows: a slice, another file or a stored report.
+
+Each side is reduced to an `Estimate`, and `stats/inference/unpaired.py` tests the difference. "The
+rest" is `--baseline-slice rest`, which compares each slice with the mean of all the others.
+"""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -29,12 +33,12 @@ from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import hint, listing, quote
 
-_PRESENCE = RowValues(lambda part: np.ones(len(part.rows.keys)))
-_NUDGE = 1e-6  # of a slice's weight
+_UNIT_EFFECTS = RowValues(lambda partition: np.ones(len(partition.rows.keys)))
+_DERIVATIVE_STEP = 1e-6  # as a share of a slice's weight
 
 
 class Baseline(NamedTuple):
-    """What each row of a table is set against, for one name."""
+    """For one name, the estimate that each row of a table is compared with."""
 
     estimate: Estimate
     dependence: Dependence = Dependence()
@@ -43,10 +47,13 @@ class Baseline(NamedTuple):
 def estimate_of(
     values: Mapping[Name, Array], name: Name, degrees_of_freedom: Array | None, confidence: float
 ) -> Estimate:
-    """A field that is not there is undefined. By default, every row counts as independent."""
-    nothing = np.full(len(values[ROWS]), np.nan)
+    """Gather the value and interval of `name` from `values`, with NaN for a missing field.
+
+    Without `degrees_of_freedom`, every row counts as independent.
+    """
+    undefined = np.full(len(values[ROWS]), np.nan)
     value, se, low, high = (
-        values.get(name.with_field(f), nothing) for f in ("", "se", "low", "high")
+        values.get(name.with_field(field), undefined) for field in ("", "se", "low", "high")
     )
     if name == AP:
         # A sample that happens to have a low AP also has too low a variance, so the interval is at
@@ -63,28 +70,31 @@ def estimate_of(
 def compare(
     table: ResultTable, baselines: Mapping[Name, Baseline], plan: EvaluationPlan
 ) -> Iterator[Diagnostic]:
-    """Fills the table's comparison fields."""
+    """Fill the table's comparison fields, and yield warnings for those that are undefined."""
+    # By name, masks of the rows that have each problem.
     no_value: dict[str, Array] = {}
     no_test: dict[str, Array] = {}
-    entangled: dict[str, Array] = {}
-    for name, (old, link) in baselines.items():
-        new = estimate_of(table.values, name, table.degrees_of_freedom, plan.settings.confidence)
-        delta = np.where(new.value == old.value, 0, new.value - old.value)
-        fields = {name.with_field("baseline"): old.value, name.with_field("delta"): delta}
-        is_due = table.belongs(name.with_field("delta")) & ~np.isnan(new.value)
-        no_value[str(name)] = is_due & np.isnan(old.value)
+    shares_clusters: dict[str, Array] = {}
+    for name, (baseline, cluster_dependence) in baselines.items():
+        current = estimate_of(
+            table.values, name, table.degrees_of_freedom, plan.settings.confidence
+        )
+        delta = np.where(current.value == baseline.value, 0, current.value - baseline.value)
+        fields = {name.with_field("baseline"): baseline.value, name.with_field("delta"): delta}
+        is_expected = table.belongs(name.with_field("delta")) & ~np.isnan(current.value)
+        no_value[str(name)] = is_expected & np.isnan(baseline.value)
         if name.with_field("p") in table.values:
-            test = _test(name, new, old, link, table, plan.settings)
+            test = _test(name, current, baseline, cluster_dependence, table, plan.settings)
             fields.update(paired_fields(name, test))
-            is_untested = is_due & ~np.isnan(delta) & np.isnan(test.p)
-            entangled[str(name)] = is_untested & np.isnan(link.correlation)
-            no_test[str(name)] = is_untested & ~entangled[str(name)]
+            is_untested = is_expected & ~np.isnan(delta) & np.isnan(test.p)
+            shares_clusters[str(name)] = is_untested & np.isnan(cluster_dependence.correlation)
+            no_test[str(name)] = is_untested & ~shares_clusters[str(name)]
         for field, column in fields.items():
             table.values[field] = np.where(table.belongs(field), column, np.nan)
     for key, by_name in (
         ("undefined_baseline.unpaired", no_value),
         ("no_variance.unpaired", no_test),
-        ("no_variance.shared_clusters", entangled),
+        ("no_variance.shared_clusters", shares_clusters),
     ):
         if names := [name for name, mask in by_name.items() if mask.any()]:
             rows = np.any(list(by_name.values()), axis=0).nonzero()[0]
@@ -93,150 +103,190 @@ def compare(
 
 def _test(
     name: Name,
-    new: Estimate,
-    old: Estimate,
+    current: Estimate,
+    baseline: Estimate,
     dependence: Dependence,
     table: ResultTable,
     settings: Settings,
 ) -> Difference:
-    old = old.widened(np.sqrt(dependence.inflation))
+    """Test a difference: by Welch's t for AUC, or else from the two intervals (Newcombe 1998)."""
+    baseline = baseline.widened(np.sqrt(dependence.inflation))
     is_delong = name.about.influence == "auc" and table.degrees_of_freedom is not None
     if is_delong:
-        new, old = (_with_doubt(one, settings.confidence) for one in (new, old))
+        current, baseline = (
+            _with_nonzero_se(estimate, settings.confidence) for estimate in (current, baseline)
+        )
     method = unpaired.welch if is_delong else unpaired.square_and_add
-    test = method(new, old, dependence.correlation, settings.confidence)
-    least, most = name.about.limits
+    test = method(current, baseline, dependence.correlation, settings.confidence)
+    minimum, maximum = name.about.limits
     return test._replace(
-        low=np.maximum(test.low, least - most), high=np.minimum(test.high, most - least)
+        low=np.maximum(test.low, minimum - maximum), high=np.minimum(test.high, maximum - minimum)
     )
 
 
-def _with_doubt(estimate: Estimate, confidence: float) -> Estimate:
-    """A separated sample has no variance, but its interval says how little it proves."""
-    reach = np.fmax(estimate.below, estimate.above) / normal_quantile(confidence)
-    return estimate._replace(se=np.where(estimate.se == 0, np.fmax(reach, 0), estimate.se))
+def _with_nonzero_se(estimate: Estimate, confidence: float) -> Estimate:
+    """Replace a standard error of 0, as in a separated sample, by what the interval implies."""
+    implied_se = np.fmax(estimate.below, estimate.above) / normal_quantile(confidence)
+    return estimate._replace(se=np.where(estimate.se == 0, np.fmax(implied_se, 0), estimate.se))
 
 
 def compare_slices(table: ResultTable, plan: EvaluationPlan) -> Iterator[Diagnostic]:
-    """Under --baseline-slice. The overall result and the baseline slice itself are not compared."""
-    typed = plan.settings.baseline_slice
-    assert typed is not None
+    """Compare each slice with the `--baseline-slice`, and yield warnings.
+
+    The overall result and the baseline slice itself are not compared.
+    """
+    baseline_slice = plan.settings.baseline_slice
+    assert baseline_slice is not None
     table.provenance = table.provenance._replace(
-        baseline="the other slices' mean, weighted by rows" if typed == REST else typed
+        baseline="the other slices' mean, weighted by rows"
+        if baseline_slice == REST
+        else baseline_slice
     )
     table.is_compared = np.full(len(table), table.is_slices)
     if not isinstance(table.groups, SliceNames):
         return
-    reference = None if typed == REST else baseline_row(table.groups, typed, table.identity.file)
-    if reference is not None:
-        table.is_compared[reference] = False
-    smaller = np.minimum(table.values[POSITIVES], table.values[NEGATIVES])
-    if reference is None and len(table) > 2 and table.degrees_of_freedom is not None:
+    baseline_index = (
+        None
+        if baseline_slice == REST
+        else baseline_row(table.groups, baseline_slice, table.identity.file)
+    )
+    if baseline_index is not None:
+        table.is_compared[baseline_index] = False
+    smaller_class = np.minimum(table.values[POSITIVES], table.values[NEGATIVES])
+    if baseline_index is None and len(table) > 2 and table.degrees_of_freedom is not None:
         # Among many slices, some have a variance that rests on a few rows of one class.
-        table.degrees_of_freedom = np.minimum(table.degrees_of_freedom, smaller - 1)
+        table.degrees_of_freedom = np.minimum(table.degrees_of_freedom, smaller_class - 1)
     baselines, default = {}, table.dependences.get(ROWS, Dependence())
     for name in filter(table.has, plan.compared):
-        own = estimate_of(table.values, name, table.degrees_of_freedom, plan.settings.confidence)
-        if reference is None:
-            old = _of_the_rest(name, own, table, smaller, plan.settings)
+        estimate = estimate_of(
+            table.values, name, table.degrees_of_freedom, plan.settings.confidence
+        )
+        if baseline_index is None:
+            baseline = _estimate_of_rest(name, estimate, table, smaller_class, plan.settings)
         else:
-            old = take(own, np.full(len(table), reference))
-        baselines[name] = Baseline(old, table.dependences.get(name, default))
+            baseline = take(estimate, np.full(len(table), baseline_index))
+        baselines[name] = Baseline(baseline, table.dependences.get(name, default))
     yield from compare(table, baselines, plan)
 
 
-def rate_at_one_threshold(name: Name, points: Points) -> OperatingPoint | None:
-    """The point, if the name is a rate there and no slice chose its own threshold."""
+def _fixed_rate_point(name: Name, points: Points) -> OperatingPoint | None:
+    """Return the operating point if `name` is a rate at a threshold that no slice chose itself."""
     is_rate = name.about.rate and name.point in points
     return points[name.point] if name.point and is_rate and points[name.point].is_fixed else None
 
 
-def weights_in_rest(name: Name, points: Points, rows: Array) -> Array:
-    """A slice weighs by its rows; in a rate at one threshold, by those that the rate is out of."""
-    if not (operating := rate_at_one_threshold(name, points)) or not (rate := name.about.rate):
+def _weights_in_rest(name: Name, points: Points, rows: Array) -> Array:
+    """Return each slice's weight in the mean of the rest.
+
+    That is its number of rows or, for a rate at a fixed threshold, the rate's denominator.
+    """
+    if not (operating := _fixed_rate_point(name, points)) or not (rate := name.about.rate):
         return rows
-    among: Array = np.nan_to_num(np.sum(operating.values(rate.hits + rate.misses), axis=0))
-    return among
+    denominator: Array = np.nan_to_num(np.sum(operating.values(rate.hits + rate.misses), axis=0))
+    return denominator
 
 
-def _of_the_rest(
-    name: Name, own: Estimate, table: ResultTable, smaller_class: Array, settings: Settings
+def _estimate_of_rest(
+    name: Name, estimate: Estimate, table: ResultTable, smaller_class: Array, settings: Settings
 ) -> Estimate:
-    weights = weights_in_rest(name, table.points, table.values[ROWS])
-    rest = unpaired.mean_of_others(_with_doubt(own, settings.confidence), weights, smaller_class)
-    if settings.cluster or not (operating := rate_at_one_threshold(name, table.points)):
-        return rest
-    # Independent rows are one sample together, with an interval of its own.
-    chosen, totals = operating.chosen, operating.totals
-    flagged_pos, flagged_neg, pos, neg = (
-        WeightSums._make(unpaired.sum_of_others(np.where(chosen.exists, one, 0)) for one in sums)
-        for sums in (chosen.pos, chosen.neg, totals.pos, totals.neg)
+    """Return, for each slice, the estimate of all the other slices together."""
+    weights = _weights_in_rest(name, table.points, table.values[ROWS])
+    rest = unpaired.mean_of_others(
+        _with_nonzero_se(estimate, settings.confidence), weights, smaller_class
     )
-    z, totals = normal_quantile(settings.confidence), totals._replace(pos=pos, neg=neg)
+    if settings.cluster or not (operating := _fixed_rate_point(name, table.points)):
+        return rest
+    # Without clusters the other slices pool into one sample, which has its own Wilson interval.
+    chosen, totals = operating.chosen, operating.totals
+
+    def of_others(sums: WeightSums) -> WeightSums:
+        columns = (np.where(chosen.exists, column, 0) for column in sums)
+        return WeightSums._make(map(unpaired.sum_of_others, columns))
+
+    flagged_pos, flagged_neg = of_others(chosen.pos), of_others(chosen.neg)
+    totals = totals._replace(pos=of_others(totals.pos), neg=of_others(totals.neg))
+    z = normal_quantile(settings.confidence)
     se, low, high = rate_interval(name.measure, flagged_pos, flagged_neg, totals, z, INDEPENDENT)
     return rest._replace(se=se, below=rest.value - low, above=high - rest.value)
 
 
-def baseline_row(groups: SliceNames, typed: str, file: str) -> int:
-    if len(rows := groups.matching(typed)):
+def baseline_row(groups: SliceNames, baseline_slice: str, file: str) -> int:
+    """Return the row of the slice that `--baseline-slice` names, or raise InputError."""
+    if len(rows := groups.matching(baseline_slice)):
         return int(rows[0])
-    some = list(islice(groups, 1000))
-    cause = f"no slice {quote(typed)} for --baseline-slice.{hint(typed, some)}"
-    raise InputError(file, f"{cause} The slices are {listing(some, 6)}")
+    candidates = list(islice(groups, 1000))
+    cause = (
+        f"no slice {quote(baseline_slice)} for --baseline-slice.{hint(baseline_slice, candidates)}"
+    )
+    raise InputError(file, f"{cause} The slices are {listing(candidates, 6)}")
 
 
-def dependences(
-    found: Uncertainty, reference: int | None, plan: EvaluationPlan
+def cluster_dependences(
+    uncertainty: Uncertainty, baseline_number: int | None, plan: EvaluationPlan
 ) -> dict[Name, Dependence]:
-    """By the slices' numbers. `reference` is the baseline slice's, or None for the rest.
+    """Return, by name, how clusters that span slices correlate each slice with its baseline.
 
-    The entry for `ROWS` serves any other name: it allows no test where slices share a cluster.
+    Arrays are in order of slice number, and `baseline_number` is None for the rest. The entry for
+    `ROWS` is the default for other names: it allows no test where slices share a cluster.
     """
     by_name = {}
-    for name in (ROWS, *filter(found.intervals.__contains__, plan.compared)):
-        weights = weights_in_rest(name, found.new.points, found.totals.rows)
-        weights = np.where(found.reported & ~np.isnan(found.new.values.get(name, 0)), weights, 0)
-        if reference is not None:
-            weights = np.where(np.arange(len(weights)) == reference, 1.0, 0.0)
-        effects = None if name == ROWS else _effects(found, name, plan)
-        by_name[name] = dependence(effects or _PRESENCE, found.rows, weights, reference is None)
+    for name in (ROWS, *(name for name in plan.compared if name in uncertainty.intervals)):
+        weights = _weights_in_rest(name, uncertainty.estimates.points, uncertainty.totals.rows)
+        weights = np.where(
+            uncertainty.reported & ~np.isnan(uncertainty.estimates.values.get(name, 0)), weights, 0
+        )
+        if baseline_number is not None:
+            weights = np.where(np.arange(len(weights)) == baseline_number, 1.0, 0.0)
+        effects = None if name == ROWS else _row_effects(uncertainty, name, plan)
+        by_name[name] = dependence(
+            effects or _UNIT_EFFECTS, uncertainty.rows, weights, baseline_number is None
+        )
         if effects is None:  # then slices that share a cluster have no test
             by_name[name] = Dependence(np.where(by_name[name].correlation > 1e-9, np.nan, 0))
     return by_name
 
 
-def _effects(found: Uncertainty, name: Name, plan: EvaluationPlan) -> RowValues | None:
-    """Of a unit of each row's weight on its slice's estimate; None if we have no formula."""
+def _row_effects(uncertainty: Uncertainty, name: Name, plan: EvaluationPlan) -> RowValues | None:
+    """Return each row's influence on its slice's estimate, or None if there is no formula."""
     if name.about.influence or name.about.is_calibration:
-        return found.effects(name)
-    factor, weight_sum = found.totals.factor, found.totals.weight_sum
+        return uncertainty.effects(name)
+    factor, weight_sum = uncertainty.totals.factor, uncertainty.totals.weight_sum
     if (point := name.operating_point) is not None:
-        operating = found.new.points[point]
+        operating = uncertainty.estimates.points[point]
         slopes = _slopes(name, operating.values(CELLS), operating.odds)
-        effects = partial(_at_point, operating.chosen.key, slopes)
+        effects = partial(_effects_at_point, operating.chosen.key, slopes)
     elif isinstance(loss := over_curve(name, plan.settings.logits), MeanLoss):
-        effects = partial(_of_loss, loss, found.new.values[name], weight_sum)
+        effects = partial(_effects_on_loss, loss, uncertainty.estimates.values[name], weight_sum)
     else:
         return None
-    return RowValues(lambda part: effects(part) * np.where(part.rows.positive, 1, factor))
+    return RowValues(
+        lambda partition: effects(partition) * np.where(partition.rows.positive, 1, factor)
+    )
 
 
-def _at_point(keys: Array, slopes: list[Array], part: SlicedRows) -> Array:
-    cells = part.confusion(keys)
-    return np.select([cells[cell] for cell in CELLS], list(map(part.per_row, slopes)))
+def _effects_at_point(keys: Array, slopes: list[Array], partition: SlicedRows) -> Array:
+    """Return each row's influence at a threshold: the slope for its confusion-matrix cell."""
+    cells = partition.confusion(keys)
+    return np.select([cells[cell] for cell in CELLS], list(map(partition.per_row, slopes)))
 
 
-def _of_loss(loss: MeanLoss, mean: Array, weight_sum: Array, part: SlicedRows) -> Array:
-    losses = np.where(part.rows.positive, *(loss.loss(part.rows.keys, side) for side in range(2)))
-    shares: Array = (losses - part.per_row(mean)) / part.per_row(weight_sum)
+def _effects_on_loss(
+    loss: MeanLoss, mean: Array, weight_sum: Array, partition: SlicedRows
+) -> Array:
+    """Return each row's influence on a mean loss."""
+    losses = np.where(
+        partition.rows.positive,
+        *(loss.loss(partition.rows.keys, class_index) for class_index in range(2)),
+    )
+    shares: Array = (losses - partition.per_row(mean)) / partition.per_row(weight_sum)
     return shares
 
 
 def _slopes(name: Name, cells: list[Array], odds: Array) -> list[Array]:
-    """How the measure moves with each cell of the confusion matrix, its threshold held still."""
+    """Return the measure's numerical derivative by each confusion cell, at a fixed threshold."""
     formula = Name(name.point_measure).about.formula
     assert formula is not None
-    step = _NUDGE * sum(cells)
+    step = _DERIVATIVE_STEP * sum(cells)
     matrix = Confusion._make([*cells, np.zeros_like(step), odds])
     nudged = (matrix._replace(**{cell: getattr(matrix, cell) + step}) for cell in CELLS)
-    return [(formula(one) - formula(matrix)) / step for one in nudged]
+    return [(formula(nudged_matrix) - formula(matrix)) / step for nudged_matrix in nudged]

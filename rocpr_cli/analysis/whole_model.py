@@ -1,4 +1,8 @@
-"""`top1`, `top5` and `cross_entropy`, with their fields, for a model's first average."""
+"""The measures of a multiclass model as a whole: `top1`, `top5` and `cross_entropy`.
+
+Each is a mean over rows, from sums that `engines/whole_model.py` collects during the scan. They are
+stored on the tables of the model's first average.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +14,7 @@ from rocpr_cli.analysis.uncertainty import interval_fields, paired_fields
 from rocpr_cli.engines.retained import PartitionedRows
 from rocpr_cli.engines.whole_model import WholeModelSums
 from rocpr_cli.inputs.rows.slices import SliceNames
-from rocpr_cli.request.names import CROSS_ENTROPY, WHOLE_MODEL, Name
+from rocpr_cli.request.names import CROSS_ENTROPY, TOP1, WHOLE_MODEL, Name
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import take
 from rocpr_cli.stats.core.segments import Array
@@ -22,7 +26,8 @@ from rocpr_cli.stats.inference.variances import Means
 from rocpr_cli.stats.inference.wilson import Interval, wilson
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 
-_SERIES = len(WHOLE_MODEL)
+# `Means` has a series for each measure of the model, then of its baseline, then their differences.
+_BASELINE_START, _DELTA_START = len(WHOLE_MODEL), 2 * len(WHOLE_MODEL)
 
 
 def add_whole_model(
@@ -32,43 +37,52 @@ def add_whole_model(
     classes: list[str],
     plan: EvaluationPlan,
 ) -> Iterator[Diagnostic]:
-    """`tables` are the average's: over all rows, and any by slice. `rows` are for clusters."""
+    """Add the confusion matrix and the whole-model measures to `tables`, and yield warnings.
+
+    `tables` are the first average's: overall, then any by slice. `rows` is given under `--cluster`.
+    """
     tables[0].confusion = ClassConfusion.of(classes, sums.confusion)
     if not plan.whole_model_names:
         return
     for table in tables:
         groups = table.groups
-        own = (
+        table_sums = (
             sums.by_slice(len(groups.slices)) if isinstance(groups, SliceNames) else sums.overall()
         )
-        clustered = rows.in_slices(own.shape[1]) if rows and table.is_slices else rows
-        values = _Fields(Means.of(own), clustered, plan.settings).values()
+        clustered = rows.in_slices(table_sums.shape[1]) if rows and table.is_slices else rows
+        values = _WholeModelFields(Means.of(table_sums), clustered, plan.settings).values()
         if isinstance(groups, SliceNames):
             values = take(values, groups.numbers)
         unknown = np.full(len(table), np.nan)  # an unpaired comparison fills these in later
         table.values |= {name: values.get(name, unknown) for name in plan.whole_model_names}
-        yield from _doubts(table, values, plan)
+        yield from _cross_entropy_warnings(table, values, plan)
 
 
-def _doubts(
+def _cross_entropy_warnings(
     table: ResultTable, values: dict[Name, Array], plan: EvaluationPlan
 ) -> Iterator[Diagnostic]:
+    """Yield warnings where a requested cross-entropy is undefined or infinite."""
     if CROSS_ENTROPY in plan.asked:
         losses = values[CROSS_ENTROPY]
         reasons = {
-            "not_probabilities.classes": np.isnan(losses) & ~np.isnan(values[WHOLE_MODEL[0]]),
+            "not_probabilities.classes": np.isnan(losses) & ~np.isnan(values[TOP1]),
             "infinite_logloss.classes": np.isinf(losses),
         }
         if plan.settings.is_paired:
-            is_unpaired = np.isnan(values[CROSS_ENTROPY.with_field("baseline")]) & ~np.isnan(losses)
-            reasons["undefined_baseline.classes"] = is_unpaired
+            lacks_baseline = np.isnan(values[CROSS_ENTROPY.with_field("baseline")]) & ~np.isnan(
+                losses
+            )
+            reasons["undefined_baseline.classes"] = lacks_baseline
         for key, mask in reasons.items():
             if mask.any():
                 yield table.attach(diagnose(key), mask.nonzero()[0])
 
 
-class _Fields:
-    """Every field, for each slice. Under --cluster, `clustered` has the rows and their values."""
+class _WholeModelFields:
+    """Computes the estimates, intervals and paired tests of the whole-model measures by slice.
+
+    Under `--cluster`, `clustered` has the individual rows and their values.
+    """
 
     def __init__(self, means: Means, clustered: PartitionedRows | None, settings: Settings) -> None:
         self.means = means
@@ -82,19 +96,25 @@ class _Fields:
             self.degrees_of_freedom = np.maximum(self.size - 1, 1)
 
     def values(self) -> dict[Name, Array]:
+        """Return a column for every whole-model measure and each of its fields."""
         mean = self.means.mean
         values: dict[Name, Array] = {}
         for index, name in enumerate(WHOLE_MODEL):
             values[name] = mean[index]
-            interval = self._loss_interval(index) if name == CROSS_ENTROPY else self._wilson(index)
+            interval = (
+                self._loss_interval(index)
+                if name == CROSS_ENTROPY
+                else self._accuracy_interval(index)
+            )
             values.update(interval_fields(name, interval))
             if self.settings.is_paired:
-                values[name.with_field("baseline")] = mean[_SERIES + index]
-                values[name.with_field("delta")] = mean[2 * _SERIES + index]
-                values.update(paired_fields(name, self._test(name, 2 * _SERIES + index)))
+                values[name.with_field("baseline")] = mean[_BASELINE_START + index]
+                values[name.with_field("delta")] = mean[_DELTA_START + index]
+                values.update(paired_fields(name, self._test(name, _DELTA_START + index)))
         return values
 
-    def _wilson(self, index: int) -> Interval:
+    def _accuracy_interval(self, index: int) -> Interval:
+        """Return the interval of a top-k accuracy (Wilson 1927), allowing for clusters."""
         means = self.means
         design_effect = 1.0
         if self.degrees_of_freedom is not None:
@@ -113,22 +133,21 @@ class _Fields:
         return loss_interval(self.means.mean[index], self.variance[index], z)
 
     def _test(self, name: Name, index: int) -> Difference:
+        """Test the difference from the baseline, which is series `index` of the means."""
         delta, se = self.means.mean[index], np.sqrt(self.variance[index])
         confidence = self.settings.confidence
-        found = intervals.normal_difference(delta, se, confidence, self.degrees_of_freedom)
+        normal_test = intervals.normal_difference(delta, se, confidence, self.degrees_of_freedom)
         if name == CROSS_ENTROPY:
             # A baseline's infinite loss may rest on one row, so beating it proves nothing.
-            return found.replaced(delta == -np.inf, Difference(np.nan, -np.inf, np.inf, 1.0))
-        # Few rows may differ, which the normal test makes too much of. Under weights, the rows
-        # are counted in units of a typical weight.
+            return normal_test.replaced(delta == -np.inf, Difference(np.nan, -np.inf, np.inf, 1.0))
+        # The normal test overstates the evidence when few rows differ, so use a sign test. Under
+        # weights, rows are counted in units of a typical weight.
         means = self.means
         unit = means.among.squared_weight_sum / means.among.weight_sum
         p = intervals.sign_test(means.squares[index] / unit**2, means.total[index] / unit)
-        is_same = np.nansum(means.squares[2 * _SERIES :], axis=0) == 0
+        is_same = np.nansum(means.squares[_DELTA_START:], axis=0) == 0
         se = np.sqrt(self.variance[index] + np.where(is_same, 0, 1 / self.size**2))
-        _, low, high, _ = intervals.normal_difference(
-            delta, se, confidence, self.degrees_of_freedom
-        )
+        widened = intervals.normal_difference(delta, se, confidence, self.degrees_of_freedom)
         if self.degrees_of_freedom is not None or self.settings.weight:
-            p = np.maximum(p, found.p)
-        return Difference(se, np.maximum(low, -1), np.minimum(high, 1), p)
+            p = np.maximum(p, normal_test.p)
+        return Difference(se, np.maximum(widened.low, -1), np.minimum(widened.high, 1), p)
