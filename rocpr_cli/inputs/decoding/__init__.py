@@ -1,1 +1,1 @@
-"""Validating the cells of a block, which gives the rows to sort."""
+"""Turn the cells of a block into validated rows, ready to sort, and report on what was read."""

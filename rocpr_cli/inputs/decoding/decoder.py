@@ -1,4 +1,8 @@
-"""From cells to validated rows. Every format and every join comes through here."""
+"""Turn the cells of a block into validated rows, following a `ReadPlan`.
+
+Every format and every join comes through here: a `JoinedBlock` goes in, and a `DecodedBlock` comes
+out for an engine to collect and sort.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -36,34 +40,55 @@ from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.support import limits
 from rocpr_cli.support.prose import quote
 
-# What a row is to a task. The last two are left out.
+# The kind of a row's label, for one task. Rows from _MISSING up are left out.
 _NEGATIVE = 0
 _POSITIVE = 1
 _MISSING = 2
-_OTHER = 3
+_OTHER = 3  # a class that neither --positive nor --negative names
 
 
 class DecodedBlock(NamedTuple):
-    """The validated rows of one block. Each list has an item for each task of the plan."""
+    """The validated rows of one block. Each list has an item for each task of the plan.
+
+    Attributes
+    ----------
+    rows : list of Rows
+        The rows that the task can use.
+    taken : list of (array of int or None)
+        The positions of those rows in the `JoinedBlock`, or None if every row is usable.
+    dropped : list of (array or None)
+        How many rows each of `slices` lost to a missing value or to being of neither class, with
+        `--count` applied. None if every row is usable.
+    slices : BlockSlices
+        The block's own slices, which `Rows.slices` indexes. `SliceNumbering` gives them numbers
+        that hold across blocks.
+    scan_stats : ScanStats
+        The counts and warnings from this block.
+    input_rows : int
+        The number of input rows that the block was made from, before a join dropped any.
+    places : array of int or None
+        The position of each row of the `JoinedBlock` among those input rows, or None if they are
+        the same rows.
+    """
 
     rows: list[Rows]
-    taken: list[Array | None]  # the rows' positions in the view, unless that is all of them
-    dropped: list[Array | None]  # how many rows were left out of each of the block's slices
+    taken: list[Array | None]
+    dropped: list[Array | None]
     slices: BlockSlices
     scan_stats: ScanStats
-    input_rows: int  # that it was made from
-    places: Array | None  # of the view's rows among those, unless they are the same
+    input_rows: int
+    places: Array | None
 
 
 def take_rows(rows: Rows, index: Array) -> Rows:
-    """Return the rows at `index`, in every column, be it numpy's or Arrow's."""
+    """Return the rows at `index`, in both the numpy and the Arrow columns."""
     if rows.cluster_names is not None:
         rows = rows._replace(cluster_names=rows.cluster_names.take(from_numpy(index)))
     return take(rows, index)
 
 
 def concatenate_rows(pieces: Iterable[Rows | None]) -> Rows:
-    """Join the pieces end to end. At least one of them is not None."""
+    """Join the pieces end to end, skipping any None. At least one must be present."""
     present = [piece for piece in pieces if piece is not None]
     rows = concatenate(present)
     if len(present) > 1 and rows.cluster_names is not None:
@@ -73,15 +98,15 @@ def concatenate_rows(pieces: Iterable[Rows | None]) -> Rows:
 
 
 class _Labels(NamedTuple):
-    """A label column in one block. A code stands for one spelling of a label."""
+    """A label column in one block. Each distinct text, such as `1` or `1.0`, has a code."""
 
     codes: Array  # by row
-    sizes: Array  # by code, the rows that are kept
-    spellings: dict[str, list[int]]  # by class, its codes
-    kinds: Array  # by code, _NEGATIVE for a class and _MISSING for none
+    sizes: Array  # by code, the number of kept rows
+    spellings: dict[str, list[int]]  # by class key, the codes of its spellings
+    kinds: Array  # by code, before a task is applied: any class is _NEGATIVE
 
     def kinds_in(self, task: BinaryTask) -> Array:
-        """By code, what such a row is to the task. It looks only at the classes that it names."""
+        """Return each code's kind for the task, visiting only the classes that it names."""
         kinds = self.kinds.copy()
         if task.negative is not None:
             kinds[kinds == _NEGATIVE] = _OTHER
@@ -94,60 +119,89 @@ class _Labels(NamedTuple):
 
 
 class Decoder:
-    """Filters the rows of a view, checks every cell that the plan needs, and gives a `DecodedBlock`."""
+    """Filters the rows of one block, and checks and converts every cell that the plan needs.
 
-    def __init__(self, view: JoinedBlock, read_plan: ReadPlan, settings: Settings) -> None:
-        self.view = view
+    Construction applies `--where` and reads the weights and labels, which all tasks share. `batch`
+    then reads the scores. Rows that are filtered out, or have a weight of 0, need not be valid.
+
+    Parameters
+    ----------
+    block : JoinedBlock
+        The cells to decode.
+    read_plan : ReadPlan
+        The columns and tasks. With an outline, which has no tasks, the classes are only counted.
+    settings : Settings
+        The run's options, for `--positive`, `--negative` and `--drop-missing`.
+
+    Attributes
+    ----------
+    kept : array of bool or None
+        The rows that pass the filters and have a weight and count above 0. None means all.
+    scan_stats : ScanStats
+        The counts and warnings so far.
+
+    Raises
+    ------
+    InputError
+        At an invalid cell, with its file and line.
+    RevisionNeeded
+        If a row contradicts what the plan assumed, so that the file must be planned again.
+    """
+
+    def __init__(self, block: JoinedBlock, read_plan: ReadPlan, settings: Settings) -> None:
+        self.block = block
         self.read_plan = read_plan
         self.settings = settings
         self.scan_stats = ScanStats()
-        self.kept: Array | None = None  # None keeps every row
-        if not view.is_filtered:
-            self.kept = matching(view, read_plan.where, self.scan_stats.conditions)
+        self.kept: Array | None = None
+        if not block.is_filtered:
+            self.kept = matching(block, read_plan.where, self.scan_stats.conditions)
         if self.kept is not None:
-            self.scan_stats.filtered = view.rows - int(np.count_nonzero(self.kept))
-        self.weights = self._amounts(read_plan.weight)
-        self.counts = self._amounts(read_plan.counts)
+            self.scan_stats.filtered = block.rows - int(np.count_nonzero(self.kept))
+        self.weights = self._read_weights(read_plan.weight)
+        self.counts = self._read_weights(read_plan.counts)
         for amounts in (self.weights, self.counts):
             if amounts is not None and not amounts.all():
                 self.scan_stats.weightless += int(np.count_nonzero(both(amounts == 0, self.kept)))
                 self.kept = both(amounts != 0, self.kept)
-        self.scores = ScoreReader(view, read_plan, settings.drop_missing, self.scan_stats)
-        self.labels = {label: self._classes(label) for label in read_plan.labels}
+        self.scores = ScoreReader(block, read_plan, settings.drop_missing, self.scan_stats)
+        self.labels = {label: self._read_labels(label) for label in read_plan.labels}
 
-    def _amounts(self, ref: ColumnRef | None) -> Array | None:
+    def _read_weights(self, ref: ColumnRef | None) -> Array | None:
+        """Return the checked column of weights or counts, or None if the run has none."""
         if ref is None:
             return None
-        values = self.view.numbers(ref).values
-        if (is_absent := self.view.absent(ref)) is not None:
+        values = self.block.numbers(ref).values
+        if (is_absent := self.block.absent(ref)) is not None:
             values = np.where(is_absent, 1.0, values)  # such a row is about to be dropped
         is_valid = (values >= 0) & (values < np.inf)
         rule = "a weight: a finite number, 0 or more"
         if ref == self.read_plan.counts:
             is_valid &= (values == np.floor(values)) & (values < WHOLE_DOUBLES)
             rule = "a count: a whole number, 0 or more (for fractions, use --weight)"
-        self.view.refuse(
+        self.block.refuse(
             ref, both(~is_valid, self.kept), f"{{}} in column {quote(ref.column)} is not {rule}"
         )
         return values
 
-    def _classes(self, label: ColumnRef) -> _Labels:
+    def _read_labels(self, label: ColumnRef) -> _Labels:
+        """Read a label column, and count its classes in `scan_stats`."""
         if grading := self.read_plan.grading:
-            values, codes = grading.coded(self.view, label, self.kept)
+            values, codes = grading.coded(self.block, label, self.kept)
         else:
-            values, codes = self.view.coded(label)
-        counted = codes if self.kept is None else codes[self.kept]
-        if len(values) == 2:
-            seconds = np.count_nonzero(counted)
-            sizes = np.array([len(counted) - seconds, seconds])
+            values, codes = self.block.coded(label)
+        kept_codes = codes if self.kept is None else codes[self.kept]
+        if len(values) == 2:  # the usual case, and quicker than bincount
+            second_size = np.count_nonzero(kept_codes)
+            sizes = np.array([len(kept_codes) - second_size, second_size])
         else:
-            sizes = np.bincount(counted, minlength=len(values))
+            sizes = np.bincount(kept_codes, minlength=len(values))
         if np.count_nonzero(sizes) > limits.CLASSES:
             cause = (
                 f"column {quote(label.column)} has over {limits.CLASSES:,} classes; is --label"
                 " right?"
             )
-            raise self.view.error(label, 0, cause)
+            raise self.block.error(label, 0, cause)
         requested = typed_keys(self.settings.positive, self.settings.negative)
         class_counts = self.scan_stats.classes[label] = {}
         spellings: dict[str, list[int]] = {}
@@ -162,7 +216,8 @@ class Decoder:
         return _Labels(codes, sizes, spellings, kinds)
 
     def batch(self) -> DecodedBlock:
-        block_slices, slices = slice_codes(self.view, self.read_plan.by, self.kept)
+        """Decode the block for every task."""
+        block_slices, slices = slice_codes(self.block, self.read_plan.by, self.kept)
         # The columns that every task shares. Each then has labels and keys of its own.
         shared = Rows(
             positive=np.empty(0, bool),
@@ -172,38 +227,42 @@ class Decoder:
             slices=slices,
             cluster_names=self._cluster_names(),
         )
-        cells, places = self.view.sources[DATA]
-        batch = DecodedBlock([], [], [], block_slices, self.scan_stats, cells.rows, places)
+        cells, places = self.block.sources[DATA]
+        decoded = DecodedBlock([], [], [], block_slices, self.scan_stats, cells.rows, places)
         tasks = self.read_plan.tasks
         for task in tasks:
             rows, usable = self._rows_of(task, shared)
             taken = None if usable is None else usable.nonzero()[0]
-            batch.rows.append(rows if taken is None else take_rows(rows, taken))
-            batch.taken.append(taken)
-            batch.dropped.append(self._count_dropped(task, rows, usable, len(block_slices)))
+            decoded.rows.append(rows if taken is None else take_rows(rows, taken))
+            decoded.taken.append(taken)
+            decoded.dropped.append(self._count_dropped(task, rows, usable, len(block_slices)))
 
         if self.read_plan.is_one_hot and tasks:
             self._check_one_hot()
-        self.scan_stats.mistaken = row_checks.mistaken_models(tasks, batch.rows)
+        self.scan_stats.mistaken = row_checks.mistaken_models(tasks, decoded.rows)
         if (check := self.read_plan.stack_check).suspects:
-            codes, _, spellings, kinds = self.labels[self.read_plan.labels[0]]
-            keys = {code: key for key, own in spellings.items() for code in own}
-            classes = [keys.get(code, "") for code in range(len(kinds))]
-            self.scan_stats.stack_evidence = check.evidence(self.view, classes, codes, self.kept)
-        return batch
+            labels = self.labels[self.read_plan.labels[0]]
+            keys = {code: key for key, codes in labels.spellings.items() for code in codes}
+            classes = [keys.get(code, "") for code in range(len(labels.kinds))]
+            evidence = check.evidence(self.block, classes, labels.codes, self.kept)
+            self.scan_stats.stack_evidence = evidence
+        return decoded
 
     def _cluster_names(self) -> Arrow | None:
+        """Return each row's cluster, or None without `--cluster`, and note the blank ones."""
         if (cluster := self.read_plan.cluster) is None:
             return None
         import pyarrow.compute as pc
 
-        names = comparable(self.view.text(cluster))
-        self.scan_stats.warnings.update(row_checks.missing_clusters(cluster, names, self.kept))
+        names = comparable(self.block.text(cluster))
+        self.scan_stats.warnings.update(
+            row_checks.missing_cluster_warnings(cluster, names, self.kept)
+        )
         self._lacks_cluster = to_numpy(pc.binary_length(names), np.int64) == 0
         return as_keys(names)
 
     def _rows_of(self, task: BinaryTask, shared: Rows) -> tuple[Rows, Array | None]:
-        """Return every row of the view, and a mask of the usable ones, or None if all are."""
+        """Return all the block's rows for a task, and a mask of the usable ones, or None if all."""
         labels = self.labels[task.label]
         codes = labels.codes
         kinds = labels.kinds_in(task)
@@ -215,26 +274,26 @@ class Decoder:
             usable = both(kinds[codes] < _MISSING, usable)
         scores, usable = self.scores.read(task.score, task, usable)
         if task.negative is not None and not self.read_plan.grading:
-            self._doubt_strays(task, (kinds == _OTHER) & (labels.sizes == 1), scores)
+            self._check_stray_rows(task, (kinds == _OTHER) & (labels.sizes == 1), scores)
         rows = shared._replace(positive=positive, keys=to_keys(scores, task.is_lower))
 
         if task.baseline is not None:
-            before = self.view.rows if usable is None else np.count_nonzero(usable)
+            usable_before = self.block.rows if usable is None else np.count_nonzero(usable)
             baseline, usable = self.scores.read(task.baseline, task, usable)
             rows = rows._replace(baseline=to_keys(baseline, task.is_baseline_lower))
             if usable is not None and task is self.read_plan.tasks[0]:
-                self.scan_stats.unpaired = int(before - np.count_nonzero(usable))
+                self.scan_stats.unpaired = int(usable_before - np.count_nonzero(usable))
         if cluster := self.read_plan.cluster:
             is_blank = both(self._lacks_cluster, usable)
-            self.view.refuse(cluster, is_blank, "no value in the --cluster column")
+            self.block.refuse(cluster, is_blank, "no value in the --cluster column")
         return rows, usable
 
     def _count_dropped(
         self, task: BinaryTask, rows: Rows, usable: Array | None, slice_count: int
     ) -> Array | None:
-        """Return the rows that each slice lost, and add the totals to `scan_stats`."""
+        """Return how many rows each slice lost, and add the totals to `scan_stats`."""
         if usable is None:
-            self.scan_stats.used[task.score] = self.view.rows
+            self.scan_stats.used[task.score] = self.block.rows
             return None
         labels = self.labels[task.label]
         lost = both(~usable, self.kept).nonzero()[0]
@@ -248,31 +307,43 @@ class Decoder:
         )
 
     def _check_one_hot(self) -> None:
+        """Raise `RevisionNeeded` if a fully labelled row has several positive labels, or none."""
         tasks = {task.label: task for task in self.read_plan.tasks}
         kinds = np.array(
-            [own.kinds_in(tasks[label])[own.codes] for label, own in self.labels.items()]
+            [labels.kinds_in(tasks[label])[labels.codes] for label, labels in self.labels.items()]
         )
         is_labelled = both(kinds.max(0) < _MISSING, self.kept)
         if (is_labelled & (np.count_nonzero(kinds == _POSITIVE, axis=0) != 1)).any():
             raise RevisionNeeded(NotOneHot())
 
-    def _doubt_strays(self, task: BinaryTask, is_lone: Array, scores: Array) -> None:
-        """`is_lone` marks the labels of one row that --negative leaves out."""
+    def _check_stray_rows(self, task: BinaryTask, is_lone: Array, scores: Array) -> None:
+        """Add a stop for a row that may be the title of another table.
+
+        `is_lone` marks the label codes that have one row, and that `--negative` leaves out.
+        """
         if is_lone.any():
             is_stray = both(is_lone[self.labels[task.label].codes] & np.isnan(scores), self.kept)
-            self.scan_stats.warnings.update(row_checks.stray_row(self.view, task.label, is_stray))
+            self.scan_stats.warnings.update(
+                row_checks.stray_row_stops(self.block, task.label, is_stray)
+            )
 
     def _is_correct(self, label: ColumnRef) -> Array:
+        """Return a mask of the rows whose predicted class is their label."""
         assert self.read_plan.predicted is not None
-        numbers: dict[str, int] = {}
-        truth, predicted = (
-            np.array([numbers.setdefault(predicted_key(one), len(numbers)) for one in names])[codes]
-            for names, codes in map(self.view.coded, (label, self.read_plan.predicted))
-        )
-        is_correct: Array = truth == predicted
+        number_by_key: dict[str, int] = {}  # shared, so that the two columns can be compared
+
+        def class_numbers(ref: ColumnRef) -> Array:
+            names, codes = self.block.coded(ref)
+            keys = map(predicted_key, names)
+            numbers = [number_by_key.setdefault(key, len(number_by_key)) for key in keys]
+            by_row: Array = np.array(numbers)[codes]
+            return by_row
+
+        is_correct: Array = class_numbers(label) == class_numbers(self.read_plan.predicted)
         return is_correct
 
 
 def _lookup(flags: Array, codes: Array) -> Array:
+    """Return `flags[codes]`, by a quicker comparison if just one flag is set."""
     chosen = flags.nonzero()[0]
     return codes == int(chosen[0]) if len(chosen) == 1 else flags[codes]

@@ -1,4 +1,8 @@
-"""What reading a data set has shown: its counts, notes on what was inferred, and diagnostics."""
+"""What a scan of a data set has shown: its counts, notes on what was inferred, and diagnostics.
+
+The decoder fills a `ScanStats` for each block. Once they are added up, the functions here turn the
+total into text for the report.
+"""
 
 import re
 import shlex
@@ -26,33 +30,33 @@ from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import hint, listing, plural, quote
 
-Tables = Mapping[str, Table]
-MANY_DROPPED = 0.1
+Tables = Mapping[str, Table]  # by file role
+_MAX_DROPPED_SHARE = 0.1  # the share of rows that --drop-missing may take without a warning
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 @dataclass
 class ScanStats:
-    """What reading has learnt about the data set as a whole."""
+    """The counts and warnings from decoding one block, or the sum of those of many."""
 
-    classes: dict[ColumnRef, ClassCounts] = field(default_factory=dict)
-    conditions: Matches = field(default_factory=set)
-    # By score, the rows that --drop-missing took, and those that it left.
+    classes: dict[ColumnRef, ClassCounts] = field(default_factory=dict)  # by label column
+    conditions: Matches = field(default_factory=set)  # what the values of --where matched
+    # By score, the number of rows that --drop-missing took, and the number that it left.
     missing: Counter[ColumnRef] = field(default_factory=Counter)
     used: Counter[ColumnRef] = field(default_factory=Counter)
-    mistaken: set[str] = field(default_factory=set)  # models whose top class is not every label
-    predicted: set[str] = field(default_factory=set)
+    mistaken: set[str] = field(default_factory=set)  # multi-class models that get some row wrong
+    predicted: set[str] = field(default_factory=set)  # the classes in the --predicted column
     warnings: set[Diagnostic] = field(default_factory=set)
     stack_evidence: StackEvidence = field(default_factory=StackEvidence)
-    float_types: dict[ColumnRef, type] = field(
-        default_factory=dict
-    )  # of scores narrower than 64 bits
-    filtered: int = 0
-    weightless: int = 0
-    unpaired: int = 0  # dropped only because the baseline has no score for them
-    rounded: str | None = None
+    # The types of the scores that are stored in fewer than 64 bits.
+    float_types: dict[ColumnRef, type] = field(default_factory=dict)
+    filtered: int = 0  # rows that --where left out
+    weightless: int = 0  # rows with a weight or count of 0
+    unpaired: int = 0  # rows dropped only because the baseline has no score for them
+    rounded: str | None = None  # a score that no 64-bit float can hold, if there is one
 
     def add(self, other: "ScanStats") -> None:
+        """Add another block's counts to these."""
         for label, class_counts in other.classes.items():
             add_counts(self.classes.setdefault(label, {}), class_counts)
         self.conditions |= other.conditions
@@ -70,20 +74,27 @@ class ScanStats:
 
 
 class UsedOptions(NamedTuple):
-    """Which options had something to act on. In a batch, one file is enough for each."""
+    """The options that had something to act on, so that the others can be warned of.
 
-    formats: frozenset[str] = frozenset()  # options such as `sheet`
+    In a batch of files, an option is used if any one file uses it.
+    """
+
+    formats: frozenset[str] = frozenset()  # options of a file format, such as `sheet`
     columns: frozenset[str] = frozenset()  # values of --lower that name a column
     lower: frozenset[str] = frozenset()  # values of --lower that name a score in use
 
     def plus(self, other: "UsedOptions") -> "UsedOptions":
+        """Return the options that either file used."""
         return UsedOptions._make(ours | theirs for ours, theirs in zip(self, other, strict=True))
 
 
 def used_options(tables: Tables, read_plan: ReadPlan, settings: Settings) -> UsedOptions:
+    """Return the options that had something to act on in this data set."""
     formats = (name for table in tables.values() for file in table.files for name in file.options)
     samples = [Sample(table, file_role) for file_role, table in tables.items()]
-    lower = {name: {r for s in samples for r in s.named(name)} for name in settings.lower}
+    lower = {
+        name: {ref for sample in samples for ref in sample.named(name)} for name in settings.lower
+    }
     in_use = {ref for task in read_plan.tasks for ref in (task.score, task.baseline)}
     return UsedOptions(
         frozenset(formats),
@@ -95,21 +106,24 @@ def used_options(tables: Tables, read_plan: ReadPlan, settings: Settings) -> Use
 def notes(
     tables: Tables, read_plan: ReadPlan, scan_stats: ScanStats, joins: Sequence[str]
 ) -> tuple[str, ...]:
-    found = [*tables[DATA].reading_notes(read_plan.request().numbers), *read_plan.notes, *joins]
+    """Return the report's notes on how the data was read. `joins` are the notes of the joins."""
+    lines = [*tables[DATA].reading_notes(read_plan.request().numbers), *read_plan.notes, *joins]
     if read_plan.asks_if_correct:
-        found.append(f"correct means that {read_plan.predicted} is the label")
+        lines.append(f"correct means that {read_plan.predicted} is the label")
     if read_plan.where:
         rows = plural(scan_stats.filtered, "row")
-        found.insert(0, f"only where {describe_filters(read_plan.where)} ({rows} left out)")
+        lines.insert(0, f"only where {describe_filters(read_plan.where)} ({rows} left out)")
     if scan_stats.weightless:
-        found.append(f"{plural(scan_stats.weightless, 'row')} left out for a weight or count of 0")
+        lines.append(f"{plural(scan_stats.weightless, 'row')} left out for a weight or count of 0")
     if TRUTH in tables:
-        found += [note for note in tables[TRUTH].reading_notes(()) if "labels" in note]
+        lines += [note for note in tables[TRUTH].reading_notes(()) if "labels" in note]
     if BASELINE in tables:
-        scores = [one.baseline.column for one in read_plan.tasks if one.baseline]
-        theirs = [note for note in tables[BASELINE].reading_notes(scores) if note not in found]
-        found += [f"{note} in the baseline" for note in theirs]
-    return tuple(found)
+        scores = [task.baseline.column for task in read_plan.tasks if task.baseline]
+        baseline_notes = [
+            note for note in tables[BASELINE].reading_notes(scores) if note not in lines
+        ]
+        lines += [f"{note} in the baseline" for note in baseline_notes]
+    return tuple(lines)
 
 
 def diagnostics(
@@ -119,94 +133,111 @@ def diagnostics(
     slice_values: Sequence[Sequence[str]],
     settings: Settings,
 ) -> Iterator[Diagnostic]:
-    yield from _guessed_encodings(tables, read_plan, scan_stats, slice_values, settings)
-    yield from _unmatched_filters(tables, read_plan, scan_stats)
+    """Yield the warnings and stops that could only be known after the scan.
+
+    `slice_values` holds the distinct values of each `--by` column.
+    """
+    yield from _encoding_stops(tables, read_plan, scan_stats, slice_values, settings)
+    yield from _unmatched_filter_warnings(tables, read_plan, scan_stats)
     yield from sorted(scan_stats.warnings, key=lambda warning: warning.message)
-    yield from _merged_cells(tables, read_plan)
-    yield from _dropped_rows(scan_stats)
+    yield from _merged_cell_stops(tables, read_plan)
+    yield from _dropped_row_warnings(scan_stats)
     if scan_stats.rounded:
         yield diagnose("rounded_scores", cell=quote(scan_stats.rounded))
-    yield from _odd_classes(read_plan, scan_stats)
+    yield from _class_warnings(read_plan, scan_stats)
     if read_plan.cluster:
-        yield from _twin_dates("twin_clusters", tables, read_plan.cluster)
+        yield from _mixed_date_stops("twin_clusters", tables, read_plan.cluster)
     for ref, grouping in read_plan.by:
         if grouping is None:
-            yield from _twin_dates("twin_slices", tables, ref)
+            yield from _mixed_date_stops("twin_slices", tables, ref)
 
 
-def _unmatched_filters(
+def why_no_rows(tables: Tables, read_plan: ReadPlan, scan_stats: ScanStats) -> str:
+    """Return the message for a data set whose rows were all filtered out or weightless."""
+    if scan_stats.weightless:
+        return "every row has a weight or count of 0"
+    unmatched = _unmatched_filters(read_plan, scan_stats)
+    for condition in unmatched:
+        alternatives = {
+            alternative
+            for alternative in read_plan.where
+            if alternative.ref == condition.ref and alternative.comparison.is_equality
+        }
+        if condition.comparison.is_equality and alternatives.issubset(unmatched):
+            value = condition.comparison.value
+            known = dict.fromkeys(tables[condition.ref.file_role].sample[condition.ref.column])
+            if value[:1] in ("<", ">", "!"):  # as in `age=>30`
+                advice = f" Did you mean {value[0]}=?"
+            else:
+                advice = hint(value, known)
+            first_values = listing(map(quote, known), 5)
+            return (
+                f"no row matches --where {condition}.{advice} Its first values are {first_values}"
+            )
+    return f"no row with a label has {describe_filters(read_plan.where)}; check --where"
+
+
+def _unmatched_filter_warnings(
     tables: Tables, read_plan: ReadPlan, scan_stats: ScanStats
 ) -> Iterator[Diagnostic]:
-    for one in _unmatched(read_plan, scan_stats):
-        column, (operator, value) = one.ref.column, one.comparison
-        if near := sorted(cell for typed, cell in scan_stats.conditions if typed == str(one)):
-            flags = (f"--where {shlex.quote(column + operator + cell)}" for cell in near[:3])
-            cells, remedy = listing(map(quote, near), 3), f"write {' '.join(flags)}"
+    """Yield a diagnostic for each `=` or `!=` whose value no row has, with any near miss."""
+    for condition in _unmatched_filters(read_plan, scan_stats):
+        column, (operator, value) = condition.ref.column, condition.comparison
+        if near_misses := sorted(
+            cell for typed, cell in scan_stats.conditions if typed == str(condition)
+        ):
+            flags = (f"--where {shlex.quote(column + operator + cell)}" for cell in near_misses[:3])
+            cells, remedy = listing(map(quote, near_misses), 3), f"write {' '.join(flags)}"
             yield diagnose(
                 "unmatched_where.near", column=column, value=value, near=cells, remedy=remedy
             )
         else:
-            effect = "adds no rows" if one.comparison.is_equality else "leaves none out"
-            advice = hint(value, tables[one.ref.file_role].sample[column])
+            effect = "adds no rows" if condition.comparison.is_equality else "leaves none out"
+            advice = hint(value, tables[condition.ref.file_role].sample[column])
             yield diagnose(
                 "unmatched_where",
                 column=column,
                 value=value,
-                condition=one,
+                condition=condition,
                 effect=effect,
                 hint=advice,
             )
 
 
-def _merged_cells(tables: Tables, read_plan: ReadPlan) -> Iterator[Diagnostic]:
+def _merged_cell_stops(tables: Tables, read_plan: ReadPlan) -> Iterator[Diagnostic]:
+    """Yield a stop if blanks in a `--by` or `--where` column may be merged spreadsheet cells."""
     for column, _, file_role in read_plan.selecting_columns:
         for file in tables[file_role].files:
             if file.hides_merges and "" in file.sample.get(column, ())[1:]:
                 yield diagnose("merged_cells", column=quote(column)).at(file.title)
 
 
-def _unmatched(read_plan: ReadPlan, scan_stats: ScanStats) -> list[Filter]:
-    textual = (one for one in read_plan.where if not one.comparison.is_order)
-    return [one for one in textual if (str(one), "") not in scan_stats.conditions]
+def _unmatched_filters(read_plan: ReadPlan, scan_stats: ScanStats) -> list[Filter]:
+    """Return the `=` and `!=` filters whose value no row has."""
+    textual = (condition for condition in read_plan.where if not condition.comparison.is_order)
+    return [condition for condition in textual if (str(condition), "") not in scan_stats.conditions]
 
 
-def why_no_rows(tables: Tables, read_plan: ReadPlan, scan_stats: ScanStats) -> str:
-    if scan_stats.weightless:
-        return "every row has a weight or count of 0"
-    unmatched = _unmatched(read_plan, scan_stats)
-    for one in unmatched:
-        alternatives = {f for f in read_plan.where if f.ref == one.ref and f.comparison.is_equality}
-        if one.comparison.is_equality and alternatives.issubset(unmatched):
-            value = one.comparison.value
-            known = dict.fromkeys(tables[one.ref.file_role].sample[one.ref.column])
-            advice = (
-                f" Did you mean {value[0]}=?"
-                if value[:1] in ("<", ">", "!")
-                else hint(value, known)
-            )
-            firsts = listing(map(quote, known), 5)
-            return f"no row matches --where {one}.{advice} Its first values are {firsts}"
-    return f"no row with a label has {describe_filters(read_plan.where)}; check --where"
-
-
-def _dropped_rows(scan_stats: ScanStats) -> Iterator[Diagnostic]:
+def _dropped_row_warnings(scan_stats: ScanStats) -> Iterator[Diagnostic]:
+    """Yield warnings for rows that the baseline lacks, and for many missing values."""
     if scan_stats.unpaired:
         yield diagnose("unpaired_rows", rows=plural(scan_stats.unpaired, "row"))
     for score, dropped in scan_stats.missing.items():
         rows = dropped + scan_stats.used[score]
-        if dropped > MANY_DROPPED * rows:
+        if dropped > _MAX_DROPPED_SHARE * rows:
             name = quote(str(score))
             yield diagnose(
                 "many_dropped", dropped=dropped, rows=rows, share=dropped / rows, score=name
             )
 
 
-def _odd_classes(read_plan: ReadPlan, scan_stats: ScanStats) -> Iterator[Diagnostic]:
+def _class_warnings(read_plan: ReadPlan, scan_stats: ScanStats) -> Iterator[Diagnostic]:
+    """Yield diagnostics for predicted classes that no label has, and labels like `cat,dog`."""
     task = read_plan.tasks[0]
     class_counts = scan_stats.classes[task.label]
     if read_plan.asks_if_correct:
-        if strangers := sorted(scan_stats.predicted - set(map(predicted_key, class_counts))):
-            yield diagnose("unknown_prediction", classes=listing(map(quote, strangers), 4))
+        if unknown := sorted(scan_stats.predicted - set(map(predicted_key, class_counts))):
+            yield diagnose("unknown_prediction", classes=listing(map(quote, unknown), 4))
     elif task.class_set is None and task.negative is None:
         for key, (spelling, _) in class_counts.items():
             listed = task.positive & classes_listed(spelling, class_counts)
@@ -215,41 +246,46 @@ def _odd_classes(read_plan: ReadPlan, scan_stats: ScanStats) -> Iterator[Diagnos
                 yield diagnose("listed_classes", label=quote(spelling), positive=positive)
 
 
-def _twin_dates(code: str, tables: Tables, ref: ColumnRef) -> Iterator[Diagnostic]:
-    """Shards of different formats may write one date in different ways."""
+def _mixed_date_stops(code: str, tables: Tables, ref: ColumnRef) -> Iterator[Diagnostic]:
+    """Yield the stop `code` if shards write dates in different ways, splitting a group in two.
+
+    A CSV shard may have `2024-01-05` where a Parquet one has `2024-01-05 00:00:00`.
+    """
     files = tables[ref.file_role].files
     dates = [list(filter(_DATE.match, file.sample.get(ref.column, ()))) for file in files]
-    for one, other in pairwise(filter(None, dates)):
-        ours, theirs = ({re.sub(r"\d", "0", date) for date in own} for own in (one, other))
-        if ours.isdisjoint(theirs):
-            yield diagnose(code, one=quote(one[0]), other=quote(other[0]))
+    for earlier, later in pairwise(filter(None, dates)):
+        earlier_shapes, later_shapes = (
+            {re.sub(r"\d", "0", date) for date in shard_dates} for shard_dates in (earlier, later)
+        )
+        if earlier_shapes.isdisjoint(later_shapes):
+            yield diagnose(code, one=quote(earlier[0]), other=quote(later[0]))
 
 
-def _guessed_encodings(
+def _encoding_stops(
     tables: Tables,
     read_plan: ReadPlan,
     scan_stats: ScanStats,
     slice_values: Sequence[Sequence[str]],
     settings: Settings,
 ) -> Iterator[Diagnostic]:
-    """Only where the guess decides a name in the report, or whether a typed word matches."""
+    """Yield a stop if a guessed encoding decides a name in the report, or a `--where` match."""
     guessed = [file for table in tables.values() for file in table.files if file.guessed_encoding]
     if not guessed:
         return
     positives = (
-        shown(key, scan_stats.classes[t.label])
-        for t in read_plan.tasks
-        for key in t.positive
-        if key in scan_stats.classes[t.label]
+        shown(key, scan_stats.classes[task.label])
+        for task in read_plan.tasks
+        for key in task.positive
+        if key in scan_stats.classes[task.label]
     )
-    names = [*positives, *(one.ref.column for one in read_plan.by), *chain(*slice_values)]
-    unmatched = _unmatched(read_plan, scan_stats)
+    names = [*positives, *(column.ref.column for column in read_plan.by), *chain(*slice_values)]
+    unmatched = _unmatched_filters(read_plan, scan_stats)
     matched = [
-        one.comparison.value
-        for one in read_plan.where
-        if one not in unmatched and not one.comparison.is_order
+        condition.comparison.value
+        for condition in read_plan.where
+        if condition not in unmatched and not condition.comparison.is_order
     ]
-    decided = (*names, *(one.comparison.value for one in unmatched))
+    decided = (*names, *(condition.comparison.value for condition in unmatched))
     if name := next((name for name in decided if not name.isascii()), None):
         for file in guessed:
             text = "\n".join(chain(file.columns, *file.sample.values(), names, matched))

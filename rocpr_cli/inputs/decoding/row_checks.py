@@ -1,4 +1,4 @@
-"""Checks on a block for rows that are not what they seem."""
+"""Checks on a block for rows that are not what they seem, such as the header of a second table."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -17,39 +17,52 @@ from rocpr_cli.stats.core.rows import Rows
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import quote
 
-_MOST_SUSPECTS = 1000
-_GLANCE = 64  # rows; a real model makes a mistake in so many, which spares looking at the rest
+_MAX_HEADER_CANDIDATES = 1000  # rows of a block
+_QUICK_CHECK_ROWS = 64  # a real model makes a mistake in so many, which spares looking at the rest
 
 
 def refuse_second_header(
-    view: JoinedBlock, score: ColumnRef, task: BinaryTask, unreadable: Array
+    block: JoinedBlock, score: ColumnRef, task: BinaryTask, unreadable: Array
 ) -> None:
-    """Another table's header has words for scores, even where a flag would leave its row out."""
-    labels, codes = view.coded(task.label)
+    """Raise at a row that looks like a header, as when CSV files are joined with `cat`.
+
+    `unreadable` marks the scores that are not numbers. Rows that an option would leave out are
+    checked too, since the columns below such a header may be in another order.
+    """
+    labels, codes = block.coded(task.label)
     known = task.positive | (task.negative or frozenset())
     is_no_class = np.array(
         [(key := class_key(label)) not in known and polarity(key) is None for label in labels], bool
     )
     sizes = np.bincount(codes, minlength=len(labels))
-    for row in (unreadable & is_no_class[codes]).nonzero()[0][:_MOST_SUSPECTS].tolist():
+    for row in (unreadable & is_no_class[codes]).nonzero()[0][:_MAX_HEADER_CANDIDATES].tolist():
         label = labels[codes[row]]
-        cell = view.cell(score, row)
-        names_label = label in (task.label.column, score.column) or vocabulary.label_rank(label) > 1
+        cell = block.cell(score, row)
+        is_plain_label_name = vocabulary.label_rank(label) > 1  # such as `label` or `y_true`
+        names_label = label in (task.label.column, score.column) or is_plain_label_name
         names_score = cell == score.column or vocabulary.is_known(cell)
         if names_label or (names_score and sizes[codes[row]] == 1):
             cause = f"{quote(cell)} looks like the header of a second table; split the file here"
-            raise view.error(score, row, cause)
+            raise block.error(score, row, cause)
 
 
-def stray_row(view: JoinedBlock, label: ColumnRef, is_stray: Array) -> Iterator[Diagnostic]:
-    """A class of one row with no score is likelier a title than an example."""
+def stray_row_stops(block: JoinedBlock, label: ColumnRef, is_stray: Array) -> Iterator[Diagnostic]:
+    """Yield a stop for the first row that `is_stray`: alone in its class, and without a score.
+
+    Such a row is more likely the title of another table than an example.
+    """
     for row in is_stray.nonzero()[0][:1].tolist():
-        at, cell = view.error(label, row, ""), view.cell(label, row)
+        location = block.error(label, row, "")  # only for its file and line
+        cell = block.cell(label, row)
         condition = shlex.quote(f"{label.column}!={cell}")
-        yield diagnose("stray_row", label=quote(cell), condition=condition).at(at.file, at.place)
+        stop = diagnose("stray_row", label=quote(cell), condition=condition)
+        yield stop.at(location.file, location.place)
 
 
-def missing_clusters(cluster: ColumnRef, names: Arrow, kept: Array | None) -> Iterator[Diagnostic]:
+def missing_cluster_warnings(
+    cluster: ColumnRef, names: Arrow, kept: Array | None
+) -> Iterator[Diagnostic]:
+    """Yield a warning for each cluster name, such as `NA`, that probably means unknown."""
     import pyarrow.compute as pc
 
     if kept is not None:
@@ -63,21 +76,30 @@ def missing_clusters(cluster: ColumnRef, names: Arrow, kept: Array | None) -> It
 
 
 def mistaken_models(tasks: Sequence[BinaryTask], rows_by_task: Sequence[Rows]) -> set[str]:
-    """The models, of a column for each class, whose highest score is not always at the label."""
+    """Return the multi-class models whose top class differs from the label in some row.
+
+    If a model never errs, its "labels" may be its own predictions.
+    """
     mistaken = set()
     by_set = groupby(zip(tasks, rows_by_task, strict=True), lambda pair: pair[0].class_set)
     for class_set, pairs in by_set:
         if class_set is not None and class_set.is_exclusive:
-            classes = [rows for _, rows in pairs]
-            is_aligned = len({len(rows.keys) for rows in classes}) == 1
-            if not is_aligned or _errs(classes, slice(_GLANCE)) or _errs(classes, slice(None)):
+            rows_by_class = [rows for _, rows in pairs]
+            is_aligned = len({len(rows.keys) for rows in rows_by_class}) == 1
+            if (
+                not is_aligned
+                or _makes_mistakes(rows_by_class, slice(_QUICK_CHECK_ROWS))
+                or _makes_mistakes(rows_by_class, slice(None))
+            ):
                 mistaken.add(class_set.name)
     return mistaken
 
 
-def _errs(classes: Sequence[Rows], span: slice) -> bool:
-    rival_key = true_key = np.full(len(classes[0].keys[span]), np.inf)
-    for rows in classes:
+def _makes_mistakes(rows_by_class: Sequence[Rows], span: slice) -> bool:
+    """Return whether another class outscores the true one in a row of `span`, or ties in most."""
+    # The lowest key is the highest score.
+    rival_key = true_key = np.full(len(rows_by_class[0].keys[span]), np.inf)
+    for rows in rows_by_class:
         is_true, keys = rows.positive[span], rows.keys[span]
         rival_key = np.where(is_true, rival_key, np.minimum(rival_key, keys))
         true_key = np.where(is_true, keys, true_key)

@@ -1,4 +1,4 @@
-"""From a block's score cells to checked numbers."""
+"""Read the score cells of a block as checked numbers, converting classes and logits."""
 
 import numpy as np
 
@@ -15,31 +15,35 @@ from rocpr_cli.support.prose import quote
 
 
 class ScoreReader:
-    """In each method, `usable` marks the rows that count, or is None for all."""
+    """Reads the score columns of one block, and records what it sees in `scan_stats`.
+
+    In each method, `usable` is a mask of the rows that count, or None for all. Only those rows must
+    be valid.
+    """
 
     def __init__(
-        self, view: JoinedBlock, read_plan: ReadPlan, drops_missing: bool, scan_stats: ScanStats
+        self, block: JoinedBlock, read_plan: ReadPlan, drops_missing: bool, scan_stats: ScanStats
     ) -> None:
-        self.view = view
+        self.block = block
         self.read_plan = read_plan
         self.drops_missing = drops_missing
         self.scan_stats = scan_stats
         self._hard = {hard.score: hard for hard in read_plan.hard}
-        self._groups = {ref: group for group in read_plan.softmax for ref in group}
+        self._softmax_groups = {ref: group for group in read_plan.softmax for ref in group}
         self._log_odds: dict[ColumnRef, Array] = {}
 
     def read(
         self, ref: ColumnRef, task: BinaryTask, usable: Array | None
     ) -> tuple[Array, Array | None]:
-        """The scores, and the rows that are still usable."""
-        if ref in self._groups:
+        """Return every row's score, and `usable` without the rows whose score is missing."""
+        if ref in self._softmax_groups:
             if ref not in self._log_odds:
-                group = self._groups[ref]
-                logits = np.stack([self._present(one, task, usable) for one in group])
+                group = self._softmax_groups[ref]
+                logits = np.stack([self._read_column(logit, task, usable) for logit in group])
                 self._log_odds.update(zip(group, log_odds(logits), strict=True))
             values = self._log_odds[ref]
         else:
-            values = self._present(ref, task, usable)
+            values = self._read_column(ref, task, usable)
         if self.read_plan.predicted is not None:
             values = self._from_confidence(values, ref, task, usable)
         if (self.drops_missing or usable is not None) and (is_missing := np.isnan(values)).any():
@@ -47,59 +51,73 @@ class ScoreReader:
         return values, usable
 
     def refuse_missing(self, ref: ColumnRef, is_missing: Array, what: str) -> None:
+        """Raise at the first missing cell, unless `--drop-missing` allows it."""
         if not self.drops_missing:
             cause = f"no {what} in column {quote(ref.column)}"
-            self.view.refuse(ref, is_missing, f"{cause}; add --drop-missing to leave such rows out")
+            self.block.refuse(
+                ref, is_missing, f"{cause}; add --drop-missing to leave such rows out"
+            )
 
-    def _present(self, ref: ColumnRef, task: BinaryTask, usable: Array | None) -> Array:
-        is_words = ref in self._hard and not self.view.is_boolean(ref)
-        values = (
-            self._words(self._hard[ref], usable) if is_words else self._numbers(ref, task, usable)
-        )
+    def _read_column(self, ref: ColumnRef, task: BinaryTask, usable: Array | None) -> Array:
+        """Return a column as numbers. Raise at a missing one, unless such rows are dropped."""
+        if ref in self._hard and not self.block.is_boolean(ref):
+            values = self._read_classes(self._hard[ref], usable)
+        else:
+            values = self._read_numbers(ref, task, usable)
         if not self.drops_missing:
             self.refuse_missing(ref, both(np.isnan(values), usable), "score")
         return values
 
-    def _numbers(self, ref: ColumnRef, task: BinaryTask, usable: Array | None) -> Array:
-        values, unreadable, rounded = self.view.numbers(ref)
+    def _read_numbers(self, ref: ColumnRef, task: BinaryTask, usable: Array | None) -> Array:
+        """Return a numeric column. Raise at a cell that is neither a number nor missing."""
+        values, unreadable, rounded = self.block.numbers(ref)
         self.scan_stats.rounded = self.scan_stats.rounded or rounded
-        if (float_type := self.view.float_type(ref)) is not float and ref not in self._groups:
+        if (
+            float_type := self.block.float_type(ref)
+        ) is not float and ref not in self._softmax_groups:
             self.scan_stats.float_types[ref] = float_type
         if unreadable is not None and not self.read_plan.grading:
-            row_checks.refuse_second_header(self.view, ref, task, unreadable)
+            row_checks.refuse_second_header(self.block, ref, task, unreadable)
         if unreadable is not None and (wrong := both(unreadable, usable)).any():
             cause = f"{{}} in column {quote(ref.column)} is not a number"
             if ref.element is not None:
                 cause = (
                     f"{{}} in column {quote(ref.column)} is not a list of numbers like the others"
                 )
-            elif looks_numeric(self.view.cell(ref, int(wrong.argmax()))):
+            elif looks_numeric(self.block.cell(ref, int(wrong.argmax()))):
                 cause += (
                     " written like those above it; a column must keep to one style (see --decimal)"
                 )
-            self.view.refuse(ref, wrong, cause)
+            self.block.refuse(ref, wrong, cause)
         return values
 
-    def _words(self, hard: HardScore, usable: Array | None) -> Array:
+    def _read_classes(self, hard: HardScore, usable: Array | None) -> Array:
+        """Return a column of predicted classes as 1, 0, or NaN where missing."""
         ref = hard.score
-        words, codes = self.view.coded(ref)
-        keys = list(map(class_key, words))
-        known = dict.fromkeys(hard.zeros, 0.0) | dict.fromkeys(hard.ones, 1.0)
-        is_odd = [not (key in known or key == ABSENT or is_no_class(key)) for key in keys]
+        texts, codes = self.block.coded(ref)
+        keys = list(map(class_key, texts))
+        score_by_key = dict.fromkeys(hard.negative, 0.0) | dict.fromkeys(hard.positive, 1.0)
+        is_unknown = [
+            not (key in score_by_key or key == ABSENT or is_no_class(key)) for key in keys
+        ]
         cause = f"{{}} in column {quote(ref.column)} is not one of the classes predicted above it"
-        self.view.refuse(ref, both(np.array(is_odd, bool)[codes], usable), cause)
-        values: Array = np.array([known.get(key, np.nan) for key in keys])[codes]
+        self.block.refuse(ref, both(np.array(is_unknown, bool)[codes], usable), cause)
+        values: Array = np.array([score_by_key.get(key, np.nan) for key in keys])[codes]
         return values
 
     def _from_confidence(
         self, values: Array, ref: ColumnRef, task: BinaryTask, usable: Array | None
     ) -> Array:
-        """The positive class's score; or if that class is `correct`, the confidence itself."""
+        """Turn the confidence in the predicted class into a score for the positive class.
+
+        That is the confidence where the positive class is predicted, and 1 minus it elsewhere. If
+        the plan `asks_if_correct`, the confidence is itself the score.
+        """
         assert self.read_plan.predicted is not None
         predicted = self.read_plan.predicted
         if ref.file_role == BASELINE:
             predicted = predicted._replace(file_role=BASELINE)
-        names, codes = self.view.coded(predicted)
+        names, codes = self.block.coded(predicted)
         keys = [predicted_key(name) for name in names]
         blanks = [key == ABSENT or is_no_class(key, task.positive) for key in keys]
         is_blank = np.array(blanks, bool)[codes]
@@ -109,7 +127,7 @@ class ScoreReader:
         if self.read_plan.asks_if_correct:
             return np.where(is_blank, np.nan, values)
         cause = f"the confidence {{}} in column {quote(ref.column)} is not between 0 and 1"
-        self.view.refuse(ref, both((values < 0) | (values > 1), usable), cause)
+        self.block.refuse(ref, both((values < 0) | (values > 1), usable), cause)
         # 1 - 0.55 is 0.44999999999999996; a confidence typed with few digits keeps them few.
         is_short = np.round(values, 15) == values
         complement = np.where(is_short, np.round(1 - values, 15), 1 - values)
@@ -118,9 +136,10 @@ class ScoreReader:
 
 
 def log_odds(logits: Array) -> Array:
-    """For classes × rows: each logit less the log of the summed exponentials of the others.
+    """Return the log-odds of each class's softmax probability, for logits of classes × rows.
 
-    No probability is formed, so nothing saturates, and with two classes it is their difference.
+    Each is the logit minus the log of the summed exponentials of the others. No probability is
+    formed, so nothing saturates, and with two classes it is their difference.
     """
     with np.errstate(all="ignore"):
         if len(logits) == 2:
@@ -129,18 +148,18 @@ def log_odds(logits: Array) -> Array:
         # Summed in order of size, so that rows with the same logits in any order tie exactly.
         ordered = np.sort(logits.T, axis=1)
         top, second = ordered[:, -1], ordered[:, -2]
-        below_top = _less(logits, top)
-        rest = np.exp(_less(ordered[:, :-1], top[:, None])).sum(1)
+        below_top = _subtract(logits, top)
+        rest = np.exp(_subtract(ordered[:, :-1], top[:, None])).sum(1)
         odds = below_top - np.log1p(rest - np.exp(below_top))
         # The top class is measured from the second, whose exponential cannot underflow.
-        lower = np.exp(_less(ordered[:, :-2], second[:, None])).sum(1)
-        lead = _less(top, second) - np.log1p(lower)
-        every: Array = np.where((below_top == 0) & (top > second), lead, odds)
-        return every
+        lower = np.exp(_subtract(ordered[:, :-2], second[:, None])).sum(1)
+        top_odds = _subtract(top, second) - np.log1p(lower)
+        all_odds: Array = np.where((below_top == 0) & (top > second), top_odds, odds)
+        return all_odds
 
 
-def _less(logits: Array, reference: Array) -> Array:
-    """Equal infinities differ by nothing."""
+def _subtract(logits: Array, reference: Array) -> Array:
+    """Return `logits - reference`, where equal infinities differ by 0 and not by NaN."""
     differences: Array = logits - reference
     if np.isinf(reference).any():
         differences[logits == reference] = 0

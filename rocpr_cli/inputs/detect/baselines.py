@@ -1,11 +1,11 @@
-"""Which column is the baseline of each task."""
+"""Find the baseline column that each task is compared with, row by row."""
 
 import shlex
 from functools import cached_property
 
 from rocpr_cli.inputs.cells.classes import ClassCounts
 from rocpr_cli.inputs.cells.refs import BASELINE, DATA, ColumnRef
-from rocpr_cli.inputs.detect.guesses import confidence_doubt
+from rocpr_cli.inputs.detect.guesses import confidence_warning
 from rocpr_cli.inputs.detect.labels import scores_of_labels
 from rocpr_cli.inputs.detect.outline import Outliner
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
@@ -19,7 +19,10 @@ _FLAG = "--baseline-score"
 
 
 class BaselineFinder:
-    """Looks in the baseline file, or else in the data itself. Its doubts go to `warnings`."""
+    """Finds each task's baseline in the baseline file, or else in the input itself.
+
+    It appends any problems to the `warnings` list that it is given.
+    """
 
     def __init__(self, outliner: Outliner, outline: ReadPlan, warnings: list[Diagnostic]) -> None:
         self.outline = outline
@@ -28,10 +31,10 @@ class BaselineFinder:
         self.sample = outliner.samples.get(BASELINE, outliner.data)
         self.taken = outliner.taken(outline, self.sample.file_role)
         self.taken |= {label.column for label in outline.labels if label.file_role == DATA}
-        self._tasks: dict[ColumnRef, list[BinaryTask]] = {}  # the baseline's own, by label
+        self._tasks: dict[ColumnRef, list[BinaryTask]] = {}  # with baselines as scores, by label
 
-    def added(self, task: BinaryTask, class_counts: ClassCounts) -> BinaryTask:
-        """The task with its baseline, if the run has one."""
+    def with_baseline(self, task: BinaryTask, class_counts: ClassCounts) -> BinaryTask:
+        """Return the task with its baseline column, or unchanged if the run has no paired one."""
         if not self.settings.is_paired:
             return task
         sample = self.sample
@@ -40,7 +43,7 @@ class BaselineFinder:
         if not (self.outline.predicted or task.class_set):
             taken = self.taken | {task.label.column, baseline.column}
             as_score = task._replace(score=baseline)
-            if warning := confidence_doubt(sample, as_score, taken, class_counts):
+            if warning := confidence_warning(sample, as_score, taken, class_counts):
                 flags = f"{_FLAG} {shlex.quote(str(baseline))}"
                 warning = warning.unless_named(self.settings.baseline_score, flags)
                 self.warnings.append(warning.at(sample.table.title))
@@ -48,14 +51,15 @@ class BaselineFinder:
         return task._replace(baseline=baseline, is_baseline_lower=is_baseline_lower)
 
     def _baseline_of(self, task: BinaryTask, class_counts: ClassCounts) -> ColumnRef:
+        """Return the column named like the task's score, or else the only one for its class."""
         table = self.sample.table
         is_named = self.settings.baseline_score is not None
         if not is_named and task.score.column in table.sample and table.has_header:
             return task.score._replace(file_role=BASELINE)
         if self.outline.label_names:
-            refs = [scores[task.label_name or ""] for scores in self._by_label.values()]
+            refs = [scores[task.label_name or ""] for scores in self._scores_by_label.values()]
         else:
-            refs = self._of_same_class(task, class_counts)
+            refs = self._candidates_of_same_class(task, class_counts)
         if len(refs) != 1:
             among = f" among {listing(map(str, refs))}" if refs else ""
             raise self.sample.fail(
@@ -64,12 +68,16 @@ class BaselineFinder:
         return refs[0]
 
     @cached_property
-    def _by_label(self) -> dict[str, dict[str, ColumnRef]]:
+    def _scores_by_label(self) -> dict[str, dict[str, ColumnRef]]:
+        """Map each multi-label model's column pattern to its score for each label."""
         typed = list(filter(None, [self.settings.baseline_score]))
         names = self.outline.label_names
         return scores_of_labels(self.sample, names, typed, _FLAG, self.taken, self.warnings)
 
-    def _of_same_class(self, task: BinaryTask, class_counts: ClassCounts) -> list[ColumnRef]:
+    def _candidates_of_same_class(
+        self, task: BinaryTask, class_counts: ClassCounts
+    ) -> list[ColumnRef]:
+        """Return the candidates that score the task's positive class."""
         if task.label not in self._tasks:
             refs = self._candidates(task, class_counts)
             is_guessed = self.settings.baseline_score is None and len(self.outline.labels) == 1
@@ -80,9 +88,14 @@ class BaselineFinder:
             )
             self._tasks[task.label] = resolver.tasks(refs, set())
             self.warnings += resolver.warnings
-        return [other.score for other in self._tasks[task.label] if other.positive == task.positive]
+        return [
+            candidate.score
+            for candidate in self._tasks[task.label]
+            if candidate.positive == task.positive
+        ]
 
     def _candidates(self, task: BinaryTask, class_counts: ClassCounts) -> list[ColumnRef]:
+        """Return the columns of `--baseline-score`, or else those that look like scores."""
         sample = self.sample
         if (requested := self.settings.baseline_score) is not None:
             return requested_scores(sample, requested, _FLAG, self.taken)

@@ -1,11 +1,15 @@
-"""The first half of planning: every column but the scores, which depend on the classes."""
+"""The first half of planning: find every column except the scores.
+
+The result is an outline, a `ReadPlan` without tasks. Which columns are scores depends on the
+label's classes, and an outline is enough for a scan that counts those.
+"""
 
 from collections.abc import Mapping, Sequence
 
 from rocpr_cli.inputs.cells import vocabulary
 from rocpr_cli.inputs.cells.classes import class_key, polarity, typed_keys
 from rocpr_cli.inputs.cells.refs import DATA, TRUTH, ColumnRef
-from rocpr_cli.inputs.detect.labels import find_label, starred_text
+from rocpr_cli.inputs.detect.labels import find_label, wildcard_text
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.score_columns import is_rank
 from rocpr_cli.inputs.files.revisions import Assumptions
@@ -28,7 +32,11 @@ from rocpr_cli.support.prose import listing, quote
 
 
 class Outliner:
-    """Finds the columns that the options name, and the label, in the tables' samples."""
+    """Finds the label, and the columns that the options name, in a sample of each table.
+
+    `tables` and `samples` are keyed by file role. `data` is the sample of the input, and `labelled`
+    is that of the file with the labels: the truth file if there is one.
+    """
 
     def __init__(self, tables: Mapping[str, Table], settings: Settings) -> None:
         self.tables = tables
@@ -43,6 +51,7 @@ class Outliner:
                 raise InputError(table.title, "no rows of data")
 
     def outline(self, assumptions: Assumptions) -> ReadPlan:
+        """Return a plan with everything but the tasks."""
         settings = self.settings
         outline = ReadPlan(
             tasks=(),
@@ -60,9 +69,9 @@ class Outliner:
                 raise self.data.fail(
                     f"{flag} takes the column {quote(ref.column)}; name the label with --label"
                 )
-        labels, names = self._several_labels(outline) or (self._labels(outline), ())
-        if len(labels) == 1 and (parts := self._matrix_labels(labels[0])):
-            labels, names = parts, tuple(map(str, range(len(parts))))
+        labels, names = self._labels_by_pattern(outline) or (self._labels(outline), ())
+        if len(labels) == 1 and (matrix_columns := self._matrix_labels(labels[0])):
+            labels, names = matrix_columns, tuple(map(str, range(len(matrix_columns))))
         if assumptions.may_grade:
             outline = outline._replace(
                 grading=grading_of(self.labelled, labels[0].column, settings)
@@ -71,16 +80,17 @@ class Outliner:
         return outline._replace(labels=labels, label_names=names, is_one_hot=is_one_hot)
 
     def _looks_one_hot(self, labels: Sequence[ColumnRef]) -> bool:
+        """Return whether every fully labelled row in the sample has exactly one positive label."""
         if len(labels) < 2 or self.settings.positive or self.settings.negative:
             return False
         rows = zip(*(self.labelled.table.sample[label.column] for label in labels), strict=True)
         flags = ([polarity(class_key(cell)) for cell in row] for row in rows)
         return all(None in row or row.count(True) == 1 for row in flags)
 
-    def _several_labels(
+    def _labels_by_pattern(
         self, outline: ReadPlan
     ) -> tuple[tuple[ColumnRef, ...], tuple[str, ...]] | None:
-        """The columns that a pattern in --label matches, and the text that its `*` stands for."""
+        """Return the columns that a `--label` pattern matches, and what `*` matched in each."""
         sample = self.labelled
         pattern = self.settings.label
         if pattern is None or not is_pattern(sample.table, pattern):
@@ -89,19 +99,20 @@ class Outliner:
             raise UsageError(f"--label {quote(pattern)}: a pattern of labels takes a single *")
         taken = self.taken(outline, sample.file_role) | outline.grouping_columns
         free = (name for name in sample.table.columns if name not in taken)
-        found = {name: text for name in free if (text := starred_text(name, pattern))}
-        if not found:
+        matches = {name: text for name in free if (text := wildcard_text(name, pattern))}
+        if not matches:
             columns = listing(sample.table.columns, 12)
             raise sample.fail(f"--label {quote(pattern)} matches none of {columns}")
-        return tuple(ColumnRef(name, None, sample.file_role) for name in found), tuple(
-            found.values()
-        )
+        labels = tuple(ColumnRef(name, None, sample.file_role) for name in matches)
+        return labels, tuple(matches.values())
 
     def _matrix_labels(self, label: ColumnRef) -> tuple[ColumnRef, ...]:
+        """Return the item columns (`y[0]`, `y[1]`, ...) of a label column that holds lists."""
         children = self.labelled.table.children.get(label.column, ())
         return tuple(label._replace(column=name) for name in children if name.endswith("]"))
 
     def _find(self, requested: str, flag: str) -> ColumnRef:
+        """Find the column that an option names, in the input or else in the truth file."""
         for role in (DATA, TRUTH):
             if role in self.tables and (column := match_column(self.tables[role], requested)):
                 return ColumnRef(column, None, role)
@@ -111,7 +122,7 @@ class Outliner:
         return None if requested is None else self._find(requested, flag)
 
     def _slice_column(self, typed: str) -> SliceColumn:
-        """A column spelt exactly as typed wins, even if its name holds a colon."""
+        """Resolve one `--by`. An exact column name wins, even if it holds a colon."""
         is_exact = any(typed in sample.table.columns for sample in (self.data, self.labelled))
         if is_exact or column_of(typed) == typed:
             return SliceColumn(self._find(typed, "--by"))
@@ -122,7 +133,7 @@ class Outliner:
         return SliceColumn(ref, grouping)
 
     def _filter(self, where: Where) -> Filter:
-        """A column spelt exactly as typed wins, even if its name holds an operator."""
+        """Resolve one `--where`. An exact column name wins, even if it holds an operator."""
         names = {name for sample in (self.data, self.labelled) for name in sample.table.columns}
         exact = (split for split in where.splits if split.column in names)
         column, comparison = next(exact, where.splits[0])
@@ -131,13 +142,14 @@ class Outliner:
         return Filter(self._find(column, "--where"), comparison)
 
     def taken(self, outline: ReadPlan, file_role: str) -> set[str]:
-        """One file's columns that have a part already."""
+        """Return the columns of one file that the outline or `--id` already uses."""
         refs = (*outline.labels, outline.weight, outline.counts, outline.cluster, outline.predicted)
         ids = (match_column(self.tables[file_role], name) for name in self.settings.id)
-        own = (ref.column for ref in refs if ref and ref.file_role == file_role)
-        return {*own, *filter(None, ids)}
+        columns = (ref.column for ref in refs if ref and ref.file_role == file_role)
+        return {*columns, *filter(None, ids)}
 
     def _labels(self, outline: ReadPlan) -> tuple[ColumnRef, ...]:
+        """Return the label column that was named or guessed, or several from a truth file."""
         settings = self.settings
         sample = self.labelled
         if settings.positive_scores is not None:
@@ -152,12 +164,17 @@ class Outliner:
         else:
             scores = filter(None, (*settings.score, settings.baseline_score))
             taken.update(filter(None, (match_column(sample.table, name) for name in scores)))
+        # A column of --by or --where is the label only with a plain name, like `label` (rank 2).
         taken |= {name for name in outline.grouping_columns if vocabulary.label_rank(name) < 2}
         column = find_label(sample, taken, typed_keys(settings.positive))
         return (ColumnRef(column, None, sample.file_role),)
 
     def shared_labels(self, outline: ReadPlan, taken: set[str]) -> list[str]:
-        """The truth file's label columns that the predictions have scores of the same name for."""
+        """Return the truth file's label columns whose names the input uses for its scores.
+
+        A Kaggle solution and submission are like this: `toxic` holds labels in one and
+        probabilities in the other.
+        """
         truth = self.labelled
         data = self.data
         requested, _ = self.requested_scores(outline)
@@ -171,21 +188,21 @@ class Outliner:
             if column in truth.table.columns
             and column not in taken
             and not vocabulary.is_bookkeeping(column)
-            and len(truth.classes(column)) <= 3
+            and len(truth.classes(column)) <= 3  # two classes, and perhaps -1 for unscored rows
             and truth.is_classlike(column)
             and data.is_numeric(column)
             and (requested or not (data.is_classlike(column) or is_rank(data, column)))
         ]
 
     def requested_scores(self, outline: ReadPlan) -> tuple[list[ColumnRef], set[ColumnRef]]:
-        """The columns of `--score`, and those of them that were named one by one."""
+        """Return the columns of `--score`, and the subset named exactly and not by a pattern."""
         table = self.data.table
         refs: list[ColumnRef] = []
-        literal: set[ColumnRef] = set()
+        explicit: set[ColumnRef] = set()
         for requested in self.settings.score:
-            found = requested_scores(self.data, requested, "--score", self.taken(outline, DATA))
-            refs += found
+            matches = requested_scores(self.data, requested, "--score", self.taken(outline, DATA))
+            refs += matches
             is_matched = isinstance(requested, OneOfSeveral) or is_pattern(table, requested)
-            if len(found) == 1 and not is_matched:
-                literal.update(found)
-        return list(dict.fromkeys(refs)), literal
+            if len(matches) == 1 and not is_matched:
+                explicit.update(matches)
+        return list(dict.fromkeys(refs)), explicit

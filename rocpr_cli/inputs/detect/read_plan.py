@@ -1,4 +1,4 @@
-"""The plan for reading a data set: which columns play which part."""
+"""The plan for reading a data set: which columns to read, and what each is used for."""
 
 from collections.abc import Iterable
 from itertools import chain
@@ -18,15 +18,57 @@ from rocpr_cli.support.diagnostics import Diagnostic
 
 
 class HardScore(NamedTuple):
-    """A column of predicted classes, and the words in it that are read as 1 and as 0."""
+    """A column of predicted classes, used as scores: 1 for the positive ones, and otherwise 0."""
 
     score: ColumnRef
-    ones: frozenset[str]
-    zeros: frozenset[str]
+    positive: frozenset[str]
+    negative: frozenset[str]
 
 
 class ReadPlan(NamedTuple):
-    """The columns to decode, and what each is for. One without tasks is called an outline."""
+    """The columns to decode, and what each is used for.
+
+    `Outliner` makes a plan without tasks, called an outline, and `Planner` completes it. The plan
+    holds no data, so it can be sent to any thread or worker that decodes a block.
+
+    Attributes
+    ----------
+    tasks : tuple of BinaryTask
+        The binary problems to evaluate, one for each model and class.
+    labels : tuple of ColumnRef
+        The columns of true classes. Only multi-label and one-hot data have several.
+    where : tuple of Filter
+        The conditions of `--where`.
+    by : tuple of SliceColumn
+        The columns of `--by`.
+    weight, counts, cluster, predicted : ColumnRef, optional
+        The columns of `--weight`, `--count`, `--cluster` and `--predicted`.
+    grading : Grading, optional
+        How numeric labels become classes, if a class was given as in `-p '>=0.5'`.
+    label_names : tuple of str
+        For each label column, the text that the `*` of `--label` matched, or its index in a
+        matrix of labels. Empty if the labels were found in another way.
+    is_one_hot : bool
+        Whether each row has exactly one of several labels.
+    softmax : tuple of tuple of ColumnRef
+        For each model, the logit columns to take a softmax over, one for each class.
+    hard : tuple of HardScore
+        The score columns that hold predicted classes.
+    asks_if_correct : bool
+        Whether a row counts as positive when `predicted` equals its label.
+    keeps_extremes : bool
+        Whether the scan records the positions of the rows that `--mistakes` may list.
+    notes : tuple of str
+        What was inferred, to be shown in the report.
+    warnings : tuple of Diagnostic
+        The problems found while planning. Some of them stop the run.
+    label_checks : tuple of LabelCheck
+        The checks on guesses that can only be made once the AUC is known.
+    stack_check : StackCheck
+        The columns to watch for several models stacked in one file.
+    is_doubtful : bool
+        Whether a sample from all through the file might give another plan.
+    """
 
     tasks: tuple[BinaryTask, ...]
     labels: tuple[ColumnRef, ...]
@@ -50,20 +92,21 @@ class ReadPlan(NamedTuple):
     is_doubtful: bool = False  # a wider sample might change it
 
     def decodes_like(self, other: "ReadPlan") -> bool:
+        """Return whether rows decoded under either plan are valid for the other."""
         fields = ("tasks", "softmax", "hard", "stack_check")
         return all(getattr(self, field) == getattr(other, field) for field in fields)
 
     @property
     def class_sets(self) -> dict[ClassSet, list[int]]:
-        """The positions of each set's tasks."""
-        found: dict[ClassSet, list[int]] = {}
+        """Map each multi-class or multi-label model to the positions of its tasks."""
+        positions: dict[ClassSet, list[int]] = {}
         for index, task in enumerate(self.tasks):
             if task.class_set:
-                found.setdefault(task.class_set, []).append(index)
-        return found
+                positions.setdefault(task.class_set, []).append(index)
+        return positions
 
     def request(self, file_role: str = DATA) -> ColumnRequest:
-        """The columns to read from one of the files."""
+        """Return the columns to read from one file, grouped by the type to read them as."""
         coded = [self.predicted, *(hard.score for hard in self.hard)]
         scores = (ref for task in self.tasks for ref in (task.score, task.baseline))
         numbers = [ref for ref in scores if ref not in coded]
@@ -72,28 +115,32 @@ class ReadPlan(NamedTuple):
             numbers += self.labels
         else:
             coded += self.labels
-        numbers += [one.ref for one in self.where if one.is_numeric]
-        coded += [one.ref for one in self.where if not one.is_numeric]
+        numbers += [condition.ref for condition in self.where if condition.is_numeric]
+        coded += [condition.ref for condition in self.where if not condition.is_numeric]
 
-        numbers += [one.ref for one in self.by if isinstance(one.grouping, Bands)]
-        text = [one.ref for one in self.by if not isinstance(one.grouping, Bands)]
+        numbers += [ref for ref, grouping in self.by if isinstance(grouping, Bands)]
+        text = [ref for ref, grouping in self.by if not isinstance(grouping, Bands)]
         coded += self.stack_check.suspects
         text += self.stack_check.compared_ids
 
         def names(refs: Iterable[ColumnRef | None]) -> tuple[str, ...]:
-            own = (ref.column for ref in refs if ref and ref.file_role == file_role)
-            return tuple(dict.fromkeys(own))
+            columns = (ref.column for ref in refs if ref and ref.file_role == file_role)
+            return tuple(dict.fromkeys(columns))
 
         return ColumnRequest(names(numbers), names(coded), names([*text, self.cluster]))
 
     @property
     def selecting_columns(self) -> list[ColumnRef]:
-        """Those of --by and --where."""
-        return [one.ref for one in self.by] + [one.ref for one in self.where]
+        """Return the columns of `--by` and `--where`."""
+        return [column.ref for column in self.by] + [condition.ref for condition in self.where]
 
     @property
     def grouping_columns(self) -> set[str]:
-        """Columns that group the rows. One that is only bounded (score>0.1) may be anything."""
-        picked = (one.ref for one in self.where if one.comparison.is_equality)
+        """Return the columns that put rows into groups, and so are unlikely to be scores.
+
+        A column that is only bounded (`--where score>0.1`), or a score that `--by` cuts into bands,
+        is not one of them.
+        """
+        filtered = (condition.ref for condition in self.where if condition.comparison.is_equality)
         sliced = (ref for ref, grouping in self.by if not (grouping and names_a_score(ref.column)))
-        return {ref.column for ref in (*sliced, *picked)}
+        return {ref.column for ref in (*sliced, *filtered)}

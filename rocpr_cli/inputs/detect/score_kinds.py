@@ -1,4 +1,4 @@
-"""Scores that are not taken as they stand: hard predictions, and the logits of several classes."""
+"""Plan the scores that need converting: predicted classes, and the logits of several classes."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -14,7 +14,7 @@ from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import quote
 
-_GLANCE = 20  # columns, of a model with many
+_MAX_CHECKED_COLUMNS = 20  # keeps a model with many classes quick to plan
 
 
 def with_score_kinds(
@@ -23,41 +23,48 @@ def with_score_kinds(
     taken: Mapping[str, Collection[str]],
     classes: Mapping[ColumnRef, ClassCounts],
 ) -> ReadPlan:
-    """`taken`, the columns that have another part, are by file role."""
+    """Return the plan with `hard` and `softmax` filled in, and warnings about logits added.
+
+    `taken` holds, by file role, the columns that have another use.
+    """
     samples, settings = outliner.samples, outliner.settings
-    scored = [(t, ref) for t in read_plan.tasks for ref in (t.score, t.baseline) if ref]
+    task_scores = [
+        (task, ref) for task in read_plan.tasks for ref in (task.score, task.baseline) if ref
+    ]
+    # With these options, whole numbers are scores even if they match the classes.
     has_order = bool(read_plan.grading or read_plan.predicted or settings.logits)
     hard = (
         _hard_score(sample, ref, task, classes[task.label])
-        for task, ref in scored
+        for task, ref in task_scores
         if not (sample := samples[ref.file_role]).has_numbers(ref.column)
         or (not has_order and _holds_digit_classes(sample, ref, task, classes[task.label]))
     )
     read_plan = read_plan._replace(hard=tuple(filter(None, hard)))
 
     has_logits = settings.logits
-    groups = list(_class_sets(read_plan))
+    # Each model is a tuple of columns, one for each class.
+    models = list(_multiclass_models(read_plan))
     if not read_plan.tasks[0].label_name and not read_plan.predicted:
-        for task, ref in scored:
+        for task, ref in task_scores:
             class_counts = classes[task.label]
             if not task.class_set and (has_logits or len(class_counts) > 2):
                 role = ref.file_role
-                groups += _siblings(samples[role], taken[role], ref, task, class_counts)
-    groups = list(dict.fromkeys(groups))
+                models += _siblings(samples[role], taken[role], ref, task, class_counts)
+    models = list(dict.fromkeys(models))
     if has_logits:
-        in_groups = {ref for group in groups for ref in group}
-        alone = [(ref,) for _, ref in scored if ref not in in_groups][:_GLANCE]
-        warnings = [_doubt_logits(samples[group[0].file_role], group) for group in groups + alone]
+        in_models = {ref for model in models for ref in model}
+        alone = [(ref,) for _, ref in task_scores if ref not in in_models][:_MAX_CHECKED_COLUMNS]
+        warnings = [_check_logits(samples[model[0].file_role], model) for model in models + alone]
         task = read_plan.tasks[0]
-        if groups and not task.class_set and len(groups[0]) > len(classes[task.label]) == 2:
-            warnings.append(diagnose("not_logits.spare", count=len(groups[0])))
-        notes = [f"softmax over {covering_pattern(group)}" for group in groups]
+        if models and not task.class_set and len(models[0]) > len(classes[task.label]) == 2:
+            warnings.append(diagnose("not_logits.spare", count=len(models[0])))
+        notes = [f"softmax over {covering_pattern(model)}" for model in models]
         read_plan = read_plan._replace(
-            softmax=tuple(groups), notes=(*read_plan.notes, *dict.fromkeys(notes))
+            softmax=tuple(models), notes=(*read_plan.notes, *dict.fromkeys(notes))
         )
     else:
         warnings = [
-            _doubt_probabilities(samples[group[0].file_role], group, settings) for group in groups
+            _check_probabilities(samples[model[0].file_role], model, settings) for model in models
         ]
     return read_plan._replace(warnings=(*read_plan.warnings, *filter(None, warnings)))
 
@@ -65,7 +72,10 @@ def with_score_kinds(
 def _holds_digit_classes(
     sample: Sample, ref: ColumnRef, task: BinaryTask, class_counts: ClassCounts
 ) -> bool:
-    """Whether numbers are predicted classes, which have no order unless the user gives them one."""
+    """Return whether a numeric column holds predicted classes, as `y_pred` does with 1, 2 and 3.
+
+    Such numbers have no order, unless the user gives them one with `--lower`.
+    """
     is_lower = task.is_lower if ref == task.score else task.is_baseline_lower
     if task.class_set or is_lower or ref.element is not None or not sample.is_classlike(ref.column):
         return False
@@ -87,17 +97,26 @@ def _holds_digit_classes(
 def _hard_score(
     sample: Sample, ref: ColumnRef, task: BinaryTask, class_counts: ClassCounts
 ) -> HardScore | None:
-    words = sample.classes(ref.column).keys()
-    family = family_of([*words, *class_counts])
-    if family and words and not task.positive.isdisjoint(family.negative):
+    """Return which of a column's predicted classes are positive, or None if that is unknown.
+
+    The column may use the label's own classes, or another known pair, such as yes and no.
+    """
+    predicted = sample.classes(ref.column).keys()
+    family = family_of([*predicted, *class_counts])
+    if family and predicted and not task.positive.isdisjoint(family.negative):  # as with `-p no`
         return HardScore(ref, family.negative, family.positive)
-    if not family and words and (words <= class_counts.keys() or sample.has_numbers(ref.column)):
-        return HardScore(ref, task.positive, frozenset((*class_counts, *words)) - task.positive)
-    family = (family or family_of(words)) if words else None
+    if (
+        not family
+        and predicted
+        and (predicted <= class_counts.keys() or sample.has_numbers(ref.column))
+    ):
+        return HardScore(ref, task.positive, frozenset((*class_counts, *predicted)) - task.positive)
+    family = (family or family_of(predicted)) if predicted else None
     return family and HardScore(ref, *family)
 
 
-def _class_sets(read_plan: ReadPlan) -> Iterator[tuple[ColumnRef, ...]]:
+def _multiclass_models(read_plan: ReadPlan) -> Iterator[tuple[ColumnRef, ...]]:
+    """Yield the columns of each multi-class model, and those of its baseline."""
     for class_set, positions in read_plan.class_sets.items():
         if class_set.is_exclusive:
             tasks = [read_plan.tasks[index] for index in positions]
@@ -113,31 +132,36 @@ def _siblings(
     task: BinaryTask,
     class_counts: ClassCounts,
 ) -> Iterator[tuple[ColumnRef, ...]]:
-    """The columns, one for each class, among which a score is the positive class's."""
+    """Yield the columns, one for each class, of the model that `ref` is part of, if any."""
     namings = name_classes(sample, sample.numeric_refs(taken), class_counts, task.label.column)
     if ref in namings:
         (group,) = (group for group in group_by_stem(namings) if ref in group)
-        if len(group) > 1 and {namings[one].key for one in group} >= class_counts.keys():
+        if len(group) > 1 and {namings[sibling].key for sibling in group} >= class_counts.keys():
             yield tuple(group)
     elif ref.element is not None and len(items := sample.refs(ref.column)) == len(class_counts):
         yield tuple(items)
 
 
-def _doubt_logits(sample: Sample, group: Sequence[ColumnRef]) -> Diagnostic | None:
-    values = (value for ref in group[:_GLANCE] for value in sample.values(ref))
+def _check_logits(sample: Sample, group: Sequence[ColumnRef]) -> Diagnostic | None:
+    """Return a stop if columns given as `--logits` lie between 0 and 1, as probabilities do."""
+    values = (value for ref in group[:_MAX_CHECKED_COLUMNS] for value in sample.values(ref))
     if any(value < 0 or value > 1 for value in values):
         return None
     name = covering_pattern(group) if len(group) > 1 else str(group[0])
     return diagnose("not_logits", scores=quote(name)).at(sample.table.title)
 
 
-def _doubt_probabilities(
+def _check_probabilities(
     sample: Sample, group: Sequence[ColumnRef], settings: Settings
 ) -> Diagnostic | None:
-    """Percentages and votes, which have one sum, rank as their probabilities do."""
-    values = [value for ref in group[:_GLANCE] for value in sample.values(ref)]
+    """Return a diagnostic if a model's class scores look like logits and not probabilities.
+
+    Percentages and votes pass: they have the same sum in every row, so they rank as probabilities
+    do.
+    """
+    values = [value for ref in group[:_MAX_CHECKED_COLUMNS] for value in sample.values(ref)]
     is_outside = any(value < 0 or value > 1 for value in values)
-    is_plain = len(group) > _GLANCE and not is_outside
+    is_plain = len(group) > _MAX_CHECKED_COLUMNS and not is_outside
     if is_plain or (not any(value < 0 for value in values) and sample.add_up_evenly(group)):
         return None
     why = "lie outside 0 to 1" if is_outside else "do not add up to 1"

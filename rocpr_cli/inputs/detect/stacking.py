@@ -1,7 +1,8 @@
-"""Finding a column that stacks several models or runs of the same rows in one file.
+"""Detect a file that stacks several models or runs of the same rows, as a long-format table does.
 
-The sample picks the suspects, and most files have none. The scan adds up a checksum of the labels
-for each of their values. The ids are read only if those agree, or if the column is named like a
+Scoring it as one data set would mix the models. The sample picks the suspects, columns that may say
+which model a row is from; most files have none. The scan adds up a checksum of the labels for each
+of their values. The ids are read only if those checksums agree, or if the column is named like a
 model. They are compared by MinHash (Broder 1997), so that a model may lack a few rows.
 """
 
@@ -34,125 +35,165 @@ if TYPE_CHECKING:
     from rocpr_cli.inputs.detect.read_plan import ReadPlan
 
 
-_MOST_SUSPECTS = 4
-_MOST_COMBINATIONS = 1 << 16  # of the suspects' values in one block; so many are no models
+_MAX_COLUMNS = 4  # suspects, and id columns
+_MAX_COMBINATIONS = 1 << 16  # of the suspects' values in one block; more cannot be models
 
-_BINS = 32  # of a MinHash signature
-_SAME_IDS = 0.7  # the Jaccard similarity from which two sets of ids count as the same
+_MINHASH_BINS = 32
+_MIN_SIMILARITY = 0.7  # the Jaccard similarity from which two sets of ids count as the same
 
-Values = tuple[str, ...]  # one for each suspect
+Combination = tuple[str, ...]  # one value of each suspect
 
 
 @dataclass
 class StackEvidence:
-    """What the rows with each combination of the suspects' values hold. It adds up over blocks."""
+    """A summary of the rows with each combination of the suspects' values, summed over blocks."""
 
-    label_sums: Counter[Values] = field(default_factory=Counter)
-    signatures: dict[tuple[ColumnRef, Values], Array] = field(default_factory=dict)  # by id column
+    # Checksums of the labels. Each row adds about as much, so they also measure size.
+    label_sums: Counter[Combination] = field(default_factory=Counter)
+    # The MinHash signature of each id column.
+    signatures: dict[tuple[ColumnRef, Combination], Array] = field(default_factory=dict)
 
     def add(self, other: "StackEvidence") -> None:
+        """Merge another block's evidence into this."""
         self.label_sums.update(other.label_sums)
         for key, signature in other.signatures.items():
             self.signatures[key] = np.maximum(self.signatures.get(key, signature), signature)
 
 
 class StackCheck(NamedTuple):
-    """The columns that may tell models apart, and those that may identify a row."""
+    """The columns that may tell stacked models apart, and those that may identify a row."""
 
     suspects: tuple[ColumnRef, ...] = ()
     ids: tuple[ColumnRef, ...] = ()
-    has_named_ids: bool = False  # if so, rows whose ids differ are other rows
-    compares_ids: bool = False
+    has_named_ids: bool = False  # real ids, not line numbers: other ids mean other rows
+    compares_ids: bool = False  # whether this scan reads the ids
 
     @property
     def compared_ids(self) -> tuple[ColumnRef, ...]:
+        """Return the id columns that this scan reads."""
         return self.ids if self.compares_ids else ()
 
     def evidence(
-        self, view: JoinedBlock, classes: list[str], codes: Array, kept: Array | None
+        self, block: JoinedBlock, classes: list[str], codes: Array, kept: Array | None
     ) -> StackEvidence:
-        """Summarize one block, whose rows have these codes among `classes`."""
+        """Summarize the `kept` rows of one block. `codes` gives each row's index in `classes`."""
         evidence = StackEvidence()
-        columns = [view.coded(suspect) for suspect in self.suspects]
+        columns = [block.coded(suspect) for suspect in self.suspects]
         shape = [len(values) for values, _ in columns]
-        if not 0 < prod(shape) <= _MOST_COMBINATIONS:
+        if not 0 < prod(shape) <= _MAX_COMBINATIONS:
             return evidence
-        cells = np.ravel_multi_index([column.codes for column in columns], shape)
+        combinations = np.ravel_multi_index([column.codes for column in columns], shape)
+        # The hashes are within a factor of two of each other, and small enough to sum exactly.
         class_hashes = [crc32(key.encode(errors="replace")) % 2**16 + 2**16 for key in classes]
-        labels = np.array(class_hashes, np.uint64)[codes]
-        sums = np.bincount(cells, labels if kept is None else labels * kept)
+        label_hashes = np.array(class_hashes, np.uint64)[codes]
+        sums = np.bincount(combinations, label_hashes if kept is None else label_hashes * kept)
 
         signatures = {}
         for ref in self.compared_ids:
-            hashes = hashes_of(view.text(ref)) * (2 * labels + 1)
+            # An id counts as the same only with the same label. An odd factor loses no bits.
+            hashes = hashes_of(block.text(ref)) * (2 * label_hashes + 1)
             hashes = hashes if kept is None else hashes * kept
-            signatures[ref] = np.zeros((len(sums), _BINS), np.uint64)
-            np.maximum.at(signatures[ref], (cells, (hashes >> 32) % _BINS), hashes)
-        for cell in sums.nonzero()[0]:
-            pairs = zip(columns, np.unravel_index(cell, shape), strict=True)
+            signatures[ref] = np.zeros((len(sums), _MINHASH_BINS), np.uint64)
+            np.maximum.at(signatures[ref], (combinations, (hashes >> 32) % _MINHASH_BINS), hashes)
+        for combination in sums.nonzero()[0]:
+            pairs = zip(columns, np.unravel_index(combination, shape), strict=True)
             values = tuple(normal_spelling(column.values[code]) for column, code in pairs)
-            by_id = {(ref, values): signature[cell].copy() for ref, signature in signatures.items()}
-            evidence.add(StackEvidence(Counter({values: int(sums[cell])}), by_id))
+            by_id = {
+                (ref, values): signature[combination].copy()
+                for ref, signature in signatures.items()
+            }
+            evidence.add(StackEvidence(Counter({values: int(sums[combination])}), by_id))
         return evidence
 
 
 def plan_stack_check(
     sample: Sample, read_plan: "ReadPlan", settings: Settings, compares_ids: bool
 ) -> StackCheck:
+    """Choose the suspects and the id columns among the columns that the plan does not use."""
     table = sample.table
     request = read_plan._replace(where=(), by=()).request()
     used = {*request.columns, *table.children, *sample.nested}
     shards = [file for file in table.files if file.has_rows]
-    tops = {
+    first_cells = {
         name: table.sample[name][:SAMPLE_ROWS]
         for name in table.columns
         if name not in used and all(name in shard.sample for shard in shards)
     }
-    if not tops or (settings.cluster and not settings.by):
+    if not first_cells or (settings.cluster and not settings.by):
         return StackCheck()
-    distinct = {name: len(set(cells)) for name, cells in tops.items()}
+    distinct = {name: len(set(cells)) for name, cells in first_cells.items()}
     typed = {match_column(table, name) for name in settings.id}
-    runs = [n for n in tops if vocabulary.names_a_run(n) and 2 * distinct[n] <= len(tops[n])]
-    named = [n for n in tops if n not in runs and (n in typed or vocabulary.is_id(n))]
-    texts = [n for n in tops if 3 * distinct[n] > len(tops[n]) > 2 and not sample.is_numeric(n)]
-    ids = list(dict.fromkeys(named + texts))[:_MOST_SUSPECTS]
+    # A column such as `model` or `seed`, whose values repeat.
+    run_columns = [
+        name
+        for name, cells in first_cells.items()
+        if vocabulary.names_a_run(name) and 2 * distinct[name] <= len(cells)
+    ]
+    named_ids = [
+        name
+        for name in first_cells
+        if name not in run_columns and (name in typed or vocabulary.is_id(name))
+    ]
+    # Varied text, such as a file name or a prompt, identifies a row too.
+    text_ids = [
+        name
+        for name, cells in first_cells.items()
+        if 3 * distinct[name] > len(cells) > 2 and not sample.is_numeric(name)
+    ]
+    ids = list(dict.fromkeys(named_ids + text_ids))[:_MAX_COLUMNS]
 
     label = read_plan.labels[0]
     labels = table.sample[label.column] if label.file_role == DATA else [""] * SAMPLE_ROWS
     # In a stack, the rows that share an id share a label.
-    repeated = [n for n in ids if len(tops[n]) > distinct[n] == _pairs(tops[n], labels)]
+    repeated_ids = [
+        name
+        for name in ids
+        if len(first_cells[name])
+        > distinct[name]
+        == _count_distinct_pairs(first_cells[name], labels)
+    ]
 
     def is_suspect(name: str) -> bool:
         if distinct[name] == 1:  # the first model's rows may fill the sample
-            return bool(ids) and not table.complete and not is_missing(tops[name][0])
-        has_few_values = 2 * distinct[name] <= len(tops[name]) and name not in ids
-        return has_few_values and any(_pairs(tops[n], tops[name]) > distinct[n] for n in repeated)
+            return bool(ids) and not table.complete and not is_missing(first_cells[name][0])
+        # Otherwise, some id must occur with more than one of its values.
+        has_few_values = 2 * distinct[name] <= len(first_cells[name]) and name not in ids
+        return has_few_values and any(
+            _count_distinct_pairs(first_cells[id_name], first_cells[name]) > distinct[id_name]
+            for id_name in repeated_ids
+        )
 
-    others = (name for name in tops if not vocabulary.is_known(name) and is_suspect(name))
-    suspects = list(dict.fromkeys((*runs, *others)))[:_MOST_SUSPECTS]
-    has_named_ids = not all(map(vocabulary.is_index, named))
-    compares_ids = compares_ids or (bool(runs) and has_named_ids)
+    unnamed_suspects = (
+        name for name in first_cells if not vocabulary.is_known(name) and is_suspect(name)
+    )
+    suspects = list(dict.fromkeys((*run_columns, *unnamed_suspects)))[:_MAX_COLUMNS]
+    has_named_ids = not all(map(vocabulary.is_index, named_ids))
+    compares_ids = compares_ids or (bool(run_columns) and has_named_ids)
     return StackCheck(
         tuple(map(ColumnRef, suspects)), tuple(map(ColumnRef, ids)), has_named_ids, compares_ids
     )
 
 
-def _pairs(one: list[str], other: list[str]) -> int:
-    return len(set(zip(one, other, strict=False)))
+def _count_distinct_pairs(left: list[str], right: list[str]) -> int:
+    return len(set(zip(left, right, strict=False)))
 
 
 def stacked_columns(read_plan: "ReadPlan", evidence: StackEvidence) -> Iterator[ColumnRef]:
-    """Yield each suspect whose values hold the same rows.
+    """Yield each suspect whose different values hold the same rows.
 
-    They are compared within the slices of the suspects that were typed, or else of all the others.
+    The values are compared within each slice of the suspects in `--by` and `--where`, and failing
+    that of all the other suspects. Raise `RevisionNeeded` if the ids are needed and were not read.
     """
     check = read_plan.stack_check
     for suspect in check.suspects:
         is_run = vocabulary.names_a_run(suspect.column)
-        for others in (read_plan.selecting_columns, check.suspects):
-            groups = _comparable_groups(check, evidence, suspect, others)
+        for held_fixed in (read_plan.selecting_columns, check.suspects):
+            groups = _comparable_groups(check, evidence, suspect, held_fixed)
             sums = (
-                {sum(map(evidence.label_sums.__getitem__, cells)) for cells in group}
+                {
+                    sum(evidence.label_sums[values] for values in combinations)
+                    for combinations in group
+                }
                 for group in groups
             )
             has_same_labels = all(len(distinct) == 1 for distinct in sums)
@@ -167,40 +208,45 @@ def stacked_columns(read_plan: "ReadPlan", evidence: StackEvidence) -> Iterator[
 
 
 def _comparable_groups(
-    check: StackCheck, evidence: StackEvidence, suspect: ColumnRef, others: Collection[ColumnRef]
-) -> list[list[list[Values]]]:
-    """Group the combinations by the others' values, and within a group by the suspect's.
+    check: StackCheck,
+    evidence: StackEvidence,
+    suspect: ColumnRef,
+    held_fixed: Collection[ColumnRef],
+) -> list[list[list[Combination]]]:
+    """Group the combinations by the `held_fixed` columns, and within a group by the suspect.
 
     Only the groups that the suspect splits are returned, and none unless they hold most rows.
     """
-    groups: dict[Values, dict[str, list[Values]]] = defaultdict(lambda: defaultdict(list))
+    groups: dict[Combination, dict[str, list[Combination]]] = defaultdict(lambda: defaultdict(list))
     for values in evidence.label_sums:
         row = dict(zip(check.suspects, values, strict=True))
         value = row.pop(suspect)
-        groups[tuple(row[other] for other in row if other in others)][value].append(values)
+        groups[tuple(row[ref] for ref in row if ref in held_fixed)][value].append(values)
     split = [list(group.values()) for group in groups.values() if len(group) > 1]
     size = sum(evidence.label_sums[values] for group in split for values in chain(*group))
     return split if 2 * size > evidence.label_sums.total() else []
 
 
 def _have_same_ids(
-    evidence: StackEvidence, ids: ColumnRef, groups: list[list[list[Values]]]
+    evidence: StackEvidence, ids: ColumnRef, groups: list[list[list[Combination]]]
 ) -> bool:
+    """Return whether, within the groups, each value of the suspect has nearly the same ids."""
     equal_bins = filled_bins = 0
     for group in groups:
-        first, *others = (
-            np.max([evidence.signatures[ids, values] for values in cells], axis=0)
-            for cells in group
+        first, *rest = (
+            np.max([evidence.signatures[ids, values] for values in combinations], axis=0)
+            for combinations in group
         )
-        for signature in others:
+        for signature in rest:
             equal_bins += int(np.count_nonzero((signature == first) & (first > 0)))
             filled_bins += int(np.count_nonzero(signature | first))
-    return equal_bins >= _SAME_IDS * filled_bins > 0
+    return equal_bins >= _MIN_SIMILARITY * filled_bins > 0
 
 
 def stack_stops(
     read_plan: "ReadPlan", stacked: Collection[ColumnRef], table: Table, settings: Settings
 ) -> Iterator[Diagnostic]:
+    """Yield a stop for each stacked column, unless the options already allow for it."""
     check = read_plan.stack_check
     id_column = shlex.quote(check.ids[0].column) if check.compared_ids else "ID"
     for ref in stacked if read_plan.cluster is None else ():

@@ -1,4 +1,8 @@
-"""From a label column and candidate scores to tasks: which class is positive, by which score."""
+"""Choose the positive class of a label column, and the score columns that go with it.
+
+Each such choice is a task: one binary problem, with one ROC curve. Classes are identified by their
+key, the normalized spelling that `class_key` gives. A family is a known pair such as yes and no.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,12 +18,12 @@ from rocpr_cli.inputs.cells.classes import (
 )
 from rocpr_cli.inputs.cells.refs import BASELINE, ColumnRef
 from rocpr_cli.inputs.detect.class_columns import (
-    Naming,
+    ClassNaming,
+    as_score_argument,
     covering_pattern,
     group_by_stem,
     name_classes,
     stated_classes,
-    typed_as,
 )
 from rocpr_cli.inputs.tables.sample import Sample, is_lower
 from rocpr_cli.request.conditions import parse_comparison
@@ -28,37 +32,70 @@ from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import hint, listing, quote
 
-CORRECT = "correct"  # the positive class, where a confidence is to tell right from wrong
+CORRECT = "correct"  # the positive class, when a confidence is to tell right from wrong
+
+# These keep a wide table quick to plan.
+_MAX_COMPLEMENT_CHECKS = 20
+_MAX_SUMMED_COLUMNS = 50
 
 
 class ClassSet(NamedTuple):
-    """Tasks that are the classes or labels of one model, and are averaged."""
+    """A multi-class or multi-label model. The tasks that share one are averaged."""
 
-    name: str  # a pattern that covers their scores
-    is_exclusive: bool  # each row has just one of the classes
+    name: str  # a pattern that matches its score columns, such as `prob_*`
+    is_exclusive: bool  # each row has exactly one class, so it is not multi-label
 
 
 class BinaryTask(NamedTuple):
-    """One score column, and any baseline's, against one class."""
+    """One binary problem: how well one score column finds one positive class.
+
+    A file gives a task for each model, and a multi-class model gives one for each class.
+
+    Attributes
+    ----------
+    score : ColumnRef
+        The column of scores.
+    label : ColumnRef
+        The column of true classes.
+    positive : frozenset of str
+        The keys (see `class_key`) of the classes that count as positive.
+    negative : frozenset of str, optional
+        The keys of the negative classes; rows of any other class are left out. None means that
+        every class that is not positive is negative.
+    class_set : ClassSet, optional
+        The multi-class or multi-label model that the task is part of.
+    label_name : str, optional
+        What reports call the label, in a multi-label file.
+    baseline : ColumnRef, optional
+        The scores of another model on the same rows, to compare with.
+    is_lower, is_baseline_lower : bool
+        Whether low values mean positive, in the score and in the baseline.
+    is_guessed : bool
+        Whether the score was neither given with `--score` nor called just `score`.
+    """
 
     score: ColumnRef
     label: ColumnRef
     positive: frozenset[str]
-    negative: frozenset[str] | None = None  # None: every other class
+    negative: frozenset[str] | None = None
     class_set: ClassSet | None = None
-    label_name: str | None = None  # what reports call it, if its label is one of several
+    label_name: str | None = None
     baseline: ColumnRef | None = None
-    is_lower: bool = False  # low scores mean positive
+    is_lower: bool = False
     is_baseline_lower: bool = False
-    is_guessed: bool = False  # neither the user nor the column's name said that it is the score
+    is_guessed: bool = False
 
 
 class ClassError(InputError):
-    """The classes seen do not settle the matter; all of them, with their counts, may."""
+    """The classes seen so far give no plan. The caller may retry with those of every row."""
 
 
 class PositiveClassResolver:
-    """Settles the positive class of one label column."""
+    """Chooses the positive class of one label column, and makes its tasks.
+
+    `sample` is that of the file with the scores, and `title` names the file that errors blame. What
+    was inferred on the way collects in `notes` and `warnings`.
+    """
 
     def __init__(
         self,
@@ -75,18 +112,19 @@ class PositiveClassResolver:
         self.settings = settings
         self.notes: list[str] = []
         self.warnings: list[Diagnostic] = []
-        self.named: set[ColumnRef] = (
-            set()
-        )  # scores whose names say that they are the positive class's
+        self.positive_scores: set[ColumnRef] = set()  # those named after the positive class
 
     def fail(self, cause: str) -> ClassError:
+        """Return the error to raise when the classes give no plan."""
         return ClassError(self.title, cause)
 
     def unless_named(self, warning: Diagnostic, scores: Sequence[ColumnRef]) -> Diagnostic:
+        """Return the warning as advice if the user named the scores, and otherwise as a stop."""
         return unless_scores_named(warning, self.sample, scores, self.settings)
 
     @property
-    def label_has(self) -> str:
+    def label_description(self) -> str:
+        """Describe the label for an error: "column 'y' has the classes ..."."""
         count = len(self.class_counts)
         if count == 1:
             classes = "the one class"
@@ -96,41 +134,51 @@ class PositiveClassResolver:
             classes = "the classes"
         return f"column {quote(self.label.column)} has {classes} {describe(self.class_counts)}"
 
-    def tasks(self, refs: Sequence[ColumnRef], literal: set[ColumnRef]) -> list[BinaryTask]:
-        """`literal` holds the columns that the user named one by one, which are never set aside."""
+    def tasks(self, refs: Sequence[ColumnRef], explicit: set[ColumnRef]) -> list[BinaryTask]:
+        """Return the tasks for the candidate score columns `refs`.
+
+        A candidate that scores another class is dropped, unless it is in `explicit`, the columns
+        that the user named exactly.
+        """
         if not self.class_counts:
             raise self.fail(f"column {quote(self.label.column)} holds no labels")
         namings = name_classes(self.sample, refs, self.class_counts, self.label.column)
         is_requested = self.settings.positive is not None or self.settings.negative is not None
-        if not is_requested and (each := self._one_for_each_class(namings, refs, literal)):
-            return each
+        if not is_requested and (class_tasks := self._one_vs_rest_tasks(namings, refs, explicit)):
+            return class_tasks
         if not is_requested and not namings and len(refs) >= len(self.class_counts) > 2:
             raise self.fail(
-                f"{listing(map(str, refs), 3)} do not name the classes, as {self.label_has}. Spell"
-                " the labels as the scores do (a matrix counts from 0), or name one class and its"
-                " score with --positive and --score"
+                f"{listing(map(str, refs), 3)} do not name the classes, as"
+                f" {self.label_description}. Spell the labels as the scores do (a matrix counts"
+                " from 0), or name one class and its score with --positive and --score"
             )
         positive, negative = self._positive_and_negative(namings)
-        followed = self._follow(refs, literal, namings, positive)
-        self.named = {ref for ref in followed if ref in namings and namings[ref].key in positive}
-        return [BinaryTask(ref, self.label, positive, negative) for ref in followed]
+        scores = self._scores_of_positive_class(refs, explicit, namings, positive)
+        self.positive_scores = {
+            ref for ref in scores if ref in namings and namings[ref].key in positive
+        }
+        return [BinaryTask(ref, self.label, positive, negative) for ref in scores]
 
     def task(self, score: ColumnRef) -> BinaryTask:
-        """For a score that is known to be the positive class's, whatever its name."""
+        """Return the task for a score that is known to be for the positive class."""
         if not self.class_counts:
             raise self.fail(f"column {quote(self.label.column)} holds no labels")
         return BinaryTask(score, self.label, *self._positive_and_negative({}))
 
-    def _one_for_each_class(
-        self, namings: dict[ColumnRef, Naming], refs: Sequence[ColumnRef], literal: set[ColumnRef]
+    def _one_vs_rest_tasks(
+        self,
+        namings: dict[ColumnRef, ClassNaming],
+        refs: Sequence[ColumnRef],
+        explicit: set[ColumnRef],
     ) -> list[BinaryTask]:
+        """Return one-vs-rest tasks for each model with a column for each of 3 or more classes."""
         models = [
             group
             for group in group_by_stem(namings)
             if len(keys := {namings[ref].key for ref in group}) == len(group) > 2
             and keys >= self.class_counts.keys()
         ]
-        if not models or not literal <= {ref for group in models for ref in group}:
+        if not models or not explicit <= {ref for group in models for ref in group}:
             return []
         tasks = []
         for group in models:
@@ -141,10 +189,13 @@ class PositiveClassResolver:
             ]
         return tasks
 
-    def _requested(self, flag: str, value: str) -> frozenset[str]:
-        """One class, or several. A class whose own name holds a comma comes first."""
-        whole = self.class_counts.get(class_key(value))
-        if "," not in value or (whole and "," in whole.spelling):
+    def _requested_classes(self, flag: str, value: str) -> frozenset[str]:
+        """Return the classes that a value of `--positive` or `--negative` names.
+
+        Commas separate classes, unless a class has the comma in its own name.
+        """
+        exact_class = self.class_counts.get(class_key(value))
+        if "," not in value or (exact_class and "," in exact_class.spelling):
             return self._requested_class(flag, value)
         parts = [part.strip() for part in value.split(",")]
         if any(
@@ -152,50 +203,57 @@ class PositiveClassResolver:
         ):
             raise self.fail(f"{flag} {quote(value)}: give one comparison, with . for decimals")
         # 0,5 is the class 0.5 if there is one, and there are no classes 0 and 5.
-        if whole and not all(class_key(part) in self.class_counts for part in parts):
+        if exact_class and not all(class_key(part) in self.class_counts for part in parts):
             return self._requested_class(flag, value)
         return frozenset(key for part in parts for key in self._requested_class(flag, part))
 
     def _requested_class(self, flag: str, value: str) -> frozenset[str]:
+        """Return the keys of one typed class, with its synonyms in a family, such as yes and y."""
         key = class_key(value)
         family = family_of(self.class_counts)
-        for side in family or ():
-            if key in side:
-                return side
+        for synonyms in family or ():
+            if key in synonyms:
+                return synonyms
         if family and key in ("true", "false"):
             return family.positive if key == "true" else family.negative
         if key not in self.class_counts and parse_comparison(value):
             raise self.fail(
-                f"no label is a number that meets {flag} {quote(value)}; {self.label_has}"
+                f"no label is a number that meets {flag} {quote(value)}; {self.label_description}"
             )
         if key not in self.class_counts:
             names = [shown(name, self.class_counts) for name in self.class_counts]
             raise self.fail(
-                f"{flag} {quote(value)} is not a class.{hint(value, names)} The {self.label_has}"
+                f"{flag} {quote(value)} is not a class.{hint(value, names)}"
+                f" The {self.label_description}"
             )
         return frozenset([key])
 
     def _positive_and_negative(
-        self, namings: dict[ColumnRef, Naming]
+        self, namings: dict[ColumnRef, ClassNaming]
     ) -> tuple[frozenset[str], frozenset[str] | None]:
+        """Return the positive classes, and the negative ones or None for all the rest.
+
+        The options decide first, then a known family, then a score's name such as `prob_spam`.
+        Failing those, raise the most helpful error.
+        """
         settings = self.settings
         negative = None
         if settings.negative is not None:
-            negative = self._requested("--negative", settings.negative)
+            negative = self._requested_classes("--negative", settings.negative)
         if settings.positive is not None:
-            positive = self._requested("--positive", settings.positive)
+            positive = self._requested_classes("--positive", settings.positive)
             if positive & (negative or frozenset()):
                 raise InputError(self.title, "--positive and --negative name the same class")
             return positive, negative
         family = family_of(self.class_counts)
         if negative is not None:
-            others = frozenset(self.class_counts) - negative
+            remaining = frozenset(self.class_counts) - negative
             if family and negative in family:
-                other = family.negative if negative == family.positive else family.positive
-                return other, negative
-            if len(others) != 1:
-                raise self.fail(f"{self.label_has}; name the positive one with --positive")
-            return others, negative
+                opposite = family.negative if negative == family.positive else family.positive
+                return opposite, negative
+            if len(remaining) != 1:
+                raise self.fail(f"{self.label_description}; name the positive one with --positive")
+            return remaining, negative
         if family:
             return family.positive, None
         named = {
@@ -209,11 +267,14 @@ class PositiveClassResolver:
             self.notes.append(f"positive class from the name {quote(str(ref))}")
             return frozenset([key]), None
         if len(self.class_counts) == 1:
-            raise self.fail(f"{self.label_has}; both positive and negative rows are needed")
+            raise self.fail(f"{self.label_description}; both positive and negative rows are needed")
+        # Many classes with under two rows each are ids or measurements.
         if len(self.class_counts) > 20 and 2 * len(self.class_counts) > sum(
             rows for _, rows in self.class_counts.values()
         ):
-            raise self.fail(f"{self.label_has}; these look like no labels, so check --label")
+            raise self.fail(
+                f"{self.label_description}; these look like no labels, so check --label"
+            )
         scored = {naming.key for naming in namings.values()}
         unscored = [shown(key, self.class_counts) for key in self.class_counts if key not in scored]
         if 0 < len(unscored) < len(self.class_counts) / 2:
@@ -222,58 +283,73 @@ class PositiveClassResolver:
                 " such rows out with --where, or set one class against the rest with --positive"
             )
         if len(self.class_counts) == 2:
-            raise self.fail(f"{self.label_has}; say which is positive with --positive")
+            raise self.fail(f"{self.label_description}; say which is positive with --positive")
         raise self.fail(
-            f"{self.label_has}; name one with --positive, to set it against the rest,"
+            f"{self.label_description}; name one with --positive, to set it against the rest,"
             " or two with --positive and --negative"
         )
 
-    def _follow(
+    def _scores_of_positive_class(
         self,
         refs: Sequence[ColumnRef],
-        literal: set[ColumnRef],
-        namings: dict[ColumnRef, Naming],
+        explicit: set[ColumnRef],
+        namings: dict[ColumnRef, ClassNaming],
         positive: frozenset[str],
     ) -> list[ColumnRef]:
-        """Of the columns that name classes, keep the positive class's."""
+        """Return `refs` without the scores of the other classes, such as `p0` beside `p1`.
+
+        A column that is kept although it names another class adds to `warnings`.
+        """
         unwanted: set[ColumnRef] = set()
         for group in group_by_stem(namings):
-            others = [ref for ref in group if namings[ref].key not in positive]
+            negatives = [ref for ref in group if namings[ref].key not in positive]
             is_pair = len(group) == 2 and len(self.class_counts) <= 2
-            if len(others) < len(group) and self.settings.logits:
-                literal = literal.difference(others)  # they go into the softmax
-                unwanted.update(others)
-            elif len(others) < len(group) and not literal.issuperset(others):
+            if len(negatives) < len(group) and self.settings.logits:
+                explicit = explicit.difference(negatives)  # they go into the softmax
+                unwanted.update(negatives)
+            elif len(negatives) < len(group) and not explicit.issuperset(negatives):
                 if is_pair and not self.sample.add_up_evenly(group):
-                    unwanted.update(self._uneven_pair(group, others, namings[group[0]]))
+                    unwanted.update(
+                        self._drop_from_uneven_pair(group, negatives, namings[group[0]])
+                    )
                 else:
-                    unwanted.update(others)
-            elif others and not is_lower(self.sample, others[0], self.settings):
-                other = quote(shown(namings[others[0]].key, self.class_counts))
-                warning = diagnose("other_class_score", score=quote(str(others[0])), other=other)
-                self.warnings.append(self.unless_named(warning, others[:1]))
-        ours = [ref for ref in refs if ref in namings and namings[ref].key in positive]
+                    unwanted.update(negatives)
+            elif negatives and not is_lower(self.sample, negatives[0], self.settings):
+                other_class = quote(shown(namings[negatives[0]].key, self.class_counts))
+                warning = diagnose(
+                    "other_class_score", score=quote(str(negatives[0])), other=other_class
+                )
+                self.warnings.append(self.unless_named(warning, negatives[:1]))
+        positives = [ref for ref in refs if ref in namings and namings[ref].key in positive]
         if len(positive & self.class_counts.keys()) > 1 and not family_of(self.class_counts):
             self.warnings += [
                 self.unless_named(diagnose("partial_score", score=quote(str(ref))), [ref])
-                for ref in ours
+                for ref in positives
             ]
+        # A column that names no class but is 1 - p, such as `p_other`, is not a second model.
         unwanted.update(
             ref
             for ref in refs
             if ref not in namings
-            and any(self.sample.add_up_evenly((ref, own), 1) for own in ours[:20])
+            and any(
+                self.sample.add_up_evenly((ref, positive_ref), 1)
+                for positive_ref in positives[:_MAX_COMPLEMENT_CHECKS]
+            )
         )
-        kept = [ref for ref in refs if ref in literal or ref not in unwanted]
+        kept = [ref for ref in refs if ref in explicit or ref not in unwanted]
         self._refuse_nameless_classes(
-            [ref for ref in kept if ref not in namings and ref not in literal]
+            [ref for ref in kept if ref not in namings and ref not in explicit]
         )
         return kept
 
-    def _uneven_pair(
-        self, group: list[ColumnRef], others: list[ColumnRef], naming: Naming
+    def _drop_from_uneven_pair(
+        self, group: list[ColumnRef], negatives: list[ColumnRef], naming: ClassNaming
     ) -> list[ColumnRef]:
-        """With two logits, say, the score is their difference, and either alone ranks otherwise."""
+        """Return the columns to drop from a pair of class scores whose sum varies.
+
+        They may be logits. The score is then their difference, and either alone ranks differently.
+        So raise if they are named as logits or come from a list, and otherwise add to `warnings`.
+        """
         names = " and ".join(quote(str(ref)) for ref in group)
         if group[0].element is not None or "logit" in vocabulary.meanings(
             naming.before + naming.after
@@ -284,31 +360,38 @@ class PositiveClassResolver:
             )
         warning = diagnose("maybe_logits", scores=names, why="do not add up to 1")
         self.warnings.append(self.unless_named(warning, group))
-        return [] if naming.is_terse else others  # `score_0` and `score_1` may be two models
+        return [] if naming.is_terse else negatives  # `score_0` and `score_1` may be two models
 
     def _refuse_nameless_classes(self, refs: list[ColumnRef]) -> None:
+        """Raise if columns that name no class look like one model's scores for several classes."""
         stated = stated_classes(self.sample)
         items = [ref for ref in refs if ref.element is not None or ref.column in stated]
-        if items or (2 <= len(refs) <= 50 and self.sample.add_up_evenly(refs, 1)):
+        if items or (2 <= len(refs) <= _MAX_SUMMED_COLUMNS and self.sample.add_up_evenly(refs, 1)):
             raise self.fail(
                 f"{listing(str(ref) for ref in items or refs)} look like the scores of different"
-                f" classes, but {self.label_has}; name the positive class's with --score"
+                f" classes, but {self.label_description}; name the positive class's with --score"
             )
 
 
 def unless_scores_named(
     warning: Diagnostic, sample: Sample, scores: Sequence[ColumnRef], settings: Settings
 ) -> Diagnostic:
-    """A baseline's columns are named by --score too, if they are called the same."""
+    """Return the warning as advice if the user named the scores, and otherwise as a stop.
+
+    `--score` also names a baseline file's columns, if they have the same names.
+    """
     is_named = settings.score or (sample.file_role == BASELINE and settings.baseline_score)
-    warning = warning.unless_named(is_named, f"{sample.score_flag} {typed_as(scores)}")
+    warning = warning.unless_named(is_named, f"{sample.score_flag} {as_score_argument(scores)}")
     return warning.at(sample.table.title) if sample.file_role == BASELINE else warning
 
 
 def side_of(key: str, task: BinaryTask) -> bool | None:
-    """Whether a predicted class is the positive one; None if nothing says."""
+    """Return whether a predicted class is the task's positive one, or None if that is unknown.
+
+    Families may differ: the prediction `yes` is positive if the positive label is `1`.
+    """
     if key in task.positive:
         return True
-    ours = polarity(min(task.positive))
-    theirs = polarity(key)
-    return None if ours is None or theirs is None else ours == theirs
+    task_polarity = polarity(min(task.positive))
+    key_polarity = polarity(key)
+    return None if task_polarity is None or key_polarity is None else task_polarity == key_polarity

@@ -1,1 +1,1 @@
-"""From blocks of cells to validated rows."""
+"""Work on the rows of a block: line them up across files, filter, grade and slice them."""

@@ -1,4 +1,4 @@
-"""Graded labels, such as a toxicity from 0 to 1, made into classes by `-p '>=0.5'`."""
+"""Turn numeric labels, such as a toxicity from 0 to 1, into classes, for `-p '>=0.5'`."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -19,47 +19,56 @@ _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "=": "!=", "==": "!=", 
 
 
 class Grading(NamedTuple):
-    """The classes that the options describe, each by its typed name, and the name of the rest."""
+    """The rule that turns a numeric label, or grade, into a class."""
 
-    classes: tuple[tuple[str, Comparison], ...]
-    rest: str
+    classes: tuple[tuple[str, Comparison], ...]  # each as it was typed, and its test
+    rest: str  # the name of the class of all other grades
 
     @property
     def names(self) -> list[str]:
         return [*(name for name, _ in self.classes), self.rest]
 
-    def coded(self, view: JoinedBlock, label: ColumnRef, kept: np.ndarray | None) -> Coded:
-        """Each row's class, as if the file had held that in place of the grade."""
-        grades, unreadable, _ = view.numbers(label)
-        is_read = np.ones(view.rows, bool) if kept is None else kept
-        if unreadable is not None and (unreadable & is_read).any():
-            raise self._not_a_grade(view, label, int((unreadable & is_read).argmax()))
+    def coded(self, block: JoinedBlock, label: ColumnRef, kept: np.ndarray | None) -> Coded:
+        """Return each row's class, as if the file held that. Only `kept` rows must be valid."""
+        grades, unreadable, _ = block.numbers(label)
+        is_kept = np.ones(block.rows, bool) if kept is None else kept
+        if unreadable is not None and (unreadable & is_kept).any():
+            raise self._not_a_grade(block, label, int((unreadable & is_kept).argmax()))
         rest = len(self.classes)
+        # The code after `rest` is an empty label, which counts as missing.
         codes = np.where(np.isnan(grades), rest + 1, rest).astype(np.int32)
         for code, (_, comparison) in enumerate(self.classes):
-            meets = view.compare(label, grades, comparison)
-            if (both := meets & (codes != rest) & is_read).any():
-                row = int(both.argmax())
-                cause = f"the label {view.cell(label, row)} meets both --positive and --negative"
-                raise view.error(label, row, cause)
+            meets = block.compare(label, grades, comparison)
+            if (overlap := meets & (codes != rest) & is_kept).any():
+                row = int(overlap.argmax())
+                cause = f"the label {block.cell(label, row)} meets both --positive and --negative"
+                raise block.error(label, row, cause)
             codes[meets] = code
         return Coded([*self.names, ""], codes)
 
-    def _not_a_grade(self, view: JoinedBlock, label: ColumnRef, row: int) -> Exception:
-        cell = view.cell(label, row)
+    def _not_a_grade(self, block: JoinedBlock, label: ColumnRef, row: int) -> Exception:
+        """Return the exception for a label that is not a number.
+
+        If the label is the typed text itself, such as `>50`, that was a class and not a comparison,
+        and the file is read again.
+        """
+        cell = block.cell(label, row)
         cause = f"{quote(cell)} in column {quote(label.column)} is not a number to compare"
-        error = view.error(label, row, cause)
-        is_spelt_so = class_key(cell) in map(class_key, self.names[:-1])
-        return RevisionNeeded(NamedClass()) if is_spelt_so else error
+        error = block.error(label, row, cause)
+        is_typed_class = class_key(cell) in map(class_key, self.names[:-1])
+        return RevisionNeeded(NamedClass()) if is_typed_class else error
 
 
 def grading_of(sample: Sample, label: str, settings: Settings) -> Grading | None:
-    """None unless a class is given as a comparison, and no label is spelt that way."""
+    """Return the grading that `--positive` and `--negative` describe, or None.
+
+    There is one only if a class is typed as a comparison, and no sampled label is that very text.
+    """
     typed = [text.strip() for text in (settings.positive, settings.negative) if text is not None]
     if not any(map(parse_comparison, typed)) or not sample.is_numeric(label):
         return None
-    spelt: Collection[str] = sample.classes(label)
-    if any(parse_comparison(text) and class_key(text) in spelt for text in typed):
+    sampled_classes: Collection[str] = sample.classes(label)
+    if any(parse_comparison(text) and class_key(text) in sampled_classes for text in typed):
         return None
     classes = []
     for text in typed:

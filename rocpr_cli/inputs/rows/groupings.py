@@ -1,4 +1,4 @@
-"""Each row's band or period, for `--by age:30,50` and `--by time:week`."""
+"""Put each row in a numeric band (`--by age:30,50`) or a calendar period (`--by time:week`)."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -16,45 +16,47 @@ from rocpr_cli.support.prose import quote
 
 
 class SliceColumn(NamedTuple):
-    """One `--by`. With no grouping, each text in the column is a slice."""
+    """The column of one `--by`. With no grouping, each distinct text in it is a slice."""
 
     ref: ColumnRef
     grouping: Grouping | None = None
 
-    def cells(self, view: JoinedBlock, kept: Array | None) -> Arrow:
-        """A missing value gives an empty text. Only the rows that are `kept` must be readable."""
+    def cells(self, block: JoinedBlock, kept: Array | None) -> Arrow:
+        """Return the text of each row's slice, empty if missing. Only `kept` rows must be valid."""
         if self.grouping is None:
-            return view.text(self.ref)
+            return block.text(self.ref)
         if isinstance(self.grouping, Bands):
-            names, codes = _bands(view, self.ref, self.grouping, kept)
+            names, codes = _bands(block, self.ref, self.grouping, kept)
         else:
-            names, codes = _periods(view, self.ref, self.grouping, kept)
+            names, codes = _periods(block, self.ref, self.grouping, kept)
         return from_texts(names).take(from_numpy(codes))
 
 
 def _bands(
-    view: JoinedBlock, ref: ColumnRef, bands: Bands, kept: Array | None
+    block: JoinedBlock, ref: ColumnRef, bands: Bands, kept: Array | None
 ) -> tuple[list[str], Array]:
-    values, unreadable, _ = view.numbers(ref)
+    """Return the names of the bands, then an empty one for missing values, and each row's code."""
+    values, unreadable, _ = block.numbers(ref)
     if unreadable is not None:
         cause = f"{{}} in column {quote(ref.column)} is not a number, which the bands of --by need"
-        view.refuse(ref, both(unreadable, kept), cause)
+        block.refuse(ref, both(unreadable, kept), cause)
     codes = np.zeros(len(values), np.int32)
     for edge in bands.edges:
-        codes += view.compare(ref, values, Comparison(">=", repr(edge)))
+        codes += block.compare(ref, values, Comparison(">=", repr(edge)))
     codes[np.isnan(values)] = len(bands.names)
     return [*bands.names, ""], codes
 
 
 def _periods(
-    view: JoinedBlock, ref: ColumnRef, periods: Periods, kept: Array | None
+    block: JoinedBlock, ref: ColumnRef, periods: Periods, kept: Array | None
 ) -> tuple[list[str], Array]:
-    texts, codes = coded(view.text(ref, as_days=True))
+    """Return the period of each distinct date, and each row's index among those."""
+    texts, codes = coded(block.text(ref, as_days=True))
     names = []
     for code, text in enumerate(texts):
         name, fault = _period(text, periods)
         if fault:
-            view.refuse(
+            block.refuse(
                 ref, both(codes == code, kept), f"{{}} in column {quote(ref.column)} {fault}"
             )
         names.append(name)
@@ -62,7 +64,7 @@ def _periods(
 
 
 def _period(text: str, periods: Periods) -> tuple[str, str | None]:
-    """The period's name, or else what is wrong with the text."""
+    """Return the name of a date's period and None, or an empty name and what is wrong."""
     if dates.is_no_date(text):
         return "", None
     if periods.may_be_year_first:
@@ -80,7 +82,11 @@ def _period(text: str, periods: Periods) -> tuple[str, str | None]:
 
 
 def with_date_order(periods: Periods, table: Table, column: str) -> Periods:
-    """As the first date that can be read only one way has it, however far down that is."""
+    """Return `periods` with the order of day and month that the column's dates use.
+
+    `03/04/2024` is ambiguous, so the first date such as `25/04/2024` decides, even if the whole
+    file must be read to find it.
+    """
     texts = dict.fromkeys(texts_of(dates.without_times(from_texts(table.sample[column]))))
     if not table.complete and _is_order_open(texts):
         for chunk in table.chunks(ColumnRequest(text=(column,))):
@@ -88,13 +94,14 @@ def with_date_order(periods: Periods, table: Table, column: str) -> Periods:
             if not _is_order_open(texts):
                 break
     years = dates.years_if_first(texts)
-    telling = (orders for orders in map(dates.orders_of, texts) if len(orders) == 1)
+    unambiguous = (orders for orders in map(dates.orders_of, texts) if len(orders) == 1)
     return periods._replace(
-        is_day_first=next((orders.pop() for orders in telling), None),
+        is_day_first=next((orders.pop() for orders in unambiguous), None),
         may_be_year_first=years is not None and years[0] < years[1],
     )
 
 
 def _is_order_open(texts: Collection[str]) -> bool:
-    orders = {len(dates.orders_of(text)) for text in texts} - {0}
-    return orders == {2} or dates.years_if_first(texts) is not None
+    """Return whether these dates still leave the order of day, month and year undecided."""
+    order_counts = {len(dates.orders_of(text)) for text in texts} - {0}
+    return order_counts == {2} or dates.years_if_first(texts) is not None

@@ -1,4 +1,9 @@
-"""The slices of `--by`: numbering them as their rows are read, then naming and ordering them."""
+"""The slices of `--by`: number them as their rows are read, then name and order them.
+
+A slice is the rows with one combination of `--by` values, and its key is those values as bytes.
+`slice_codes` finds the slices of one block, `SliceNumbering` numbers them across blocks, and
+`Slices` is the result. One column of small whole numbers ("ids") takes a faster path.
+"""
 
 import re
 from collections.abc import Sequence
@@ -14,18 +19,22 @@ from rocpr_cli.inputs.rows.groupings import SliceColumn
 from rocpr_cli.inputs.rows.view import JoinedBlock
 from rocpr_cli.request.conditions import Bands, Grouping
 
-# A slice's key is its cells, joined. Neither of these bytes occurs in UTF-8.
+# A key is the slice's values with JOINER between them. Neither of these bytes occurs in UTF-8.
 JOINER = b"\xff"
-UNMATCHED = b"\xfe"  # the cell of a row that has no partner in the column's file
+UNMATCHED = b"\xfe"  # the value of a row that has no match in the column's file
 
-_ID_DIGITS = 7
+_ID_DIGITS = 7  # at most, so that a table indexed by id stays small
 
 # The slices of one block: an Arrow array of its distinct keys, or a numpy array of each row's id.
 BlockSlices = Any
 
 
 class Slices:
-    """`keys` has each slice's key, by its number; `ids` the same as whole numbers, if all are."""
+    """All the slices of a data set. A slice's number is its position in `keys`.
+
+    `columns` and `groupings` have an item for each `--by`. `ids` holds the keys as integers if they
+    are all ids, and is otherwise None.
+    """
 
     def __init__(
         self,
@@ -44,28 +53,28 @@ class Slices:
 
     @cached_property
     def cells(self) -> list[list[str]]:
-        """For each column, every slice's value."""
+        """Return, for each column, every slice's value."""
         if self.ids is not None:
             return [self.keys.view(pa.large_string()).to_pylist()]
-        keys = list(map(_text, self.keys.to_pylist()))
+        keys = list(map(_decode, self.keys.to_pylist()))
         if len(self.columns) < 2:
             return [keys] if self.columns else []
-        joiner = _text(JOINER)
+        joiner = _decode(JOINER)
         return list(map(list, zip(*(key.split(joiner) for key in keys), strict=True)))
 
     @cached_property
     def spellings(self) -> list[list[str]]:
-        """For each column, its distinct values. Ids have none, as they cannot be misspelt."""
+        """Return each column's distinct values. Ids give none, as they cannot be misspelt."""
         if self.ids is not None:
             return []
-        unmatched = _text(UNMATCHED)
+        unmatched = _decode(UNMATCHED)
         return [
             [cell for cell in dict.fromkeys(cells) if cell != unmatched] for cells in self.cells
         ]
 
     @cached_property
     def natural_order(self) -> Array:
-        """The slices' numbers, without those of rows that have no partner in a joined file."""
+        """Return the slices' numbers in report order, without the slices of unmatched rows."""
         if self.ids is not None:
             return self.ids.argsort()
         ranks = []
@@ -75,28 +84,31 @@ class Slices:
             ordered = (
                 [*grouping.names, ""] if isinstance(grouping, Bands) else in_natural_order(distinct)
             )
-            places = dict(zip(ordered, range(len(ordered)), strict=True))
-            ranks.append(np.array([places.get(cell, -1) for cell in cells]))
+            rank_by_value = dict(zip(ordered, range(len(ordered)), strict=True))
+            ranks.append(np.array([rank_by_value.get(cell, -1) for cell in cells]))
         order: Array = np.lexsort(ranks[::-1])
         is_matched: Array = np.min(ranks, axis=0) >= 0
         return order[is_matched[order]]
 
     def in_order(self, mask: Array) -> Array:
-        """The numbers of the slices for which the mask is true, in natural order."""
+        """Return the numbers of the slices for which `mask` is true, in natural order."""
         return self.natural_order[mask[self.natural_order]]
 
     def names(self, numbers: Array) -> "SliceNames":
+        """Return the names of the slices with these numbers."""
         return SliceNames(self, numbers)
 
     def places_in(self, other: "Slices") -> Array:
-        """Each slice's number among another data set's, or -1."""
+        """Return each slice's number in another data set, or -1 if it is not there."""
         import pyarrow.compute as pc
 
-        return to_numpy(pc.index_in(normal_keys(self.keys), normal_keys(other.keys)), np.int32, -1)
+        return to_numpy(
+            pc.index_in(_normalize_keys(self.keys), _normalize_keys(other.keys)), np.int32, -1
+        )
 
 
 class SliceNames(Sequence[str]):
-    """Names such as `site=eu,sex=f`, made only when they are looked at."""
+    """The names of some slices, such as `site=eu,sex=f`, each built only when it is needed."""
 
     def __init__(self, slices: Slices, numbers: Array) -> None:
         self.slices = slices
@@ -111,58 +123,61 @@ class SliceNames(Sequence[str]):
         return ",".join([f"{column}={cells[number]}" for column, cells in pairs])
 
     def cells(self, row: int) -> list[str]:
+        """Return each column's value for the slice at this position."""
         return [cells[self.numbers.item(row)] for cells in self.slices.cells]
 
     @property
     def are_ordered(self) -> bool:
-        """Whether they are bands or periods, whose order means something."""
+        """Return whether the slices are bands or periods, whose order means something."""
         return any(self.slices.groupings)
 
     def matching(self, typed: str) -> Array:
-        """The rows of the slice of that name; its columns' case, and spaces, are forgiven."""
+        """Return the positions of the slice with this name, ignoring spaces and column case."""
         columns = self.slices.columns
         parts = (rf"\s*(?i:{re.escape(column)})\s*=(.*?)" for column in columns)
-        if (found := re.fullmatch(",".join(parts), typed, re.DOTALL)) is None:
+        if (match := re.fullmatch(",".join(parts), typed, re.DOTALL)) is None:
             return np.empty(0, np.intp)
         is_match = np.ones(len(self.slices), bool)
-        for cells, value in zip(self.slices.cells, found.groups(), strict=True):
-            is_match &= np.array(list(map(normal_spelling, cells)), object) == normal_spelling(
-                value
-            )
+        for cells, value in zip(self.slices.cells, match.groups(), strict=True):
+            normal_cells = np.array(list(map(normal_spelling, cells)), object)
+            is_match &= normal_cells == normal_spelling(value)
         return is_match[self.numbers].nonzero()[0]
 
 
-def normal_keys(keys: Arrow) -> Arrow:
-    """The keys, or the very same array if all are in their normal spelling."""
+def _normalize_keys(keys: Arrow) -> Arrow:
+    """Return the keys in their normal spelling, such as 7 for 7.0."""
     if not len(keys) or not may_be_respelt(keys.view(pa.large_string())):
         return keys
-    cells = (_text(key).split(_text(JOINER)) for key in keys.to_pylist())
-    texts = (_text(JOINER).join(map(normal_spelling, own)) for own in cells)
+    split_keys = (_decode(key).split(_decode(JOINER)) for key in keys.to_pylist())
+    texts = (_decode(JOINER).join(map(normal_spelling, cells)) for cells in split_keys)
     return from_bytes([text.encode(errors="surrogateescape") for text in texts])
 
 
 def normal_group(name: str) -> str:
-    """A slice's name, as it is compared with those of another file."""
+    """Return a slice's name in its normal spelling, to compare with those of another file."""
     return "".join(map(normal_spelling, re.split("([=,])", name)))
 
 
-def _text(key: bytes) -> str:
+def _decode(key: bytes) -> str:
     return key.decode(errors="surrogateescape")
 
 
 def slice_codes(
-    view: JoinedBlock, by: Sequence[SliceColumn], kept: Array | None
+    block: JoinedBlock, by: Sequence[SliceColumn], kept: Array | None
 ) -> tuple[BlockSlices, Array | None]:
-    """A block's slices, and which of them each row is in."""
+    """Return a block's slices, and each row's index among them, or None without `--by`.
+
+    Only the `kept` rows must hold valid values.
+    """
     if not by:
         return [b""], None
     import pyarrow.compute as pc
 
     columns = []
-    for one in by:
-        cells = one.cells(view, kept).view(pa.large_binary())
-        if (absent := view.absent(one.ref)) is not None and absent.any():
-            rows = np.where(absent, view.rows, np.arange(view.rows))
+    for column in by:
+        cells = column.cells(block, kept).view(pa.large_binary())
+        if (absent := block.absent(column.ref)) is not None and absent.any():
+            rows = np.where(absent, block.rows, np.arange(block.rows))
             cells = pa.concat_arrays([cells, from_bytes([UNMATCHED])]).take(from_numpy(rows))
         columns.append(cells)
     keys = columns[0]
@@ -175,32 +190,38 @@ def slice_codes(
 
 
 def _are_ids(keys: Arrow) -> bool:
-    """Whether all are small whole numbers, spelt in the one way that gives back the same text."""
+    """Return whether all keys are small whole numbers, without a sign or a leading zero."""
     if not len(keys):
         return False
-    offsets, letters = text_bytes(keys.view(pa.large_string()))
+    offsets, data = text_bytes(keys.view(pa.large_string()))
     lengths = np.diff(offsets)
     if not 0 < lengths.min() <= lengths.max() <= _ID_DIGITS:
         return False
-    are_digits = (letters[offsets[0] : offsets[-1]] - ord("0")).max() <= 9
-    return bool(are_digits and not ((letters.take(offsets[:-1]) == ord("0")) & (lengths > 1)).any())
+    # The bytes are unsigned, so those below "0" wrap around and exceed 9 too.
+    if (data[offsets[0] : offsets[-1]] - ord("0")).max() > 9:
+        return False
+    has_leading_zero = (data.take(offsets[:-1]) == ord("0")) & (lengths > 1)
+    return not has_leading_zero.any()
 
 
 def _as_keys(slices: BlockSlices) -> Arrow:
+    """Return slices as an Arrow array of keys, converting ids to text."""
     if isinstance(slices, np.ndarray):
         return from_numpy(slices).cast(pa.large_string()).view(pa.large_binary())
     return slices
 
 
 class _IdTable:
-    """Numbers ids by looking them up at their own position, which is far quicker than hashing."""
+    """Numbers ids through an array indexed by id, which is far quicker than hashing."""
 
     def __init__(self) -> None:
-        self.numbers = np.zeros(10**_ID_DIGITS, np.int32)  # one too high; unused pages cost nothing
+        # Each id's number plus 1, or 0 if it is unseen. Pages that stay untouched cost no memory.
+        self.numbers = np.zeros(10**_ID_DIGITS, np.int32)
         self.ids = [np.empty(0, np.int32)]
         self.count = 0
 
     def number(self, ids: Array) -> Array:
+        """Return each id's slice number, giving new ids the next free ones."""
         numbers = self.numbers.take(ids)
         if len(unknown := (numbers == 0).nonzero()[0]):
             new = np.sort(ids[unknown])
@@ -213,36 +234,40 @@ class _IdTable:
 
 
 class SliceNumbering:
-    """The slices met so far, numbered as they came."""
+    """Gives each slice one number across all blocks, as it is first seen."""
 
     def __init__(self, by: Sequence[SliceColumn]) -> None:
-        self.columns = [one.ref.column for one in by]
-        self.groupings = [one.grouping for one in by]
-        self._keys: Arrow = from_bytes([] if by else [b""])  # every spelling
-        self._normal = self._keys  # the same in their normal spelling
-        self._firsts: Array | None = None  # each slice's first key, once two keys are one slice
+        self.columns = [column.ref.column for column in by]
+        self.groupings = [column.grouping for column in by]
+        self._keys: Arrow = from_bytes([] if by else [b""])  # every spelling seen so far
+        self._normal_keys = self._keys  # the same in their normal spelling
+        # Each slice's first position in `_keys`. None until two spellings share a slice.
+        self._first_keys: Array | None = None
         self._ids: _IdTable | None = None  # in place of the keys, while every key is an id
 
     def __len__(self) -> int:
-        return (
-            self._ids.count
-            if self._ids
-            else len(self._keys if self._firsts is None else self._firsts)
-        )
+        if self._ids:
+            return self._ids.count
+        return len(self._keys if self._first_keys is None else self._first_keys)
 
     @property
     def keys(self) -> Arrow:
+        """Return one key for each slice, in the order of their numbers."""
         if self._ids:
             return _as_keys(np.concatenate(self._ids.ids))
-        return self._keys if self._firsts is None else self._keys.take(from_numpy(self._firsts))
+        return (
+            self._keys
+            if self._first_keys is None
+            else self._keys.take(from_numpy(self._first_keys))
+        )
 
     @property
     def hashed(self) -> int:
-        """How many known keys each call of `number` hashes again."""
+        """Return how many known keys each call of `number` has to hash again."""
         return len(self._keys)
 
     def number(self, blocks: Sequence[BlockSlices]) -> list[Array]:
-        """Each block's slices' numbers."""
+        """Return, for each block, the overall number of each of its slices."""
         if not self.columns or not blocks:
             return [np.zeros(1, np.int32)] * len(blocks)
         if not self.hashed and all(isinstance(block, np.ndarray) for block in blocks):
@@ -251,19 +276,20 @@ class SliceNumbering:
         known = self.keys if self._ids else self._keys
         encoded = pa.concat_arrays([known, *map(_as_keys, blocks)]).dictionary_encode()
         self._keys, self._ids = encoded.dictionary, None
-        numbers = self._merged(to_numpy(encoded.indices, np.int32)[len(known) :])
+        numbers = self._merge_spellings(to_numpy(encoded.indices, np.int32)[len(known) :])
         return np.split(numbers, np.cumsum([len(block) for block in blocks[:-1]], dtype=int))
 
-    def _merged(self, key_numbers: Array) -> Array:
-        """The spellings of one value, such as 7 and 7.0, get the number of the first."""
-        new = normal_keys(self._keys[len(self._normal) :])
-        self._normal = pa.concat_arrays([self._normal, new])
-        if self._normal.equals(self._keys):
+    def _merge_spellings(self, key_numbers: Array) -> Array:
+        """Turn key numbers into slice numbers, which spellings such as 7 and 7.0 share."""
+        new = _normalize_keys(self._keys[len(self._normal_keys) :])
+        self._normal_keys = pa.concat_arrays([self._normal_keys, new])
+        if self._normal_keys.equals(self._keys):
             return key_numbers
-        numbers = to_numpy(self._normal.dictionary_encode().indices, np.int32)
-        self._firsts = np.unique(numbers, return_index=True)[1]
+        numbers = to_numpy(self._normal_keys.dictionary_encode().indices, np.int32)
+        self._first_keys = np.unique(numbers, return_index=True)[1]
         return numbers.take(key_numbers)
 
     def finish(self) -> Slices:
+        """Return the slices seen."""
         ids = np.concatenate(self._ids.ids) if self._ids else None
         return Slices(self.columns, self.groupings, self.keys, ids)

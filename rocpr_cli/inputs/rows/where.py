@@ -1,4 +1,4 @@
-"""Keeping the rows that `--where` asks for."""
+"""Select the rows that `--where` asks for."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -18,13 +18,14 @@ from rocpr_cli.inputs.rows.view import JoinedBlock
 from rocpr_cli.request.conditions import COMPARE, Comparison
 from rocpr_cli.support.prose import quote
 
-# Each `=` or `!=` whose value occurs, with ""; or with a cell that it would match in another case,
-# or if it were split at its commas.
+# What the `=` and `!=` conditions have matched, kept to explain a filter that matches nothing.
+# (condition, "") means that its value occurs. (condition, cell) is a near miss: the cell differs
+# only in case, or equals one of the value's comma-separated parts.
 Matches = set[tuple[str, str]]
 
 
 class Filter(NamedTuple):
-    """A condition, with the column that it was found to mean."""
+    """One `--where` condition, with its column resolved."""
 
     ref: ColumnRef
     comparison: Comparison
@@ -34,21 +35,25 @@ class Filter(NamedTuple):
 
     @property
     def is_numeric(self) -> bool:
+        """Return whether this bounds a number, as `age>30` does. `age=30` compares text."""
         return self.comparison.is_order and self.comparison.number is not None
 
 
 def describe_filters(filters: Iterable[Filter]) -> str:
+    """Return the filters as one expression, such as `(site=a or site=b) and age>30`."""
     clauses: dict[object, list[str]] = {}
-    for one in filters:
-        clauses.setdefault(one.ref if one.comparison.is_equality else one, []).append(str(one))
+    for condition in filters:
+        clauses.setdefault(
+            condition.ref if condition.comparison.is_equality else condition, []
+        ).append(str(condition))
     return " and ".join(
         f"({' or '.join(texts)})" if len(texts) > 1 and len(clauses) > 1 else " or ".join(texts)
         for texts in clauses.values()
     )
 
 
-def plain_text(text: str) -> str:
-    """Text is compared as it is, except that formats disagree on `1.0`, `2,5` and `True`."""
+def _comparable_text(text: str) -> str:
+    """Return text as it is compared. Formats disagree on how to write `1.0`, `2,5` and `True`."""
     if text.lower() in ("true", "false"):
         return text.lower()
     if "," in text and re.fullmatch(r"-?(?:0,\d+|\d+,(?:\d\d?|\d{4,}))", text):  # not 1,000
@@ -56,70 +61,92 @@ def plain_text(text: str) -> str:
     return normal_spelling(text)
 
 
-def matching(view: JoinedBlock, filters: Sequence[Filter], met: Matches) -> Array | None:
-    """Which rows pass; None for all. Adds to `met`."""
+def matching(block: JoinedBlock, filters: Sequence[Filter], matches: Matches) -> Array | None:
+    """Return a mask of the rows that pass the filters, or None if there are no filters.
+
+    Several `=` on one column are alternatives, and all else must hold together. What the values
+    matched is added to `matches`.
+    """
     if not filters:
         return None
-    kept = np.ones(view.rows, bool)
-    textual = [one for one in filters if not one.comparison.is_order]
-    for ref in dict.fromkeys(one.ref for one in textual):
-        kept &= _by_text(view, ref, [one for one in textual if one.ref == ref], met)
+    kept = np.ones(block.rows, bool)
+    textual = [condition for condition in filters if not condition.comparison.is_order]
+    for ref in dict.fromkeys(condition.ref for condition in textual):
+        kept &= _passes_text(
+            block, ref, [condition for condition in textual if condition.ref == ref], matches
+        )
     # A row that its text has ruled out, as by age!=unknown, need not hold a number or a date.
     candidates = kept.copy()
-    for one in filters:
-        if one.comparison.is_order:
-            passes, is_unreadable = (_by_number if one.is_numeric else _by_time)(view, one)
-            _refuse_unreadable(view, one, is_unreadable & candidates)
+    for condition in filters:
+        if condition.comparison.is_order:
+            passes, is_unreadable = (_passes_number if condition.is_numeric else _passes_time)(
+                block, condition
+            )
+            _refuse_unreadable(block, condition, is_unreadable & candidates)
             kept &= passes
     return kept
 
 
-def _by_text(view: JoinedBlock, ref: ColumnRef, filters: Sequence[Filter], met: Matches) -> Array:
-    values, codes = view.coded(ref)
-    plain = [plain_text(value) for value in values]
+def _passes_text(
+    block: JoinedBlock, ref: ColumnRef, filters: Sequence[Filter], matches: Matches
+) -> Array:
+    """Return a mask of the rows that pass the `=` and `!=` filters on one column."""
+    values, codes = block.coded(ref)
+    plain = [_comparable_text(value) for value in values]
     is_present = np.bincount(codes, minlength=len(values)) > 0
-    wanted = np.full(len(values), not any(one.comparison.is_equality for one in filters))
+    wanted = np.full(
+        len(values), not any(condition.comparison.is_equality for condition in filters)
+    )
     unwanted = np.zeros(len(values), bool)
-    for one in filters:
-        if time := one.comparison.time:  # formats write one time in many ways
-            is_equal = np.array([_time_like(cell, time) == time for cell in values], bool)
+    for condition in filters:
+        if time := condition.comparison.time:  # formats write one time in many ways
+            is_equal = np.array([_parse_time(cell, time) == time for cell in values], bool)
         else:
-            typed = {plain_text(one.comparison.value)}
-            if one.comparison.number is not None and view.float_type(ref) is not float:
-                typed.add(plain_text(repr(view.as_stored(ref, one.comparison.number))))
+            typed = {_comparable_text(condition.comparison.value)}
+            if condition.comparison.number is not None and block.float_type(ref) is not float:
+                typed.add(_comparable_text(repr(block.as_stored(ref, condition.comparison.number))))
             is_equal = np.array([cell in typed for cell in plain], bool)
         if (is_equal & is_present).any():
-            met.add((str(one), ""))
+            matches.add((str(condition), ""))
         else:
-            value = one.comparison.value
-            loose = {plain_text(text.strip()).casefold() for text in (value, *value.split(","))}
-            near = (
-                cell for cell in compress(plain, is_present) if cell and cell.casefold() in loose
+            value = condition.comparison.value
+            loose_values = {
+                _comparable_text(text.strip()).casefold() for text in (value, *value.split(","))
+            }
+            near_misses = (
+                cell
+                for cell in compress(plain, is_present)
+                if cell and cell.casefold() in loose_values
             )
-            met.update((str(one), cell) for cell in near)
-        (wanted if one.comparison.is_equality else unwanted)[is_equal] = True
-    found: Array = (wanted & ~unwanted)[codes]
-    return found
+            matches.update((str(condition), cell) for cell in near_misses)
+        (wanted if condition.comparison.is_equality else unwanted)[is_equal] = True
+    passes: Array = (wanted & ~unwanted)[codes]
+    return passes
 
 
-def _by_number(view: JoinedBlock, one: Filter) -> tuple[Array, Array]:
-    values, unreadable, _ = view.numbers(one.ref)
-    compare = COMPARE[one.comparison.operator]
-    bound = one.comparison.number
-    passes = view.compare(one.ref, values, one.comparison)
-    if numbers.is_whole(one.comparison.value) and abs(int(one.comparison.value)) >= WHOLE_DOUBLES:
+def _passes_number(block: JoinedBlock, condition: Filter) -> tuple[Array, Array]:
+    """Return masks of the rows that meet a numeric bound, and of those that hold no number."""
+    values, unreadable, _ = block.numbers(condition.ref)
+    compare = COMPARE[condition.comparison.operator]
+    bound = condition.comparison.number
+    passes = block.compare(condition.ref, values, condition.comparison)
+    if (
+        numbers.is_whole(condition.comparison.value)
+        and abs(int(condition.comparison.value)) >= WHOLE_DOUBLES
+    ):
         for row in (values == bound).nonzero()[0]:  # long ids and nanoseconds share a double
-            if numbers.is_whole(cell := view.cell(one.ref, row)):
-                passes[row] = compare(Decimal(cell), Decimal(one.comparison.value))
-    return passes, np.zeros(view.rows, bool) if unreadable is None else unreadable
+            if numbers.is_whole(cell := block.cell(condition.ref, row)):
+                passes[row] = compare(Decimal(cell), Decimal(condition.comparison.value))
+    return passes, np.zeros(block.rows, bool) if unreadable is None else unreadable
 
 
-def _by_time(view: JoinedBlock, one: Filter) -> tuple[Array, Array]:
-    cells, codes = view.coded(one.ref)
-    compare = COMPARE[one.comparison.operator]
-    bound = one.comparison.time
+def _passes_time(block: JoinedBlock, condition: Filter) -> tuple[Array, Array]:
+    """Return masks of the rows that meet a bound on time, and of those that hold no date."""
+    cells, codes = block.coded(condition.ref)
+    compare = COMPARE[condition.comparison.operator]
+    bound = condition.comparison.time
     assert bound is not None
-    times = [_time_like(cell, bound) for cell in cells]
+    times = [_parse_time(cell, bound) for cell in cells]
     passes = [time is not None and compare(time, bound) for time in times]
     is_unreadable = [
         time is None and cell != "NaT" and not numbers.is_missing(cell)
@@ -128,8 +155,8 @@ def _by_time(view: JoinedBlock, one: Filter) -> tuple[Array, Array]:
     return np.array(passes, bool)[codes], np.array(is_unreadable, bool)[codes]
 
 
-def _time_like(cell: str, bound: date) -> date | None:
-    """A cell's time in the bound's terms: its day, its time as written, or its instant."""
+def _parse_time(cell: str, bound: date) -> date | None:
+    """Parse a cell to compare with `bound`: as a day, a local time or an instant. Else None."""
     try:
         time = datetime.fromisoformat(cell.replace(" UTC", "Z"))
     except ValueError:
@@ -141,12 +168,17 @@ def _time_like(cell: str, bound: date) -> date | None:
     return time if time.tzinfo else None
 
 
-def _refuse_unreadable(view: JoinedBlock, one: Filter, is_unreadable: Array) -> None:
+def _refuse_unreadable(block: JoinedBlock, condition: Filter, is_unreadable: Array) -> None:
     if is_unreadable.any():
         row = int(is_unreadable.argmax())
-        has_zone = getattr(one.comparison.time, "tzinfo", None) is not None
-        kind = (
-            "a number" if one.is_numeric else "an ISO date" + (" with a zone" if has_zone else "")
+        if condition.is_numeric:
+            kind = "a number"
+        elif getattr(condition.comparison.time, "tzinfo", None) is not None:
+            kind = "an ISO date with a zone"
+        else:
+            kind = "an ISO date"
+        cell = block.cell(condition.ref, row)
+        cause = f"{quote(cell)} in column {quote(condition.ref.column)} is not {kind}"
+        raise block.error(
+            condition.ref, row, f"{cause}, which --where {quote(str(condition))} needs"
         )
-        cause = f"{quote(view.cell(one.ref, row))} in column {quote(one.ref.column)} is not {kind}"
-        raise view.error(one.ref, row, f"{cause}, which --where {quote(str(one))} needs")
