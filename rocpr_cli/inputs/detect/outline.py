@@ -188,7 +188,7 @@ class Outliner:
             if column in truth.table.columns
             and column not in taken
             and not vocabulary.is_bookkeeping(column)
-            and len(truth.classes(column)) <= 3  # two classes, and perhaps -1 for unscored rows
+            and len(truth.classes(column)) <= 3  # two classes, and perhaps a code for unknown
             and truth.is_classlike(column)
             and data.is_numeric(column)
             and (requested or not (data.is_classlike(column) or is_rank(data, column)))

@@ -230,7 +230,7 @@ class Planner:
     ) -> list[BinaryTask]:
         """Drop or warn of scores that look like the confidence in the predicted class.
 
-        AutoML tools write such a column beside each class's probability. It is dropped if another
+        Some tools write such a column beside each class's probability. It is dropped if another
         score is named after the positive class, unless the user asked for it.
         """
         if self.outline.predicted and len(resolver.class_counts) > 2:
