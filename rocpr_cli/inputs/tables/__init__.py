@@ -1,1 +1,1 @@
-"""Each format as a table: named columns, a sample, and blocks of rows."""
+"""Readers that present each input format as a `Table`. Start with `table.py` and `formats.py`."""

@@ -1,4 +1,4 @@
-"""Weka's ARFF files, whose `@attribute` lines name the columns."""
+"""Read Weka's ARFF files, whose `@attribute` lines name the columns."""
 
 import re
 from collections.abc import Iterator
@@ -19,12 +19,8 @@ _ATTRIBUTE = re.compile(rf"(?im)^\s*@attribute\s+({_QUOTED}|[^\s{{]+)")
 _CELL = re.compile(rf"(?:^|[,\t]) *({_QUOTED}|[^,\t]*) *")
 
 
-def _unquoted(cell: str) -> str:
-    return re.sub(r"\\(.)", r"\1", cell[1:-1]) if cell.startswith(("'", '"')) else cell.strip()
-
-
 class ArffTable(LinedTable):
-    """Dense rows, with their cells quoted as Weka quotes them."""
+    """The rows after an ARFF file's `@data` line. Sparse rows are not supported."""
 
     options = frozenset(("encoding",))
 
@@ -37,13 +33,16 @@ class ArffTable(LinedTable):
         names = _ATTRIBUTE.findall(head[: self.start].decode(errors="replace"))
         self.name_columns(list(map(_unquoted, names)))
 
-        is_whole = len(head) < limits.LINE_BYTES
-        body = head[self.start : None if is_whole else last_line_end(head)]
+        is_whole_file = len(head) < limits.LINE_BYTES
+        body = head[self.start : None if is_whole_file else last_line_end(head)]
         rows = [cells for _, cells in islice(self._records(body, self.start), SAMPLE_ROWS + 1)]
-        self.complete = is_whole and len(rows) <= SAMPLE_ROWS
-        self.sample = {name: [row[at] for row in rows] for name, at in self.positions.items()}
+        self.complete = is_whole_file and len(rows) <= SAMPLE_ROWS
+        self.sample = {
+            name: [row[position] for row in rows] for name, position in self.positions.items()
+        }
 
     def _records(self, data: bytes, offset: int) -> Iterator[Record]:
+        """Yield a chunk's rows, skipping blank lines and `%` comments."""
         for line, raw in enumerate(data.splitlines()):
             try:
                 row = raw.decode().strip()
@@ -59,8 +58,16 @@ class ArffTable(LinedTable):
 
     def parse(self, data: bytes, offset: int, request: ColumnRequest) -> Block:
         rows = [cells for _, cells in self._records(data, offset)]
-        cells = {n: from_texts([row[self.positions[n]] for row in rows]) for n in request.columns}
+        cells = {
+            name: from_texts([row[self.positions[name]] for row in rows])
+            for name in request.columns
+        }
         return Block(self, len(rows), cells, partial(self.place, offset, len(data)))
 
     def row_lines(self, data: bytes, offset: int) -> list[int]:
         return [line for line, _ in self._records(data, offset)]
+
+
+def _unquoted(cell: str) -> str:
+    """Return a cell without its padding, or without its quotes and backslash escapes."""
+    return re.sub(r"\\(.)", r"\1", cell[1:-1]) if cell.startswith(("'", '"')) else cell.strip()

@@ -1,6 +1,10 @@
-"""Some rows of a table, and what is asked of a table to get them."""
+"""The types through which a table is read: `ColumnRequest`, `Chunk` and `Block`.
 
-from collections.abc import Callable, Mapping, Sequence
+A table answers a request with a stream of chunks. Loading a chunk, often on a worker thread, parses
+it into a block: a run of rows as Arrow columns, not yet validated.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -16,16 +20,24 @@ if TYPE_CHECKING:
 
 BLOCK_ROWS = 1 << 16
 BLOCK_CELLS = 1 << 22
-_FEWEST_ROWS = 1 << 10  # with fewer, the work for each column outweighs that for its cells
-
-
-def block_rows(columns: int) -> int:
-    """The rows in a block of so many columns, for the formats that are not cut by bytes."""
-    return min(BLOCK_ROWS, max(BLOCK_CELLS // max(columns, 1), _FEWEST_ROWS))
+_MIN_BLOCK_ROWS = 1 << 10  # below this, the overhead per column outweighs the work on its cells
 
 
 class ColumnRequest(NamedTuple):
-    """The columns to read. One requested as text comes as text, whatever else it is needed for."""
+    """The columns to read, grouped by use so that a parser can choose the cheapest type.
+
+    The groups are hints, and may overlap. `Block` converts a column of any type on demand.
+
+    Attributes
+    ----------
+    numbers : tuple of str
+        Columns to be read as numbers, such as scores and weights.
+    coded : tuple of str
+        Columns of few distinct values, such as labels, which may be dictionary-encoded.
+    text : tuple of str
+        Columns wanted as the file has them, such as ids. A text format never converts these,
+        even if they are also in another group.
+    """
 
     numbers: tuple[str, ...] = ()
     coded: tuple[str, ...] = ()
@@ -33,25 +45,50 @@ class ColumnRequest(NamedTuple):
 
     @property
     def columns(self) -> tuple[str, ...]:
+        """Every requested column, once each."""
         return tuple(dict.fromkeys((*self.numbers, *self.coded, *self.text)))
 
     @property
     def only_numbers(self) -> list[str]:
-        others = {*self.coded, *self.text}
-        return [name for name in self.numbers if name not in others]
+        """The columns that are needed only as numbers, so that their text can be discarded."""
+        needs_text = {*self.coded, *self.text}
+        return [name for name in self.numbers if name not in needs_text]
 
-
-class UnsettledNumbers(Exception):
-    """A cell has a mark or a percent sign on which the top of its column was silent."""
-
-    def __init__(self, title: str, column: str) -> None:
-        super().__init__(title, column)
-        self.title = title
-        self.column = column
+    def without(self, columns: Collection[str]) -> "ColumnRequest":
+        """Return this request with `columns` removed from every group."""
+        groups = (tuple(name for name in group if name not in columns) for group in self)
+        return ColumnRequest(*groups)
 
 
 class Block:
-    """Some rows of a table. `place` finds a row's line in the file, for an error."""
+    """A run of rows from one table, as Arrow columns that are converted on demand.
+
+    Parameters
+    ----------
+    table : Table
+        The table that the rows come from. It supplies each column's number style.
+    rows : int
+        The number of rows.
+    cells : mapping of str to pyarrow.Array
+        The requested columns, in whatever type the format's parser gave them.
+    place : callable
+        Maps a row's index in the block to its location in the file, such as "line 7".
+        It may read the file again, so it is too slow to call for every row.
+
+    Examples
+    --------
+    >>> from rocpr_cli.inputs.tables.columnar import table_of
+    >>> columns = {"label": ["yes", "no"], "score": ["90%", "25%"]}
+    >>> table = table_of("demo", columns, decimal=None)
+    >>> block = next(table.chunks(ColumnRequest(numbers=("score",), coded=("label",)))).load()
+    >>> block.numbers("score").values.tolist()
+    [0.9, 0.25]
+    >>> values, codes = block.coded("label")
+    >>> values, codes.tolist()
+    (['yes', 'no'], [0, 1])
+    >>> block.cell("score", 1), block.place(1)
+    ('25%', 'row 2')
+    """
 
     def __init__(
         self, table: "Table", rows: int, cells: Mapping[str, Arrow], place: Callable[[int], str]
@@ -63,20 +100,28 @@ class Block:
         self._matrices: dict[str, Numbers] = {}
 
     def part(self, start: int, rows: int) -> "Block":
+        """Return `rows` consecutive rows from index `start`, without copying."""
         cells = {name: array.slice(start, rows) for name, array in self.cells.items()}
         place = self.place
         return Block(self.table, rows, cells, lambda row: place(start + row))
 
     def pick(self, rows: Array) -> "Block":
+        """Return a copy of the rows at these indexes."""
         index = arrays.from_numpy(rows)
         cells = {name: array.take(index) for name, array in self.cells.items()}
         place = self.place  # not `self`, which would keep every other row alive
         return Block(self.table, len(rows), cells, lambda row: place(rows.item(row)))
 
     def coded(self, column: str) -> Coded:
+        """Return a column as its distinct texts and each row's index into them."""
         return arrays.coded(self.cells[column])
 
     def numbers(self, column: str, element: int | None = None) -> Numbers:
+        """Parse a column as numbers, or only the item at index `element` if it holds lists.
+
+        Raises `UnsettledNumbers` if a cell has a character that the column's style cannot yet
+        interpret.
+        """
         if element is not None:
             values, unreadable, rounded = self.matrix(column, self.table.style(column).width or 1)
             if element >= len(values):  # another shard's lists are longer
@@ -86,41 +131,42 @@ class Block:
         array = self.cells[column]
         style = self.table.style(column)
         if (signs := self._unsettled_signs(style)) and arrays.is_text(array.type):
-            _, letters = arrays.text_bytes(array)
-            if any((letters == sign).any() for sign in signs):
+            _, cell_bytes = arrays.text_bytes(array)
+            if any((cell_bytes == sign).any() for sign in signs):
                 raise UnsettledNumbers(self.table.title, column)
         return to_numbers(array, style)
 
     def matrix(self, column: str, width: int) -> Numbers:
-        """A column of lists, as items × rows."""
+        """Parse a column of lists of `width` numbers into an array of shape (width, rows)."""
         if column not in self._matrices:
             self._matrices[column] = to_matrix(self.cells[column], width)
         return self._matrices[column]
 
     def _unsettled_signs(self, style: Style) -> bytes:
-        """The characters whose meaning a style leaves open."""
+        """Return the characters whose meaning in a number the style has not yet decided."""
         signs = b""
         if style.percent is None:
             signs += b"%"
         if style.mark is None:
-            signs += b",." if self.table.doubts_dots else b","
+            signs += b",." if self.table.dot_may_mean_thousands else b","
         return signs
 
     def float_type(self, column: str) -> type:
-        """In which the column holds its numbers, or the items of its lists."""
-        kind = self.cells[column].type
-        kind = getattr(kind, "value_type", kind)
-        return (
-            {pa.float32(): np.float32, pa.float16(): np.float16}.get(kind, float)
-            if pa.types.is_floating(kind)
-            else float
-        )
+        """Return the precision in which a column, or its list items, are stored.
+
+        That is `np.float16`, `np.float32`, or `float` for every other type.
+        """
+        arrow_type = self.cells[column].type
+        arrow_type = getattr(arrow_type, "value_type", arrow_type)
+        if not pa.types.is_floating(arrow_type):
+            return float
+        return {pa.float32(): np.float32, pa.float16(): np.float16}.get(arrow_type, float)
 
     def is_boolean(self, column: str) -> bool:
         return bool(pa.types.is_boolean(self.cells[column].type))
 
     def text(self, column: str, as_days: bool = False) -> Arrow:
-        """`as_days` drops any time of day."""
+        """Return a column as trimmed strings, with "" for null. `as_days` drops any time of day."""
         import pyarrow.compute as pc
 
         array = self.cells[column]
@@ -133,34 +179,67 @@ class Block:
             return pc.fill_null(array.cast(pa.large_string()), arrays.from_texts([""])[0])
         if not array.null_count and (arrays.is_text(array.type) or pa.types.is_integer(array.type)):
             array = array.cast(pa.large_string())
-            _, letters = arrays.text_bytes(array)
-            lowest = letters.view(np.int8).min(initial=127)  # what is not ASCII is negative
+            _, cell_bytes = arrays.text_bytes(array)
+            # Skip the trim if no byte can be whitespace. As int8, non-ASCII bytes are negative.
+            lowest = cell_bytes.view(np.int8).min(initial=127)
             return array if lowest > ord(" ") else pc.utf8_trim_whitespace(array)
         values, codes = self.coded(column)
         return arrays.from_texts(values).take(arrays.from_numpy(codes))
 
     def cell(self, column: str, row: int) -> str:
+        """Return the trimmed text of one cell."""
         return arrays.texts_of(self.cells[column].slice(row, 1))[0].strip()
 
     def error(self, row: int, cause: str) -> InputError:
+        """Return an `InputError` that points to this row's location in the file."""
         return InputError(self.table.title, cause, self.place(row))
 
 
 class Chunk(NamedTuple):
-    """Bytes that have been read and await parsing, perhaps on another thread."""
+    """A piece of a table that has been read but not yet parsed.
+
+    Reading is sequential. Deferring the parse lets several threads share that work.
+
+    Attributes
+    ----------
+    load : callable
+        Parses the piece and returns its `Block`.
+    size : int
+        The piece's share of `Table.size`, in bytes or rows, for reporting progress.
+    lines : bytes
+        The raw text in a line-based format, and otherwise empty.
+    """
 
     load: Callable[[], Block]
     size: int
-    lines: bytes = b""  # the bytes, if the format has a record on each line
+    lines: bytes = b""
 
 
-class Numbering(NamedTuple):
-    """Names rows by counting them, or by a list where some were skipped."""
+class RowNumbering(NamedTuple):
+    """Gives the location of a block's rows in a format that has no lines."""
 
-    noun: str
-    start: int = 0
-    listed: Sequence[int] | None = None
+    noun: str  # "row" or "record"
+    start: int = 0  # the index in the table of the block's first row
+    row_numbers: Sequence[int] | None = None  # of every row in the table, if the file has gaps
 
     def place(self, row: int) -> str:
+        """Return the location, such as "row 7", of the block's row at this index."""
         row += self.start
-        return f"{self.noun} {row + 1 if self.listed is None else self.listed[row]}"
+        return f"{self.noun} {row + 1 if self.row_numbers is None else self.row_numbers[row]}"
+
+
+class UnsettledNumbers(Exception):
+    """A cell has a comma, dot or percent sign whose meaning the sample did not establish.
+
+    The loader catches this, scans the column with `number_style`, and reads the table again.
+    """
+
+    def __init__(self, title: str, column: str) -> None:
+        super().__init__(title, column)
+        self.title = title
+        self.column = column
+
+
+def block_rows(columns: int) -> int:
+    """Return the rows per block for this many columns, in formats that are not split by bytes."""
+    return min(BLOCK_ROWS, max(BLOCK_CELLS // max(columns, 1), _MIN_BLOCK_ROWS))

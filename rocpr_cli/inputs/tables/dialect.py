@@ -1,4 +1,8 @@
-"""How the text of a table splits into records and cells: delimiters and quotes."""
+"""Detect a text table's delimiter and quoting, and split its text into records and cells.
+
+A record is one line, or several if a quoted cell holds line breaks. `scan_quotes` finds where
+records end without parsing them, so that a file can be cut into chunks.
+"""
 
 import csv
 import re
@@ -17,15 +21,19 @@ from rocpr_cli.inputs.cells.numbers import looks_numeric
 from rocpr_cli.inputs.files.text import last_line_end
 from rocpr_cli.support import limits
 
+PADDING = " \t\ufeff\x1a"  # spaces, tabs, a byte order mark, and the DOS end-of-file mark
+
 _COMMENT = re.compile("[\ufeff ]*(?:#|```|//)")
 _ERROR_CELL = re.compile(r"#(?:N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!|NV\b|NA\b)")
 
-_NONE = np.empty(0, np.intp)
-_EDGES_A_NUMBER = np.array([chr(code) in "0123456789" for code in range(256)])
-_STARTS_A_GAP = np.array([chr(code) in "Nn?#" for code in range(256)])
+_NO_OFFSETS = np.empty(0, np.intp)
+# Lookup tables, indexed by byte.
+_IS_DIGIT = np.array([chr(code) in "0123456789" for code in range(256)])
+_STARTS_MISSING_VALUE = np.array([chr(code) in "Nn?#" for code in range(256)])  # NA, null, ?, #N/A
 
-_CANDIDATES = ("\t", ";", "|", ",", " ")  # a comma or a space is the likeliest to be in a cell
-_TITLES = {"\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
+# The first wins a tie, since a comma or a space is the likeliest to be inside a cell.
+_DELIMITERS = ("\t", ";", "|", ",", " ")
+_DELIMITER_NAMES = {"\t": "tabs", ";": "semicolons", "|": "bars", " ": "spaces"}
 _QUOTED = rb'("(?:[^"]++|"")*+")'
 _TRIAL_RECORDS = 40
 _OTHER_LINE_ENDS = "\v\f\x1c\x1d\x1e\x85\u2028\u2029"
@@ -39,116 +47,29 @@ class Record(NamedTuple):
 
 
 def trimmed_cells(cells: Sequence[str]) -> tuple[str, ...]:
-    """The cells without padding, and without the empty ones at the end."""
-    trimmed = [cell.strip(" \t\ufeff\x1a") for cell in cells]
+    """Return the cells without padding, and without the empty ones at the end."""
+    trimmed = [cell.strip(PADDING) for cell in cells]
     while trimmed and not trimmed[-1]:
         trimmed.pop()
     return tuple(trimmed)
 
 
 def is_comment(text: str) -> bool:
+    """Return whether text starts with `#`, `//` or a code fence, and is not an error like #N/A."""
     return _COMMENT.match(text) is not None and not _ERROR_CELL.match(text)
 
 
 def is_ruler(cells: Sequence[str]) -> bool:
-    """Whether a record only draws a line, as under the header of a Markdown table."""
-    if "".join(cells).strip("-=:+ \t\ufeff\x1a"):
+    """Return whether a record only draws a line, as under the header of a Markdown table."""
+    if "".join(cells).strip("-=:+" + PADDING):
         return False
     filled = trimmed_cells(cells)
     has_rule = any(rule in filled[-1] for rule in ("--:", "---", ":--", "==="))
     return has_rule and not "".join(filled).strip("-=:+ ")
 
 
-class Quotes(NamedTuple):
-    """What the quotes in some data mean for its lines."""
-
-    end: int  # of the last whole record
-    inner_breaks: Array = _NONE  # the line ends inside quotes, up to there
-    runaway: int | None = None  # a quote that swallows the lines after it
-
-
-def scan(data: bytes, delimiter: str, padded: bool, is_last: bool) -> Quotes:
-    if b'"' not in data:
-        return Quotes(last_line_end(data))
-    letters = np.frombuffer(data, np.uint8)
-    edges = None if padded else _by_parity(letters, delimiter, is_last)
-    runaway = None
-    if edges is None:
-        edges, runaway = _by_field(data, delimiter, padded, is_last)
-    breaks = _line_breaks(letters)
-    is_inside = edges.searchsorted(breaks) % 2 == 1
-    end = int(breaks[~is_inside].max(initial=-1)) + 1
-    return Quotes(end, breaks[is_inside & (is_last | (breaks < end))], runaway)
-
-
-def _line_breaks(letters: Array) -> Array:
-    low = (letters <= ord("\r")).nonzero()[0]
-    breaks: Array = low[(letters[low] == ord("\n")) | (letters[low] == ord("\r"))]
-    return breaks
-
-
-def _by_parity(letters: Array, delimiter: str, is_last: bool) -> Array | None:
-    """Where quotes open and close, if every one opens a field, closes one, or is doubled."""
-    quotes = (letters == ord('"')).nonzero()[0]
-    may_touch = np.zeros(256, bool)
-    may_touch[list(f'{delimiter}\r\n"'.encode())] = True
-    # At either end of the data, clipping makes a quote its own neighbour.
-    before = letters.take(quotes[::2] - 1, mode="clip")
-    after = letters.take(quotes[1::2] + 1, mode="clip")
-    is_tidy = may_touch[before].all() and may_touch[after].all()
-    return quotes if is_tidy and not (is_last and len(quotes) % 2) else None
-
-
-def _by_field(data: bytes, delimiter: str, padded: bool, is_last: bool) -> tuple[Array, int | None]:
-    """Where the quoted fields that hold line ends open and close, and any runaway quote."""
-    edge = re.escape(delimiter).encode() + rb"\r\n"
-    padding = rb" *+" if padded else b""
-    field = re.compile(rb'(?<![^%b])%b"((?:[^"]++|"")*+)("?)' % (edge, padding))
-    follower = re.compile(rb" *(?:[%b]|\Z)" % edge)
-    edges: list[int] = []
-    for match in field.finditer(data):
-        has_break = b"\n" in match[1] or b"\r" in match[1]
-        if (is_last and not match[2]) or (has_break and not follower.match(data, match.end())):
-            return np.array([*edges, match.start()], np.intp), match.start()
-        if has_break:
-            edges += match.start(), match.end() - len(match[2])
-    return np.array(edges, np.intp), None
-
-
-def row_like_pairs(
-    data: bytes, inner_breaks: Array, delimiter: str, width: int, number_at: int
-) -> Iterator[tuple[int, bytes, bytes]]:
-    """Where a quote joins two lines that each have `width` cells: the first's start, and both.
-
-    As a quick test of the second line, its cell `number_at` must look like a number or a gap.
-    """
-    letters = np.frombuffer(data, np.uint8)
-    breaks = _line_breaks(letters)
-    starts = np.append(0, breaks + 1)
-    ends = np.append(breaks, len(data))
-    is_filled = ends > starts
-    starts = starts[is_filled]
-    ends = ends[is_filled]
-    marks = (letters == ord(delimiter)).nonzero()[0]
-    first_mark = marks.searchsorted(starts)
-    is_full = np.diff(first_mark, append=len(marks)) == width - 1
-    lines = (is_full[:-1] & is_full[1:]).nonzero()[0]
-    mark = first_mark[lines + 1] + number_at
-    left = marks[mark - 1] + 1 if number_at else starts[lines + 1]
-    right = marks[mark] if number_at < width - 1 else ends[lines + 1]
-    first = letters.take(left, mode="clip")
-    last = letters[right - 1]
-    may_fit = (
-        (left == right) | _STARTS_A_GAP[first] | _EDGES_A_NUMBER[first] | _EDGES_A_NUMBER[last]
-    )
-    lines = lines[may_fit]
-    for line in lines[np.isin(ends[lines], inner_breaks, kind="table")].tolist():
-        if b'"' in (text := data[starts[line] : ends[line]]):
-            yield int(starts[line]), text, data[starts[line + 1] : ends[line + 1]]
-
-
-def _own_csv_parser() -> ModuleType:
-    """An instance of the parser behind `csv` that reads cells as long as our longest line.
+def _private_csv_module() -> ModuleType:
+    """Return a private instance of the `_csv` module that accepts very long cells.
 
     The limit on a cell belongs to the module, so raising that of `csv` would raise it for the whole
     program that uses this library.
@@ -161,23 +82,24 @@ def _own_csv_parser() -> ModuleType:
     return parser
 
 
-_CSV = _own_csv_parser()
+_CSV = _private_csv_module()
 
 
 class Dialect(NamedTuple):
     """The delimiter and the quoting of a text table."""
 
     delimiter: str = ","  # a space stands for any run of spaces and tabs
-    quoted: bool = True
+    quoted: bool = True  # False makes a quote an ordinary character
     padded: bool = False  # spaces come between a delimiter and an opening quote
 
     @property
     def notes(self) -> list[str]:
-        title = _TITLES.get(self.delimiter, repr(self.delimiter))
-        return [] if self.delimiter in ",\x1f" else [f"separated by {title}"]
+        """The report's note on the delimiter, unless it is a comma or there is only one column."""
+        name = _DELIMITER_NAMES.get(self.delimiter, repr(self.delimiter))
+        return [] if self.delimiter in ",\x1f" else [f"separated by {name}"]
 
     def records(self, lines: Iterable[str]) -> Iterator[Record]:
-        """The reference parser: slow, forgiving, and aware of line numbers."""
+        """Parse lines with Python's parser, which is slow but forgiving and tracks line numbers."""
         if self.delimiter == " ":
             lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
         reader = _CSV.reader(
@@ -191,11 +113,11 @@ class Dialect(NamedTuple):
             yield Record(line, cells)
             line = reader.line_num
 
-    def tidy(self, data: bytes) -> bytes:
-        """The same records without the spacing that Arrow's parser cannot skip."""
+    def strip_padding(self, data: bytes) -> bytes:
+        """Return the same records without the spacing that Arrow's parser cannot skip."""
         if self.delimiter == " ":
             if self.quoted and b'"' in data:
-                data = re.sub(_QUOTED + rb"|[ \t]+", lambda found: found[1] or b" ", data)
+                data = re.sub(_QUOTED + rb"|[ \t]+", lambda match: match[1] or b" ", data)
             else:
                 data = data.replace(b"\t", b" ")
                 while b"  " in data:
@@ -204,49 +126,163 @@ class Dialect(NamedTuple):
                 data = data.replace(b" " + line_end, line_end).replace(line_end + b" ", line_end)
             return data.strip(b" ")
         if self.padded:
-            edge = re.escape(self.delimiter).encode() + rb"\r\n"
-            return re.sub(rb"(?<![^%b]) *+%b" % (edge, _QUOTED), rb"\1", data)
+            boundary = re.escape(self.delimiter).encode() + rb"\r\n"
+            return re.sub(rb"(?<![^%b]) *+%b" % (boundary, _QUOTED), rb"\1", data)
         return data
 
 
-ONE_COLUMN = Dialect("\x1f")
+ONE_COLUMN = Dialect("\x1f")  # a control character that is not expected in any cell
 
 
 def split_lines(text: str) -> list[str]:
-    """At CR, LF or both, and not at the other characters that `str.splitlines` takes for ends."""
+    """Split at CR, LF or CRLF only, unlike `str.splitlines`, and keep the line ends."""
     if any(end in text for end in _OTHER_LINE_ENDS):
         return StringIO(text, newline="").readlines()
     return text.splitlines(keepends=True)  # several times quicker
 
 
 def dialect_for(delimiter: str, text: str) -> Dialect:
+    """Return the dialect with this delimiter, padded if `text` has spaces before opening quotes."""
     is_padded = delimiter != " " and bool(re.search(rf'{re.escape(delimiter)} +"', text))
     return Dialect(delimiter, True, is_padded)
 
 
 def detect(lines: list[str]) -> Dialect:
-    """The delimiter that gives the most rows of one width, and then the most numbers."""
+    """Return the dialect that gives the most rows of one width, and then the most numbers."""
     body = list(islice(filterfalse(is_comment, filter(str.strip, lines)), 4 * _TRIAL_RECORDS))
     if len(body) < 2:  # every id may start with #
         body = lines[-4 * _TRIAL_RECORDS :]
     text = "".join(body)
-    dialects = [dialect_for(delimiter, text) for delimiter in _CANDIDATES if delimiter in text]
+    dialects = [dialect_for(delimiter, text) for delimiter in _DELIMITERS if delimiter in text]
     if len(dialects) == 1 and dialects[0].delimiter != " ":
         return dialects[0]
-    fits = {dialect: _fit(dialect, body) for dialect in (*dialects, ONE_COLUMN)}
-    return max(fits, key=fits.__getitem__)
+    ranks = {dialect: _rank_dialect(dialect, body) for dialect in (*dialects, ONE_COLUMN)}
+    return max(ranks, key=ranks.__getitem__)
 
 
-def _fit(dialect: Dialect, lines: list[str]) -> tuple[bool, float, float]:
+def _rank_dialect(dialect: Dialect, lines: list[str]) -> tuple[bool, float, float]:
+    """Return a sort key for how well a dialect parses the lines; higher is better.
+
+    The key is: whether rows have several cells and some numbers, the share of rows of the usual
+    width, and the numbers per row.
+    """
     rows = [cells for _, cells in islice(dialect.records(lines), _TRIAL_RECORDS) if any(cells)]
     if not rows:
         return False, 0, 0
     widths = Counter(len(cells) for cells in rows[len(rows) // 2 :])
     width = max(widths, key=widths.__getitem__)
-    even = [cells for cells in rows if len(cells) == width]
-    numeric = sum(looks_numeric(cell) for cells in even for cell in cells[:200]) / len(even)
+    usual_rows = [cells for cells in rows if len(cells) == width]
+    numbers_per_row = sum(
+        looks_numeric(cell) for cells in usual_rows for cell in cells[:200]
+    ) / len(usual_rows)
     if width == 1 and dialect is not ONE_COLUMN:
         return False, -1, 0
     if width == 1:
-        return False, 0, numeric
-    return numeric > 0.3, len(even) / len(rows), numeric
+        return False, 0, numbers_per_row
+    return numbers_per_row > 0.3, len(usual_rows) / len(rows), numbers_per_row
+
+
+class Quotes(NamedTuple):
+    """Where quoting affects the record boundaries in some data. All values are byte offsets."""
+
+    end: int  # just past the last whole record
+    quoted_breaks: Array = _NO_OFFSETS  # the line breaks inside quoted cells, in the whole records
+    unclosed: int | None = None  # an opening quote that is never properly closed
+
+
+def scan_quotes(data: bytes, delimiter: str, padded: bool, is_last: bool) -> Quotes:
+    """Find the last record boundary in `data`, the quoted line breaks, and any unclosed quote.
+
+    `padded` is as in `Dialect`. `is_last` says that no data follows, so an open quote will never
+    close.
+    """
+    if b'"' not in data:
+        return Quotes(last_line_end(data))
+    codes = np.frombuffer(data, np.uint8)
+    quote_offsets = None if padded else _quotes_by_parity(codes, delimiter, is_last)
+    unclosed = None
+    if quote_offsets is None:
+        quote_offsets, unclosed = _quotes_by_regex(data, delimiter, padded, is_last)
+    breaks = _line_breaks(codes)
+    # A line break is inside quotes if an odd number of opening and closing quotes precede it.
+    is_inside = quote_offsets.searchsorted(breaks) % 2 == 1
+    end = int(breaks[~is_inside].max(initial=-1)) + 1
+    return Quotes(end, breaks[is_inside & (is_last | (breaks < end))], unclosed)
+
+
+def _line_breaks(codes: Array) -> Array:
+    """Return the offset of every CR and LF byte."""
+    low = (codes <= ord("\r")).nonzero()[0]
+    breaks: Array = low[(codes[low] == ord("\n")) | (codes[low] == ord("\r"))]
+    return breaks
+
+
+def _quotes_by_parity(codes: Array, delimiter: str, is_last: bool) -> Array | None:
+    """Return the offsets of all quotes if they simply alternate between opening and closing.
+
+    This is the fast path. It returns None unless every quote opens a field, closes one, or is
+    doubled.
+    """
+    quotes = (codes == ord('"')).nonzero()[0]
+    may_touch = np.zeros(256, bool)
+    may_touch[list(f'{delimiter}\r\n"'.encode())] = True
+    # At either end of the data, clipping makes a quote its own neighbour.
+    before = codes.take(quotes[::2] - 1, mode="clip")
+    after = codes.take(quotes[1::2] + 1, mode="clip")
+    is_regular = may_touch[before].all() and may_touch[after].all()
+    return quotes if is_regular and not (is_last and len(quotes) % 2) else None
+
+
+def _quotes_by_regex(
+    data: bytes, delimiter: str, padded: bool, is_last: bool
+) -> tuple[Array, int | None]:
+    """Return the start and end of each quoted field with line breaks, and any unclosed quote."""
+    boundary = re.escape(delimiter).encode() + rb"\r\n"
+    padding = rb" *+" if padded else b""
+    field = re.compile(rb'(?<![^%b])%b"((?:[^"]++|"")*+)("?)' % (boundary, padding))
+    field_end = re.compile(rb" *(?:[%b]|\Z)" % boundary)
+    offsets: list[int] = []
+    for match in field.finditer(data):
+        has_break = b"\n" in match[1] or b"\r" in match[1]
+        if (is_last and not match[2]) or (has_break and not field_end.match(data, match.end())):
+            return np.array([*offsets, match.start()], np.intp), match.start()
+        if has_break:
+            offsets += match.start(), match.end() - len(match[2])
+    return np.array(offsets, np.intp), None
+
+
+def row_like_pairs(
+    data: bytes, quoted_breaks: Array, delimiter: str, width: int, numeric_column: int
+) -> Iterator[tuple[int, bytes, bytes]]:
+    """Yield (offset, line, next line) where a quote joins two lines of `width` cells each.
+
+    Such a quote is probably a stray one. As a quick filter, the second line's cell in
+    `numeric_column` must start or end like a number or a missing value.
+    """
+    codes = np.frombuffer(data, np.uint8)
+    breaks = _line_breaks(codes)
+    starts = np.append(0, breaks + 1)
+    ends = np.append(breaks, len(data))
+    is_filled = ends > starts
+    starts = starts[is_filled]
+    ends = ends[is_filled]
+    delimiters = (codes == ord(delimiter)).nonzero()[0]
+    first_delimiter = delimiters.searchsorted(starts)
+    is_full = np.diff(first_delimiter, append=len(delimiters)) == width - 1
+    lines = (is_full[:-1] & is_full[1:]).nonzero()[0]
+    # Locate the numeric cell in the second line of each pair.
+    next_delimiter = first_delimiter[lines + 1] + numeric_column
+    cell_start = delimiters[next_delimiter - 1] + 1 if numeric_column else starts[lines + 1]
+    cell_end = delimiters[next_delimiter] if numeric_column < width - 1 else ends[lines + 1]
+    first_byte = codes.take(cell_start, mode="clip")
+    last_byte = codes[cell_end - 1]
+    may_fit = (
+        (cell_start == cell_end)
+        | _STARTS_MISSING_VALUE[first_byte]
+        | _IS_DIGIT[first_byte]
+        | _IS_DIGIT[last_byte]
+    )
+    lines = lines[may_fit]
+    for line in lines[np.isin(ends[lines], quoted_breaks, kind="table")].tolist():
+        if b'"' in (text := data[starts[line] : ends[line]]):
+            yield int(starts[line]), text, data[starts[line + 1] : ends[line + 1]]

@@ -1,7 +1,8 @@
-"""A Delta or Iceberg table's current rows, under its current column names.
+"""Read the current rows of a Delta or Iceberg table, under its current column names.
 
-The data files are streamed here, because the libraries' own scans do not serve: `pyiceberg` holds
-whole files in memory, and `deltalake` may give the rows in another order each time.
+The table's library supplies a snapshot: the schema and the list of Parquet data files. The files
+are streamed here, because `pyiceberg` holds whole files in memory, and `deltalake` may give the
+rows in another order each time.
 """
 
 import os
@@ -16,8 +17,8 @@ from rocpr_cli.inputs.cells.arrays import Arrow
 from rocpr_cli.inputs.files.filesystems import failure_text, filesystem_of
 from rocpr_cli.inputs.files.lakes import TablePath
 from rocpr_cli.inputs.files.snapshots import DataFile, read_snapshot
-from rocpr_cli.inputs.tables.columnar import ArrowTable, first_texts
-from rocpr_cli.inputs.tables.parquet import LOT_COLUMNS, ROW_BYTES, parquet_reader
+from rocpr_cli.inputs.tables.columnar import ArrowTable, sample_batches
+from rocpr_cli.inputs.tables.parquet import ROW_BYTES, SUBSET_COLUMNS, parquet_reader
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, Table
 from rocpr_cli.support.errors import InputError
 
@@ -29,10 +30,10 @@ class LakeTable(ArrowTable):
         super().__init__(path, str(path), decimal)
         snapshot = read_snapshot(path, filesystem_of(folder).resolve(folder))
         self.data_files = sorted(snapshot.files, key=lambda file: file.path)
-        self._snapshot = snapshot._replace(files=[])  # a part takes only its own to a worker
+        self._snapshot = snapshot._replace(files=[])  # so that a part pickles only its files
         self.size = sum(file.rows for file in self.data_files)
         self.notes.append(snapshot.version)
-        self.read_columns()
+        self.read_head()
 
     def open(self) -> Any:
         return nullcontext()  # each data file is opened in its turn
@@ -40,13 +41,15 @@ class LakeTable(ArrowTable):
     def read_schema(self, stream: Any) -> Any:
         return self._snapshot.schema
 
-    def first_cells(self, stream: Any) -> list[list[str]]:
+    def read_sample(self, stream: Any) -> list[list[str]]:
         positions = list(range(len(self.columns)))
-        lots = (positions[start : start + LOT_COLUMNS] for start in positions[::LOT_COLUMNS])
+        subsets = (
+            positions[start : start + SUBSET_COLUMNS] for start in positions[::SUBSET_COLUMNS]
+        )
         return [
             cells
-            for lot in lots
-            for cells in first_texts(self.batches(stream, lot, SAMPLE_ROWS), len(lot))
+            for subset in subsets
+            for cells in sample_batches(self.batches(stream, subset, SAMPLE_ROWS), len(subset))
         ]
 
     def batches(self, stream: Any, positions: list[int], rows: int) -> Iterator[list[Arrow]]:
@@ -60,43 +63,57 @@ class LakeTable(ArrowTable):
                 raise InputError(self.title, cause) from None
 
     def _read_file(self, file: DataFile, fields: list[Any], rows: int) -> Iterator[list[Arrow]]:
+        """Yield one data file's undeleted rows, as columns of the current schema's `fields`.
+
+        Columns are matched by the snapshot's keys, since their names may have changed. A partition
+        column, or one added after the file was written, is filled with a constant.
+        """
         snapshot = self._snapshot
         with filesystem_of(file.path).open_ranges(file.path) as stream:
             reader = parquet_reader(stream)
             if reader.metadata.num_rows != file.stored_rows:
                 raise ValueError(f"the log says that it has {file.stored_rows:,} rows")
-            stored = {snapshot.stored_key(f): f for f in snapshot.with_keys(reader.schema_arrow)}
-            sources = [
-                None if field.name in file.constants else stored.get(snapshot.column_key(field))
+            stored_by_key = {
+                snapshot.stored_key(field): field
+                for field in snapshot.with_keys(reader.schema_arrow)
+            }
+            stored_fields = [
+                None
+                if field.name in file.constants
+                else stored_by_key.get(snapshot.column_key(field))
                 for field in fields
             ]
             constants = {**file.defaults, **file.constants}
-            names = [source.name for source in sources if source is not None]
+            names = [
+                stored_field.name for stored_field in stored_fields if stored_field is not None
+            ]
             start = 0
             for batch in reader.iter_batches(rows, columns=names, use_threads=False):
                 batch.validate(full=True)
                 columns = [
                     pa.repeat(pa.scalar(constants.get(field.name), field.type), len(batch))
-                    if source is None
-                    else self._as_current(batch[source.name], source.type, field.type)
-                    for field, source in zip(fields, sources, strict=True)
+                    if stored_field is None
+                    else self._cast_to_current(
+                        batch[stored_field.name], stored_field.type, field.type
+                    )
+                    for field, stored_field in zip(fields, stored_fields, strict=True)
                 ]
                 if file.is_live is not None:
                     is_live = file.is_live.slice(start, len(batch))
                     columns = [column.filter(is_live) for column in columns]
                 start += len(batch)
                 if len(columns[0]):
-                    yield list(map(self.values_of, columns, fields))
+                    yield list(map(self.decode_array, columns, fields))
 
-    def _as_current(self, array: Arrow, stored_type: Any, current_type: Any) -> Arrow:
-        """Stored values under the table's current type, with a struct's fields matched by key."""
+    def _cast_to_current(self, array: Arrow, stored_type: Any, current_type: Any) -> Arrow:
+        """Cast stored values to the table's current type, matching a struct's fields by key."""
         if pa.types.is_struct(current_type):
             stored = {
                 self._snapshot.stored_key(field): (child, field.type)
                 for field, child in zip(stored_type, array.flatten(), strict=True)
             }
             children = [
-                self._as_current(*stored[key], field.type)
+                self._cast_to_current(*stored[key], field.type)
                 if (key := self._snapshot.column_key(field)) in stored
                 else pa.nulls(len(array), field.type)
                 for field in current_type
@@ -105,11 +122,15 @@ class LakeTable(ArrowTable):
             return pa.StructArray.from_arrays(children, names, mask=array.is_null())
         if pa.types.is_list(current_type) or pa.types.is_large_list(current_type):
             lists = array.cast(pa.large_list(array.type.value_field))
-            items = self._as_current(lists.values, stored_type.value_type, current_type.value_type)
+            items = self._cast_to_current(
+                lists.values, stored_type.value_type, current_type.value_type
+            )
             return pa.LargeListArray.from_arrays(lists.offsets, items, mask=lists.is_null())
         if pa.types.is_map(current_type):
-            keys = self._as_current(array.keys, stored_type.key_type, current_type.key_type)
-            items = self._as_current(array.items, stored_type.item_type, current_type.item_type)
+            keys = self._cast_to_current(array.keys, stored_type.key_type, current_type.key_type)
+            items = self._cast_to_current(
+                array.items, stored_type.item_type, current_type.item_type
+            )
             return pa.MapArray.from_arrays(array.offsets, keys, items, mask=array.is_null())
         return array.cast(current_type, safe=not pa.types.is_timestamp(current_type))
 

@@ -1,4 +1,4 @@
-"""What the formats with a record on each line share."""
+"""The base class of the text formats that are read in chunks of lines: CSV, JSON Lines and ARFF."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
@@ -11,12 +11,17 @@ from rocpr_cli.inputs.cells.arrays import Array
 from rocpr_cli.inputs.files.revisions import FileFacts
 from rocpr_cli.inputs.files.text import Text, count_lines, last_line_end, splits_line_end
 from rocpr_cli.inputs.tables.block import Block, Chunk, ColumnRequest
-from rocpr_cli.inputs.tables.table import Picker, Table
+from rocpr_cli.inputs.tables.table import RowPicker, Table
 from rocpr_cli.support.threads import ordered_map
 
 
 class LinedTable(Table):
-    """The records of a text between the offsets `start` and `stop`, read a chunk at a time."""
+    """The records of a text file between the byte offsets `start` and `stop`.
+
+    A subclass sets `start` to the offset of the first row, and implements `parse` and `row_lines`.
+    In their arguments, `data` is one chunk of whole records and `offset` is where it starts in the
+    text.
+    """
 
     def __init__(self, text: Text, decimal: str | None) -> None:
         super().__init__(text.source.name, text.title, decimal)
@@ -24,8 +29,8 @@ class LinedTable(Table):
         self.is_picklable = text.source.is_picklable
         self.size = text.source.size if text.is_raw else None
         self.start = 0
-        self.stop: int | None = None
-        self.is_divisible = True
+        self.stop: int | None = None  # set only in the tables that `parts` returns
+        self.is_divisible = True  # the file can be split at any line end
 
     @property
     def guessed_encoding(self) -> str | None:
@@ -38,9 +43,11 @@ class LinedTable(Table):
         return table
 
     def parse(self, data: bytes, offset: int, request: ColumnRequest) -> Block:
+        """Parse the requested columns of one chunk."""
         raise NotImplementedError
 
     def end_of_records(self, data: bytes, offset: int, is_last: bool) -> int:
+        """Return the index in `data` just past its last whole record."""
         return last_line_end(data)
 
     def read_chunks(self, request: ColumnRequest) -> Iterator[Chunk]:
@@ -52,38 +59,40 @@ class LinedTable(Table):
             self.check_ending(data, offset)
 
     def row_lines(self, data: bytes, offset: int) -> list[int]:
-        """The line of each row in a chunk, counting from 0."""
+        """Return each row's line number within a chunk, counting from 0."""
         raise NotImplementedError
 
     def place(self, offset: int, size: int, row: int) -> str:
+        """Return "line N" for a row of the chunk of `size` bytes at `offset`, by rereading it."""
         line = self.row_lines(self.text.read(offset, size), offset)[row]
         return f"line {self.text.line_at(offset) + line}"
 
-    def pickers(self, request: ColumnRequest, threads: int) -> Iterator[tuple[int, Picker]]:
-        """Lines are counted along the way, and looked for only in a chunk that skips some."""
+    def row_pickers(self, request: ColumnRequest, threads: int) -> Iterator[tuple[int, RowPicker]]:
+        """Like `Table.row_pickers`, but count lines along the way instead of rereading the file."""
 
         def load(chunk: Chunk) -> tuple[Block, bytes, int]:
             return chunk.load(), chunk.lines, count_lines(chunk.lines)
 
         def pick(
-            block: Block, data: bytes, offset: int, first: int, rows: Array
+            block: Block, data: bytes, offset: int, first_line: int, rows: Array
         ) -> tuple[Block, Array]:
-            is_plain = count_lines(data.rstrip()) + 1 == block.rows
-            lines = rows if is_plain else np.array(self.row_lines(data, offset))[rows]
-            return block.pick(rows), first + lines
+            # The slow `row_lines` is needed only if some lines are not rows.
+            is_row_per_line = count_lines(data.rstrip()) + 1 == block.rows
+            lines = rows if is_row_per_line else np.array(self.row_lines(data, offset))[rows]
+            return block.pick(rows), first_line + lines
 
         offset, line = self.start, self.text.line_at(self.start)
-        previous = b""
-        for block, data, lines in ordered_map(load, self.chunks(request), threads):
-            if splits_line_end(previous, data):
+        previous_byte = b""
+        for block, data, line_count in ordered_map(load, self.chunks(request), threads):
+            if splits_line_end(previous_byte, data):
                 line -= 1
             yield block.rows, partial(pick, block, data, offset, line)
-            previous = data[-1:]
+            previous_byte = data[-1:]
             offset += len(data)
-            line += lines
+            line += line_count
 
     def check_ending(self, data: bytes, offset: int) -> None:
-        """Refuse a footer in the file's last chunk."""
+        """Raise `InputError` if the file's last chunk ends in a footer. By default, do nothing."""
 
     def parts(self, size: int) -> Sequence[Table]:
         if not self.text.is_raw or not self.is_divisible or self.text.source.size < 2 * size:

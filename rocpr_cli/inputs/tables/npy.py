@@ -1,4 +1,4 @@
-"""NumPy's `.npy` and `.npz` files, read a block of rows at a time. Nothing is ever unpickled."""
+"""Read NumPy's `.npy` and `.npz` files a block of rows at a time, never unpickling anything."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,7 @@ from numpy.lib import format as npy_format
 from rocpr_cli.inputs.cells import arrays
 from rocpr_cli.inputs.cells.arrays import Array, Arrow
 from rocpr_cli.inputs.files.sources import Source
-from rocpr_cli.inputs.tables.block import Block, Chunk, ColumnRequest, Numbering, block_rows
+from rocpr_cli.inputs.tables.block import Block, Chunk, ColumnRequest, RowNumbering, block_rows
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, Table
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support import limits
@@ -26,29 +26,30 @@ from rocpr_cli.support.prose import listing, quote
 
 
 class StoredArray(NamedTuple):
-    """What an array's header says, and where its values start."""
+    """One array in a file: what its header says, and where its values start."""
 
     name: str
     source: Source
     shape: tuple[int, ...]
-    is_by_column: bool
+    is_fortran_order: bool  # column-major
     dtype: np.dtype[Any]
-    start: int
+    start: int  # the byte offset of the first value
 
     @classmethod
-    def of(cls, name: str, source: Source, size: int) -> "StoredArray":
+    def from_header(cls, name: str, source: Source, size: int) -> "StoredArray":
+        """Read an array's header, and check it against the file's `size` in bytes."""
         with source.open() as stream:
             try:
                 version, _ = npy_format.read_magic(stream)
                 if version == 1:
-                    shape, is_by_column, dtype = npy_format.read_array_header_1_0(stream)
+                    shape, is_fortran_order, dtype = npy_format.read_array_header_1_0(stream)
                 else:
-                    shape, is_by_column, dtype = npy_format.read_array_header_2_0(stream)
+                    shape, is_fortran_order, dtype = npy_format.read_array_header_2_0(stream)
                 if version == 3 and dtype.names:  # its header is UTF-8, and was read as Latin-1
                     dtype.names = tuple(field.encode("latin-1").decode() for field in dtype.names)
             except (ValueError, SyntaxError, TypeError, TokenError) as error:
                 raise source.damaged(error) from None
-            stored = cls(name, source, shape, is_by_column, dtype, stream.tell())
+            stored = cls(name, source, shape, is_fortran_order, dtype, stream.tell())
         if not stored.dtype.hasobject:
             stored._check_size(size)
         return stored
@@ -66,30 +67,34 @@ class StoredArray(NamedTuple):
 
     @property
     def width(self) -> int:
+        """The number of values in each row."""
         return prod(self.shape[1:])
 
     @property
     def fault(self) -> str | None:
-        """Why it cannot be a column."""
+        """The reason why the array cannot be a column, or None if it can."""
         if self.dtype.hasobject:
             return "holds Python objects, which rocpr will not unpickle; save numbers or strings"
         if len(self.shape) not in (1, 2):
             return f"has {len(self.shape)} dimensions, {self.shape}; save a vector or a matrix"
         if not 0 < self.width <= limits.COLUMNS:
             return f"has {self.width:,} columns; the limit is {limits.COLUMNS:,}"
-        kinds = [self.dtype[name] for name in self.dtype.names or ()] or [self.dtype]
-        if any(kind.base.kind in "cV" or not kind.itemsize or kind.ndim > 1 for kind in kinds):
+        dtypes = [self.dtype[name] for name in self.dtype.names or ()] or [self.dtype]
+        if any(dtype.base.kind in "cV" or not dtype.itemsize or dtype.ndim > 1 for dtype in dtypes):
             return f"is of the type {self.dtype}, which holds no labels or scores"
         return "is a matrix of records" if self.dtype.names and len(self.shape) > 1 else None
 
     def read(self, stream: IO[bytes], first: int, rows: int) -> Array:
-        """Rows × columns."""
-        if not self.is_by_column:
-            return self._values(stream, first * self.width, rows * self.width).reshape(rows, -1)
-        firsts = (first + column * self.shape[0] for column in range(self.width))
-        return np.stack([self._values(stream, at, rows) for at in firsts], axis=1)
+        """Return `rows` rows from index `first`, with shape (rows, width)."""
+        if not self.is_fortran_order:
+            return self._read_values(stream, first * self.width, rows * self.width).reshape(
+                rows, -1
+            )
+        column_starts = (first + column * self.shape[0] for column in range(self.width))
+        return np.stack([self._read_values(stream, start, rows) for start in column_starts], axis=1)
 
-    def _values(self, stream: IO[bytes], first: int, count: int) -> Array:
+    def _read_values(self, stream: IO[bytes], first: int, count: int) -> Array:
+        """Return `count` consecutive values from flat index `first`."""
         stream.seek(self.start + first * self.dtype.itemsize)
         data = stream.read(count * self.dtype.itemsize)
         if len(data) < count * self.dtype.itemsize:
@@ -97,58 +102,34 @@ class StoredArray(NamedTuple):
         return np.frombuffer(data, self.dtype)
 
 
-def _is_beyond_unicode(texts: Array) -> bool:
-    letters = np.frombuffer(texts.tobytes(), f"{texts.dtype.str[0]}u4")
-    return bool(letters.max(initial=0) > sys.maxunicode)
-
-
-def _to_arrow(matrix: Array) -> Arrow:
-    values = matrix.ravel()
-    if values.dtype.kind not in "biuf":
-        flat = arrays.from_texts([arrays.text_of(value) for value in values.tolist()])
-    elif values.dtype.kind == "f" and values.itemsize > 8:
-        flat = arrays.from_numpy(values.astype(np.float64))
-    else:
-        flat = arrays.from_numpy(values.astype(values.dtype.newbyteorder("="), copy=False))
-    width = values.size // len(matrix)
-    return flat if width == 1 else pa.FixedSizeListArray.from_arrays(flat, width)
-
-
-def _members(source: Source) -> list[StoredArray]:
-    with source.open() as stream:
-        files = ZipFile(stream).infolist()
-    members = [
-        StoredArray.of(
-            file.filename.removesuffix(".npy"), source.member(file.filename), file.file_size
-        )
-        for file in files
-    ]
-    return [member for member in members if member.shape or member.dtype.hasobject]
-
-
 class NumpyTable(Table):
-    """A vector is a column, a matrix a column of lists, and each field of a record a column."""
+    """A `.npy` file, or the arrays of an `.npz` archive side by side.
+
+    A vector is a column, a matrix is a column of lists, and each field of a record array is a
+    column.
+    """
 
     def __init__(self, source: Source, settings: Settings, is_archive: bool) -> None:
         super().__init__(source.name, source.title, settings.decimal)
         source.make_seekable()
         if is_archive:
-            stored = self._usable(_members(source), settings)
+            stored = self._select_arrays(_archive_arrays(source), settings)
         else:
-            stored = [StoredArray.of("score", source, source.size)]
+            stored = [StoredArray.from_header("score", source, source.size)]
             if fault := stored[0].fault:
                 raise InputError(self.title, f"the array {fault}")
             self.is_bare_array = not stored[0].dtype.names
         for array in stored:
-            if array.is_by_column:  # its rows lie all through it
+            if array.is_fortran_order:  # reading a row takes a seek for each column
                 array.source.make_seekable()
+        # For each column: its array, and its record field or matrix column (None for all of it).
         self._fields: list[tuple[StoredArray, str | int | None]]
         self._fields = [(array, field) for array in stored for field in array.dtype.names or [None]]
         names = [str(field or array.name) for array, field in self._fields]
         is_by_position = (settings.label or "").isdecimal() and settings.truth is None
         if self.is_bare_array and is_by_position and stored[0].width > 1:
-            # --label gives a position, so the matrix is a table, as np.c_[y, p] makes.
-            self._fields = [(stored[0], at) for at in range(stored[0].width)]
+            # --label gives a position, so treat the matrix as a table, such as np.c_[y, p].
+            self._fields = [(stored[0], index) for index in range(stored[0].width)]
             names = [""] * stored[0].width
             self.is_bare_array = self.has_header = False
         self.name_columns(names)
@@ -157,17 +138,23 @@ class NumpyTable(Table):
         self.rows = range(self.size)
         self.complete = self.size <= SAMPLE_ROWS
         self.sample = {name: [] for name in self.columns}
-        for cells in self._blocks(self.columns, self.rows[:SAMPLE_ROWS], SAMPLE_ROWS):
+        for cells in self._read_blocks(self.columns, self.rows[:SAMPLE_ROWS], SAMPLE_ROWS):
             self.sample = {name: arrays.texts_of(array) for name, array in cells.items()}
 
-    def _usable(self, members: list[StoredArray], settings: Settings) -> list[StoredArray]:
-        """Once an option names an array, any that is not named and does not fit is left out."""
-        typed = {name.partition("[")[0] for name in settings.column_names}
-        named = [member for member in members if member.name in typed]
+    def _select_arrays(self, members: list[StoredArray], settings: Settings) -> list[StoredArray]:
+        """Return the archive's arrays that form the table, raising if they cannot.
+
+        If an option names an array, then any unnamed one that is unusable or of another length is
+        left out instead.
+        """
+        requested = {name.partition("[")[0] for name in settings.column_names}
+        named = [member for member in members if member.name in requested]
         if named:
             rows = named[0].shape[:1]
             members = [
-                m for m in members if m.name in typed or (not m.fault and m.shape[:1] == rows)
+                member
+                for member in members
+                if member.name in requested or (not member.fault and member.shape[:1] == rows)
             ]
         remedy = "" if named or len(members) < 2 else ", or name the arrays to use with -l and -s"
         for member in members:
@@ -179,7 +166,10 @@ class NumpyTable(Table):
             raise InputError(self.title, cause)
         return members
 
-    def _blocks(self, columns: Sequence[str], rows: range, step: int) -> Iterator[dict[str, Arrow]]:
+    def _read_blocks(
+        self, columns: Sequence[str], rows: range, step: int
+    ) -> Iterator[dict[str, Arrow]]:
+        """Yield the cells of `columns` for the range `rows`, `step` rows at a time."""
         fields = {name: self._fields[self.positions[name]] for name in columns}
         with ExitStack() as stack:
             streams = {name: stack.enter_context(fields[name][0].source.open()) for name in columns}
@@ -189,17 +179,18 @@ class NumpyTable(Table):
                     values = array.read(streams[name], first, min(step, rows.stop - first))
                     if field is not None:
                         values = values[field] if isinstance(field, str) else values[:, field]
-                    if values.dtype.kind == "U" and _is_beyond_unicode(values):
+                    if values.dtype.kind == "U" and _has_invalid_code_point(values):
                         raise array.source.damaged(ValueError("its text is not Unicode"))
                     cells[name] = _to_arrow(values)
                 yield cells
 
     def read_chunks(self, request: ColumnRequest) -> Iterator[Chunk]:
-        step = block_rows(sum(self._fields[self.positions[n]][0].width for n in request.columns))
-        blocks = self._blocks(request.columns, self.rows, step)
+        fields = (self._fields[self.positions[name]] for name in request.columns)
+        step = block_rows(sum(array.width for array, _ in fields))
+        blocks = self._read_blocks(request.columns, self.rows, step)
         for cells, first in zip(blocks, self.rows[::step], strict=True):
             rows = min(step, self.rows.stop - first)
-            yield Chunk(partial(Block, self, rows, cells, Numbering("row", first).place), rows)
+            yield Chunk(partial(Block, self, rows, cells, RowNumbering("row", first).place), rows)
 
     def parts(self, size: int) -> Sequence[Table]:
         if any(array.source.codec for array, _ in self._fields):
@@ -212,3 +203,35 @@ class NumpyTable(Table):
             part.size = len(part.rows)
             parts.append(part)
         return parts
+
+
+def _archive_arrays(source: Source) -> list[StoredArray]:
+    """Return the arrays of an `.npz` archive, except scalars."""
+    with source.open() as stream:
+        files = ZipFile(stream).infolist()
+    members = [
+        StoredArray.from_header(
+            file.filename.removesuffix(".npy"), source.member(file.filename), file.file_size
+        )
+        for file in files
+    ]
+    return [member for member in members if member.shape or member.dtype.hasobject]
+
+
+def _to_arrow(matrix: Array) -> Arrow:
+    """Convert rows of values to one Arrow column, of lists if a row has several values."""
+    values = matrix.ravel()
+    if values.dtype.kind not in "biuf":
+        flat = arrays.from_texts([arrays.text_of(value) for value in values.tolist()])
+    elif values.dtype.kind == "f" and values.itemsize > 8:
+        flat = arrays.from_numpy(values.astype(np.float64))
+    else:
+        flat = arrays.from_numpy(values.astype(values.dtype.newbyteorder("="), copy=False))
+    width = values.size // len(matrix)
+    return flat if width == 1 else pa.FixedSizeListArray.from_arrays(flat, width)
+
+
+def _has_invalid_code_point(texts: Array) -> bool:
+    """Return whether an array of strings holds an invalid code point, as a damaged file may."""
+    code_points = np.frombuffer(texts.tobytes(), f"{texts.dtype.str[0]}u4")
+    return bool(code_points.max(initial=0) > sys.maxunicode)

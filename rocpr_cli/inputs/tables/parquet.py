@@ -1,4 +1,4 @@
-"""Parquet files, which may be thousands of columns wide."""
+"""Read Parquet files, in bounded memory even if they have thousands of columns."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -14,17 +14,17 @@ from pyarrow.parquet import ParquetFile
 from rocpr_cli.inputs.cells.arrays import Arrow
 from rocpr_cli.inputs.files.sources import Source
 from rocpr_cli.inputs.tables.block import BLOCK_ROWS
-from rocpr_cli.inputs.tables.columnar import ArrowFileTable, first_texts
+from rocpr_cli.inputs.tables.columnar import ArrowFileTable, sample_batches
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, Table
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing
 from rocpr_cli.support.threads import ordered_map
 
-# Arrow holds a page of each open column, both packed and unpacked, which is up to 2 MB. So a wide
-# file is read a lot of columns at a time, where its row groups are short enough to hold whole.
-LOT_COLUMNS = 32
+# For each open column, Arrow holds a page both compressed and uncompressed: up to 2 MB. So a wide
+# file is read a subset of columns at a time, if its row groups are short enough to hold whole.
+SUBSET_COLUMNS = 32
 _SHORT_GROUP_ROWS = 2 * BLOCK_ROWS
-ROW_BYTES = 16  # of a label and a score, for cutting a table into parts
+ROW_BYTES = 16  # a label and a score; converts the size of `Table.parts` to rows
 
 Result = TypeVar("Result")
 
@@ -32,7 +32,7 @@ Result = TypeVar("Result")
 class ParquetTable(ArrowFileTable):
     """A Parquet file, or some of its row groups."""
 
-    row_groups: list[int] | None = None
+    row_groups: list[int] | None = None  # None means all
 
     def __init__(self, source: Source, decimal: str | None, threads: int) -> None:
         self.threads = threads
@@ -43,69 +43,74 @@ class ParquetTable(ArrowFileTable):
         metadata = reader.metadata
         self.size = metadata.num_rows
         self._group_rows = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
-        self._fields = [str(name) for name in reader.schema_arrow.names]
-        if len(set(self._fields)) < len(self._fields):
-            raise InputError(self.title, f"column names repeat: {listing(self._fields)}")
+        self._field_names = [str(name) for name in reader.schema_arrow.names]
+        if len(set(self._field_names)) < len(self._field_names):
+            raise InputError(self.title, f"column names repeat: {listing(self._field_names)}")
         return reader.schema_arrow
 
-    def first_cells(self, stream: Any) -> list[list[str]]:
+    def read_sample(self, stream: Any) -> list[list[str]]:
         def sample(reader: Any, names: list[str]) -> list[list[str]]:
-            return first_texts(self._read(reader, names, SAMPLE_ROWS, None), len(names))
+            return sample_batches(self._read(reader, names, SAMPLE_ROWS, None), len(names))
 
-        return [cells for lot in self._map_lots(sample, self._fields, None) for cells in lot]
+        return [
+            cells
+            for subset in self._map_column_subsets(sample, self._field_names, None)
+            for cells in subset
+        ]
 
     def batches(self, stream: Any, positions: list[int], rows: int) -> Iterator[list[Arrow]]:
         reader = parquet_reader(stream)
-        names = [self._fields[position] for position in positions]
+        names = [self._field_names[position] for position in positions]
         is_wide = rows < BLOCK_ROWS
         if (
             is_wide
-            and len(names) > LOT_COLUMNS
+            and len(names) > SUBSET_COLUMNS
             and rows < max(self._group_rows, default=0) <= _SHORT_GROUP_ROWS
         ):
             for group in self.row_groups or range(len(self._group_rows)):
-                yield from self._read_in_lots(reader, names, rows, group)
+                yield from self._read_in_subsets(reader, names, rows, group)
         else:
             yield from self._read(reader, names, rows, self.row_groups)
 
     def _read(
         self, reader: Any, names: list[str], rows: int, groups: list[int] | None
     ) -> Iterator[list[Arrow]]:
+        """Yield batches of the named columns from these row groups, or from all if None."""
         if self.size:
             for batch in reader.iter_batches(rows, groups, names, use_threads=False):
                 batch.validate(full=True)
-                yield [self.values_of(batch.column(name), batch.field(name)) for name in names]
+                yield [self.decode_array(batch.column(name), batch.field(name)) for name in names]
 
-    def _read_in_lots(
+    def _read_in_subsets(
         self, reader: Any, names: list[str], rows: int, group: int
     ) -> Iterator[list[Arrow]]:
-        """The batches of one row group, each let go of as it is handed on."""
+        """Read one row group a subset of columns at a time, then yield and free each batch."""
 
-        def read(lot_reader: Any, lot: list[str]) -> deque[list[Arrow]]:
-            return deque(self._read(lot_reader, lot, rows, [group]))
+        def read(subset_reader: Any, subset: list[str]) -> deque[list[Arrow]]:
+            return deque(self._read(subset_reader, subset, rows, [group]))
 
-        lots = self._map_lots(read, names, reader.metadata)
-        lengths = {tuple(len(batch[0]) for batch in lot) for lot in lots}
+        subsets = self._map_column_subsets(read, names, reader.metadata)
+        lengths = {tuple(len(batch[0]) for batch in subset) for subset in subsets}
         if len(lengths) == 1:
-            while lots[0]:
-                yield [array for lot in lots for array in lot.popleft()]
-                pa.default_memory_pool().release_unused()  # so that numpy can have the room
-        else:  # Arrow ended some batch early, so the lots are out of step
-            lots.clear()
+            while subsets[0]:
+                yield [array for subset in subsets for array in subset.popleft()]
+                pa.default_memory_pool().release_unused()  # so that NumPy can reuse the memory
+        else:  # Arrow ended some batch early, so the subsets' rows do not line up
+            subsets.clear()
             yield from self._read(reader, names, rows, [group])
 
-    def _map_lots(
+    def _map_column_subsets(
         self, work: Callable[[Any, list[str]], Result], names: list[str], metadata: Any
     ) -> list[Result]:
-        """`work(reader, lot)` for each lot of these columns. Each thread has its own reader."""
+        """Return `work(reader, subset)` for each subset of columns, with a reader per thread."""
 
-        def work_through(share: list[list[str]]) -> list[Result]:
+        def run_thread(thread_subsets: list[list[str]]) -> list[Result]:
             with self.open() as stream:
-                return list(map(partial(work, parquet_reader(stream, metadata)), share))
+                return list(map(partial(work, parquet_reader(stream, metadata)), thread_subsets))
 
-        lots = _cut(names, LOT_COLUMNS)
-        shares = _cut(lots, max(ceil(len(lots) / self.threads), 1))
-        return list(chain.from_iterable(ordered_map(work_through, shares, self.threads)))
+        subsets = _split(names, SUBSET_COLUMNS)
+        subsets_by_thread = _split(subsets, max(ceil(len(subsets) / self.threads), 1))
+        return list(chain.from_iterable(ordered_map(run_thread, subsets_by_thread, self.threads)))
 
     def parts(self, size: int) -> Sequence[Table]:
         parts: list[ParquetTable] = []
@@ -125,6 +130,7 @@ class ParquetTable(ArrowFileTable):
 
 
 def parquet_reader(stream: Any, metadata: Any = None) -> Any:
+    """Return a `ParquetFile` that streams. Passing `metadata` saves parsing the footer again."""
     return ParquetFile(
         stream,
         metadata=metadata,
@@ -134,5 +140,6 @@ def parquet_reader(stream: Any, metadata: Any = None) -> Any:
     )
 
 
-def _cut(items: list[Result], size: int) -> list[list[Result]]:
+def _split(items: list[Result], size: int) -> list[list[Result]]:
+    """Split a list into consecutive pieces of at most `size` items."""
     return [items[start : start + size] for start in range(0, len(items), size)]

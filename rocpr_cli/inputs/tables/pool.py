@@ -1,4 +1,4 @@
-"""Several files read as one table, and opening that many within the memory budget."""
+"""Read several files (shards) as one table, and open them all within the memory budget."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -15,14 +15,18 @@ from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing, quote
 from rocpr_cli.support.scratch import ScratchFile
 
-# What stays in memory of a shelved shard, with the copies that an attempt makes of it.
+# The memory that a spilled shard still takes, including the copies made for each read attempt.
 _SHARD_BYTES = 5000
 _COLUMN_BYTES = 220
 _MARGIN = 1.5  # the rows being sorted take their share of a larger budget too
 
 
 class Pool(Table):
-    """Each shard keeps its own format and number conventions; columns are matched by name."""
+    """The rows of several shards, concatenated, with columns matched by name.
+
+    Each shard keeps its own format and number styles. The column names are those of the first shard
+    with a header, and the sample takes some rows from every shard that has them all.
+    """
 
     def __init__(
         self, name: str, shards: Sequence[Table], decimal: str | None, notes: Sequence[str] = ()
@@ -39,15 +43,16 @@ class Pool(Table):
         self.has_header = first.has_header
         self.children = first.children
         self.class_of = first.class_of
-        self.shards = [_named_like(first, shard) for shard in shards]
-        share = max(10 * SAMPLE_ROWS // len(self.shards), 2)
-        alike = [shard for shard in self.shards if set(self.columns) <= set(shard.columns)]
+        self.shards = [_with_names_of(first, shard) for shard in shards]
+        rows_per_shard = max(10 * SAMPLE_ROWS // len(self.shards), 2)
+        sampled_shards = [shard for shard in self.shards if set(self.columns) <= set(shard.columns)]
         self.sample = {
-            name: [cell for shard in alike for cell in shard.sample[name][:share]]
+            name: [cell for shard in sampled_shards for cell in shard.sample[name][:rows_per_shard]]
             for name in self.columns
         }
         self.complete = all(
-            shard.complete and len(shard.sample[shard.columns[0]]) <= share for shard in self.shards
+            shard.complete and len(shard.sample[shard.columns[0]]) <= rows_per_shard
+            for shard in self.shards
         )
         sizes = [shard.size for shard in self.shards]
         self.size = None if None in sizes else sum(filter(None, sizes))
@@ -64,11 +69,11 @@ class Pool(Table):
 
     def check(self, request: ColumnRequest) -> None:
         for shard in self.shards:
-            if absent := [name for name in request.columns if name not in shard.columns]:
-                cause = f"no column {quote(absent[0])}, which the first shard has"
+            if missing := [name for name in request.columns if name not in shard.columns]:
+                cause = f"no column {quote(missing[0])}, which the first shard has"
                 raise InputError(shard.title, f"{cause}; it has {listing(shard.columns)}")
         for shard in self._rowless:
-            if shard.columns and not self._is_bare_header(shard, request):
+            if shard.columns and not self._has_matching_header(shard, request):
                 cause = f"no rows, and {quote(' '.join(shard.columns))} is not the shards' header"
                 raise InputError(shard.title, f"{cause}; mend or remove the file")
 
@@ -77,31 +82,42 @@ class Pool(Table):
             self._check_units(name)
             self._check_decimal_marks(name)
 
-    def _is_bare_header(self, shard: Table, request: ColumnRequest) -> bool:
-        """An error page saved in place of a shard also looks like a header with no rows."""
+    def _has_matching_header(self, shard: Table, request: ColumnRequest) -> bool:
+        """Return whether a shard with no rows holds a plausible header for this pool.
+
+        An error page saved in place of a shard also parses as a header with no rows.
+        """
         if self.has_header:
             return set(request.columns) <= set(shard.columns)
         is_as_wide = len(shard.columns) == len(self.columns)
         return is_as_wide and any(map(vocabulary.is_known, shard.columns))
 
     def _check_units(self, column: str) -> None:
-        styles = ((shard.style(column), shard) for shard in self.shards)
-        units = {(s.percent, s.width): shard for s, shard in styles if s.percent is not None}
-        if len(units) > 1:
-            one, other, *_ = units.values()
-            cause = f"holds percentages or lists here or in {one.title}, but not in both"
-            raise InputError(other.title, f"column {quote(column)} {cause}")
+        """Raise if the shards disagree on whether a column holds percentages or lists."""
+        shard_by_unit = {}
+        for shard in self.shards:
+            style = shard.style(column)
+            if style.percent is not None:
+                shard_by_unit[style.percent, style.width] = shard
+        if len(shard_by_unit) > 1:
+            first, second, *_ = shard_by_unit.values()
+            cause = f"holds percentages or lists here or in {first.title}, but not in both"
+            raise InputError(second.title, f"column {quote(column)} {cause}")
 
     def _check_decimal_marks(self, column: str) -> None:
-        """One shard's `1.234` is in doubt if the others make it so, as it would be in one file."""
-        unsettled = [s for s in self.shards if not s.decimal and not s.shows_decimal_mark(column)]
-        if not unsettled:
+        """Raise if the other shards make one shard's `1.234` ambiguous, as it is in one file."""
+        unproven = [
+            shard
+            for shard in self.shards
+            if not shard.decimal and not shard.shows_decimal_mark(column)
+        ]
+        if not unproven:
             return
-        marks = {shard.style(column).mark for shard in self.shards if shard not in unsettled}
+        marks = {shard.style(column).mark for shard in self.shards if shard not in unproven}
         cells = (cell for shard in self.shards for cell in shard.sample[column])
         has_whole_numbers = any(map(numbers.is_whole, cells))
-        for shard in unsettled:
-            if "," in marks or (not marks and has_whole_numbers and shard.doubts_dots):
+        for shard in unproven:
+            if "," in marks or (not marks and has_whole_numbers and shard.dot_may_mean_thousands):
                 for cell in shard.sample[column]:
                     if numbers.is_ambiguous(cell, "."):
                         raise InputError(shard.title, numbers.ask_for_mark(cell, column))
@@ -119,8 +135,11 @@ class Pool(Table):
         return list(dict.fromkeys((*self.notes, *notes)))
 
 
-def _named_like(first: Table, shard: Table) -> Table:
-    """`split` leaves the header in the first shard only."""
+def _with_names_of(first: Table, shard: Table) -> Table:
+    """Give a headerless shard the column names of `first`, if it is as wide.
+
+    The Unix `split` command leaves the header in the first shard only.
+    """
     if not shard.has_header and len(shard.columns) == len(first.columns):
         return shard.with_names(first.columns)
     return shard
@@ -129,28 +148,34 @@ def _named_like(first: Table, shard: Table) -> Table:
 def open_shards(
     name: str, count: int, open_shard: Callable[[int, Budget], Table], budget: Budget
 ) -> list[Table]:
-    """Those that are not empty. Past a share of the budget, their cells go to a scratch file."""
+    """Open `count` shards with `open_shard(index, budget)`, and return all but the empty files.
+
+    Once their cells exceed a share of the budget, all are spilled to a scratch file. If some shards
+    do not fit in memory, the error names the one that needs most.
+    """
     shards: list[Table] = []
     scratch: ScratchFile | None = None
-    held = fixed = 0
+    held_bytes = 0  # of cells in memory, which spilling frees
+    overhead_bytes = 0  # which spilling does not free
     refusals: list[OverBudget] = []
 
     def spill_all() -> None:
-        nonlocal scratch, held
-        scratch, held = ScratchFile(), 0
+        nonlocal scratch, held_bytes
+        scratch, held_bytes = ScratchFile(), 0
         for index, shard in enumerate(shards):
             shards[index] = shard.spilled(scratch)
 
-    def opened(index: int) -> Table:
-        if held:
+    def open_or_spill(index: int) -> Table:
+        """Open a shard in the memory that is left, spilling the earlier ones if it needs more."""
+        if held_bytes:
             with suppress(OverBudget):
-                return open_shard(index, budget._replace(memory=max(budget.memory - held, 1)))
+                return open_shard(index, budget._replace(memory=max(budget.memory - held_bytes, 1)))
             spill_all()
         return open_shard(index, budget)
 
     for index in range(count):
         try:
-            shard = opened(index)
+            shard = open_or_spill(index)
         except EmptyFile:
             continue
         except OverBudget as refusal:  # a later file may need more still
@@ -160,15 +185,15 @@ def open_shards(
             if not refusals:
                 raise
             break
-        fixed += _SHARD_BYTES + _COLUMN_BYTES * len(shard.columns)
-        if not budget.allows(fixed - IN_FLIGHT):
-            whole = _MARGIN * fixed * count / (index + 1)
-            budget.reserve(name, "a pool of this many files", whole)
+        overhead_bytes += _SHARD_BYTES + _COLUMN_BYTES * len(shard.columns)
+        if not budget.allows(overhead_bytes - IN_FLIGHT):
+            projected_bytes = _MARGIN * overhead_bytes * count / (index + 1)
+            budget.reserve(name, "a pool of this many files", projected_bytes)
         if scratch:
             shards.append(shard.spilled(scratch))
         else:
             shards.append(shard)
-            if (held := held + shard.held_bytes) > budget.for_small_things:
+            if (held_bytes := held_bytes + shard.held_bytes) > budget.for_small_things:
                 spill_all()
     if refusals:
         raise max(refusals, key=lambda refusal: refusal.size)

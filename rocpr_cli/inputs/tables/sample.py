@@ -1,11 +1,12 @@
-"""A table's columns: what a sample of rows shows of each, and finding one by its name."""
+"""Summarize a table's sampled cells for column detection, and find columns by name or pattern."""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, filterfalse, pairwise
+from math import isnan
 
 from rocpr_cli.inputs.cells import numbers, vocabulary
 from rocpr_cli.inputs.cells.classes import (
@@ -24,15 +25,24 @@ from rocpr_cli.support.prose import hint, listing, quote
 
 
 class NoSuchColumn(InputError):
-    """An option names a column that the table lacks, which no further row can change."""
-
-
-def _has_fractions(keys: Collection[str]) -> bool:
-    return sum("." in key and numbers.looks_numeric(key) for key in keys) > 1
+    """An option names a column that the table lacks. Reading more rows cannot fix that."""
 
 
 class Sample:
-    """What the sampled cells say about each column, worked out only when asked."""
+    """Answers detection's questions about columns from a table's sample, without reading the file.
+
+    Answers are computed on first use, and the costly ones are cached. They describe only the
+    sampled rows, so a full read may contradict them.
+
+    Parameters
+    ----------
+    table : Table
+        The table whose `sample` is examined.
+    file_role : str, default DATA
+        Which input this is: `DATA`, `TRUTH` or `BASELINE`. Every `ColumnRef` returned carries it.
+    has_logits : bool, default False
+        Whether the user gave --logits.
+    """
 
     def __init__(self, table: Table, file_role: str = DATA, has_logits: bool = False) -> None:
         self.table = table
@@ -44,6 +54,7 @@ class Sample:
         self._named: dict[str, frozenset[ColumnRef]] = {}
 
     def fail(self, cause: str) -> InputError:
+        """Return an `InputError` about this table, for the caller to raise."""
         return InputError(self.table.title, cause)
 
     @property
@@ -52,6 +63,7 @@ class Sample:
         return "--baseline-score" if self.file_role == BASELINE else "--score"
 
     def classes(self, column: str) -> ClassCounts:
+        """Return the classes in a column's sample, each with its spelling and row count."""
         if column not in self._classes:
             class_counts: ClassCounts = {}
             for cell, rows in Counter(self.table.sample[column]).items():
@@ -61,7 +73,7 @@ class Sample:
         return self._classes[column]
 
     def values(self, ref: ColumnRef) -> list[float]:
-        """Every sampled row's number, or NaN."""
+        """Return each sampled row's number, with NaN where a cell holds none."""
         if ref not in self._values:
             self._values[ref] = list(self._parse(ref))
         return self._values[ref]
@@ -71,27 +83,29 @@ class Sample:
         return (numbers.parse(cell, style, ref.element) for cell in self.table.sample[ref.column])
 
     def is_numeric(self, column: str) -> bool:
-        """Mostly numbers. A column that is blank so far may yet be."""
+        """Return whether the first cells hold at least as many numbers as words, or are blank."""
         if column not in self._is_numeric:
             cells = self.table.sample[column][:30]
-            others = [cell for cell in cells if not numbers.looks_numeric(cell)]
-            words = sum(not numbers.is_missing(cell) for cell in others)
-            self._is_numeric[column] = len(cells) - len(others) >= words
+            non_numbers = [cell for cell in cells if not numbers.looks_numeric(cell)]
+            word_count = sum(not numbers.is_missing(cell) for cell in non_numbers)
+            self._is_numeric[column] = len(cells) - len(non_numbers) >= word_count
         return self._is_numeric[column]
 
     def has_numbers(self, column: str) -> bool:
+        """Return whether any sampled cell is a number."""
         return any(map(numbers.looks_numeric, self.table.sample[column]))
 
     @property
     def is_thorough(self) -> bool:
-        """Whether the rows come from all through the table, so that sorting hides nothing."""
+        """Whether the sample spans the whole table, so that a sorted file hides no values."""
         return self.table.complete or self.table.is_widened
 
     def is_blank(self, column: str) -> bool:
+        """Return whether every sampled cell is a missing value."""
         return all(map(numbers.is_missing, self.table.sample[column]))
 
     def is_classlike(self, column: str) -> bool:
-        """Few values, and at most one of them a fraction."""
+        """Return whether a column could hold classes: few values, and at most one fraction."""
         cells = self.table.sample[column]
         if _has_fractions(set(map(class_key, cells[:4]))):  # most columns of scores end here
             return False
@@ -100,22 +114,28 @@ class Sample:
 
     @cached_property
     def classlike_columns(self) -> list[str]:
+        """The columns that could hold classes, except those named as ids, folds or the like."""
         names = (name for name in self.table.columns if not vocabulary.is_bookkeeping(name))
         return list(filter(self.is_classlike, names))
 
     def is_counter(self, column: str) -> bool:
-        """Whole numbers that only rise, as row numbers do."""
+        """Return whether a column starts with strictly increasing integers, like row numbers."""
         cells = [cell.strip() for cell in self.table.sample[column][:50]]
         if len(cells) < 3 or not all(cell.isdecimal() and len(cell) < 30 for cell in cells):
             return False
-        return all(int(a) < int(b) for a, b in pairwise(cells))
+        return all(int(previous) < int(current) for previous, current in pairwise(cells))
 
     @cached_property
     def nested(self) -> set[str]:
-        """The columns taken out of other columns' cells. Detection turns to them last."""
+        """The columns extracted from other columns' cells. Detection considers them last."""
         return {name for names in self.table.children.values() for name in names}
 
     def refs(self, column: str) -> list[ColumnRef]:
+        """Return the scores that a column holds: itself, each list item, or its numeric children.
+
+        Children named like scores are preferred to their siblings, unless each child is a class's
+        score.
+        """
         if numeric := list(filter(self.has_numbers, self.table.children.get(column, ()))):
             scores = list(filter(vocabulary.names_a_score, numeric))
             is_by_class = numeric[0] in self.table.class_of
@@ -128,34 +148,41 @@ class Sample:
         ]
 
     def numeric_refs(self, taken: Collection[str]) -> list[ColumnRef]:
-        """All that could be scores, whatever their names."""
+        """Return all that could be scores, whatever their names, outside the `taken` columns."""
         free = (name for name in self.table.columns if name not in taken and self.has_numbers(name))
         return [ref for name in free if name not in self.table.children for ref in self.refs(name)]
 
-    def named(self, typed: str) -> frozenset[ColumnRef]:
-        """The columns that a typed name or pattern stands for, if any."""
-        if typed not in self._named:
+    def named(self, requested: str) -> frozenset[ColumnRef]:
+        """Return the scores that a user's name or pattern selects, or none if it is invalid."""
+        if requested not in self._named:
             try:
-                self._named[typed] = frozenset(requested_scores(self, typed, ""))
+                self._named[requested] = frozenset(requested_scores(self, requested, ""))
             except InputError:
-                self._named[typed] = frozenset()
-        return self._named[typed]
+                self._named[requested] = frozenset()
+        return self._named[requested]
 
     def add_up_evenly(self, refs: Sequence[ColumnRef], total: float | None = None) -> bool:
-        """Whether the columns have one sum in every row, as the probabilities of all classes do."""
+        """Return whether the columns have the same sum in every row, as class probabilities do.
+
+        If `total` is given, the sum must equal it. Rows with a missing value are ignored.
+        """
         if len(refs) < 2:
             return False
         rows = zip(*map(self._parse, refs), strict=True)
-        sums = (value for row in rows if (value := sum(row)) == value)
+        sums = filterfalse(isnan, map(sum, rows))
         if (first := next(sums, None)) is None:
             return False
         expected = first if total is None else total
-        slack = 0.0051 * len(refs) * max(1, abs(expected))  # for values rounded to two places
-        return all(abs(value - expected) <= slack for value in chain([first], sums))
+        tolerance = 0.0051 * len(refs) * max(1, abs(expected))  # for values rounded to two places
+        return all(abs(value - expected) <= tolerance for value in chain([first], sums))
 
 
 def match_column(table: Table, requested: str) -> str | None:
-    """The column of that name; failing that, of the same words; failing that, at that position."""
+    """Return the column that the user means by `requested`, or None.
+
+    Tries the exact name, the name in any case, the same words however joined, and a position from
+    1.
+    """
     if requested in table.columns:
         return requested
     for is_same in (
@@ -170,6 +197,7 @@ def match_column(table: Table, requested: str) -> str | None:
 
 
 def find_column(table: Table, requested: str, flag: str) -> str:
+    """Like `match_column`, but raise an error that names the option `flag` if nothing matches."""
     if (column := match_column(table, requested)) is not None:
         return column
     if requested in table.repeated:
@@ -184,18 +212,22 @@ def find_column(table: Table, requested: str, flag: str) -> str:
 
 
 def is_pattern(table: Table, requested: str) -> bool:
+    """Return whether `requested` has a `*` wildcard and is not itself a column's name."""
     return "*" in requested and requested not in table.columns
 
 
-def fits_pattern(name: str, typed: str) -> bool:
-    """Only `*` is special."""
-    return fnmatchcase(name.casefold(), re.sub(r"[?\[]", r"[\g<0>]", typed.casefold()))
+def fits_pattern(name: str, pattern: str) -> bool:
+    """Return whether a name matches a pattern, ignoring case. Only `*` is a wildcard."""
+    return fnmatchcase(name.casefold(), re.sub(r"[?\[]", r"[\g<0>]", pattern.casefold()))
 
 
 def requested_scores(
     sample: Sample, requested: str, flag: str, taken: Collection[str] = ()
 ) -> list[ColumnRef]:
-    """The columns that one `--score` stands for."""
+    """Return the scores that one value of `flag` selects: a name, a pattern or `name[index]`.
+
+    A pattern matches only numeric columns that are not in `taken`.
+    """
     table = sample.table
     if is_pattern(table, requested):
         matches = [name for name in table.columns if fits_pattern(name, requested)]
@@ -206,17 +238,22 @@ def requested_scores(
                 f" {listing(table.columns, 12)}"
             )
         return [ref for name in matches for ref in sample.refs(name)]
-    item = re.fullmatch(r"(.+)\[(\d{1,6})\]", requested)
-    if item and requested not in table.columns and (column := match_column(table, item[1])):
-        refs = [ref for ref in sample.refs(column) if ref.element == int(item[2])]
+    indexed = re.fullmatch(r"(.+)\[(\d{1,6})\]", requested)
+    if indexed and requested not in table.columns and (column := match_column(table, indexed[1])):
+        refs = [ref for ref in sample.refs(column) if ref.element == int(indexed[2])]
         if not refs:
-            raise sample.fail(f"column {quote(column)} holds no list with an item {item[2]}")
+            raise sample.fail(f"column {quote(column)} holds no list with an item {indexed[2]}")
         return refs
     if requested not in table.columns and (vector := f"{requested}.values") in table.columns:
-        return sample.refs(vector)  # as JSON has Spark's
+        return sample.refs(vector)  # a Spark vector, as the JSON readers name it
     return sample.refs(find_column(table, requested, flag))
 
 
 def is_lower(sample: Sample, score: ColumnRef, settings: Settings) -> bool:
-    """Whether a low score in this column means positive."""
+    """Return whether a low score in this column means positive."""
     return settings.lower_is_positive or any(score in sample.named(name) for name in settings.lower)
+
+
+def _has_fractions(keys: Collection[str]) -> bool:
+    """Return whether at least two of the class keys are numbers with a decimal point."""
+    return sum("." in key and numbers.looks_numeric(key) for key in keys) > 1

@@ -1,4 +1,8 @@
-"""What every format becomes: named columns, a sample of their text, and blocks of rows."""
+"""The base class of every input format, and a table that is held in memory.
+
+`formats.open_table` picks the subclass for a file. Detection then looks at the table's sample (its
+first rows, as text) to choose the columns, and an engine reads those through `Table.chunks`.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,7 +17,7 @@ from rocpr_cli.inputs.cells.arrays import Array, Arrow
 from rocpr_cli.inputs.cells.numbers import Style
 from rocpr_cli.inputs.files.revisions import Assumptions, FileFacts, SampleCells
 from rocpr_cli.inputs.files.sources import Stamp
-from rocpr_cli.inputs.tables.block import Block, Chunk, ColumnRequest, Numbering, block_rows
+from rocpr_cli.inputs.tables.block import Block, Chunk, ColumnRequest, RowNumbering, block_rows
 from rocpr_cli.support import limits
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import quote
@@ -21,7 +25,8 @@ from rocpr_cli.support.scratch import DiskDict, ScratchFile
 from rocpr_cli.support.threads import ordered_map
 
 SAMPLE_ROWS = 200
-_TEXT_BYTES = 64  # a str in a list, besides its letters
+_STR_OVERHEAD_BYTES = 64  # of a str in a list, on top of its characters
+# The options that only some formats use, each with the reason given when it has no effect.
 FORMAT_OPTIONS = {
     "sheet": "no file is a workbook",
     "header": "no file is a text table or a workbook",
@@ -29,34 +34,108 @@ FORMAT_OPTIONS = {
     "encoding": "no file is text",
 }
 
-
-Picker = Callable[[Array], tuple[Block, Array]]  # from some rows to their cells and their lines
+# Takes row indexes within one block. Returns those rows, and their line numbers in the file.
+RowPicker = Callable[[Array], tuple[Block, Array]]
 
 
 class Derivation(NamedTuple):
-    """Columns that the file does not hold, and how to work them out from some that it does."""
+    """How to compute the columns `names`, which the file lacks, from its columns `sources`."""
 
     names: tuple[str, ...]
     sources: tuple[str, ...]
-    compute: Callable[..., Sequence[Arrow]]  # given a block, and then each source's name
+    compute: Callable[..., Sequence[Arrow]]  # compute(block, *sources): an array for each name
 
 
 class Table:
-    """Rows in named columns. Once opened it never changes: `assuming` and `with_*` give copies."""
+    """An opened input: named columns, a sample of their text, and a stream of rows.
 
-    name: str  # as given, for reports
-    title: str  # for messages
+    A new format calls `name_columns` and sets `sample` and `complete` in its `__init__`,
+    and implements `read_chunks`. It may override `parts`, so that Dask workers can share one file.
+    It inherits derived columns, renaming, number styles and the check for a changed file.
+
+    Once open, a table never changes: `assuming` and the `with_*` methods return copies.
+
+    Parameters
+    ----------
+    name : str
+        The input as the user gave it, for reports.
+    title : str
+        What error messages call the input. It also identifies the file in `Assumptions`.
+    decimal : str or None
+        The value of --decimal. None infers each column's decimal mark from its cells.
+
+    Attributes
+    ----------
+    columns : list of str
+        The distinct column names, with any derived columns last.
+    positions : dict of str to int
+        The index in the file of each stored column.
+    sample : mapping of str to list of str
+        Each column's first cells as text, usually about `SAMPLE_ROWS` of them.
+    complete : bool
+        Whether the sample holds every row.
+    is_widened : bool
+        Whether the sample has been extended with rows from throughout the table.
+    size : int or None
+        The total of `Chunk.size`, if known: bytes for a line-based format, and otherwise rows.
+    has_header : bool
+        Whether the column names come from the file.
+    repeated : set of str
+        The names that occur more than once in the header.
+    children : mapping of str to tuple of str
+        For a column of structs or lists, the columns that were extracted from its cells.
+    class_of : mapping of str to str
+        For a column extracted from a list of labelled scores, the class that it scores.
+    notes : list of str
+        What was inferred on opening, for the report.
+    options : frozenset of str
+        The keys of `FORMAT_OPTIONS` that this format uses.
+    is_bare_array : bool
+        Whether this is one unnamed array, which may hold either labels or scores.
+    dot_may_mean_thousands : bool
+        Whether the dot in `1.234` may be a thousands separator.
+    hides_merges : bool
+        Whether an empty cell may be part of a merged cell that the reader cannot see.
+    is_picklable : bool
+        Whether another process can read the table.
+    stamp : Stamp or None
+        The state of the file when it was opened, for `verify`.
+    facts : FileFacts
+        What an earlier attempt to read the file learned from rows beyond the sample.
+
+    Examples
+    --------
+    >>> class TwoRows(Table):
+    ...     def __init__(self):
+    ...         super().__init__("demo", "demo", decimal=None)
+    ...         self.name_columns(["label", "score"])
+    ...         self.sample = {"label": ["1", "0"], "score": ["0,9", "0,2"]}
+    ...         self.complete = True
+    ...
+    ...     def read_chunks(self, request):
+    ...         cells = {name: arrays.from_texts(self.sample[name]) for name in request.columns}
+    ...         yield Chunk(lambda: Block(self, 2, cells, RowNumbering("row").place), size=2)
+    >>> table = TwoRows()
+    >>> (chunk,) = table.chunks(ColumnRequest(numbers=("score",)))
+    >>> chunk.load().numbers("score").values.tolist()
+    [0.9, 0.2]
+    >>> table.reading_notes(["score"])
+    ['decimal commas']
+    """
+
+    name: str
+    title: str
     columns: list[str]
     sample: SampleCells
-    complete: bool  # the sample is the whole table
-    is_widened = False  # the sample has rows from all through the table
-    size: int | None = None  # the sum of the chunks' sizes, where known
+    complete: bool
+    is_widened = False
+    size: int | None = None
     has_header = True
-    is_bare_array = False  # its one column has no name, and holds whatever the file was given for
-    doubts_dots = False  # 1.234 may be a thousand and more
-    hides_merges = False  # an empty cell may be a merged one
-    is_picklable = True  # another process can read it
-    options: frozenset[str] = frozenset()  # those of FORMAT_OPTIONS that this format heeds
+    is_bare_array = False
+    dot_may_mean_thousands = False
+    hides_merges = False
+    is_picklable = True
+    options: frozenset[str] = frozenset()
     stamp: Stamp | None = None
     facts = FileFacts()
 
@@ -66,18 +145,17 @@ class Table:
         self.decimal = decimal
         self.notes: list[str] = []
         self.repeated: set[str] = set()
-        # The columns that were taken out of another's cells, and the class that some are scores of.
         self.children: Mapping[str, tuple[str, ...]] = {}
         self.class_of: Mapping[str, str] = {}
         self._derivations: tuple[Derivation, ...] = ()
         self._sampled_styles: dict[str, Style] = {}  # a cache
 
     def name_columns(self, names: Sequence[str]) -> None:
-        """While opening, take the names, made distinct; a blank one is named by its position."""
+        """Set the column names while opening. A blank or repeated name gets its position added."""
         if len(names) > limits.COLUMNS:
             raise InputError(self.title, f"{len(names):,} columns; the limit is {limits.COLUMNS:,}")
         names = [" ".join(name.split()) for name in names]
-        self.repeated = {name for name, times in Counter(names).items() if name and times > 1}
+        self.repeated = {name for name, count in Counter(names).items() if name and count > 1}
         self.columns = [
             f"{name} (column {index})" if name in self.repeated else name or f"column {index}"
             for index, name in enumerate(names, 1)
@@ -88,7 +166,7 @@ class Table:
 
     @property
     def files(self) -> Sequence["Table"]:
-        """The tables of single files that make up this one."""
+        """The single-file tables that make up this one: itself, unless it is a `Pool`."""
         return (self,)
 
     @property
@@ -97,12 +175,16 @@ class Table:
 
     @property
     def guessed_encoding(self) -> str | None:
+        """The name of the text encoding, if it was guessed and so may be wrong."""
         return None
 
-    # Derived tables
+    # Modified copies
 
     def assuming(self, assumptions: Assumptions, file_role: str) -> Self:
-        """The table that an attempt with these assumptions reads."""
+        """Return this table with the file facts and wide sample that earlier attempts found.
+
+        `file_role` says which input this is: the data, the truth or the baseline.
+        """
         table = self.with_facts(assumptions.files) if assumptions.files else self
         if file_role in assumptions.wide_samples:
             table = table._with_sample(assumptions.wide_samples[file_role])
@@ -110,37 +192,44 @@ class Table:
         return table
 
     def with_facts(self, facts_by_title: Mapping[str, FileFacts]) -> Self:
+        """Return a copy that reads each of its files by that file's entry, if there is one."""
         table = copy(self)
         table.facts = facts_by_title.get(self.title, self.facts)
         return table
 
     def with_names(self, names: list[str]) -> Self:
-        new = dict(zip(self.columns, names, strict=True))
+        """Return a copy whose columns are renamed, in order, to `names`."""
+        new_name = dict(zip(self.columns, names, strict=True))
 
-        def renamed(old: tuple[str, ...]) -> tuple[str, ...]:
-            return tuple(new[name] for name in old)
+        def rename(old_names: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(new_name[name] for name in old_names)
 
-        table = self._with_sample({new[name]: cells for name, cells in self.sample.items()})
-        table.positions = {new[name]: position for name, position in self.positions.items()}
-        table.children = {new[parent]: renamed(own) for parent, own in self.children.items()}
-        table.class_of = {new[name]: text for name, text in self.class_of.items()}
+        table = self._with_sample({new_name[name]: cells for name, cells in self.sample.items()})
+        table.positions = {new_name[name]: position for name, position in self.positions.items()}
+        table.children = {
+            new_name[parent]: rename(children) for parent, children in self.children.items()
+        }
+        table.class_of = {new_name[name]: label for name, label in self.class_of.items()}
         table._derivations = tuple(
-            Derivation(renamed(own), renamed(sources), compute)
-            for own, sources, compute in self._derivations
+            Derivation(rename(outputs), rename(sources), compute)
+            for outputs, sources, compute in self._derivations
         )
         return table
 
     def with_derived(self, derivation: Derivation, sample: Sequence[list[str]]) -> Self:
-        """New columns go last. One that has its source's name takes the source's place."""
+        """Return a copy with derived columns, given the sampled cells of each in `sample`.
+
+        New columns go last. One that has the name of an existing column replaces it.
+        """
         added = dict(zip(derivation.names, sample, strict=True))
         table = self._with_sample({**self.sample, **added})
         table._derivations = (*self._derivations, derivation)
         return table
 
     def with_children(self, derivation: Derivation, sample: Sequence[list[str]]) -> Self:
-        """With columns for the parts of the source's cells."""
-        if taken := [name for name in derivation.names if name in self.sample]:
-            raise InputError(self.title, f"several columns would be named {quote(taken[0])}")
+        """Like `with_derived`, and record the new columns as the `children` of their source."""
+        if clashes := [name for name in derivation.names if name in self.sample]:
+            raise InputError(self.title, f"several columns would be named {quote(clashes[0])}")
         table = self.with_derived(derivation, sample)
         table.children = {**self.children, derivation.sources[0]: derivation.names}
         return table
@@ -154,47 +243,54 @@ class Table:
 
     @property
     def held_bytes(self) -> int:
-        """About the memory that `spilled` would free."""
-        return sum(len("".join(cells)) + _TEXT_BYTES * len(cells) for cells in self.sample.values())
+        """An estimate of the memory that `spilled` would free."""
+        return sum(
+            len("".join(cells)) + _STR_OVERHEAD_BYTES * len(cells) for cells in self.sample.values()
+        )
 
     def spilled(self, scratch: ScratchFile) -> Self:
-        """The same table, with the cells that it holds moved to a scratch file."""
+        """Return a copy that keeps its cells in a scratch file instead of in memory."""
         table = copy(self)
         table.sample = DiskDict(scratch, self.sample)
         return table
 
     def parts(self, size: int) -> Sequence["Table"]:
-        """Tables of about `size` bytes that make up this one and can be read apart."""
+        """Split into tables of about `size` bytes that can be read independently, if possible."""
         return [self]
 
     # Rows
 
     def read_chunks(self, request: ColumnRequest) -> Iterator[Chunk]:
-        """The file's own columns. Each format implements this."""
+        """Yield the requested stored columns, in row order. Each format implements this.
+
+        Callers use `chunks`, which also handles derived columns.
+        """
         raise NotImplementedError
 
     def chunks(self, request: ColumnRequest) -> Iterator[Chunk]:
+        """Return the chunks of the requested columns, stored or derived, in row order."""
         needed: list[Derivation] = []
         for derivation in reversed(self._derivations):
-            made = set(derivation.names)
-            if not made.isdisjoint(request.columns):
+            derived = set(derivation.names)
+            if not derived.isdisjoint(request.columns):
                 needed.insert(0, derivation)
-                numeric, coded, text = (tuple(n for n in own if n not in made) for own in request)
-                request = ColumnRequest(numeric, coded, (*text, *derivation.sources))
+                request = request.without(derived)
+                request = request._replace(text=(*request.text, *derivation.sources))
         chunks = self.read_chunks(request)
         if not needed:
             return chunks
         return (chunk._replace(load=partial(self._derive, needed, chunk.load)) for chunk in chunks)
 
     def _derive(self, derivations: Sequence[Derivation], load: Callable[[], Block]) -> Block:
+        """Load a block and add the derived columns to it."""
         block = load()
         for names, sources, compute in derivations:
             derived = dict(zip(names, compute(block, *sources), strict=True))
             block = Block(self, block.rows, {**block.cells, **derived}, block.place)
         return block
 
-    def pickers(self, request: ColumnRequest, threads: int) -> Iterator[tuple[int, Picker]]:
-        """For each chunk, its number of rows, and the means to get some of them."""
+    def row_pickers(self, request: ColumnRequest, threads: int) -> Iterator[tuple[int, RowPicker]]:
+        """Yield each block's row count, and a function that selects rows with line numbers."""
 
         def pick(block: Block, rows: Array) -> tuple[Block, Array]:
             lines = [int(block.place(row).split()[-1]) for row in rows.tolist()]
@@ -204,17 +300,19 @@ class Table:
             yield block.rows, partial(pick, block)
 
     def block_rows(self, columns: Sequence[str]) -> int:
-        """The rows in a block of these columns, each item of a list counting as one."""
-        firsts = (self.sample[name][0] for name in columns if self.sample[name])
-        return block_rows(sum(cell.count(",") + 1 if cell[:1] == "[" else 1 for cell in firsts))
+        """Return the rows per block for these columns, counting each list item as a column."""
+        first_row = (self.sample[name][0] for name in columns if self.sample[name])
+        width = sum(cell.count(",") + 1 if cell.startswith("[") else 1 for cell in first_row)
+        return block_rows(width)
 
     def at_least_one(self, request: ColumnRequest) -> ColumnRequest:
-        """Rows can be counted only by reading some column."""
+        """Return the request, or the first column if it is empty, so that rows can be counted."""
         return request if request.columns else ColumnRequest(text=(self.columns[0],))
 
     # Numbers
 
     def style(self, column: str) -> Style:
+        """Return how a column writes its numbers, from a full scan if any, or else the sample."""
         if column in self.facts.styles:
             return self.facts.styles[column]
         if column not in self._sampled_styles:
@@ -222,25 +320,25 @@ class Table:
         return self._sampled_styles[column]
 
     def shows_decimal_mark(self, column: str) -> bool:
-        """Whether some cell reads under one decimal mark only."""
+        """Return whether some cell of the column proves which decimal mark it uses."""
         return self.style(column).mark is not None and column not in self.facts.unproven_marks
 
     # Checks, and what the report says
 
     def verify(self) -> None:
-        """Refuse a table whose files have changed since they were opened."""
+        """Raise `InputError` if any file has changed since it was opened."""
         for file in self.files:
             if file.stamp:
                 file.stamp.verify()
 
     def check(self, request: ColumnRequest) -> None:
-        """Refuse columns that only some of the table has."""
+        """Raise `InputError` if some file lacks a requested column. Only a `Pool` can fail."""
 
     def check_numbers(self, columns: Sequence[str]) -> None:
-        """After reading, refuse columns whose numbers its parts write in ways that clash."""
+        """After reading, raise `InputError` if files write these columns' numbers differently."""
 
     def reading_notes(self, columns: Sequence[str]) -> list[str]:
-        """What was inferred in reading these numeric columns."""
+        """Return the report's notes on what was inferred about the file and these columns."""
         styles = [self.style(column) for column in columns]
         notes = list(self.notes)
         if any(style.mark == "," for style in styles):
@@ -250,10 +348,13 @@ class Table:
         return notes
 
 
-class HeldTable(Table):
-    """A workbook's sheet, a JSON document, or columns that a caller of the library holds."""
+class InMemoryTable(Table):
+    """A table held whole in memory: a sheet, a JSON document, or a library caller's columns."""
 
-    def hold(self, names: Sequence[str], columns: Sequence[Arrow], numbering: Numbering) -> None:
+    def set_columns(
+        self, names: Sequence[str], columns: Sequence[Arrow], numbering: RowNumbering
+    ) -> None:
+        """Set the names, cells and sample while opening. `numbering` locates rows for errors."""
         self.name_columns(names)
         self._cells: Mapping[int, Arrow] = dict(enumerate(map(arrays.one_array, columns)))
         self._numbering = numbering
@@ -266,8 +367,8 @@ class HeldTable(Table):
 
     @property
     def held_bytes(self) -> int:
-        cells: int = sum(array.get_total_buffer_size() for array in self._cells.values())
-        return super().held_bytes + cells
+        cell_bytes: int = sum(array.get_total_buffer_size() for array in self._cells.values())
+        return super().held_bytes + cell_bytes
 
     def spilled(self, scratch: ScratchFile) -> Self:
         table = super().spilled(scratch)

@@ -1,4 +1,8 @@
-"""Excel and OpenDocument workbooks."""
+"""Read one sheet of an Excel or OpenDocument workbook.
+
+calamine reads the values. The much slower openpyxl is used only for what calamine cannot tell: a
+sheet's size before it is loaded, and which cells are errors or formulas.
+"""
 
 import re
 import warnings
@@ -11,26 +15,32 @@ from zipfile import ZipFile, is_zipfile
 from rocpr_cli.inputs.cells import arrays, vocabulary
 from rocpr_cli.inputs.cells.numbers import looks_numeric
 from rocpr_cli.inputs.files.sources import Source
-from rocpr_cli.inputs.tables.block import Chunk, ColumnRequest, Numbering
+from rocpr_cli.inputs.tables.block import Chunk, ColumnRequest, RowNumbering
 from rocpr_cli.inputs.tables.dialect import Record
-from rocpr_cli.inputs.tables.layout import TableLayout, find_layout, footer_fault
-from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, HeldTable
+from rocpr_cli.inputs.tables.layout import TableLayout, find_layout, totals_row_message
+from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, InMemoryTable
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.budget import IN_FLIGHT, Budget
 from rocpr_cli.support.diagnostics import diagnose, raise_stops
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import hint, listing, quote
 
-# At the peak: for each byte of the file, and for each cell and row of the grid.
-_FILE_GROWTH, _CELL_BYTES, _ROW_BYTES = 60, 64, 300
-_DECLARED = re.compile(rb'<(?:\w+:)?dimension ref="[A-Z0-9]*:?([A-Z]+)(\d+)"')
+# Peak memory for each byte of the file, and for each cell and row of the sheet.
+_FILE_GROWTH = 60
+_CELL_BYTES = 64
+_ROW_BYTES = 300
 
+# In a sheet's XML: the column letters and row number of its last cell, and an uncalculated formula.
+_DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="[A-Z0-9]*:?([A-Z]+)(\d+)"')
 _NO_VALUE = re.compile(rb'<c (?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:<v ?/>|<v></v>|</c>)')
 
 
 class SheetLoader:
-    """Loads sheets, or refuses those that would not fit. Only an .xlsx tells its size in time to
-    spare calamine's own grid, which is half of what a sheet takes."""
+    """Loads sheets, refusing any that would exceed the memory budget.
+
+    Only an .xlsx file tells its size in advance. Other formats are checked once calamine has built
+    its grid, which is half of the memory that a sheet takes.
+    """
 
     def __init__(self, source: Source, budget: Budget) -> None:
         self.source = source
@@ -38,31 +48,39 @@ class SheetLoader:
         budget.reserve(source.title, "reading a workbook", source.size * _FILE_GROWTH)
 
     def load(self, book: Any, name: str) -> Any:
-        if not all(self.budget.allows(self._bytes(*size)) for size in self._declared_sizes()):
+        """Return the named sheet of a calamine workbook, or raise `OverBudget`."""
+        if not all(
+            self.budget.allows(self._memory_needed(*size)) for size in self._declared_sizes()
+        ):
             self._reserve(*self._true_size(name))
         sheet = book.get_sheet_by_name(name)
         if sheet.end:
             self._reserve(sheet.end[0] + 1, sheet.end[1] + 1)
         return sheet
 
-    def _bytes(self, rows: int, columns: int) -> int:
+    def _memory_needed(self, rows: int, columns: int) -> int:
+        """Estimate the memory needed to read a sheet of this size."""
         grid = rows * (_ROW_BYTES + columns * _CELL_BYTES)
         return grid + self.source.size * _FILE_GROWTH - IN_FLIGHT
 
     def _reserve(self, rows: int, columns: int) -> None:
         purpose = f"reading a sheet of {rows:,} rows by {columns:,} columns"
-        self.budget.reserve(self.source.title, purpose, self._bytes(rows, columns))
+        self.budget.reserve(self.source.title, purpose, self._memory_needed(rows, columns))
 
     def _declared_sizes(self) -> list[tuple[int, int]]:
-        """They are quick to find, but count cells that are only formatted."""
+        """Return an upper bound on (rows, columns) for each sheet of an .xlsx file.
+
+        These are quick to find, but include cells that are only formatted.
+        """
         corners = []
-        with self.source.open() as stream, suppress(Exception):  # calamine will word any damage
+        with self.source.open() as stream, suppress(Exception):  # calamine reports any damage
             archive = ZipFile(stream)
             sheets = (name for name in archive.namelist() if name.startswith("xl/worksheets/"))
-            corners = [_DECLARED.search(archive.open(name).read(2048)) for name in sheets]
-        return [(int(one[2]), 26 ** len(one[1])) for one in corners if one]
+            corners = [_DIMENSION.search(archive.open(name).read(2048)) for name in sheets]
+        return [(int(corner[2]), 26 ** len(corner[1])) for corner in corners if corner]
 
     def _true_size(self, name: str) -> tuple[int, int]:
+        """Return the (rows, columns) that a sheet's values span, by streaming through it."""
         from openpyxl import load_workbook
 
         rows = columns = 0
@@ -75,88 +93,15 @@ class SheetLoader:
             sheet = load_workbook(stream, read_only=True, data_only=True)[name]
             sheet.reset_dimensions()
             for row, values in enumerate(sheet.values, 1):
-                if filled := [at for at, value in enumerate(values, 1) if value is not None]:
+                if filled := [
+                    column for column, value in enumerate(values, 1) if value is not None
+                ]:
                     rows, columns = row, max(columns, filled[-1])
         return rows, columns
 
 
-def _text(value: Any) -> str:
-    # A workbook has only floats, so the id 7 comes as 7.0.
-    if isinstance(value, float):
-        return str(int(value)) if value.is_integer() and abs(value) < 1e15 else repr(value)
-    return arrays.text_of(value)
-
-
-def _left_edge(sheet: Any) -> int:
-    return int(sheet.start[1]) if sheet.start else 0
-
-
-def _records(sheet: Any, rows: int | None = None) -> list[Record]:
-    grid = sheet.to_python(skip_empty_area=False, nrows=rows)
-    left = _left_edge(sheet)
-    return [
-        Record(line, [_text(value) for value in cells[left:]]) for line, cells in enumerate(grid)
-    ]
-
-
-@contextmanager
-def _opening(source: Source) -> Iterator[None]:
-    from python_calamine import CalamineError
-
-    try:
-        yield
-    except BaseException as error:
-        # calamine panics on some damage, and a panic's class cannot be imported.
-        if isinstance(error, CalamineError) or type(error).__name__ == "PanicException":
-            raise source.damaged(error) from None
-        raise
-
-
-def _fill_merged_cells(records: list[Record], sheet: Any, first_row: int) -> None:
-    """A merged cell holds its value in its first row only, but stands for all that it spans."""
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
-        column -= _left_edge(sheet)
-        if first_row <= top < len(records) and 0 <= column < len(records[top].cells):
-            for _, cells in records[top + 1 : bottom + 1]:
-                if any(cells):
-                    cells[column] = records[top].cells[column]
-
-
-def _cells_of_type(source: Source, sheet: str, data_type: str) -> set[tuple[int, int]] | None:
-    """The row and column of each error (`e`) or formula (`f`), on which calamine is silent.
-
-    None unless the file is an .xlsx.
-    """
-    with source.open() as stream:
-        if not is_zipfile(stream) or "xl/workbook.xml" not in ZipFile(stream).namelist():
-            return None
-        from openpyxl import load_workbook
-
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                cells = load_workbook(stream, read_only=True, data_only=data_type == "e")[sheet]
-                cells.reset_dimensions()
-                return {
-                    (line, column)
-                    for line, row in enumerate(cells.rows)
-                    for column, cell in enumerate(row)
-                    if cell.data_type == data_type
-                }
-        except Exception:  # it is stricter than calamine about parts that hold no data
-            return None
-
-
-def _has_formula_without_value(source: Source) -> bool:
-    with source.open() as stream:
-        if not is_zipfile(stream):
-            return False
-        archive = ZipFile(stream)
-        sheets = (name for name in archive.namelist() if name.startswith("xl/worksheets/"))
-        return any(_NO_VALUE.search(archive.read(name)) for name in sheets)
-
-
-class WorkbookTable(HeldTable):
-    """One sheet, read whole."""
+class WorkbookTable(InMemoryTable):
+    """One sheet of a workbook, read whole into memory."""
 
     options = frozenset(("sheet", "header"))
 
@@ -166,14 +111,14 @@ class WorkbookTable(HeldTable):
         super().__init__(source.name, source.title, settings.decimal)
         source.make_seekable()
         loader = SheetLoader(source, budget)
-        with _opening(source):
+        with _reporting_damage(source):
             with source.open() as stream:
                 book = CalamineWorkbook.from_filelike(stream)
             name = self._choose_sheet(book, loader, settings)
             sheet = loader.load(book, name)
             records = _records(sheet)
             self.hides_merges = sheet.merged_cell_ranges is None
-        layout = self._layout(records, settings)
+        layout = self._find_layout(records, settings)
         self.has_header = layout.has_header
         self.notes = [f"sheet {quote(name)}", *layout.notes]
         body = records[layout.first_row :]
@@ -185,32 +130,37 @@ class WorkbookTable(HeldTable):
             for line, cells in records[layout.first_row :]
             if (row := layout.row(cells)) is not None
         ]
-        if rows and (fault := footer_fault(rows[-1].cells, [cells for _, cells in rows[:-1]])):
+        if rows and (
+            fault := totals_row_message(rows[-1].cells, [cells for _, cells in rows[:-1]])
+        ):
             raise InputError(self.title, fault, f"row {rows[-1].line}")
         columns = [
             arrays.from_texts([cells[index] for _, cells in rows])
             for index in range(len(layout.names))
         ]
-        self.hold(
-            layout.names, columns, Numbering("row", 0, array("I", (line for line, _ in rows)))
+        self.set_columns(
+            layout.names, columns, RowNumbering("row", 0, array("I", (line for line, _ in rows)))
         )
 
     def _formulas_without_value(
         self, body: list[Record], source: Source, sheet: str, left_edge: int
     ) -> dict[int, int]:
-        """The first such row of each column. A program wrote them, and nothing calculated them."""
+        """Return the first row number with an uncalculated formula, by column position.
+
+        Libraries write such formulas. Their cells in `body` are set to `#N/A`.
+        """
         if not _has_formula_without_value(source):
             return {}
         rows = dict(body)
-        firsts: dict[int, int] = {}
+        first_rows: dict[int, int] = {}
         for line, column in sorted(_cells_of_type(source, sheet, "f") or ()):
             cells, position = rows.get(line, []), column - left_edge
             is_listed = 0 <= position < len(cells)  # calamine ends a sheet at its last value
             if line >= min(rows, default=0) and not (is_listed and cells[position]):
-                firsts.setdefault(position, line + 1)
+                first_rows.setdefault(position, line + 1)
                 if is_listed:
                     cells[position] = "#N/A"  # or a row of formulas would be skipped as empty
-        return firsts
+        return first_rows
 
     def read_chunks(self, request: ColumnRequest) -> Iterator[Chunk]:
         for name in request.columns:
@@ -225,23 +175,27 @@ class WorkbookTable(HeldTable):
     def _restore_errors(
         self, body: list[Record], source: Source, sheet: str, settings: Settings
     ) -> None:
-        """A row of errors is a row with missing values, and not an empty one to skip."""
+        """Fill with `#N/A` the rows of `body` that look empty only because they hold errors.
+
+        Such a row has missing values, and must not be skipped as a blank one.
+        """
         if not (empty := [record for record in body if not any(record.cells)]):
             return
         errors = _cells_of_type(source, sheet, "e")
         if errors is None and not settings.drop_missing:
             raise_stops([diagnose("skipped_rows.blank").at(self.title, f"row {empty[0].line + 1}")])
-        lines = {line for line, _ in errors or ()}
+        error_lines = {line for line, _ in errors or ()}
         for line, cells in empty:
-            if line in lines:
+            if line in error_lines:
                 cells[:] = ["#N/A"] * len(cells)
 
-    def _layout(self, records: list[Record], settings: Settings) -> TableLayout:
+    def _find_layout(self, records: list[Record], settings: Settings) -> TableLayout:
         first = next((line for line, cells in records if any(cells)), 0)
         layout = find_layout(records[: first + SAMPLE_ROWS], settings, self.title, "row")
         return layout._replace(has_hash_ids=True)  # nobody comments out a row of a sheet
 
     def _choose_sheet(self, book: Any, loader: SheetLoader, settings: Settings) -> str:
+        """Return the name of the sheet given by --sheet, or the likeliest to hold predictions."""
         from python_calamine import SheetVisibleEnum
 
         names: list[str] = book.sheet_names
@@ -255,22 +209,26 @@ class WorkbookTable(HeldTable):
             return matches[0]
         if len(names) == 1:
             return names[0]
-        ranks = {name: self._promise(loader.load(book, name), settings) for name in names}
+        ranks = {name: self._rank_sheet(loader.load(book, name), settings) for name in names}
         best = [name for name in names if ranks[name] == max(ranks.values())]
-        shown = {s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible}
-        best = [name for name in best if name in shown] or best
+        visible = {
+            sheet.name
+            for sheet in book.sheets_metadata
+            if sheet.visible == SheetVisibleEnum.Visible
+        }
+        best = [name for name in best if name in visible] or best
         if len(best) != 1:
             cause = f"several sheets could hold the data: {listing(best)}; choose with --sheet"
             raise InputError(self.title, cause)
         return best[0]
 
-    def _promise(self, sheet: Any, settings: Settings) -> tuple[bool, bool]:
-        """Whether the sheet holds a table of numbers, and whether they may be predictions."""
+    def _rank_sheet(self, sheet: Any, settings: Settings) -> tuple[bool, bool]:
+        """Return whether the sheet holds a table of numbers, and if they may be predictions."""
         records = _records(sheet, (sheet.start[0] if sheet.start else 0) + SAMPLE_ROWS)
         if sum(any(map(looks_numeric, cells)) for _, cells in records) < 2:
             return False, False
         try:
-            names = self._layout(records, settings).names
+            names = self._find_layout(records, settings).names
         except InputError:
             return True, False
         requested = {settings.label, *settings.score}
@@ -279,3 +237,83 @@ class WorkbookTable(HeldTable):
         return True, has_labels or any(
             vocabulary.is_known(name) or name in requested for name in names
         )
+
+
+@contextmanager
+def _reporting_damage(source: Source) -> Iterator[None]:
+    """Turn calamine's errors into an `InputError` that says the file is damaged."""
+    from python_calamine import CalamineError
+
+    try:
+        yield
+    except BaseException as error:
+        # calamine panics on some damage, and a panic's class cannot be imported.
+        if isinstance(error, CalamineError) or type(error).__name__ == "PanicException":
+            raise source.damaged(error) from None
+        raise
+
+
+def _records(sheet: Any, rows: int | None = None) -> list[Record]:
+    """Return a sheet's first `rows` rows, or all, as text without the empty columns on the left."""
+    grid = sheet.to_python(skip_empty_area=False, nrows=rows)
+    left = _left_edge(sheet)
+    return [
+        Record(line, [_cell_text(value) for value in cells[left:]])
+        for line, cells in enumerate(grid)
+    ]
+
+
+def _cell_text(value: Any) -> str:
+    # A workbook has only floats, so the id 7 comes as 7.0.
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() and abs(value) < 1e15 else repr(value)
+    return arrays.text_of(value)
+
+
+def _left_edge(sheet: Any) -> int:
+    """Return the index of the first column that has a value."""
+    return int(sheet.start[1]) if sheet.start else 0
+
+
+def _fill_merged_cells(records: list[Record], sheet: Any, first_row: int) -> None:
+    """Copy each merged cell's value into the non-empty rows that it spans, from `first_row` on."""
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+        column -= _left_edge(sheet)
+        if first_row <= top < len(records) and 0 <= column < len(records[top].cells):
+            for _, cells in records[top + 1 : bottom + 1]:
+                if any(cells):
+                    cells[column] = records[top].cells[column]
+
+
+def _has_formula_without_value(source: Source) -> bool:
+    """Return whether any sheet's XML has a formula with no stored result. This is a quick test."""
+    with source.open() as stream:
+        if not is_zipfile(stream):
+            return False
+        archive = ZipFile(stream)
+        sheets = (name for name in archive.namelist() if name.startswith("xl/worksheets/"))
+        return any(_NO_VALUE.search(archive.read(name)) for name in sheets)
+
+
+def _cells_of_type(source: Source, sheet: str, data_type: str) -> set[tuple[int, int]] | None:
+    """Return the (row, column) of each error (`data_type` "e") or formula ("f") in a sheet.
+
+    Returns None unless the file is an .xlsx that openpyxl can read.
+    """
+    with source.open() as stream:
+        if not is_zipfile(stream) or "xl/workbook.xml" not in ZipFile(stream).namelist():
+            return None
+        from openpyxl import load_workbook
+
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                worksheet = load_workbook(stream, read_only=True, data_only=data_type == "e")[sheet]
+                worksheet.reset_dimensions()
+                return {
+                    (line, column)
+                    for line, row in enumerate(worksheet.rows)
+                    for column, cell in enumerate(row)
+                    if cell.data_type == data_type
+                }
+        except Exception:  # it is stricter than calamine about parts that hold no data
+            return None
