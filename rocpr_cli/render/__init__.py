@@ -1,1 +1,5 @@
-"""A report as text, files and figures."""
+"""Turn an `Evaluation` into output.
+
+`document` lays out the report as plain text, `formats` writes each output format, `figures`
+draws with matplotlib, and `common` holds what they share.
+"""

@@ -1,4 +1,8 @@
-"""A result's curves and confusion matrices, in the forms that pictures need."""
+"""Compute what charts show: curve coordinates, axis limits and confusion matrices.
+
+The figures, the terminal and the HTML report share this. A `Trace` is a curve as three arrays:
+each threshold's sort key, and the weight of the true and false positives that it flags.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -16,37 +20,46 @@ from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.measures.formulas import at_point
 from rocpr_cli.stats.measures.trace import Trace
 
-RARE = 0.05  # a prevalence below which pictures use logarithmic axes
-_DECADES_BELOW = 3  # how far such an axis may reach below the prevalence
-
-MOST_CLASSES = 20
+RARE = 0.05  # a prevalence below which charts use logarithmic axes
+_DECADES_BELOW_PREVALENCE = 3  # how far down such an axis may reach
+MOST_CLASSES = 20  # in a confusion matrix
 
 
 def trace_of(result: Result) -> Trace:
-    """The thinned curve, passing through the result's operating points."""
+    """Return the result's thinned curve, with its operating points added."""
     assert result.curves is not None
     chosen = [operating.chosen for operating in result.points.values()]
-    marks = [
-        (c.key, c.pos.weight_sum, c.neg.weight_sum) for c in chosen if c.pos.rows + c.neg.rows > 0
+    added_points = [
+        (point.key, point.pos.weight_sum, point.neg.weight_sum)
+        for point in chosen
+        if point.pos.rows + point.neg.rows > 0
     ]
-    trace = Trace(*np.concatenate((result.curves.trace, np.reshape(marks, (-1, 3)).T), axis=1))
-    trace = trace.select(np.unique(trace.keys, return_index=True)[1])
+    added_columns: Array = np.reshape(added_points, (-1, 3)).T
+    trace = Trace(*np.concatenate((result.curves.trace, added_columns), axis=1))
+    trace = trace.select(np.unique(trace.keys, return_index=True)[1])  # sorts by key, too
     adds_rows = (np.diff(trace.tp, prepend=0) > 0) | (np.diff(trace.fp, prepend=0) > 0)
     return trace.select(adds_rows)
 
 
-def thinned(trace: Trace, most: int) -> Trace:
-    """At most `most` points: half spread along the ROC curve, half evenly among those given."""
-    if len(trace.keys) <= most:
+def thinned(trace: Trace, max_points: int) -> Trace:
+    """Return at most `max_points` points of a curve.
+
+    A third are evenly spaced along the ROC curve, and a third evenly among the given points. The
+    rest are the starts of long jumps (tied scores), so that those keep their corners.
+    """
+    if len(trace.keys) <= max_points:
         return trace
-    travelled = trace.tp / trace.tp[-1] + trace.fp / trace.fp[-1]
-    along = np.minimum(travelled.searchsorted(np.linspace(0, 2, most // 3)), len(travelled) - 1)
-    among = np.linspace(0, len(travelled) - 1, most // 3).round().astype(int)
-    leaps = np.diff(travelled, prepend=0)[along] > 6 / most
-    return trace.select(np.unique(np.concatenate((along, among, np.maximum(along[leaps] - 1, 0)))))
+    distance = trace.tp / trace.tp[-1] + trace.fp / trace.fp[-1]  # TPR + FPR, from 0 to 2
+    last, third = len(distance) - 1, max_points // 3
+    by_distance = np.minimum(distance.searchsorted(np.linspace(0, 2, third)), last)
+    by_index = np.linspace(0, last, third).round().astype(int)
+    is_jump = np.diff(distance, prepend=0)[by_distance] > 6 / max_points
+    jump_starts = np.maximum(by_distance[is_jump] - 1, 0)
+    return trace.select(np.unique(np.concatenate((by_distance, by_index, jump_starts))))
 
 
 def measure_along(result: Result, trace: Trace, measure: str) -> Array:
+    """Return a measure, such as precision, at each threshold of a result's curve."""
     assert result.totals is not None
     thresholds = to_keys(trace.keys, result.provenance.lower_is_positive)
     values: Array = at_point(measure, trace.tp, trace.fp, result.totals, thresholds)
@@ -54,6 +67,7 @@ def measure_along(result: Result, trace: Trace, measure: str) -> Array:
 
 
 def net_benefit(result: Result, tp: Array, fp: Array, probabilities: Array) -> Array:
+    """Return the net benefit (Vickers and Elkin, 2006) at each threshold probability."""
     assert result.totals is not None
     odds = probabilities / (1 - probabilities)
     values: Array = at_point("net_benefit", tp, fp, result.totals, probabilities, odds)
@@ -61,6 +75,7 @@ def net_benefit(result: Result, tp: Array, fp: Array, probabilities: Array) -> A
 
 
 def roc_line(result: Result) -> tuple[Array, Array]:
+    """Return the ROC curve as (FPR, TPR), starting at the origin."""
     trace = trace_of(result)
     fpr, tpr = (
         np.append(0, measure_along(result, trace, measure)) for measure in ("fpr", "recall")
@@ -69,7 +84,10 @@ def roc_line(result: Result) -> tuple[Array, Array]:
 
 
 def pr_line(result: Result) -> tuple[Array, Array]:
-    """Steps whose area is AP: each rise in recall is held at the precision that it ends on."""
+    """Return the precision-recall curve as (recall, precision), in steps whose area is AP.
+
+    Each rise in recall is drawn at the precision that it ends on.
+    """
     trace = trace_of(result)
     recall, precision = (
         measure_along(result, trace, measure) for measure in ("recall", "precision")
@@ -78,68 +96,87 @@ def pr_line(result: Result) -> tuple[Array, Array]:
 
 
 def smooth_roc(result: Result) -> tuple[Array, Array]:
-    """With points along each tie, whose straight line bends on any other scale."""
+    """Return `roc_line` with points added along its segments, for log and probit axes.
+
+    Tied scores give a straight segment, which must bend on those axes.
+    """
     fpr, tpr = roc_line(result)
-    small = np.geomspace(1e-9, 1, 300)
-    stops = np.concatenate((fpr + tpr, np.linspace(0, 2, 400), small + np.interp(small, fpr, tpr)))
-    travelled = np.unique(stops)
-    return np.interp(travelled, fpr + tpr, fpr), np.interp(travelled, fpr + tpr, tpr)
+    distance = fpr + tpr
+    small_fpr = np.geomspace(1e-9, 1, 300)
+    near_origin = small_fpr + np.interp(small_fpr, fpr, tpr)
+    samples = np.unique(np.concatenate((distance, np.linspace(0, 2, 400), near_origin)))
+    return np.interp(samples, distance, fpr), np.interp(samples, distance, tpr)
 
 
 def calibration_limits(results: Sequence[Result]) -> tuple[float, float] | None:
-    """The ends of logarithmic axes for their bins; None unless the probabilities are small."""
+    """Return the limits of a calibration chart's log axes, or None unless positives are rare."""
     prevalences = [result.values[PREVALENCE] for result in results]
     if not results or max(prevalences) >= RARE:
         return None
-    every = (result.curves.bins for result in results if result.curves and result.curves.bins)
-    values = np.concatenate([column for bins in every for column in (*bins[:2], bins.high)])
-    least = max(values[values > 0].min(initial=1), min(prevalences) / 10**_DECADES_BELOW)
-    return 10 ** np.floor(np.log10(least * 0.9)), min(10 ** np.ceil(np.log10(np.nanmax(values))), 1)
+    all_bins = (result.curves.bins for result in results if result.curves and result.curves.bins)
+    values = np.concatenate(
+        [column for bins in all_bins for column in (bins.predicted, bins.observed, bins.high)]
+    )
+    floor = min(prevalences) / 10**_DECADES_BELOW_PREVALENCE
+    smallest = max(values[values > 0].min(initial=1), floor)
+    low = 10 ** np.floor(np.log10(smallest * 0.9))
+    high = 10 ** np.ceil(np.log10(np.nanmax(values)))
+    return low, min(high, 1)
 
 
 def least_fpr(results: Sequence[Result]) -> float:
-    """Where a log axis of FPR starts: at the power of ten below one false alarm."""
-    rows = max(result.totals.neg.rows for result in results if result.totals)
-    return float(10 ** np.clip(np.floor(-np.log10(rows)), -7, -2))
+    """Return where a log axis of FPR starts: the power of ten below one false positive."""
+    negatives = max(result.totals.neg.rows for result in results if result.totals)
+    return float(10 ** np.clip(np.floor(-np.log10(negatives)), -7, -2))
 
 
-def best_and_worst(evaluation: Evaluation, most: int) -> tuple[list[Result], int]:
-    """The best models and the worst; or a model with its worst slices and its best. Those that
-    failed a check get room first. Also how many results with a curve to draw are left out."""
+def best_and_worst(evaluation: Evaluation, max_curves: int) -> tuple[list[Result], int]:
+    """Choose at most `max_curves` results to draw, and count the drawable ones left out.
+
+    Models come first, best to worst, and slices fill the remaining room, worst to best. If there
+    are too many, those that failed a check are kept first, then the best and the worst.
+    """
     results, has_failed = evaluation.results, evaluation.checks.has_failed
     drawable = sum(
-        np.count_nonzero(t.totals.has_both_classes)
-        for t in results.tables
-        if t.totals and not t.pools_models
+        np.count_nonzero(table.totals.has_both_classes)
+        for table in results.tables
+        if table.totals and not table.pools_models
     )
     ranked = sorted(results.with_curves(), key=lambda result: -result.number(AUC))
     models = [result for result in ranked if not result.is_slice]
     slices = [result for result in reversed(ranked) if result.is_slice]
 
     def is_baseline_slice(result: Result) -> bool:
-        return (compared := result.table.is_compared) is not None and not compared[result.row]
+        is_compared = result.table.is_compared
+        return is_compared is not None and not is_compared[result.row]
 
-    def some_of(ordered: list[Result], room: int) -> list[Result]:
-        ends = [*ordered[:1], *ordered[-1:]] if room >= 3 else []
+    def choose(ordered: list[Result], room: int) -> list[Result]:
+        extremes = [*ordered[:1], *ordered[-1:]] if room >= 3 else []
         failures = list(filter(has_failed, ordered))
-        if len(failures) == len(ordered):
+        if len(failures) == len(ordered):  # they would crowd out the extremes
             failures = []
-        wanted = (*filter(is_baseline_slice, ordered), *failures, *ends, *ordered)
-        kept = set(list(dict.fromkeys(wanted))[:room])
+        by_priority = (*filter(is_baseline_slice, ordered), *failures, *extremes, *ordered)
+        kept = set(list(dict.fromkeys(by_priority))[:room])
         return [result for result in ordered if result in kept]
 
-    chosen = some_of(models, most - min(sum(map(has_failed, slices)), most // 2))
-    some = some_of(slices, most - len(chosen))
-    if some and isinstance(groups := some[0].table.groups, SliceNames) and groups.are_ordered:
-        some.sort(key=lambda result: result.row)
+    room_for_failed_slices = min(sum(map(has_failed, slices)), max_curves // 2)
+    chosen = choose(models, max_curves - room_for_failed_slices)
+    chosen_slices = choose(slices, max_curves - len(chosen))
+    if chosen_slices and has_ordered_slices(chosen_slices[0].table):
+        chosen_slices.sort(key=lambda result: result.row)
     else:
-        some.sort(key=lambda result: not has_failed(result))
-    chosen += some
+        chosen_slices.sort(key=lambda result: not has_failed(result))
+    chosen += chosen_slices
     return chosen, int(drawable) - len(chosen)
 
 
+def has_ordered_slices(table: ResultTable) -> bool:
+    """Return whether the table's slices have a natural order, as ranges and periods do."""
+    return isinstance(table.groups, SliceNames) and table.groups.are_ordered
+
+
 def sliced_tables(results: Results) -> list[tuple[ResultTable, ResultTable]]:
-    """Each table of slices, with its overall table. An average stands for its classes."""
+    """Return (slices, overall) table pairs; of a multiclass model, only its averages'."""
     return [
         (table, overall)
         for overall, table in pairwise(results.tables)
@@ -148,22 +185,29 @@ def sliced_tables(results: Results) -> list[tuple[ResultTable, ResultTable]]:
 
 
 def baselines(results: Sequence[Result]) -> dict[Result, Result]:
-    """Each result's baseline. One that several share, or that is among them, is one object."""
-    known, found = list(results), {}
+    """Map each result that has a baseline curve to that baseline.
+
+    A baseline with the same curve as one of `results`, or as an earlier baseline, is replaced by
+    that object, so that the curve is drawn only once.
+    """
+    known, baseline_of = list(results), {}
     for result in results:
         if baseline := result.curves and result.curves.baseline:
-            found[result] = next(filter(partial(_has_same_curve, baseline), known), baseline)
-            known.append(found[result])
-    return found
+            baseline_of[result] = next(filter(partial(_has_same_curve, baseline), known), baseline)
+            known.append(baseline_of[result])
+    return baseline_of
 
 
-def _has_same_curve(one: Result, other: Result) -> bool:
-    assert one.curves and other.curves
-    return all(map(np.array_equal, one.curves.trace, other.curves.trace))
+def _has_same_curve(first: Result, second: Result) -> bool:
+    assert first.curves and second.curves
+    return all(map(np.array_equal, first.curves.trace, second.curves.trace))
 
 
-class Matrix(NamedTuple):
-    """A row for each true class. A last column may gather the classes that are not shown."""
+class ConfusionMatrix(NamedTuple):
+    """A confusion matrix to draw: a row for each true class, a column for each predicted one.
+
+    An extra last column may sum the classes that are not shown.
+    """
 
     title: str
     rows: list[str]
@@ -172,26 +216,33 @@ class Matrix(NamedTuple):
 
     @property
     def shares(self) -> Array:
+        """Each cell as a share of its row."""
         totals = self.cells.sum(1, keepdims=True)
         shares: Array = self.cells / np.where(totals > 0, totals, 1)
         return shares
 
 
-def of_classes(title: str, model: Result, most: int) -> Matrix:
-    found = model.table.confusion
-    assert found is not None
-    shown = range(len(found.classes)) if len(found.classes) <= most else _most_confused(found, most)
-    places = np.full(len(found.classes), len(shown))
-    places[shown] = np.arange(len(shown))
+def of_classes(title: str, model: Result, max_classes: int) -> ConfusionMatrix:
+    """Return a multiclass model's confusion matrix, cut down to its most confused classes."""
+    confusion = model.table.confusion
+    assert confusion is not None
+    class_count = len(confusion.classes)
+    shown = (
+        range(class_count) if class_count <= max_classes else _most_confused(confusion, max_classes)
+    )
+    positions = np.full(class_count, len(shown))  # the classes not shown share the last position
+    positions[shown] = np.arange(len(shown))
     cells = np.zeros((len(shown) + 1, len(shown) + 1))
-    np.add.at(cells, (places[found.truth], places[found.highest]), found.weight_sum)
-    names = [found.classes[index] for index in shown]
-    columns = names if len(shown) == len(found.classes) else [*names, "(others)"]
-    return Matrix(title, names, columns, cells[:-1, : len(columns)])
+    np.add.at(
+        cells, (positions[confusion.truth], positions[confusion.highest]), confusion.weight_sum
+    )
+    names = [confusion.classes[index] for index in shown]
+    columns = names if len(shown) == class_count else [*names, "(others)"]
+    return ConfusionMatrix(title, names, columns, cells[:-1, : len(columns)])
 
 
-def _most_confused(found: ClassConfusion, most: int) -> Sequence[int]:
-    """The two classes of each of the heaviest mistakes, side by side."""
-    order = np.lexsort((-found.weight_sum, found.truth == found.highest))
-    pairs = np.stack((found.truth[order], found.highest[order]), axis=1)
-    return list(dict.fromkeys(pairs.ravel().tolist()))[:most]
+def _most_confused(confusion: ClassConfusion, max_classes: int) -> Sequence[int]:
+    """Return the indices of the true and predicted classes of the largest mistakes, in order."""
+    order = np.lexsort((-confusion.weight_sum, confusion.truth == confusion.highest))
+    pairs = np.stack((confusion.truth[order], confusion.highest[order]), axis=1)
+    return list(dict.fromkeys(pairs.ravel().tolist()))[:max_classes]

@@ -1,4 +1,7 @@
-"""Numbers as people read them."""
+"""Format numbers for people to read.
+
+`digits` is always the value of --digits, and an undefined value (NaN) is shown as `DASH`.
+"""
 
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from math import exp, floor, isfinite, isnan, log10
@@ -13,30 +16,36 @@ DASH = "-"
 
 
 def decimal(value: float, digits: int, signed: bool = False) -> str:
-    """Never rounds to a 0 or a 1 that the value is not."""
+    """Format with `digits` decimals, or more where that would round to 0 or 1: "0.9996".
+
+    `signed` puts a + before a positive value.
+    """
     if not isfinite(value):
         return DASH if isnan(value) else str(value)
     sign = "+" if signed and value else ""
     if abs(value) >= 1e15:
         return f"{value:{sign}.{digits}e}"
-    for places in range(digits, digits + 3 if digits else 1):
+    if not digits:
+        return f"{value:{sign},.0f}"
+    for places in range(digits, digits + 3):
         text = f"{value:{sign},.{places}f}"
-        if not digits or abs(shown := float(text.replace(",", ""))) not in (0, 1) or shown == value:
+        rounded = float(text.replace(",", ""))
+        if abs(rounded) not in (0, 1) or rounded == value:
             return text
-    return (
-        f"{value:{sign}.0e}"
-        if abs(value) < 0.5
-        else f"{value:{sign}.{_places_apart(abs(value), 1)}f}"
-    )
+    if abs(value) < 0.5:
+        return f"{value:{sign}.0e}"
+    return f"{value:{sign}.{_decimals_to_distinguish(abs(value), 1)}f}"
 
 
-def _places_apart(value: float, bound: float) -> int:
+def _decimals_to_distinguish(value: float, bound: float) -> int:
+    """Return the fewest decimals at which `value` and `bound` round differently."""
     return next(
         (places for places in range(1, 17) if round(value, places) != round(bound, places)), 17
     )
 
 
 def count(value: float, signed: bool = False) -> str:
+    """Format a count, which weights may have made fractional: "1,234", "12.5", "0.125"."""
     if not isfinite(value):
         return DASH if isnan(value) else str(value)
     sign = "+" if signed and value else ""
@@ -46,61 +55,71 @@ def count(value: float, signed: bool = False) -> str:
 
 
 def percent(share: float) -> str:
+    """Format a share, never rounding to 0% or 100%: "37.3%", "0.012%", "99.99%"."""
     if isnan(share):
         return DASH
     if 0.999 < share < 1:
-        return f"{100 * share:.{_places_apart(100 * share, 100)}f}%"
+        return f"{100 * share:.{_decimals_to_distinguish(100 * share, 100)}f}%"
     return f"{100 * share:.2g}%" if 0 < share < 0.01 else f"{100 * share:.1f}%"
 
 
 def whole_percent(share: float) -> str:
-    """In at most three letters, with no sign."""
+    """Format a share as a percentage of at most three characters: "37", "<1", ">99"."""
     return "<1" if 0 < share < 0.01 else ">99" if 0.99 < share < 1 else f"{100 * share:.0f}"
 
 
 def p_value(p: float) -> str:
+    """Format a p-value: "0.042", "<0.001"."""
     return DASH if isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def exact(score: float) -> str:
+    """Format a score without losing any digit: "0.707761", "3"."""
     return DASH if isnan(score) else repr(score).removesuffix(".0")
 
 
 def threshold(result: Result, point: Point, digits: int) -> str:
-    """As few digits as flag the same rows, here and in the file that chose it."""
+    """Format the threshold at `point`, shortened as far as it still flags the same rows.
+
+    That holds in the tuning file too, if there is one. A threshold that the user typed is kept.
+    """
     score = result.number(Name("threshold", "", point))
     is_short = not isfinite(score) or len(exact(score)) <= digits + 4
     is_typed = point.kind == "number" and not point.argument.endswith("%")
     if result.table.totals is not None and not is_typed and not is_short:
         operating = result.points[point]
-        next_keys = [one.chosen.next_key for one in (operating, operating.tuned) if one]
+        next_keys = [operating.chosen.next_key]
+        if operating.tuned:
+            next_keys.append(operating.tuned.chosen.next_key)
         score = shortest_threshold(operating.chosen.key, next_keys, operating.is_lower, digits)
     return DASH if isnan(score) else spell_threshold(score, result.provenance.parser.are_logits)
 
 
 def probability_at(result: Result, point: Point, digits: int) -> str:
-    """Of a threshold that is a log-odds."""
+    """Format the threshold at `point`, which is a log-odds, as a probability."""
     log_odds = result.number(Name("threshold", "", point))
-    odds = exp(-abs(log_odds))
+    odds = exp(-abs(log_odds))  # cannot overflow
     return decimal((1 if log_odds > 0 else odds) / (1 + odds), digits)
 
 
 def value(result: Result, name: Name, digits: int) -> str:
+    """Format a result's value of `name`, or return `DASH` if it has none."""
     if name.measure == "threshold" and name.point and not name.field:
         return threshold(result, name.point, digits)
-    follows = name.about.kind == "point" and not name.field and name.point in result.points
-    amount = result.number(name) if follows else result.values.get(name, float("nan"))
+    is_point_measure = name.about.kind == "point" and not name.field and name.point in result.points
+    amount = result.number(name) if is_point_measure else result.values.get(name, float("nan"))
     return number(amount, name, digits)
 
 
 def number(amount: float, name: Name, digits: int) -> str:
+    """Format `amount` as suits `name`: as a p-value, a count, a threshold or a decimal."""
     is_signed = name.field.startswith("delta")
     if name.field in ("p", "p_holm"):
         return p_value(amount)
     if name.field == "slices":
         return count(amount)
     if name.measure == "threshold" and name.field in ("low", "high"):
-        return _outwards(amount, digits, is_low=name.field == "low")
+        return _round_outwards(amount, digits, is_low=name.field == "low")
     if name.measure == "threshold":
         return (
             exact(amount)
@@ -110,8 +129,11 @@ def number(amount: float, name: Name, digits: int) -> str:
     return count(amount, is_signed) if name.about.is_count else decimal(amount, digits, is_signed)
 
 
-def _outwards(bound: float, digits: int, is_low: bool) -> str:
-    """Keeps the given digits of the distance from a whole number, so 0.99987 is not 1."""
+def _round_outwards(bound: float, digits: int, is_low: bool) -> str:
+    """Format one end of a threshold's interval, rounded so that the interval only widens.
+
+    `digits` counts from the nearest whole number, so that 0.99987 does not become 1.
+    """
     if not isfinite(bound) or bound == round(bound):
         return exact(bound)
     places = max(digits, 1) - 1 - floor(log10(abs(bound - round(bound))))
@@ -120,12 +142,16 @@ def _outwards(bound: float, digits: int, is_low: bool) -> str:
 
 
 def span(result: Result, name: Name, digits: int, fields: tuple[str, str] = ("low", "high")) -> str:
+    """Format the interval of `name`, whose two ends are its `fields`: "0.93 to 0.97"."""
     low, high = (value(result, name.with_field(field), digits) for field in fields)
     return DASH if low == high == DASH else f"{low} to {high}"
 
 
 def check_value(check: Check, digits: int) -> str:
-    """The value, with enough digits that it falls on its own side of the bound."""
+    """Format a check's value, with enough decimals to show which side of the bound it is on.
+
+    An AUC of 0.89996 fails `auc>=0.9`, so it is shown as "0.89996" and not as "0.900".
+    """
     if check.verdict in (NO_RESULT, BLOCKED):
         return check.verdict
     if isnan(check.value):
@@ -140,31 +166,35 @@ def check_value(check: Check, digits: int) -> str:
         return exact(check.value)
     for places in range(digits, 17):
         text = f"{check.value:.{places}f}"
-        is_apart = (float(text) == check.bound) == (check.value == check.bound)
-        is_true_to_ends = abs(float(text)) not in (0, 1) or float(text) == check.value
-        if check.requirement.holds(float(text)) == check.passed and is_apart and is_true_to_ends:
+        rounded = float(text)
+        keeps_verdict = check.requirement.holds(rounded) == check.passed
+        keeps_equality = (rounded == check.bound) == (check.value == check.bound)
+        rounds_to_0_or_1 = abs(rounded) in (0, 1) and rounded != check.value
+        if keeps_verdict and keeps_equality and not rounds_to_0_or_1:
             return text
     return repr(check.value)
 
 
 def check_outcome(check: Check, digits: int) -> str:
-    """Its value, or why it is blocked."""
+    """Return the reason why a check is blocked, or else its formatted value."""
     return check.reason or check_value(check, digits)
 
 
 def _change_and_p(check: Check, digits: int) -> str:
+    """Format a --no-regression check: "-0.021, worse (p 0.003 < 0.05)"."""
     change = number(check.value, check.name.with_field("delta"), digits)
     if isnan(p := check.p):
         return f"{change}, {UNTESTED if check.passed else 'p undefined'}"
     if check.verdict == UNRESOLVED:
         return f"{change}, {UNRESOLVED}"
+    # Enough digits that p is seen to be on its own side of the significance level.
     texts = (f"{p:.{places}g}" for places in range(2, 18))
-    shown = next(text for text in texts if (float(text) < check.bound) == (p < check.bound))
+    p_text = next(text for text in texts if (float(text) < check.bound) == (p < check.bound))
     if check.passed:
-        return f"{change}, {check.verdict} (p {shown})"
-    return f"{change}, {check.verdict} (p {shown} < {check.bound:g})"
+        return f"{change}, {check.verdict} (p {p_text})"
+    return f"{change}, {check.verdict} (p {p_text} < {check.bound:g})"
 
 
 def top(result: Result) -> str:
-    """The score that speaks most for a class."""
+    """Return "highest" or "lowest": which of a row's class scores gives its predicted class."""
     return "lowest" if result.provenance.lower_is_positive else "highest"

@@ -1,4 +1,7 @@
-"""A report as headings, lines and grids of plain text, for terminal, Markdown and HTML to draw."""
+"""The document model: a report as sections of headings, lines and tables, all in plain text.
+
+The other modules of this package build it; the terminal, Markdown and HTML formats draw it.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -10,7 +13,7 @@ Tone = Literal["", "dim", "strong", "good", "bad"]
 
 
 class Link(NamedTuple):
-    """A result's curve, at a point or at the usual one."""
+    """A link to a result's curve in the HTML report, at `point` or else at the default point."""
 
     identity: Identity
     point: Point | None = None
@@ -21,28 +24,57 @@ class Cell(NamedTuple):
 
     text: str
     tone: Tone = ""
-    short: str = ""  # will do in its place, where room is tight
+    short: str = ""  # replaces the text, if given, when the terminal is too narrow
     link: Link | None = None
 
     def safe(self) -> "Cell":
+        """Return a copy with control characters made visible."""
         return self._replace(text=printable(self.text), short=printable(self.short))
 
 
 class Grid(NamedTuple):
-    """A table of cells under a header."""
+    """A table of formatted cells.
+
+    Attributes
+    ----------
+    header : list of str
+        The title of each column, which may be empty.
+    rows : list of list of Cell
+        The rows, each as long as the header.
+    keys : int
+        How many leading columns name the row. They are left-aligned, and repeated if a narrow
+        terminal splits the grid.
+    text_columns : frozenset of int
+        The indices of further columns that hold text, and so are left-aligned too.
+    attached : frozenset of int
+        The indices of columns that a split keeps with the column before, such as an interval.
+    """
 
     header: list[str]
     rows: list[list[Cell]]
-    keys: int = 1  # the first columns name the row: left-aligned, and repeated if the grid is split
-    worded: frozenset[int] = frozenset()  # other columns that hold words
-    attached: frozenset[int] = frozenset()  # columns that mean nothing without the one before
+    keys: int = 1
+    text_columns: frozenset[int] = frozenset()
+    attached: frozenset[int] = frozenset()
 
     def is_words(self, column: int) -> bool:
-        return column < self.keys or column in self.worded
+        """Return whether a column holds text rather than numbers."""
+        return column < self.keys or column in self.text_columns
 
 
 class Section(NamedTuple):
-    """One part of a report: a title, lines of prose, grids and a footer, in that order."""
+    """One part of a report. Its attributes are drawn in this order, and any may be empty.
+
+    Attributes
+    ----------
+    title : str
+        The heading.
+    lines : list of str
+        Prose above the tables, a paragraph in each string.
+    grids : list of Grid
+        The tables.
+    footer : str
+        A note below the tables, drawn dimmed.
+    """
 
     title: str
     lines: list[str]
@@ -50,7 +82,7 @@ class Section(NamedTuple):
     footer: str = ""
 
     def safe(self) -> "Section":
-        """The same section, with control characters from the user's files made visible."""
+        """Return a copy with control characters from the user's files made visible."""
         grids = [
             grid._replace(
                 header=list(map(printable, grid.header)),

@@ -1,4 +1,7 @@
-"""The sections about one model: what was read, the whole curve, and each operating point."""
+"""Build the section for a single result: how the input was read, AUC and AP, and each threshold.
+
+The sections on several results reuse its headings and its lines about the input.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -10,7 +13,7 @@ from rocpr_cli.inputs.detect.tasks import CORRECT
 from rocpr_cli.render.common import words
 from rocpr_cli.render.document.model import Cell, Grid, Section
 from rocpr_cli.render.document.titles import Titles
-from rocpr_cli.request.measures import CELLS, MEASURES
+from rocpr_cli.request.measures import MEASURES
 from rocpr_cli.request.names import AP, AUC, COMPARISON_FIELDS, PREVALENCE, Name
 from rocpr_cli.request.points import Point
 from rocpr_cli.request.settings import Settings
@@ -29,24 +32,99 @@ _FIELD_MEANINGS = {
 }
 
 
+def single_result_section(result: Result, evaluation: Evaluation, digits: int) -> Section:
+    """Build the section for a report that has one overall result."""
+    grids = [_curve_grid(result, evaluation, digits), _point_grid(result, evaluation, digits)]
+    titles = Titles.of(evaluation)
+    lines = input_lines([result], evaluation.settings, titles)
+    return Section(titles.file(result.identity.file), lines, grids)
+
+
+def _curve_grid(result: Result, evaluation: Evaluation, digits: int) -> Grid:
+    """Build the grid of AUC, AP and the extra measures, beside their chance levels."""
+    names = [AUC, AP, *extra_names(evaluation)]
+    chance = {AUC: 0.5, AP: result.values[PREVALENCE]}
+    has_intervals = any(has_interval(evaluation, name) for name in names)
+    header = ["", "", "Value"]
+    if has_intervals:
+        header.append(interval_title(evaluation.settings))
+    rows = []
+    for name in names:
+        meaning = _FIELD_MEANINGS.get(name.field, name.about.meaning)
+        row = [
+            Cell(name_title(name), "strong"),
+            Cell(meaning, "dim"),
+            Cell(words.value(result, name, digits), "strong"),
+        ]
+        if has_intervals:
+            row.append(Cell("" if name.field else _interval_text(result, evaluation, name, digits)))
+        row.append(Cell(words.decimal(chance[name], digits) if name in chance else "", "dim"))
+        rows.append(row)
+    return Grid([*header, "Chance"], rows, keys=2)
+
+
+def _point_grid(result: Result, evaluation: Evaluation, digits: int) -> Grid:
+    """Build the grid with a column for each operating point and a row for each measure."""
+    settings = evaluation.settings
+    points, rows = settings.at, []
+
+    def add_row(title: str, meaning: str, texts: list[str]) -> None:
+        """Add a row unless it is empty. One with no title is a dim remark on the row above."""
+        if any(texts):
+            cells = (Cell(text, "" if title else "dim") for text in texts)
+            rows.append([Cell(title, "strong"), Cell(meaning, "dim"), *cells])
+
+    def values(measure: str) -> list[str]:
+        return [words.value(result, Name(measure, "", point), digits) for point in points]
+
+    def intervals(measure: str) -> list[str]:
+        names = (Name(measure, "", point) for point in points)
+        return [_interval_text(result, evaluation, name, digits) for name in names]
+
+    for measure in shown_measures(settings):
+        meaning = MEASURES[measure].meaning or f"{flagging(result, settings)} this"
+        add_row(MEASURES[measure].title, meaning, values(measure))
+        add_row("", f"  {interval_title(settings)}", intervals(measure))
+        tuned = [_tuning_text(result.points[point], measure, point, digits) for point in points]
+        add_row("", "  on the tuning file", tuned)
+        if measure == "threshold" and settings.logits:
+            probabilities = [words.probability_at(result, point, digits) for point in points]
+            add_row("", "  as a probability", probabilities)
+    for meaning, flagged, unflagged in (
+        ("positives flagged / missed", "tp", "fn"),
+        ("negatives flagged / passed", "fp", "tn"),
+    ):
+        pairs = zip(values(flagged), values(unflagged), strict=True)
+        add_row(f"{flagged} / {unflagged}".upper(), meaning, [" / ".join(pair) for pair in pairs])
+        if settings.reweighted:
+            unweighted = [_unweighted_counts(result.points[point], flagged) for point in points]
+            add_row("", "  in unweighted rows", unweighted)
+        for cell in (flagged, unflagged):
+            add_row("", f"  {cell.upper()} interval", intervals(cell))
+    return Grid(["", "", *(point.title for point in points)], rows, keys=2)
+
+
 def interval_title(settings: Settings) -> str:
+    """Return the heading of a column of intervals: "95% interval"."""
     return f"{100 * settings.confidence:g}% interval"
 
 
 def name_title(name: Name) -> str:
+    """Return the heading for a name: "AUC", or with a field or point, as typed: "auc.se"."""
     return name.about.title if name.point is None and not name.field else str(name)
 
 
 def has_interval(evaluation: Evaluation, name: Name) -> bool:
+    """Return whether a confidence interval was computed for `name`."""
     return name.with_field("low") in evaluation.names
 
 
-def other_names(evaluation: Evaluation) -> list[Name]:
-    """What --measure adds, beyond the rows of the point and comparison grids."""
+def extra_names(evaluation: Evaluation) -> list[Name]:
+    """Return the names from --measure that no standard grid of the report already shows."""
     settings, names = evaluation.settings, []
     for name in settings.measure:
-        is_given = name.about.kind in ("identity", "size") and not name.is_summary
-        if is_given or name.field in COMPARISON_FIELDS:
+        is_always_shown = name.about.kind in ("identity", "size") and not name.is_summary
+        if is_always_shown or name.field in COMPARISON_FIELDS:
             continue
         shown = name if name.field in ("se", "oob") or name.is_summary else name.estimate
         if shown.is_of_whole_model and not shown.field and evaluation.results.whole_models:
@@ -57,27 +135,34 @@ def other_names(evaluation: Evaluation) -> list[Name]:
     return list(dict.fromkeys(names))
 
 
-def is_one_sample(results: Sequence[Result]) -> bool:
-    """Whether they all have the same positives and negatives, to judge by their sums."""
+def have_same_rows(results: Sequence[Result]) -> bool:
+    """Return whether the results have the same rows, to judge by each class's sums."""
     return len({(result.totals.pos, result.totals.neg) for result in results if result.totals}) == 1
 
 
 def shown_measures(settings: Settings) -> list[str]:
-    """Those of each point. Machine formats have no FPR unless asked, as their columns are fixed."""
+    """Return the measures to show at each operating point, with FPR after recall.
+
+    FPR is added only here, as the columns of CSV and JSON are fixed.
+    """
     measures = [measure for measure in point_measures(settings) if measure != "fpr"]
     measures.insert(measures.index("recall") + 1, "fpr")
     return measures
 
 
 def flagging(result: Result, settings: Settings) -> str:
+    """Return the words that go before a threshold: "flag a score >="."""
     score = "log-odds" if settings.logits else "score"
     return f"flag a {score} {'<=' if result.provenance.lower_is_positive else '>='}"
 
 
-def reading_lines(results: Sequence[Result], settings: Settings, titles: Titles) -> list[str]:
-    """How the input was read, as far as these results agree on it."""
+def input_lines(results: Sequence[Result], settings: Settings, titles: Titles) -> list[str]:
+    """Describe how the input was read: the columns, the class sizes and the options in force.
 
-    def shared(text_of: Callable[[Result], str]) -> str:
+    The first line is like "Label: y (positive: 1). Score: risk (higher means positive)."
+    """
+
+    def list_distinct(text_of: Callable[[Result], str]) -> str:
         texts = (text_of(result) for result in results if not result.table.is_average)
         return listing(dict.fromkeys(texts), 3)
 
@@ -86,50 +171,52 @@ def reading_lines(results: Sequence[Result], settings: Settings, titles: Titles)
         return titles.column(class_set.name if class_set else result.identity.score)
 
     first = results[0]
-    positive = shared(lambda result: result.provenance.positive)
-    if all(result.provenance.is_one_of_classes for result in results):
-        positive = (
-            "each class in turn" if len({r.provenance.label for r in results}) == 1 else positive
-        )
-    lower = [result for result in results if result.provenance.lower_is_positive]
-    direction = "lower" if len(lower) == len(results) else "higher"
-    if 0 < len(lower) < len(results):
-        direction = f"lower in {listing(titles.model(r.identity) for r in lower)}, else higher,"
+    positive = list_distinct(lambda result: result.provenance.positive)
+    has_one_label = len({result.provenance.label for result in results}) == 1
+    if has_one_label and all(result.provenance.is_one_of_classes for result in results):
+        positive = "each class in turn"
+    lower_is_positive = [result for result in results if result.provenance.lower_is_positive]
+    direction = "lower" if len(lower_is_positive) == len(results) else "higher"
+    if 0 < len(lower_is_positive) < len(results):
+        models = listing(titles.model(result.identity) for result in lower_is_positive)
+        direction = f"lower in {models}, else higher,"
     if settings.logits:
         direction = f"log-odds; {direction}"
     if settings.predicted and positive != CORRECT:
-        direction = (
-            f"confidence in {first.provenance.role_columns.predicted}, turned so that {direction}"
-        )
+        predicted = first.provenance.role_columns.predicted
+        direction = f"confidence in {predicted}, turned so that {direction}"
+    label = list_distinct(lambda result: result.provenance.label)
     lines = [
-        f"Label: {shared(lambda result: result.provenance.label)} (positive: {positive})."
-        f" Score: {shared(score_of)} ({direction} means positive)."
+        f"Label: {label} (positive: {positive})."
+        f" Score: {list_distinct(score_of)} ({direction} means positive)."
     ]
-    if is_one_sample(results):
-        lines.append(_sizes(first))
+    if have_same_rows(results):
+        lines.append(_sizes_line(first))
     notes = list(dict.fromkeys(note for result in results for note in result.provenance.notes))
     if notes:
         lines.append(f"Input: {listing(notes, 6)}.")
     return lines + _settings_lines(first, settings)
 
 
-def _sizes(result: Result) -> str:
+def _sizes_line(result: Result) -> str:
+    """Return a line like "569 rows: 212 positive, 357 negative. Prevalence 37.3%"."""
     rows, positives, negatives, dropped = (
         result.values[Name(measure)] for measure in ("rows", "positives", "negatives", "dropped")
     )
-    lost = f", {words.count(dropped)} dropped" if dropped else ""
+    dropped_note = f", {words.count(dropped)} dropped" if dropped else ""
     is_weighted = result.totals and (result.totals.weighted or result.totals.rescaled)
     return (
         f"{plural(rows, 'row')}: {words.count(positives)} positive, {words.count(negatives)}"
-        f" negative{lost}."
+        f" negative{dropped_note}."
         f" {'Weighted prevalence' if is_weighted else 'Prevalence'}"
         f" {words.percent(result.values[PREVALENCE])}."
     )
 
 
 def _settings_lines(result: Result, settings: Settings) -> list[str]:
+    """Return a line on the weights, tuning and interval method, or none if all are the defaults."""
     weight, counts, cluster, _ = result.provenance.role_columns
-    said = (
+    phrases = (
         (weight, f"weighted by {weight}"),
         (counts, f"the column {counts} says how many rows each line stands for"),
         (
@@ -145,105 +232,37 @@ def _settings_lines(result: Result, settings: Settings) -> list[str]:
             f"{settings.resamples:,} resamples, seed {settings.seed}",
         ),
     )
-    text = "; ".join(words_said for is_on, words_said in said if is_on)
+    text = "; ".join(phrase for applies, phrase in phrases if applies)
     return [f"{text[0].upper()}{text[1:]}."] if text else []
 
 
-def single(result: Result, evaluation: Evaluation, digits: int) -> Section:
-    grids = [_curve_grid(result, evaluation, digits), _point_grid(result, evaluation, digits)]
-    titles = Titles.of(evaluation)
-    lines = reading_lines([result], evaluation.settings, titles)
-    return Section(titles.file(result.identity.file), lines, grids)
-
-
-def _curve_grid(result: Result, evaluation: Evaluation, digits: int) -> Grid:
-    names = [AUC, AP, *other_names(evaluation)]
-    chance = {AUC: 0.5, AP: result.values[PREVALENCE]}
-    has_intervals = any(has_interval(evaluation, name) for name in names)
-    header = ["", "", "Value"]
-    if has_intervals:
-        header.append(interval_title(evaluation.settings))
-    rows = []
-    for name in names:
-        meaning = _FIELD_MEANINGS.get(name.field, name.about.meaning)
-        row = [
-            Cell(name_title(name), "strong"),
-            Cell(meaning, "dim"),
-            Cell(words.value(result, name, digits), "strong"),
-        ]
-        if has_intervals:
-            row.append(Cell("" if name.field else _span(result, evaluation, name, digits)))
-        row.append(Cell(words.decimal(chance[name], digits) if name in chance else "", "dim"))
-        rows.append(row)
-    return Grid([*header, "Chance"], rows, 2)
-
-
-def _point_grid(result: Result, evaluation: Evaluation, digits: int) -> Grid:
-    settings, rows = evaluation.settings, []
-
-    def add(
-        title: str, meaning: str, text_at: Callable[[Point], str], is_aside: bool = False
-    ) -> None:
-        cells = [Cell(text_at(point), "dim" if is_aside else "") for point in settings.at]
-        if any(cell.text for cell in cells):
-            rows.append([Cell(title, "strong"), Cell(meaning, "dim"), *cells])
-
-    def add_measure(title: str, meaning: str, measure: str) -> None:
-        add(title, meaning, lambda point: words.value(result, Name(measure, "", point), digits))
-        add_span(f"  {interval_title(settings)}", measure)
-        add(
-            "", "  on the tuning file", lambda p: _tuned(result.points[p], measure, p, digits), True
-        )
-
-    def add_span(meaning: str, measure: str) -> None:
-        add("", meaning, lambda p: _span(result, evaluation, Name(measure, "", p), digits), True)
-
-    def add_counts(meaning: str, cells: tuple[str, ...]) -> None:
-        def pair(point: Point) -> str:
-            return " / ".join(words.value(result, Name(cell, "", point), digits) for cell in cells)
-
-        add(" / ".join(cells).upper(), meaning, pair)
-        if settings.reweighted:
-            add(
-                "", "  in unweighted rows", lambda point: _raw(result.points[point], cells[0]), True
-            )
-        for cell in cells:
-            add_span(f"  {cell.upper()} interval", cell)
-
-    flags = f"{flagging(result, settings)} this"
-    for measure in shown_measures(settings):
-        add_measure(MEASURES[measure].title, MEASURES[measure].meaning or flags, measure)
-        if measure == "threshold" and settings.logits:
-            add("", "  as a probability", lambda p: words.probability_at(result, p, digits), True)
-    add_counts("positives flagged / missed", CELLS[::2])
-    add_counts("negatives flagged / passed", CELLS[1::2])
-    return Grid(["", "", *(point.title for point in settings.at)], rows, 2)
-
-
-def _span(result: Result, evaluation: Evaluation, name: Name, digits: int) -> str:
+def _interval_text(result: Result, evaluation: Evaluation, name: Name, digits: int) -> str:
     return words.span(result, name, digits) if has_interval(evaluation, name) else ""
 
 
 def tuned_measures(point: Point) -> tuple[str, ...]:
-    """What a point aims at, to be set beside what it achieved when it was chosen."""
+    """Return the measures that a point aims at, which are also shown for the tuning file."""
     aims = {
         "youden": ("j",),
+        "max_f1": ("f1",),
         "eer": ("specificity", "recall"),
         "npv": ("npv", "recall"),
         "fpr": ("specificity", "recall"),
         "specificity": ("specificity", "recall"),
     }
-    return aims.get(point.kind, ("f1",) if point.kind == "max_f1" else ("precision", "recall"))
+    return aims.get(point.kind, ("precision", "recall"))
 
 
-def _tuned(operating: OperatingPoint, measure: str, point: Point, digits: int) -> str:
+def _tuning_text(operating: OperatingPoint, measure: str, point: Point, digits: int) -> str:
+    """Format a measure on the tuning file, or return "" if the point does not aim at it."""
     is_aim = measure in tuned_measures(point) or point.kind == f"max_{measure}"
-    return (
-        words.decimal(operating.tuned.value(measure), digits) if operating.tuned and is_aim else ""
-    )
+    if not (operating.tuned and is_aim):
+        return ""
+    return words.decimal(operating.tuned.value(measure), digits)
 
 
-def _raw(operating: OperatingPoint, cell: str) -> str:
+def _unweighted_counts(operating: OperatingPoint, cell: str) -> str:
+    """Format the rows flagged and not flagged, "203 / 9": positives if `cell` is "tp"."""
     chosen, totals = operating.chosen, operating.totals
     if not chosen.exists:
         return words.DASH

@@ -1,4 +1,4 @@
-"""Figures with one line for each result: ROC, precision-recall, DET and gain."""
+"""Draw the figures that have one line for each result: ROC, precision-recall, DET and gain."""
 
 from collections.abc import Sequence
 from statistics import NormalDist
@@ -15,13 +15,13 @@ from rocpr_cli.render.figures.selection import PlotSelection, PlottedCurve
 from rocpr_cli.render.figures.style import (
     MARKERS,
     LegendEntry,
-    chance,
-    clip,
-    faint,
-    ink,
-    logarithmic,
-    paper,
-    unit_square,
+    background_colour,
+    faint_colour,
+    reference_style,
+    set_log_scale,
+    set_unit_limits,
+    shorten,
+    text_colour,
 )
 from rocpr_cli.request.names import AP, AUC, PREVALENCE, Name
 from rocpr_cli.request.points import MAX_F1, YOUDEN, Point
@@ -30,199 +30,70 @@ from rocpr_cli.stats.bootstrap import FPR_GRID, RECALL_GRID
 from rocpr_cli.stats.core.segments import Array
 
 _DET_TICKS = (1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95)
-_MOST_YOUDEN_LINES = 2
-_INSET = (0.55, 0.12, 0.42, 0.35)  # under the diagonal, where no good curve goes
-
-
-def _marker(index: int, colour: str) -> dict[str, Any]:
-    return {
-        "marker": MARKERS[index],
-        "markerfacecolor": colour,
-        "markeredgecolor": paper(),
-        "markeredgewidth": 0.8,
-        "linestyle": "none",
-        "zorder": 5,
-        "clip_on": False,
-    }
-
-
-def _points(selection: PlotSelection, default: Sequence[Point]) -> Sequence[Point]:
-    points = default if selection.settings.at == DEFAULT_POINTS else selection.settings.at
-    return points[: len(MARKERS) if selection.is_single else 1]
-
-
-def _legend(
-    selection: PlotSelection, name: Name, points: Sequence[Point], guessing: str
-) -> list[LegendEntry]:
-    entries = selection.entries(name)
-    if not selection.is_single:
-        text = clip(points[0].title, 30)
-        if name == AUC and points[0] == YOUDEN:
-            text += " (J is its height above the diagonal)"
-        entries.append(LegendEntry(text, _marker(0, ink())))
-    entries.append(LegendEntry(f"Chance: {guessing}", chance()))
-    if any(
-        curve.result.curves and curve.result.curves.bands is not None for curve in selection.curves
-    ):
-        band = {"color": faint(), "alpha": 0.25, "linewidth": 7, "solid_capstyle": "butt"}
-        entries.append(
-            LegendEntry(f"Pointwise {100 * selection.settings.confidence:g}% bootstrap band", band)
-        )
-    if not selection.is_single and any(selection.has_interval(c, name) for c in selection.curves):
-        entries.append(LegendEntry(f"In brackets: the {interval_title(selection.settings)}"))
-    return entries + selection.notes
-
-
-def _shade(
-    axes: Axes, curve: PlottedCurve, grid: Array, columns: slice, selection: PlotSelection
-) -> None:
-    if curve.result.curves and (bands := curve.result.curves.bands) is not None:
-        alpha = 0.18 if len(selection.curves) < 4 else 0.08
-        axes.fill_between(grid, *bands[:, columns], color=curve.colour, alpha=alpha, linewidth=0)
-
-
-def _mark(
-    page: Page,
-    axes: Axes,
-    selection: PlotSelection,
-    points: Sequence[Point],
-    measures: tuple[str, str],
-) -> None:
-    """Marks the points; on a single curve, also labels them."""
-    labels: dict[tuple[float, ...], list[Point]] = {}
-    is_crowded = len(selection.curves) + page.curves_before > _MOST_YOUDEN_LINES
-    for curve in selection.curves:
-        for index, point in enumerate(points):
-            if (place := curve.at(point, *measures)) is None:
-                continue
-            if point == YOUDEN and measures[0] == "fpr" and not is_crowded:
-                axes.plot(
-                    (place[0], place[0]),
-                    place,
-                    color=curve.colour,
-                    linewidth=1 if selection.is_single else 0.6,
-                )
-            if not selection.is_single or place not in labels:
-                axes.plot(*place, **_marker(index, ink() if selection.is_single else curve.colour))
-            labels.setdefault(place, []).append(point)
-    if selection.is_single and not page.curves_before:
-        page.settle()
-        _label(axes, selection, labels, measures)
-
-
-def _label(
-    axes: Axes,
-    selection: PlotSelection,
-    labels: dict[tuple[float, ...], list[Point]],
-    measures: tuple[str, str],
-) -> None:
-    """One label for each place, naming all the points that fall there."""
-    labeller = Labeller(axes)
-    curve = selection.curves[0]
-    shown = [*measures, "f1"] if measures[0] == "recall" else list(measures)
-    for (x, y), points in labels.items():
-        threshold = words.threshold(curve.result, points[0], selection.digits)
-        names = [Name(measure, "", points[0]) for measure in shown]
-        figures = ", ".join(
-            f"{name.about.title} {words.decimal(curve.result.number(name), 2)}" for name in names
-        )
-        titles = clip(", ".join(point.title for point in points), 30)
-        labeller.label(f"{titles}: threshold {threshold}\n{figures}", (x, y), ink())
-        if YOUDEN in points and measures[0] == "fpr":
-            height = words.decimal(y - x, selection.digits)
-            labeller.label(f"J = {height}", (x, (x + y) / 2), curve.colour)
+_MAX_YOUDEN_LINES = 2  # with more curves, no line is drawn down to the diagonal
+_INSET_BOUNDS = (0.55, 0.12, 0.42, 0.35)  # under the diagonal, where no good curve goes
 
 
 def roc(selection: PlotSelection, page: Page) -> None:
-    points = _points(selection, [YOUDEN])
+    """Draw the ROC curves, with an inset of low FPRs if positives are rare."""
+    points = _points_to_mark(selection, [YOUDEN])
     is_rare = any(curve.result.values[PREVALENCE] < geometry.RARE for curve in selection.curves)
-    legend = _legend(selection, AUC, points, "AUC 0.5")
-    place = (0.3, 0.55) if is_rare else "lower right"
-    (axes,) = page.axes(FigureLayout("ROC curve", legend, legend_place=place))
-    unit_square(axes, "False positive rate (1 − specificity)", "True positive rate (recall)")
-    axes.plot((0, 1), (0, 1), **chance())
+    legend = _full_legend(selection, AUC, points, "AUC 0.5")
+    legend_location = (0.3, 0.55) if is_rare else "lower right"
+    (axes,) = page.axes(FigureLayout("ROC curve", legend, legend_location=legend_location))
+    set_unit_limits(axes, "False positive rate (1 − specificity)", "True positive rate (recall)")
+    axes.plot((0, 1), (0, 1), **reference_style())
     for curve in selection.lines:
-        _shade(axes, curve, FPR_GRID, slice(len(FPR_GRID)), selection)
+        _draw_band(axes, curve, FPR_GRID, slice(len(FPR_GRID)), selection)
         axes.plot(*geometry.roc_line(curve.result), **curve.line)
     if is_rare:
-        _low_fpr(axes, selection, points)
-    _mark(page, axes, selection, points, ("fpr", "recall"))
-
-
-def _low_fpr(axes: Axes, selection: PlotSelection, points: Sequence[Point]) -> None:
-    """The same curves on a log axis: among rare positives, a small FPR is many false alarms."""
-    least = geometry.least_fpr([curve.result for curve in selection.curves])
-    earlier = (child for child in axes.child_axes if isinstance(child, Axes))
-    inset = next(earlier, None) or axes.inset_axes(_INSET)
-    inset.set(ylim=(-0.03, 1.03), yticks=(0, 0.5, 1))
-    logarithmic(inset, "x", (least, 1))
-    inset.set_xlabel("FPR on a log scale", fontsize="x-small", labelpad=1)
-    inset.tick_params(labelsize="x-small", pad=1.5, length=2)
-    inset.minorticks_off()
-    inset.locator_params("x", numticks=4)
-    rates = np.geomspace(least, 1)
-    inset.plot(rates, rates, **chance())
-    for curve in selection.lines:
-        fpr, tpr = geometry.smooth_roc(curve.result)
-        (line,) = inset.plot(np.maximum(fpr, least / 10), tpr, **curve.line)
-        line.set_linewidth(0.7 * line.get_linewidth())
-    for curve in selection.curves:
-        for index, point in enumerate(points):
-            if (place := curve.at(point, "fpr", "recall")) and place[0] >= least:
-                colour = ink() if selection.is_single else curve.colour
-                (dot,) = inset.plot(*place, **_marker(index, colour))
-                dot.set_markersize(0.7 * dot.get_markersize())
+        _draw_low_fpr_inset(axes, selection, points)
+    _mark_points(page, axes, selection, points, ("fpr", "recall"))
 
 
 def pr(selection: PlotSelection, page: Page) -> None:
-    points = _points(selection, [MAX_F1, YOUDEN])
-    levels = {curve.result.values[PREVALENCE]: curve.colour for curve in selection.lines}
-    guessing = "each one's prevalence"
-    if len(levels) == 1:
-        guessing = f"the prevalence, {words.decimal(min(levels), selection.digits)}"
-    (axes,) = page.axes(
-        FigureLayout("Precision–recall curve", _legend(selection, AP, points, guessing))
-    )
-    unit_square(
+    """Draw the precision-recall curves, with chance at each prevalence."""
+    points = _points_to_mark(selection, [MAX_F1, YOUDEN])
+    prevalences = {curve.result.values[PREVALENCE]: curve.colour for curve in selection.lines}
+    chance_text = "each one's prevalence"
+    if len(prevalences) == 1:
+        chance_text = f"the prevalence, {words.decimal(min(prevalences), selection.digits)}"
+    legend = _full_legend(selection, AP, points, chance_text)
+    (axes,) = page.axes(FigureLayout("Precision–recall curve", legend))
+    set_unit_limits(
         axes,
         "Recall (share of positives flagged)",
         "Precision (share of flagged that are positive)",
     )
-    for level, colour in levels.items():
-        axes.plot((0, 1), (level, level), **chance(colour if len(levels) > 1 else None))
+    for prevalence, colour in prevalences.items():
+        style = reference_style(colour if len(prevalences) > 1 else None)
+        axes.plot((0, 1), (prevalence, prevalence), **style)
     for curve in selection.lines:
-        _shade(axes, curve, RECALL_GRID, slice(len(FPR_GRID), None), selection)
+        _draw_band(axes, curve, RECALL_GRID, slice(len(FPR_GRID), None), selection)
         axes.plot(*geometry.pr_line(curve.result), **curve.line)
-    _mark(page, axes, selection, points, ("recall", "precision"))
-
-
-def _probit(rates: Any) -> Array:
-    deviates: Array = np.vectorize(NormalDist().inv_cdf)(np.clip(rates, 1e-12, 1 - 1e-12))
-    return deviates
-
-
-def _plain_legend(selection: PlotSelection) -> list[LegendEntry]:
-    marker = LegendEntry(selection.settings.at[0].title, _marker(0, ink()))
-    return [*selection.entries(), marker, LegendEntry("Chance", chance())]
+    _mark_points(page, axes, selection, points, ("recall", "precision"))
 
 
 def det(selection: PlotSelection, page: Page) -> None:
+    """Draw the detection error trade-off: FNR against FPR, both on probit axes."""
     legend = _plain_legend(selection) + selection.notes
     (axes,) = page.axes(FigureLayout("Detection error trade-off", legend))
     lines = [geometry.roc_line(curve.result) for curve in selection.curves]
-    rates = np.concatenate([np.empty(0), *(axis for fpr, tpr in lines for axis in (fpr, 1 - tpr))])
+    error_rates = (column for fpr, tpr in lines for column in (fpr, 1 - tpr))
+    rates = np.concatenate([np.empty(0), *error_rates])
     smallest = rates[rates > 1e-12].min(initial=0.01)
     ticks = [tick for tick in _DET_TICKS if tick >= min(smallest / 3, 0.01)]
     limits = tuple(_probit([ticks[0] * 0.7, 0.97]))
-    axes.plot(limits, (-limits[0], -limits[1]), **chance())
+    axes.plot(limits, (-limits[0], -limits[1]), **reference_style())
+    lowest = limits[0] + 0.02  # a rate of 0 is drawn just inside the axes
     for curve in selection.lines:
         fpr, tpr = geometry.smooth_roc(curve.result)
-        axes.plot(*(np.maximum(_probit(a), limits[0] + 0.02) for a in (fpr, 1 - tpr)), **curve.line)
+        x, y = np.maximum(_probit(fpr), lowest), np.maximum(_probit(1 - tpr), lowest)
+        axes.plot(x, y, **curve.line)
     for curve in selection.curves:
-        if place := curve.at(selection.settings.at[0], "fpr", "fnr"):
-            axes.plot(
-                *np.clip(_probit(place), limits[0] + 0.02, limits[1]), **_marker(0, curve.colour)
-            )
+        if position := curve.values_at(selection.settings.at[0], "fpr", "fnr"):
+            x, y = np.clip(_probit(position), lowest, limits[1])
+            axes.plot(x, y, **_marker_style(0, curve.colour))
     axes.set(
         xlim=limits, ylim=limits, xlabel="False positive rate (%)", ylabel="False negative rate (%)"
     )
@@ -231,23 +102,171 @@ def det(selection: PlotSelection, page: Page) -> None:
 
 
 def gain(selection: PlotSelection, page: Page) -> None:
-    perfect: dict[str, Any] = {"color": faint(), "linewidth": 0.9, "linestyle": ":"}
-    levels = {curve.result.values[PREVALENCE] for curve in selection.curves}
+    """Draw the cumulative gain: recall against the share of all rows that are flagged."""
+    perfect: dict[str, Any] = {"color": faint_colour(), "linewidth": 0.9, "linestyle": ":"}
+    prevalences = {curve.result.values[PREVALENCE] for curve in selection.curves}
     legend = _plain_legend(selection)
-    if len(levels) == 1:
+    if len(prevalences) == 1:
         legend.append(LegendEntry("Perfect", perfect))
     (axes,) = page.axes(FigureLayout("Cumulative gain", legend + selection.notes))
-    unit_square(axes, "Share of rows flagged", "Share of positives found (recall)")
-    axes.plot((0, 1), (0, 1), **chance())
-    if len(levels) == 1:
-        axes.plot((0, min(levels), 1), (0, 1, 1), **perfect)
+    set_unit_limits(axes, "Share of rows flagged", "Share of positives found (recall)")
+    axes.plot((0, 1), (0, 1), **reference_style())
+    if len(prevalences) == 1:
+        axes.plot((0, min(prevalences), 1), (0, 1, 1), **perfect)
 
-    def flagged(curve: PlottedCurve, fpr: Any, tpr: Any) -> tuple[Any, Any]:
-        share = curve.result.values[PREVALENCE]
-        return share * tpr + (1 - share) * fpr, tpr
+    def roc_to_gain(curve: PlottedCurve, fpr: Any, tpr: Any) -> tuple[Any, Any]:
+        prevalence = curve.result.values[PREVALENCE]
+        return prevalence * tpr + (1 - prevalence) * fpr, tpr
 
     for curve in selection.lines:
-        axes.plot(*flagged(curve, *geometry.roc_line(curve.result)), **curve.line)
+        axes.plot(*roc_to_gain(curve, *geometry.roc_line(curve.result)), **curve.line)
     for curve in selection.curves:
-        if place := curve.at(selection.settings.at[0], "fpr", "recall"):
-            axes.plot(*flagged(curve, *place), **_marker(0, curve.colour))
+        if position := curve.values_at(selection.settings.at[0], "fpr", "recall"):
+            axes.plot(*roc_to_gain(curve, *position), **_marker_style(0, curve.colour))
+
+
+def _points_to_mark(selection: PlotSelection, default: Sequence[Point]) -> Sequence[Point]:
+    """Return the points of --at, or else `default`; only the first if there are several curves."""
+    points = default if selection.settings.at == DEFAULT_POINTS else selection.settings.at
+    return points[: len(MARKERS) if selection.is_single else 1]
+
+
+def _full_legend(
+    selection: PlotSelection, name: Name, points: Sequence[Point], chance_text: str
+) -> list[LegendEntry]:
+    """Return the legend for ROC or precision-recall, with each curve's value of `name`."""
+    entries = selection.entries(name)
+    if not selection.is_single:
+        text = shorten(points[0].title, 30)
+        if name == AUC and points[0] == YOUDEN:
+            text += " (J is its height above the diagonal)"
+        entries.append(LegendEntry(text, _marker_style(0, text_colour())))
+    entries.append(LegendEntry(f"Chance: {chance_text}", reference_style()))
+    if any(
+        curve.result.curves and curve.result.curves.bands is not None for curve in selection.curves
+    ):
+        band = {"color": faint_colour(), "alpha": 0.25, "linewidth": 7, "solid_capstyle": "butt"}
+        entries.append(
+            LegendEntry(f"Pointwise {100 * selection.settings.confidence:g}% bootstrap band", band)
+        )
+    if not selection.is_single and any(
+        selection.has_interval(curve, name) for curve in selection.curves
+    ):
+        entries.append(LegendEntry(f"In brackets: the {interval_title(selection.settings)}"))
+    return entries + selection.notes
+
+
+def _plain_legend(selection: PlotSelection) -> list[LegendEntry]:
+    """Return a legend without values, for DET and gain."""
+    marker = LegendEntry(selection.settings.at[0].title, _marker_style(0, text_colour()))
+    return [*selection.entries(), marker, LegendEntry("Chance", reference_style())]
+
+
+def _marker_style(index: int, colour: str) -> dict[str, Any]:
+    """Return the style of the `index`th operating point's marker."""
+    return {
+        "marker": MARKERS[index],
+        "markerfacecolor": colour,
+        "markeredgecolor": background_colour(),
+        "markeredgewidth": 0.8,
+        "linestyle": "none",
+        "zorder": 5,
+        "clip_on": False,
+    }
+
+
+def _draw_band(
+    axes: Axes, curve: PlottedCurve, grid: Array, columns: slice, selection: PlotSelection
+) -> None:
+    """Shade a curve's bootstrap band, if it has one.
+
+    `Curves.bands` holds the ROC band and then the precision-recall band. `columns` picks the one
+    whose x values are `grid`.
+    """
+    if curve.result.curves and (bands := curve.result.curves.bands) is not None:
+        alpha = 0.18 if len(selection.curves) < 4 else 0.08
+        axes.fill_between(grid, *bands[:, columns], color=curve.colour, alpha=alpha, linewidth=0)
+
+
+def _mark_points(
+    page: Page,
+    axes: Axes,
+    selection: PlotSelection,
+    points: Sequence[Point],
+    measures: tuple[str, str],
+) -> None:
+    """Mark the operating points on each curve, and label them if there is only one curve.
+
+    `measures` names the x and y axes.
+    """
+    points_by_position: dict[tuple[float, ...], list[Point]] = {}
+    is_crowded = len(selection.curves) + page.curves_before > _MAX_YOUDEN_LINES
+    for curve in selection.curves:
+        for index, point in enumerate(points):
+            if (position := curve.values_at(point, *measures)) is None:
+                continue
+            if point == YOUDEN and measures[0] == "fpr" and not is_crowded:
+                fpr, tpr = position  # J is the line from the diagonal up to the point
+                width = 1 if selection.is_single else 0.6
+                axes.plot((fpr, fpr), (fpr, tpr), color=curve.colour, linewidth=width)
+            if not selection.is_single or position not in points_by_position:
+                colour = text_colour() if selection.is_single else curve.colour
+                axes.plot(*position, **_marker_style(index, colour))
+            points_by_position.setdefault(position, []).append(point)
+    if selection.is_single and not page.curves_before:
+        page.apply_layout()
+        _label_points(axes, selection, points_by_position, measures)
+
+
+def _label_points(
+    axes: Axes,
+    selection: PlotSelection,
+    points_by_position: dict[tuple[float, ...], list[Point]],
+    measures: tuple[str, str],
+) -> None:
+    """Write one label for each position, naming all the operating points that fall there."""
+    labeller = Labeller(axes)
+    curve = selection.curves[0]
+    labelled_measures = [*measures, "f1"] if measures[0] == "recall" else list(measures)
+    for (x, y), points in points_by_position.items():
+        threshold = words.threshold(curve.result, points[0], selection.digits)
+        names = [Name(measure, "", points[0]) for measure in labelled_measures]
+        values = ", ".join(
+            f"{name.about.title} {words.decimal(curve.result.number(name), 2)}" for name in names
+        )
+        titles = shorten(", ".join(point.title for point in points), 30)
+        labeller.label(f"{titles}: threshold {threshold}\n{values}", (x, y), text_colour())
+        if YOUDEN in points and measures[0] == "fpr":
+            height = words.decimal(y - x, selection.digits)
+            labeller.label(f"J = {height}", (x, (x + y) / 2), curve.colour)
+
+
+def _draw_low_fpr_inset(axes: Axes, selection: PlotSelection, points: Sequence[Point]) -> None:
+    """Repeat the curves on a log axis: with rare positives, a small FPR is many false alarms."""
+    min_fpr = geometry.least_fpr([curve.result for curve in selection.curves])
+    earlier_insets = (child for child in axes.child_axes if isinstance(child, Axes))
+    inset = next(earlier_insets, None) or axes.inset_axes(_INSET_BOUNDS)
+    inset.set(ylim=(-0.03, 1.03), yticks=(0, 0.5, 1))
+    set_log_scale(inset, "x", (min_fpr, 1))
+    inset.set_xlabel("FPR on a log scale", fontsize="x-small", labelpad=1)
+    inset.tick_params(labelsize="x-small", pad=1.5, length=2)
+    inset.minorticks_off()
+    inset.locator_params("x", numticks=4)
+    rates = np.geomspace(min_fpr, 1)
+    inset.plot(rates, rates, **reference_style())
+    for curve in selection.lines:
+        fpr, tpr = geometry.smooth_roc(curve.result)
+        (line,) = inset.plot(np.maximum(fpr, min_fpr / 10), tpr, **curve.line)
+        line.set_linewidth(0.7 * line.get_linewidth())
+    for curve in selection.curves:
+        for index, point in enumerate(points):
+            if (position := curve.values_at(point, "fpr", "recall")) and position[0] >= min_fpr:
+                colour = text_colour() if selection.is_single else curve.colour
+                (dot,) = inset.plot(*position, **_marker_style(index, colour))
+                dot.set_markersize(0.7 * dot.get_markersize())
+
+
+def _probit(rates: Any) -> Array:
+    """Return the standard normal quantile of each rate, kept finite at 0 and 1."""
+    deviates: Array = np.vectorize(NormalDist().inv_cdf)(np.clip(rates, 1e-12, 1 - 1e-12))
+    return deviates

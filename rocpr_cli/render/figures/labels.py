@@ -1,4 +1,4 @@
-"""Putting a label near its point, clear of the lines and of other labels."""
+"""Place a label near its point, clear of the lines and of other labels."""
 
 from itertools import product
 
@@ -7,62 +7,66 @@ from matplotlib.axes import Axes
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
-from rocpr_cli.render.figures.style import faint
+from rocpr_cli.render.figures.style import faint_colour
 from rocpr_cli.stats.core.segments import Array
 
-LABEL = "rocpr-label"  # starts their ids, by which a later curve clears them
-_DISTANCES = (0.6, 1.7, 3.4, 6, 9, 13)  # in heights of the type
+LABEL_ID_PREFIX = "rocpr-label"  # lets a later call on the same axes remove the labels
+_DISTANCES = (0.6, 1.7, 3.4, 6, 9, 13)  # from the point to its label, in font sizes
 _DIRECTIONS = ((1, -1), (1, 0), (1, 1), (-1, 1), (-1, -1), (-1, 0), (0, -1), (0, 1))
 
 
 class Labeller:
-    """Places labels on one axes. Make it once the lines are drawn and the page is settled."""
+    """Places labels on one axes. Create it after the lines are drawn and the layout is done."""
 
     def __init__(self, axes: Axes) -> None:
-        self.axes = axes
-        others = [*axes.child_axes, *filter(None, [axes.get_legend()])]
-        self.taken = [box for other in others if (box := other.get_tightbbox())]
-        self.taken += map(Text.get_window_extent, axes.texts)
+        self._axes = axes
+        obstacles = [*axes.child_axes, *filter(None, [axes.get_legend()])]
+        self._occupied_boxes = [box for obstacle in obstacles if (box := obstacle.get_tightbbox())]
+        self._occupied_boxes += map(Text.get_window_extent, axes.texts)
         lines = [line.get_transform().transform(line.get_xydata()) for line in axes.lines]
-        self.ink = np.concatenate([_dotted(line) for line in lines if len(line)])
+        self._line_pixels = np.concatenate([_sample_line(line) for line in lines if len(line)])
 
-    def label(self, text: str, at: tuple[float, float], colour: str) -> None:
-        axes = self.axes
+    def label(self, text: str, point: tuple[float, float], colour: str) -> None:
+        """Label a point, given in data coordinates, in the nearest place that covers least."""
+        axes = self._axes
         probe = axes.text(0, 0, text, fontsize="small")
         width, height = probe.get_window_extent().size
         em = probe.get_fontproperties().get_size_in_points() * axes.figure.dpi / 72
         probe.remove()
-        x, y = axes.transData.transform(at)
-        free = axes.bbox.padded(-0.4 * em)
-        places = []
+        x, y = axes.transData.transform(point)
+        allowed = axes.bbox.padded(-0.4 * em)
+        candidates = []
         for distance, (dx, dy) in product(_DISTANCES, _DIRECTIONS):
-            left = min(max(x + dx * distance * em + (dx - 1) * width / 2, free.x0), free.x1 - width)
-            base = min(
-                max(y + dy * distance * em + (dy - 1) * height / 2, free.y0), free.y1 - height
-            )
-            places.append((distance, Bbox.from_bounds(left, base, width, height)))
-        distance, box = min(places, key=lambda place: self._clashes(place[1].padded(0.3 * em)))
-        self.taken.append(box)
-        leader = {"arrowstyle": "-", "color": faint(), "linewidth": 0.6, "shrinkB": 4}
+            left = x + dx * distance * em + (dx - 1) * width / 2
+            bottom = y + dy * distance * em + (dy - 1) * height / 2
+            left = min(max(left, allowed.x0), allowed.x1 - width)
+            bottom = min(max(bottom, allowed.y0), allowed.y1 - height)
+            candidates.append((distance, Bbox.from_bounds(left, bottom, width, height)))
+        distance, box = min(
+            candidates, key=lambda candidate: self._overlap_cost(candidate[1].padded(0.3 * em))
+        )
+        self._occupied_boxes.append(box)
+        leader = {"arrowstyle": "-", "color": faint_colour(), "linewidth": 0.6, "shrinkB": 4}
         corner = axes.transAxes.inverted().transform((box.x0, box.y0))
         axes.annotate(
             text,
-            at,
+            point,
             (corner[0], corner[1]),
             textcoords="axes fraction",
             fontsize="small",
             color=colour,
             va="bottom",
             arrowprops=leader if distance > _DISTANCES[0] else None,
-        ).set(in_layout=False, gid=f"{LABEL}-{len(axes.texts)}")
+        ).set(in_layout=False, gid=f"{LABEL_ID_PREFIX}-{len(axes.texts)}")
 
-    def _clashes(self, box: Bbox) -> int:
-        crossings = ((self.ink > box.min) & (self.ink < box.max)).all(1).sum()
-        return int(crossings + 1000 * box.count_overlaps(self.taken))
+    def _overlap_cost(self, box: Bbox) -> int:
+        """Score how much a box would cover. Covering text is far worse than covering a line."""
+        crossings = ((self._line_pixels > box.min) & (self._line_pixels < box.max)).all(1).sum()
+        return int(crossings + 1000 * box.count_overlaps(self._occupied_boxes))
 
 
-def _dotted(line: Array) -> Array:
-    """Points every few pixels along a line."""
-    travelled = np.append(0, np.hypot(*np.diff(line, axis=0).T).cumsum())
-    stops = np.linspace(0, travelled[-1], int(min(travelled[-1] / 4, 5000)) + 1)
-    return np.column_stack([np.interp(stops, travelled, axis) for axis in line.T])
+def _sample_line(line: Array) -> Array:
+    """Return points every few pixels along a line that is given in pixels."""
+    distance = np.append(0, np.hypot(*np.diff(line, axis=0).T).cumsum())
+    samples = np.linspace(0, distance[-1], int(min(distance[-1] / 4, 5000)) + 1)
+    return np.column_stack([np.interp(samples, distance, axis) for axis in line.T])

@@ -1,6 +1,6 @@
-"""Each slice's AUC and AP with intervals: a dot for each, or a line through periods."""
+"""Draw each slice's AUC and AP with intervals: as dots, or as a line through periods of time."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,153 +8,183 @@ from matplotlib.ticker import MaxNLocator
 
 from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.inputs.rows.slices import SliceNames
-from rocpr_cli.render.document.slices import are_ordered, sliced_by, verdict_on_slices
+from rocpr_cli.render.common.geometry import has_ordered_slices
+from rocpr_cli.render.document.slices import sliced_by, verdict_on_slices
 from rocpr_cli.render.figures.page import FigureLayout, Page
 from rocpr_cli.render.figures.selection import PlotSelection
 from rocpr_cli.render.figures.style import (
     MARKERS,
     LegendEntry,
-    chance,
-    clip,
-    faint,
+    faint_colour,
     line_style,
-    width_of,
+    reference_style,
+    shorten,
+    text_width,
 )
 from rocpr_cli.request.conditions import Periods
 from rocpr_cli.request.names import AP, AUC, Name
 from rocpr_cli.stats.core.segments import Array
 
-_FIELDS = ("", "low", "high", "baseline")
-_MOST_SLICES = 30
-_MOST_MODELS = 4
-_LABEL_LETTERS = 48
-_LETTER = 0.07  # inches
+_MAX_SLICES = 30
+_MAX_MODELS = 4
+_MAX_LABEL_WIDTH = 48  # characters
+_CHARACTER_WIDTH = 0.07  # inches
+
+
+class _SliceValues(NamedTuple):
+    """One model's measure in each slice that is drawn; NaN where it has none."""
+
+    value: Array
+    low: Array
+    high: Array
+    baseline: Array
 
 
 def slices(selection: PlotSelection, page: Page) -> None:
-    sliced = selection.sliced[:_MOST_MODELS]
+    """Draw a panel for AUC and one for AP, with a reference line at each overall value."""
+    sliced = selection.sliced[:_MAX_MODELS]
     if not sliced:
         page.axes(FigureLayout("Slices", [LegendEntry("--min-rows left no slice")]))
         return
-    first = sliced[0][1]
-    is_line = _are_periods(first)
-    groups, labels = _periods([table for _, table, _ in sliced]) if is_line else _extremes(first)
+    _, first_table, _ = sliced[0]
+    is_line = _are_periods(first_table)
+    if is_line:
+        groups, labels = _all_periods([table for _, table, _ in sliced])
+    else:
+        groups, labels = _lowest_and_highest(first_table)
     legend = [
-        LegendEntry(clip(name, 60), line_style(index) | {"marker": MARKERS[index]})
+        LegendEntry(shorten(name, 60), line_style(index) | {"marker": MARKERS[index]})
         for index, (name, _, _) in enumerate(sliced)
         if len(sliced) > 1
     ]
-    legend += _notes(selection, first, len(groups))
-    title = f"Slices by {clip(sliced_by(first), 50)}"
+    legend += _notes(selection, first_table, len(groups))
+    title = f"Slices by {shorten(sliced_by(first_table), 50)}"
     aspect = 0.9 if is_line else max(0.35, 0.06 * len(groups) * max(len(sliced) / 2, 1))
-    left = 0 if is_line else _LETTER * max(max(map(width_of, labels)) - 7, 0)
-    all_axes = page.axes(FigureLayout(title, legend, 2, aspect, left / 2))
+    label_margin = 0 if is_line else _CHARACTER_WIDTH * max(max(map(text_width, labels)) - 7, 0)
+    layout = FigureLayout(title, legend, panels=2, aspect=aspect, margin=label_margin / 2)
+    all_axes = page.axes(layout)
     for name, axes in zip((AUC, AP), all_axes, strict=True):
         for index, (_, table, overall) in enumerate(sliced):
-            columns = _columns(table, name, groups)
+            values = _slice_values(table, name, groups)
+            colour = line_style(index)["color"]
+            positions: Array = np.arange(len(groups))
             if is_line:
-                _line(axes, columns, index)
+                _draw_line(axes, values, index)
+                baseline_xy = positions, values.baseline
             else:
-                _dots(axes, columns, index, len(sliced))
-            if _has_other_model(selection, table):
-                places = np.arange(len(groups)) + (0 if is_line else _shift(index, len(sliced)))
-                ends = (places, columns[3]) if is_line else (columns[3], places)
-                axes.plot(*ends, **_ring(line_style(index)["color"]))
-            rule = axes.axhline if is_line else axes.axvline
+                positions = positions + _model_offset(index, len(sliced))
+                _draw_dots(axes, values, positions, index)
+                baseline_xy = values.baseline, positions
+            if _has_baseline_model(selection, table):
+                axes.plot(*baseline_xy, **_baseline_marker(colour))
             if not overall.pools_models:
-                rule(overall.values[name].item(), **chance(line_style(index)["color"]))
-        _label(axes, labels, is_line)
+                draw_reference = axes.axhline if is_line else axes.axvline
+                draw_reference(overall.values[name].item(), **reference_style(colour))
+        _label_slices(axes, labels, is_line)
         axes.set_title(name.about.title)
     all_axes[1].tick_params(labelleft=is_line)  # the slices are named once
 
 
-def _has_other_model(selection: PlotSelection, table: ResultTable) -> bool:
-    """Whether each slice has a baseline of its own, which a baseline slice is not."""
+def _has_baseline_model(selection: PlotSelection, table: ResultTable) -> bool:
+    """Return whether the slices are compared with another model, not with one another."""
     return AUC.with_field("baseline") in table.values and not selection.settings.baseline_slice
 
 
-def _ring(colour: str) -> dict[str, Any]:
+def _baseline_marker(colour: str) -> dict[str, Any]:
     return {"marker": "o", "markersize": 5, "fillstyle": "none", "linestyle": "", "color": colour}
 
 
-def _shift(index: int, models: int) -> float:
-    return 0.7 * (index - (models - 1) / 2) / models
+def _model_offset(index: int, model_count: int) -> float:
+    """Return how far to move the `index`th model's dots, so that they do not overlap."""
+    return 0.7 * (index - (model_count - 1) / 2) / model_count
 
 
 def _are_periods(table: ResultTable) -> bool:
+    """Return whether the slices are the periods of one date column."""
     groupings = table.groups.slices.groupings if isinstance(table.groups, SliceNames) else ()
     return len(groupings) == 1 and isinstance(groupings[0], Periods)
 
 
-def _periods(tables: list[ResultTable]) -> tuple[list[str], list[str]]:
-    """Every model's periods, and their labels."""
-    every = {group for table in tables for group in table.groups}
-    groups = sorted(every, key=lambda group: (group.endswith("="), group))
+def _all_periods(tables: list[ResultTable]) -> tuple[list[str], list[str]]:
+    """Return the names and labels of all the models' periods, in order, with missing last."""
+    distinct = {group for table in tables for group in table.groups}
+    groups = sorted(distinct, key=lambda group: (group.endswith("="), group))
     return groups, [group.rpartition("=")[2] or "(missing)" for group in groups]
 
 
-def _extremes(table: ResultTable) -> tuple[list[str], list[str]]:
-    """The lowest and highest slices, and labels of values alone, as the title names the columns."""
+def _lowest_and_highest(table: ResultTable) -> tuple[list[str], list[str]]:
+    """Return the names and labels of the slices to draw: all, or those of lowest and highest AUC.
+
+    The labels hold only the values, as the title names the columns.
+    """
     names = table.groups
     assert isinstance(names, SliceNames)
     auc = table.values[AUC]
     rows = auc.argsort(kind="stable")[: max(np.count_nonzero(~np.isnan(auc)), 1)]
-    if len(rows) > _MOST_SLICES:
-        rows = np.append(rows[: _MOST_SLICES - 5], rows[-5:])
-    if are_ordered(table):
+    if len(rows) > _MAX_SLICES:
+        rows = np.append(rows[: _MAX_SLICES - 5], rows[-5:])
+    if has_ordered_slices(table):
         rows = np.sort(rows)
-    room = _LABEL_LETTERS // min(len(names.slices.columns), 3)
+    max_width = _MAX_LABEL_WIDTH // min(len(names.slices.columns), 3)
     labels = [
-        ", ".join(clip(cell or "(missing)", room) for cell in names.cells(row)) for row in rows
+        ", ".join(shorten(cell or "(missing)", max_width) for cell in names.cells(row))
+        for row in rows
     ]
     return [names[row] for row in rows], labels
 
 
-def _notes(selection: PlotSelection, first: ResultTable, shown: int) -> list[LegendEntry]:
-    notes = [] if first.provenance.is_stacked else [LegendEntry("All rows", chance())]
-    if AUC.with_field("low") in first.values:
+def _notes(selection: PlotSelection, table: ResultTable, shown_count: int) -> list[LegendEntry]:
+    """Return the legend's entries for the reference marks, and its notes."""
+    notes = [] if table.provenance.is_stacked else [LegendEntry("All rows", reference_style())]
+    if AUC.with_field("low") in table.values:
         notes.append(LegendEntry(f"With {100 * selection.settings.confidence:g}% intervals"))
-    if _has_other_model(selection, first):
-        notes.append(LegendEntry("The baseline", _ring(faint())))
-    if len(selection.sliced) == 1 and (line := verdict_on_slices(first, selection.settings)[0]):
-        notes.append(LegendEntry(line.removesuffix(".")))
-    if len(first) > shown:
-        notes.append(LegendEntry(f"Not shown: {len(first) - shown:,} in between or with one class"))
-    if (left_out := len(selection.sliced) - _MOST_MODELS) > 0:
+    if _has_baseline_model(selection, table):
+        notes.append(LegendEntry("The baseline", _baseline_marker(faint_colour())))
+    if len(selection.sliced) == 1 and (verdict := verdict_on_slices(table, selection.settings)[0]):
+        notes.append(LegendEntry(verdict.removesuffix(".")))
+    if len(table) > shown_count:
+        notes.append(
+            LegendEntry(f"Not shown: {len(table) - shown_count:,} in between or with one class")
+        )
+    if (left_out := len(selection.sliced) - _MAX_MODELS) > 0:
         notes.append(LegendEntry(f"{left_out:,} more models are left out"))
     return notes
 
 
-def _columns(table: ResultTable, name: Name, groups: list[str]) -> Array:
-    """The value, its two bounds and its baseline × groups."""
-    places = {group: row for row, group in enumerate(table.groups)}
-    rows = [places.get(group, -1) for group in groups]
+def _slice_values(table: ResultTable, name: Name, groups: list[str]) -> _SliceValues:
+    """Look up a measure for the slices named `groups`, which the table need not all have."""
+    row_of = {group: row for row, group in enumerate(table.groups)}
+    rows = [row_of.get(group, -1) for group in groups]  # -1 picks the NaN appended below
     unknown = np.full(len(table), np.nan)
-    fields = (table.values.get(name.with_field(field), unknown) for field in _FIELDS)
-    return np.array([np.append(column, np.nan)[rows] for column in fields])
+    fields = ("", "low", "high", "baseline")
+    columns = (table.values.get(name.with_field(field), unknown) for field in fields)
+    return _SliceValues(*(np.append(column, np.nan)[rows] for column in columns))
 
 
-def _dots(axes: Axes, columns: Array, index: int, models: int) -> None:
-    value, low, high, _ = columns
-    places = np.arange(len(value)) + _shift(index, models)
+def _draw_dots(axes: Axes, values: _SliceValues, positions: Array, index: int) -> None:
+    """Draw the `index`th model as a dot and an interval bar for each slice, at y `positions`."""
     colour = line_style(index)["color"]
-    axes.hlines(places, low, high, color=colour, linewidth=1.2)
-    axes.plot(value, places, MARKERS[index], color=colour, markersize=4.5)
+    axes.hlines(positions, values.low, values.high, color=colour, linewidth=1.2)
+    axes.plot(values.value, positions, MARKERS[index], color=colour, markersize=4.5)
 
 
-def _line(axes: Axes, columns: Array, index: int) -> None:
-    value, low, high, _ = columns
+def _draw_line(axes: Axes, values: _SliceValues, index: int) -> None:
+    """Draw the `index`th model as a line through the periods, with its interval shaded."""
+    value, low, high, _ = values
     line = line_style(index)
     axes.fill_between(range(len(value)), low, high, color=line["color"], alpha=0.15, linewidth=0)
     size = 3.5 if len(value) <= 60 else 1.2
     axes.plot(value, marker=MARKERS[index], markersize=size, linewidth=1.2, **line)
 
 
-def _label(axes: Axes, labels: list[str], is_line: bool) -> None:
+def _label_slices(axes: Axes, labels: list[str], is_line: bool) -> None:
+    """Label some periods along x, or every slice down y."""
     if is_line:
         ticks = MaxNLocator(8, integer=True).tick_values(0, max(len(labels) - 1, 1))
-        places = [int(tick) for tick in ticks if 0 <= tick < len(labels)]
-        axes.set_xticks(places, [labels[at] for at in places], rotation=45, ha="right")
+        positions = [int(tick) for tick in ticks if 0 <= tick < len(labels)]
+        axes.set_xticks(
+            positions, [labels[position] for position in positions], rotation=45, ha="right"
+        )
     else:
         axes.set_yticks(range(len(labels)), labels)
         axes.set_ylim(len(labels) - 0.5, -0.5)

@@ -36,12 +36,13 @@ _DASHES: tuple[Any, ...] = (
     (0, (8, 2)),
 )
 MARKERS = ("o", "s", "^", "D", "v", "P")
-MOST_CURVES = len(_COLOURS)
-MOST_PANELS = 6
+MAX_CURVES = len(_COLOURS)
+MAX_PANELS = 6
 FONT_SIZE = 10
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
-SETTINGS: dict[str, Any] = {
+# matplotlib's rcParams, which a style sheet overrides.
+RC_PARAMS: dict[str, Any] = {
     "font.size": FONT_SIZE,
     "text.color": "#222222",
     "figure.dpi": 200,
@@ -69,11 +70,12 @@ SETTINGS: dict[str, Any] = {
 # Whatever the style, a name from the user's file is never read as a formula.
 PLAIN_TEXT = {"text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False}
 
-_USUAL_INCHES = 5.4
-_LEAST_SCALE = 0.7  # journals take type down to 7 points
-_SCALED = ("font.size", "lines.linewidth", "lines.markersize")  # to a small figure
-_MOST_PIXELS = 250_000_000
+_DEFAULT_WIDTH = 5.4  # inches
+_MIN_SCALE = 0.7  # journals take type down to 7 points
+_SCALED_SETTINGS = ("font.size", "lines.linewidth", "lines.markersize")  # shrink with the figure
+_MAX_PIXELS = 250_000_000
 
+# Parts of the file names of fonts that cover Chinese, Japanese and Korean.
 _CJK_FILE_WORDS = (
     "cjk",
     "sourcehan",
@@ -89,53 +91,64 @@ _CJK_FILE_WORDS = (
 
 
 class LegendEntry(NamedTuple):
-    """A line of the legend. With no style, it is a note."""
+    """A row of the legend. `style` is its sample's `Line2D` options; without one it is a note."""
 
     text: str
     style: dict[str, Any] | None = None
-    is_curve: bool = False  # of a result, so it has a colour to itself
+    is_curve: bool = False  # stands for a result, and so uses up a colour
 
 
 def line_style(index: int) -> dict[str, Any]:
-    """The colour and dashes of one of several lines."""
+    """Return the colour and dashes of the `index`th line, from the current style's cycle."""
     cycle = list(rcParams["axes.prop_cycle"])
-    own = cycle[index % len(cycle)]
-    dashes = own.get("linestyle", _DASHES[index % len(_DASHES)])
-    return {"color": to_hex(own.get("color", ink())), "linestyle": dashes}
+    properties = cycle[index % len(cycle)]
+    dashes = properties.get("linestyle", _DASHES[index % len(_DASHES)])
+    return {"color": to_hex(properties.get("color", text_colour())), "linestyle": dashes}
 
 
-def ink() -> str:
+def text_colour() -> str:
+    """Return the current style's text colour."""
     return to_hex(rcParams["text.color"])
 
 
-def paper() -> str:
+def background_colour() -> str:
+    """Return the current style's background colour."""
     colour = rcParams["axes.facecolor"]
     return "white" if colour == "none" else to_hex(colour)
 
 
-def faint() -> str:
-    pairs = zip(to_rgb(ink()), to_rgb(paper()), strict=True)
-    red, green, blue = (0.62 * dark + 0.38 * light for dark, light in pairs)
+def faint_colour() -> str:
+    """Return a colour between the text's and the background's: grey, by default."""
+    pairs = zip(to_rgb(text_colour()), to_rgb(background_colour()), strict=True)
+    red, green, blue = (0.62 * text + 0.38 * background for text, background in pairs)
     return to_hex((red, green, blue))
 
 
-def chance(colour: str | None = None) -> dict[str, Any]:
-    """The line of a model that guesses."""
-    return {"color": colour or faint(), "linewidth": 0.8, "linestyle": (0, (4, 3)), "zorder": 1}
+def reference_style(colour: str | None = None) -> dict[str, Any]:
+    """Return the style of a reference line, such as that of a model that guesses."""
+    return {
+        "color": colour or faint_colour(),
+        "linewidth": 0.8,
+        "linestyle": (0, (4, 3)),
+        "zorder": 1,
+    }
 
 
-def clip(text: str, most: int) -> str:
-    """Shortened in the middle, since names tend to differ at their ends."""
+def shorten(text: str, max_width: int) -> str:
+    """Cut a text down to about `max_width` letters: "gradient…tuned_v2".
+
+    The middle goes, since names tend to differ at their ends.
+    """
     text = printable(text)
-    width = width_of(text)
-    if width <= most:
+    width = text_width(text)
+    if width <= max_width:
         return text
-    half = max(int(len(text) * most / width - 1) // 2, 1)
+    half = max(int(len(text) * max_width / width - 1) // 2, 1)
     return f"{text[:half]}…{text[-half:]}"
 
 
-def width_of(text: str) -> float:
-    """Roughly, in lower-case letters."""
+def text_width(text: str) -> float:
+    """Estimate a text's width, in lower-case letters."""
     return sum(map(_character_width, text))
 
 
@@ -145,71 +158,81 @@ def _character_width(character: str) -> float:
     return 1.25 if character.isupper() else 1
 
 
-def unit_square(axes: Axes, x_label: str, y_label: str) -> None:
+def set_unit_limits(axes: Axes, x_label: str, y_label: str) -> None:
+    """Label both axes, and make them run from 0 to 1."""
     axes.set(xlim=(-0.015, 1.015), ylim=(-0.015, 1.015), xlabel=x_label, ylabel=y_label)
 
 
-def logarithmic(axes: Axes, axis: str, limits: tuple[float, float]) -> None:
-    axes.set(**{f"{axis}scale": "log", f"{axis}lim": limits})
-    own = getattr(axes, f"{axis}axis")
-    own.set_major_formatter(FuncFormatter(_power_of_ten))
-    own.set_minor_formatter(NullFormatter())
+def set_log_scale(axes: Axes, axis_name: str, limits: tuple[float, float]) -> None:
+    """Give the "x" or "y" axis a log scale, with plain-text labels at the powers of ten."""
+    axes.set(**{f"{axis_name}scale": "log", f"{axis_name}lim": limits})
+    axis = getattr(axes, f"{axis_name}axis")
+    axis.set_major_formatter(FuncFormatter(_power_of_ten))
+    axis.set_minor_formatter(NullFormatter())
 
 
 def _power_of_ten(value: float, _: object) -> str:
+    """Format a tick of a log axis: "0.001", "10⁻⁴"."""
     power = round(log10(value))
     return f"{value:g}" if power > -4 else f"10{str(power).translate(_SUPERSCRIPTS)}"
 
 
-class Sheet(NamedTuple):
-    """A style sheet's settings, and what in it cannot be followed."""
+class StyleSheet(NamedTuple):
+    """A style sheet's rcParams, and warnings about those that cannot be applied."""
 
     settings: dict[str, Any]
     warnings: list[Diagnostic]
 
 
-def read_sheet(path: str | None) -> Sheet:
-    """`path` may also be the name of one of matplotlib's own styles."""
+def read_sheet(path: str | None) -> StyleSheet:
+    """Load --plot-style: a file, or the name of one of matplotlib's styles.
+
+    Text and lines shrink to suit a small `figure.figsize`. Raises `UsageError` if the sheet
+    cannot be read, or asks for an impossible size.
+    """
     if path is None:
-        return Sheet({}, [])
+        return StyleSheet({}, [])
     if path in matplotlib.style.library and not os.path.isfile(path):
         settings = {str(key): value for key, value in matplotlib.style.library[path].items()}
-        faults: list[str] = []
+        problems: list[str] = []
     else:
-        settings, faults = _read_file(path)
+        settings, problems = _read_file(path)
     if size := settings.get("figure.figsize"):
         if min(size) < 1:
             raise UsageError(f"--plot-style {path}: figure.figsize is under an inch")
-        scale = max(min(size[0] / _USUAL_INCHES, 1.2 * size[1] / _USUAL_INCHES, 1), _LEAST_SCALE)
-        settings = {key: SETTINGS[key] * scale for key in _SCALED} | settings
+        scale = max(min(size[0] / _DEFAULT_WIDTH, 1.2 * size[1] / _DEFAULT_WIDTH, 1), _MIN_SCALE)
+        settings = {key: RC_PARAMS[key] * scale for key in _SCALED_SETTINGS} | settings
     dpi = settings.get("savefig.dpi", "figure")
-    dpi = (SETTINGS | settings)["figure.dpi"] if dpi == "figure" else dpi
-    if dpi < 10 or prod(size or (8, 8)) * dpi**2 > _MOST_PIXELS:
+    dpi = (RC_PARAMS | settings)["figure.dpi"] if dpi == "figure" else dpi
+    if dpi < 10 or prod(size or (8, 8)) * dpi**2 > _MAX_PIXELS:
         raise UsageError(f"--plot-style {path}: no picture of this size can have {dpi:g} dpi")
-    faults += _unfollowed(settings)
-    return Sheet(settings, [diagnose("plot_style", file=path, fault=fault) for fault in faults])
+    problems += _ignored_settings(settings)
+    return StyleSheet(
+        settings, [diagnose("plot_style", file=path, fault=problem) for problem in problems]
+    )
 
 
 def _read_file(path: str) -> tuple[dict[str, Any], list[str]]:
-    """Matplotlib skips a faulty line and logs it."""
-    log, heard = logging.getLogger("matplotlib"), BufferingHandler(1000)
-    log.addHandler(heard)
+    """Return a style file's settings, and a message for each line that matplotlib skips."""
+    log, handler = logging.getLogger("matplotlib"), BufferingHandler(1000)
+    log.addHandler(handler)  # a faulty line is only logged
     try:
-        found = matplotlib.rc_params_from_file(os.path.abspath(path), use_default_template=False)
+        settings = matplotlib.rc_params_from_file(os.path.abspath(path), use_default_template=False)
     except OSError as error:
         known = matplotlib.style.available
         raise UsageError(f"--plot-style {path}: {error.strerror}.{hint(path, known)}") from None
     except ValueError as error:
         raise UsageError(f"--plot-style {path}: not a matplotlib style sheet: {error}") from None
     finally:
-        log.removeHandler(heard)
-    faults = [record.getMessage().strip().partition("\n")[0] for record in heard.buffer]
-    if faults and not found:
-        raise UsageError(f"--plot-style {path}: not a matplotlib style sheet: {faults[0]}")
-    return {str(key): value for key, value in found.items()}, faults
+        log.removeHandler(handler)
+    problems = [record.getMessage().strip().partition("\n")[0] for record in handler.buffer]
+    if problems and not settings:
+        raise UsageError(f"--plot-style {path}: not a matplotlib style sheet: {problems[0]}")
+    return {str(key): value for key, value in settings.items()}, problems
 
 
-def _unfollowed(settings: dict[str, Any]) -> Iterator[str]:
+def _ignored_settings(settings: dict[str, Any]) -> Iterator[str]:
+    """Yield a message for each valid setting that will have no effect."""
     if settings.get("text.usetex"):
         yield "text.usetex is ignored, so that names stay text"
     installed = {name.lower() for name in font_manager.get_font_names()}
@@ -221,62 +244,71 @@ def _unfollowed(settings: dict[str, Any]) -> Iterator[str]:
 
 
 class FallbackFonts:
-    """The font files that some names need, and the characters that no installed font has."""
+    """Finds installed fonts for the characters of `names` that the style's font lacks.
+
+    `missing` holds the characters that no installed font has.
+    """
 
     def __init__(self, names: Iterable[str]) -> None:
         self._characters_by_file: dict[str, set[str]] = {}
         self.missing = {char for name in names for char in printable(name) if not char.isascii()}
         if self.missing:
-            self.missing -= _covered(font_manager.findfont(FontProperties()), self.missing)
+            self.missing -= _covered_characters(
+                font_manager.findfont(FontProperties()), self.missing
+            )
         if not self.missing:
             return
         # Matplotlib's own list is a cache, which may be older than the font.
-        for path in sorted(font_manager.findSystemFonts(), key=_preference):
-            if covered := _covered(path, self.missing):
+        for path in sorted(font_manager.findSystemFonts(), key=_font_sort_key):
+            if covered := _covered_characters(path, self.missing):
                 self._characters_by_file[path] = covered
                 self.missing -= covered
             if not self.missing:
                 break
 
     def add_to_matplotlib(self) -> None:
-        """Lets a text mix these fonts with others, at the price of changing global state."""
+        """Register the fonts, so that one text can mix several. This changes global state."""
         for path in self._characters_by_file:
-            if not _is_listed(path):
+            if not _is_registered(path):
                 font_manager.fontManager.addfont(path)
 
     def apply(self, figure: Figure) -> None:
-        """Sets the fonts on each text that needs them, so that they hold whenever it is drawn."""
+        """Set the fonts on each text that needs them, so that they hold whenever it is drawn."""
         if not self._characters_by_file:
             return
         for text in figure.findobj(Text):
             characters = set(text.get_text())
-            paths = [path for path, has in self._characters_by_file.items() if has & characters]
+            paths = [
+                path for path, covered in self._characters_by_file.items() if covered & characters
+            ]
             if not paths:
                 continue
-            if all(map(_is_listed, paths)):
+            if all(map(_is_registered, paths)):
                 text.set_fontfamily([*text.get_fontfamily(), *map(_family, paths)])
             else:
-                # Matplotlib falls back only among listed families. One file must do for it all.
-                fullest = max(paths, key=lambda path: len(_covered(path, characters)))
-                text.get_fontproperties().set_file(fullest)
+                # Matplotlib falls back only among registered fonts, so one must serve for all.
+                best_path = max(paths, key=lambda path: len(_covered_characters(path, characters)))
+                text.get_fontproperties().set_file(best_path)
 
 
 def _family(path: str) -> str:
     return font_manager.get_font(path).family_name
 
 
-def _is_listed(path: str) -> bool:
+def _is_registered(path: str) -> bool:
+    """Return whether the font's family is in matplotlib's list of fonts."""
     return _family(path) in font_manager.fontManager.get_font_names()
 
 
-def _preference(path: str) -> tuple[bool, bool, bool, str]:
-    """Sorts well-known CJK fonts first, then sans-serif ones, then regular weights."""
+def _font_sort_key(path: str) -> tuple[bool, bool, bool, str]:
+    """Sort well-known CJK fonts first, then sans-serif ones, then regular weights."""
     name = path.lower()
     is_cjk = any(word in name for word in _CJK_FILE_WORDS)
     return not is_cjk, "serif" in name, "regular" not in name, name
 
 
-def _covered(path: str, characters: set[str]) -> set[str]:
+def _covered_characters(path: str, characters: set[str]) -> set[str]:
+    """Return those of `characters` that a font file can draw."""
     try:
         font = font_manager.get_font(path)
     except (OSError, RuntimeError):

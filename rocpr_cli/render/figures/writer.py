@@ -1,4 +1,4 @@
-"""From the name of a plot kind to a figure, or to a file."""
+"""Draw the figure for a plot kind in the report's style, and save it."""
 
 import logging
 import warnings
@@ -25,7 +25,7 @@ _METADATA: dict[str, dict[str, Any]] = {
     "svg": {"Date": None},
     "pdf": {"CreationDate": None},
 }
-_HARMLESS = "Glyph .* missing|Matplotlib currently does not|Style includes a parameter"
+_IGNORED_WARNINGS = "Glyph .* missing|Matplotlib currently does not|Style includes a parameter"
 
 
 class FigureWriter:
@@ -52,43 +52,54 @@ class FigureWriter:
             self._fonts.add_to_matplotlib()
 
     def warnings(self, kinds: Iterable[str]) -> Iterator[Diagnostic]:
+        """Yield warnings about the style sheet, missing fonts, and results that `kinds` omit."""
         yield from self._sheet.warnings
         if self._fonts.missing:
             yield diagnose("missing_font", characters="".join(sorted(self._fonts.missing))[:8])
-        needy = [kind for kind in kinds if PLOT_KINDS[kind].needs_probabilities]
+        probability_kinds = [kind for kind in kinds if PLOT_KINDS[kind].needs_probabilities]
         results = (curve.result for curve in self._curves)
-        if needy and any(each.curves and not each.curves.bins for each in results):
-            named = f"{' and '.join(needy)} {'figure' if len(needy) == 1 else 'figures'}"
-            yield diagnose("not_probabilities.figure", kinds=named)
+        if probability_kinds and any(
+            result.curves and not result.curves.bins for result in results
+        ):
+            noun = "figure" if len(probability_kinds) == 1 else "figures"
+            kinds_text = f"{' and '.join(probability_kinds)} {noun}"
+            yield diagnose("not_probabilities.figure", kinds=kinds_text)
 
     def figure(self, kind: str, axes: Axes | None = None) -> Figure:
-        declared = PLOT_KINDS[kind]
-        draw = resolve_name(f"rocpr_cli.render.figures.{declared.function}")
-        with self._styled(keeps_callers=axes is not None):
+        """Draw one plot kind on a new figure, or on `axes`, and return the figure."""
+        plot_kind = PLOT_KINDS[kind]
+        draw = resolve_name(f"rocpr_cli.render.figures.{plot_kind.function}")
+        with self._styled(keep_current_style=axes is not None):
             page = Page(self._title, self._sheet.settings.get("figure.figsize"))
             if axes is not None:
                 page = CallersAxes(self._title, axes, kind)
-            most = page.most_panels if declared.has_panels else style.MOST_CURVES
-            draw(PlotSelection(self._evaluation, self._digits, most, page.first_colour), page)
+            max_curves = page.max_panels if plot_kind.has_panels else style.MAX_CURVES
+            draw(PlotSelection(self._evaluation, self._digits, max_curves, page.first_colour), page)
             self._fonts.apply(page.figure)
             return page.finish()
 
     def save(self, kind: str, file_format: str, file: BinaryIO) -> None:
+        """Draw one plot kind, and write it as "png", "svg" or "pdf"."""
         figure = self.figure(kind)
         with self._styled():
             figure.savefig(file, format=file_format, metadata=_METADATA[file_format])
 
     @contextmanager
-    def _styled(self, keeps_callers: bool = False) -> Iterator[None]:
-        """Our style under the sheet's, and no complaints about fonts, until the block ends."""
+    def _styled(self, keep_current_style: bool = False) -> Iterator[None]:
+        """Apply rocpr's style and then the style sheet, and silence font warnings.
+
+        With `keep_current_style`, the sheet goes on top of the caller's rcParams instead.
+        """
         log = logging.getLogger("matplotlib.font_manager")
         level = log.level
         log.setLevel(logging.ERROR)  # a fallback font seldom has every weight
-        ours: list[Any] = [] if keeps_callers else ["default", style.SETTINGS]
+        base_styles: list[Any] = [] if keep_current_style else ["default", style.RC_PARAMS]
         try:
             with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", _HARMLESS)
-                with matplotlib.style.context([*ours, self._sheet.settings, style.PLAIN_TEXT]):
+                warnings.filterwarnings("ignore", _IGNORED_WARNINGS)
+                with matplotlib.style.context(
+                    [*base_styles, self._sheet.settings, style.PLAIN_TEXT]
+                ):
                     yield
         finally:
             log.setLevel(level)
