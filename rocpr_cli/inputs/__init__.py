@@ -1,1 +1,1 @@
-"""Bytes to validated batches of rows."""
+"""Reading the input: from paths or arrays to validated blocks of labels and scores."""

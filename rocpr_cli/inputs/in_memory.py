@@ -1,4 +1,8 @@
-"""The library's tables and arrays as named columns, and the options that name them."""
+"""Turning the tables and arrays that the library is given into named columns.
+
+The rest of rocpr knows columns only by name. So an array passed as an option, as in `weight=w`,
+is added to the table as a column, and the option is replaced with that column's name.
+"""
 
 import os
 from collections.abc import Iterator, Mapping, Sized
@@ -17,8 +21,11 @@ _ARRAY_KEYWORDS = ("weight", "count", "cluster", "predicted", "by", "baseline", 
 
 
 def of_labels_and_scores(labels: Any, scores: Any) -> tuple[Columns, dict[str, Any]]:
-    """One table, and the options that say which of its columns is which."""
-    columns = _by_name(scores) if _has_names(scores) else {"score": scores}
+    """Return the columns of one table, and the `label` and `score` options that name them.
+
+    `scores` is one array, or several in a mapping or a table.
+    """
+    columns = _named_arrays(scores) if _has_names(scores) else {"score": scores}
     if "label" in columns:
         raise UsageError("a score cannot be named 'label'")
     names = tuple(map(OneOfSeveral if len(columns) > 1 else str, columns))
@@ -26,7 +33,10 @@ def of_labels_and_scores(labels: Any, scores: Any) -> tuple[Columns, dict[str, A
 
 
 def of_table(data: Any) -> Columns:
-    """The columns of a pandas DataFrame, a mapping, or any table that Arrow can read."""
+    """Return the columns of a pandas DataFrame, a mapping, or any table that Arrow can read.
+
+    A DataFrame's named index levels count as columns.
+    """
     if hasattr(data, "iloc") and data.ndim == 2:
         if not data.columns.is_unique:
             raise UsageError("the DataFrame's column names repeat")
@@ -46,7 +56,10 @@ def of_table(data: Any) -> Columns:
 
 
 def refuse_arrays(options: Mapping[str, Any]) -> None:
-    """Nothing shows that an array's items are in the order of a file's rows."""
+    """Raise UsageError if an option is an array. For use when the data is in a file.
+
+    Nothing would show that the array's items are in the order of the file's rows.
+    """
     for keyword in _ARRAY_KEYWORDS:
         value: Any = options.get(keyword)
         if any(map(_is_array, value if keyword == "by" and _is_list(value) else [value])):
@@ -54,70 +67,77 @@ def refuse_arrays(options: Mapping[str, Any]) -> None:
 
 
 def refuse_numbers(options: Mapping[str, Any]) -> None:
-    """Beside labels and scores, `weight=2` would be taken for the position of the scores."""
+    """Raise UsageError for an option such as `weight=2`. For use with arrays of labels and scores.
+
+    The number would be taken for a column's position, and so for the scores.
+    """
     for keyword in ("weight", "count", "cluster"):
         if isinstance(options.get(keyword), Number):
             raise UsageError(f"{keyword}= takes an array, with an item for each row")
 
 
 def with_arrays(columns: Columns, options: Mapping[str, Any]) -> tuple[Columns, dict[str, Any]]:
-    """Each array among the options becomes a column, and its option names that column."""
-    columns, named = dict(columns), dict(options)
+    """Return the columns with each array option added, and the options with names for arrays."""
+    columns, resolved = dict(columns), dict(options)
     for keyword in _ARRAY_KEYWORDS:
-        value: Any = named.get(keyword)
-        if keyword == "by" and _is_list(value) and not _holds_values(value, columns):
-            named["by"] = [name for item in value for name in _added_slices(columns, item)]
+        value: Any = resolved.get(keyword)
+        if keyword == "by" and _is_list(value) and not _is_column_of_values(value, columns):
+            resolved["by"] = [name for item in value for name in _add_slice_columns(columns, item)]
         elif keyword == "by" and _is_array(value):
-            named["by"] = list(_added_slices(columns, value))
+            resolved["by"] = list(_add_slice_columns(columns, value))
         elif _is_array(value):
-            named[keyword] = _added_as(columns, value, keyword)
+            resolved[keyword] = _add_option_columns(columns, value, keyword)
     if _is_array(options.get("baseline")):
         if options.get("unpaired") or options.get("baseline_score") is not None:
             raise UsageError("an array as baseline= cannot be used with unpaired or baseline_score")
-        named["baseline_score"] = named.pop("baseline")
-    return columns, named
+        resolved["baseline_score"] = resolved.pop("baseline")
+    return columns, resolved
 
 
-def _added_as(columns: Columns, value: Any, keyword: str) -> str:
-    """The name of the column that this adds, or the pattern of a baseline's several."""
+def _add_option_columns(columns: Columns, value: Any, keyword: str) -> str:
+    """Add an option's arrays to `columns`, and return the new column's name.
+
+    Only a baseline may have several arrays, one for each class. A pattern then names them all.
+    """
     name = keyword.removesuffix("_score")
-    arrays = _by_name(value) if _has_names(value) else {name: value}
+    arrays = _named_arrays(value) if _has_names(value) else {name: value}
     if len(arrays) == 1:
-        ((own, array),) = arrays.items()
-        return _added(columns, own if name == "baseline" else name, array)
+        ((array_name, array),) = arrays.items()
+        return _add_column(columns, array_name if name == "baseline" else name, array)
     if name != "baseline" or not arrays:
         raise UsageError(f"{keyword}= takes one array, not {len(arrays)}")
-    for own, array in arrays.items():
-        _added(columns, f"baseline class={own}", array)
+    for array_name, array in arrays.items():
+        _add_column(columns, f"baseline class={array_name}", array)
     return "baseline class=*"
 
 
-def _added_slices(columns: Columns, value: Any) -> Iterator[Any]:
-    """The names of the columns that this adds. What is a name already stays as it is."""
+def _add_slice_columns(columns: Columns, value: Any) -> Iterator[Any]:
+    """Add the arrays of one `by=` item to `columns`, and yield their names. A name passes as is."""
     if not _is_array(value):
         yield value
         return
-    alone = str(getattr(value, "name", None) or "group")
-    for name, array in (_by_name(value) if _has_names(value) else {alone: value}).items():
+    default_name = str(getattr(value, "name", None) or "group")
+    arrays = _named_arrays(value) if _has_names(value) else {default_name: value}
+    for name, array in arrays.items():
         if hasattr(array, "iloc") and array.equals(columns.get(name)):
-            yield name
+            yield name  # the table has this Series already
         else:
-            yield _added(columns, name, array)
+            yield _add_column(columns, name, array)
 
 
-def _added(columns: Columns, name: str, array: Any) -> str:
-    """Under a name that is no other column's, and cannot pass for a position or the label."""
+def _add_column(columns: Columns, name: str, array: Any) -> str:
+    """Add an array and return its name, changed if taken or if it reads as a position or label."""
     if name.isdecimal() or label_rank(name) > 1:
         name = f"given_{name}"
     taken = set(map(str, columns))
-    names = chain([name], (f"{name}_{number}" for number in count(2)))
-    name = next(one for one in names if one not in taken)
+    candidates = chain([name], (f"{name}_{number}" for number in count(2)))
+    name = next(candidate for candidate in candidates if candidate not in taken)
     columns[name] = array
     return name
 
 
-def _holds_values(items: Any, columns: Columns) -> bool:
-    """Whether a list is each row's slice, rather than several things to slice by."""
+def _is_column_of_values(items: Any, columns: Columns) -> bool:
+    """Return whether a `by=` list holds each row's slice, rather than several columns."""
     if any(map(_is_array, items)):
         return False
     names = set(map(str, columns))
@@ -127,16 +147,17 @@ def _holds_values(items: Any, columns: Columns) -> bool:
     return len(items) in lengths or len(items) > len(columns)
 
 
-def _by_name(arrays: Any) -> Columns:
-    found = arrays if hasattr(arrays, "keys") else of_table(arrays)
-    columns = {str(name): found[name] for name in found.keys()}  # noqa: SIM118
-    if len(columns) < len(found.keys()):
+def _named_arrays(arrays: Any) -> Columns:
+    """Return the arrays of a mapping or a table, with their names as text."""
+    mapping = arrays if hasattr(arrays, "keys") else of_table(arrays)
+    columns = {str(name): mapping[name] for name in mapping.keys()}  # noqa: SIM118
+    if len(columns) < len(mapping.keys()):
         raise UsageError("the names of the arrays repeat")
     return columns
 
 
 def _has_names(value: Any) -> bool:
-    # A Series has keys too.
+    """Return whether a value is a mapping or a table. A Series has keys too, but is one array."""
     is_keyed = callable(getattr(value, "keys", None)) and getattr(value, "ndim", 2) == 2
     return is_keyed or _is_table(value)
 

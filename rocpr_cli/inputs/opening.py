@@ -1,4 +1,9 @@
-"""What a run was given, as data sets that can each be opened on their own."""
+"""From a run's arguments to its data sets, and from each data set to an open `Table`.
+
+`data_sets` expands the arguments into `InputSpec`s without reading any rows. `open_input` then
+opens one, possibly in another process. Several files that are read as one data set are a pool,
+and each file of a pool is a shard.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -40,17 +45,37 @@ DEMO = os.path.join(os.path.dirname(os.path.dirname(__file__)), "data", "demo.cs
 
 
 class InputSpec(NamedTuple):
-    """One data set: a file or lake table, a pool of them, two score lists, or data in memory."""
+    """One data set to evaluate, described but not yet opened.
+
+    It is a file, a Delta or Iceberg table, a pool of those, a pair of score lists, or a table in
+    memory.
+
+    Attributes
+    ----------
+    name : str
+        The data set's name in reports: usually the argument as typed, with "-" for stdin.
+    paths : tuple of str
+        Its files. Two paths that are no pool are --positive-scores and --negative-scores.
+    is_pool : bool
+        Whether the files are shards of one table.
+    table : Table or None
+        The data, if it is in memory. `paths` is then empty.
+    folder : str
+        What relative paths start from, when a worker with another working directory opens them.
+    copies : tuple of Source or None
+        For each path that is a pipe, its saved content. Empty until `with_pipes_copied`.
+    """
 
     name: str
     paths: tuple[str, ...] = ()
     is_pool: bool = False
     table: Table | None = None
-    folder: str = ""  # what the paths are relative to, when another machine opens them
-    copies: tuple[Source | None, ...] = ()  # for each path, if it is a pipe that is read twice
+    folder: str = ""
+    copies: tuple[Source | None, ...] = ()
 
     @property
     def title(self) -> str:
+        """The name to use in messages."""
         return "stdin" if self.name == "-" else self.name
 
     @property
@@ -58,13 +83,15 @@ class InputSpec(NamedTuple):
         return not self.is_pool and not isinstance(self.paths[0], TablePath)
 
     def source(self, index: int) -> Source:
+        """Open the file at this index of `paths`, or return its saved copy."""
         if self.copies and (copy := self.copies[index]):
             return copy
         path = self.paths[index]
         name = path if self.is_pool or len(self.paths) > 1 else self.name
-        return Source(_located(self.folder, path), name)
+        return Source(_resolve_path(self.folder, path), name)
 
     def with_pipes_copied(self) -> "InputSpec":
+        """Read any pipes now, and return a spec that can be opened more than once."""
         if self.is_plain_file or self.copies:
             return self
         paths = enumerate(self.paths)
@@ -74,31 +101,28 @@ class InputSpec(NamedTuple):
 
     @property
     def is_plain_file(self) -> bool:
-        """Whether another process can open it by its paths."""
+        """Whether another process can open it by its paths: it is neither a pipe nor in memory."""
         return self.table is None and not any(map(_is_pipe, self.paths))
 
 
-def _is_pipe(path: str) -> bool:
-    is_special = not os.path.isfile(path) and os.path.exists(path)
-    return path == "-" or (is_special and not isinstance(path, TablePath))
-
-
-def _located(folder: str, path: str) -> str:
-    return path if is_remote(path) else os.path.join(folder, path)
-
-
 def data_sets(arguments: Sequence[str], settings: Settings) -> list[InputSpec]:
+    """Return the data sets that the FILE arguments and the options describe.
+
+    Folders and patterns are expanded. Each file is a data set, unless --pool makes them one.
+    """
     if settings.positive_scores and settings.negative_scores:
         if arguments:
             raise UsageError("--positive-scores cannot be used with FILE")
-        lists = (settings.positive_scores, settings.negative_scores)
-        for path in lists:
+        score_lists = (settings.positive_scores, settings.negative_scores)
+        for path in score_lists:
             refuse_unreadable_url(path)
-        refuse_files_of_tables(lists)
-        if len(set(map(file_identity, lists))) == 1:
-            same = diagnose("same_file", flag="--negative-scores", effect="nothing can differ")
-            raise_stops([same], lists[0])
-        return [InputSpec(" vs ".join(lists), lists)]
+        refuse_files_of_tables(score_lists)
+        if len(set(map(file_identity, score_lists))) == 1:
+            diagnostic = diagnose(
+                "same_file", flag="--negative-scores", effect="nothing can differ"
+            )
+            raise_stops([diagnostic], score_lists[0])
+        return [InputSpec(" vs ".join(score_lists), score_lists)]
     if settings.demo:
         if arguments:
             raise UsageError("--demo cannot be used with FILE")
@@ -107,34 +131,19 @@ def data_sets(arguments: Sequence[str], settings: Settings) -> list[InputSpec]:
     refuse_files_of_tables(files)
     if settings.pool:
         name = " ".join(arguments) if len(arguments) <= 3 else f"{arguments[0]} ... {arguments[-1]}"
-        return [_pool(name, files)]
+        return [_pool_spec(name, files)]
     return [InputSpec(str(file), (file,)) for file in files]
 
 
-def _pool(name: str, files: Sequence[str]) -> InputSpec:
-    if files == [name] and isinstance(files[0], TablePath):
-        return InputSpec(name, tuple(files))
-    return InputSpec(name, tuple(in_shard_order(files)), is_pool=True)
-
-
-def _stray_shards(shards: Sequence[Table], folder: str) -> Iterator[Diagnostic]:
-    firsts: dict[object, Table] = {}
-    for shard in filter(lambda shard: shard.has_rows, shards):  # tools link empty ones together
-        # Two versions of one table share rows.
-        path = shard.name.folder if isinstance(shard.name, TablePath) else shard.name
-        first = firsts.setdefault(file_identity(_located(folder, path)), shard)
-        if first is not shard:
-            yield diagnose("same_file.pool", other=first.title).at(shard.title)
-        if len(shards) > 1 and ("mistake", "line") in pairwise(shard.columns):
-            yield diagnose("own_output").at(shard.title)
-
-
 def input_files(arguments: Sequence[str], settings: Settings) -> Iterator[str]:
-    """Every local file that a run may read, even if some of its arguments lead to none."""
-    others = settings.truth, settings.baseline, settings.tune_on
+    """Yield every local file that a run may read, skipping arguments that lead to none.
+
+    Raises UsageError if stdin is named twice.
+    """
+    extra_files = settings.truth, settings.baseline, settings.tune_on
     paths = [
         *arguments,
-        *filter(None, (settings.positive_scores, settings.negative_scores, *others)),
+        *filter(None, (settings.positive_scores, settings.negative_scores, *extra_files)),
     ]
     if paths.count("-") > 1:
         raise UsageError("stdin (-) can be read only once")
@@ -144,50 +153,50 @@ def input_files(arguments: Sequence[str], settings: Settings) -> Iterator[str]:
 
 
 def extra_file(path: str) -> InputSpec:
-    """A truth, baseline or tuning file; a folder or pattern is taken as its shards."""
+    """Return the spec of a truth, baseline or tuning file. A folder or pattern becomes a pool."""
     files = expand([path])
     refuse_files_of_tables(files)
-    return InputSpec(path, tuple(files)) if files == [path] else _pool(path, files)
+    return InputSpec(path, tuple(files)) if files == [path] else _pool_spec(path, files)
+
+
+def _pool_spec(name: str, files: Sequence[str]) -> InputSpec:
+    """Return one data set of all these files. A lone Delta or Iceberg table needs no pool."""
+    if files == [name] and isinstance(files[0], TablePath):
+        return InputSpec(name, tuple(files))
+    return InputSpec(name, tuple(in_shard_order(files)), is_pool=True)
 
 
 def open_extra_file(
     spec: InputSpec, settings: Settings, budget: Budget, file_role: str = DATA
 ) -> Table:
-    plain = replace(settings, positive_scores=None, negative_scores=None)
-    return _open(spec, plain, budget, file_role, is_joined=file_role != DATA)
+    """Open a spec from `extra_file` as a table."""
+    without_lists = replace(settings, positive_scores=None, negative_scores=None)
+    return _open(spec, without_lists, budget, file_role, is_joined=file_role != DATA)
 
 
 def open_input(spec: InputSpec, settings: Settings, budget: Budget) -> Table:
+    """Open a spec from `data_sets` as a table."""
     is_joined = bool(settings.truth or (settings.baseline and settings.is_paired))
     return _open(spec, settings, budget, DATA, is_joined)
-
-
-def _open_lake(path: TablePath, folder: str, settings: Settings, is_joined: bool) -> Table:
-    from rocpr_cli.inputs.tables.lake import LakeTable
-
-    table = LakeTable(path, _located(folder, path.folder), settings.decimal)
-    if is_joined and not settings.id and len(table.data_files) > 1:
-        cause = f"the rows of this {path.kind} table have no order, so they cannot pair by position"
-        raise InputError(table.title, f"{cause}; name a key column with --id")
-    return with_labelled_scores(table.with_structs())
 
 
 def _open(
     spec: InputSpec, settings: Settings, budget: Budget, file_role: str, is_joined: bool
 ) -> Table:
+    """Open each file of a data set, add the derived columns, and combine them into one table."""
     if spec.table is not None:
         return with_label_matrix([spec.table], settings)[0]
 
-    def open_file(index: int, room: Budget) -> Table:
+    def open_file(index: int, file_budget: Budget) -> Table:
         if isinstance(path := spec.paths[index], TablePath):
             return _open_lake(path, spec.folder, settings, is_joined)
-        table = open_table(spec.source(index), settings, room)
+        table = open_table(spec.source(index), settings, file_budget)
         is_labels = table.is_bare_array and file_role == TRUTH
         return table.with_names(["label"]) if is_labels else table
 
     if spec.is_pool:
         files = open_shards(spec.name, len(spec.paths), open_file, budget)
-        raise_stops(_stray_shards(files, spec.folder))
+        raise_stops(_shard_diagnostics(files, spec.folder))
     else:
         files = [open_file(index, budget) for index in range(len(spec.paths))]
     files = with_partitions(files, settings)
@@ -199,36 +208,73 @@ def _open(
 
     notes = [f"{len(files):,} files pooled"] if spec.is_pool else []
     if not spec.is_pool:
-        files = [labelled(files[0], "positive", settings), labelled(files[1], "negative", settings)]
+        positives = _as_labelled_list(files[0], "positive", settings)
+        files = [positives, _as_labelled_list(files[1], "negative", settings)]
     return Pool(spec.name, files, settings.decimal, notes)
 
 
-def labelled(table: Table, class_name: str, settings: Settings) -> Table:
-    """The list with the columns `label`, which holds the class's name, and `score`."""
+def _shard_diagnostics(shards: Sequence[Table], folder: str) -> Iterator[Diagnostic]:
+    """Yield a diagnostic for each shard that repeats another, or is rocpr's own --mistakes file."""
+    shard_by_file: dict[object, Table] = {}
+    for shard in filter(lambda shard: shard.has_rows, shards):  # tools link empty ones together
+        # Two versions of one table share rows.
+        path = shard.name.folder if isinstance(shard.name, TablePath) else shard.name
+        first = shard_by_file.setdefault(file_identity(_resolve_path(folder, path)), shard)
+        if first is not shard:
+            yield diagnose("same_file.pool", other=first.title).at(shard.title)
+        if len(shards) > 1 and ("mistake", "line") in pairwise(shard.columns):
+            yield diagnose("own_output").at(shard.title)
+
+
+def _open_lake(path: TablePath, folder: str, settings: Settings, is_joined: bool) -> Table:
+    """Open a Delta or Iceberg table, unless it has several files and is joined by position."""
+    from rocpr_cli.inputs.tables.lake import LakeTable
+
+    table = LakeTable(path, _resolve_path(folder, path.folder), settings.decimal)
+    if is_joined and not settings.id and len(table.data_files) > 1:
+        cause = f"the rows of this {path.kind} table have no order, so they cannot pair by position"
+        raise InputError(table.title, f"{cause}; name a key column with --id")
+    return with_labelled_scores(table.with_structs())
+
+
+def _as_labelled_list(table: Table, class_name: str, settings: Settings) -> Table:
+    """Return one class's score list with a `score` column, and `class_name` in a `label` column."""
     if not table.has_rows:
         raise InputError(table.title, "no scores")
     sample = Sample(table)
     if settings.score:
-        names = {find_column(table, typed, "--score"): typed for typed in settings.score}
+        score_names = {
+            find_column(table, requested, "--score"): requested for requested in settings.score
+        }
     else:
         refs = find_scores(sample, (), frozenset())
-        names = {ref.column: "score" for ref in refs}
+        score_names = {ref.column: "score" for ref in refs}
         if len(refs) > 1:
             raise InputError(table.title, f"choose among {listing(map(str, refs))} with --score")
         raise_stops(score_doubts(sample, refs, (), frozenset(), "", settings))
 
-    reserved = {"label", "score", *names.values()}
+    reserved = {"label", "score", *score_names.values()}
     columns = [
-        names.get(column, f"{column} (own)" if column in reserved else column)
+        score_names.get(column, f"{column} (own)" if column in reserved else column)
         for column in table.columns
     ]
     scores = with_constant(table.with_names(columns), "label", class_name)
+    # A list with a label column of both classes is not one class's, unless --where picks one.
     splits = (split for where in settings.where for split in where.splits)
-    filtered = {match_column(scores, split.column) for split in splits}
+    filtered_columns = {match_column(scores, split.column) for split in splits}
     for column, new_name in zip(table.columns, columns, strict=True):
         classes = sample.classes(column) if vocabulary.label_rank(column) > 1 else {}
-        if len(classes) > 1 and family_of(classes) and new_name not in filtered:
+        if len(classes) > 1 and family_of(classes) and new_name not in filtered_columns:
             alias = "" if new_name == column else f", which --where calls {quote(new_name)},"
-            stop = diagnose("labelled_list", column=quote(column) + alias, side=class_name)
-            raise_stops([stop], table.title)
+            diagnostic = diagnose("labelled_list", column=quote(column) + alias, side=class_name)
+            raise_stops([diagnostic], table.title)
     return scores
+
+
+def _is_pipe(path: str) -> bool:
+    is_special = not os.path.isfile(path) and os.path.exists(path)
+    return path == "-" or (is_special and not isinstance(path, TablePath))
+
+
+def _resolve_path(folder: str, path: str) -> str:
+    return path if is_remote(path) else os.path.join(folder, path)

@@ -1,1 +1,1 @@
-"""What a cell holds: a number, a class, or nothing."""
+"""Interpreting single cells and column names: numbers, classes, dates, ids and missing values."""

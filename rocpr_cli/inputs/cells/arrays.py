@@ -1,4 +1,7 @@
-"""Between Arrow and numpy through raw buffers: pyarrow's own converters import pandas (0.6 s)."""
+"""Conversions between Arrow arrays, numpy arrays and Python strings.
+
+They work on raw buffers, because pyarrow's own converters import pandas, which takes 0.6 s.
+"""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -13,48 +16,53 @@ Arrow = Any  # pyarrow ships no types
 
 
 class Coded(NamedTuple):
-    """A column of few values: its distinct texts, and which of them each row holds."""
+    """A dictionary-encoded column: row `i` holds the text `values[codes[i]]`.
+
+    A value may be listed twice, or be held by no row.
+    """
 
     values: list[str]
     codes: Array
 
 
-def nulls_of(array: Arrow) -> Array:
+def to_numpy(array: Arrow, dtype: Any, null: Any = 0) -> Array:
+    """Convert an Arrow array of exactly this `dtype` to numpy, with `null` for missing values."""
+    if not len(array):
+        return np.empty(0, dtype)
+    if dtype is bool:
+        values = _unpack_bits(array.buffers()[1], array)
+    else:
+        values = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
+    return np.where(_null_mask(array), null, values) if array.null_count else values
+
+
+def _null_mask(array: Arrow) -> Array:
     if not array.null_count:
         return np.zeros(len(array), bool)
-    return ~_bits(array.buffers()[0], array)
+    return ~_unpack_bits(array.buffers()[0], array)
 
 
-def _bits(buffer: Any, array: Arrow) -> Array:
+def _unpack_bits(buffer: Any, array: Arrow) -> Array:
     bits = np.unpackbits(np.frombuffer(buffer, np.uint8), bitorder="little")
     return bits[array.offset : array.offset + len(array)].view(bool)
 
 
-def to_numpy(array: Arrow, dtype: Any, null: Any = 0) -> Array:
-    """The values of an array of exactly this primitive type."""
-    if not len(array):
-        return np.empty(0, dtype)
-    if dtype is bool:
-        values = _bits(array.buffers()[1], array)
-    else:
-        values = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
-    return np.where(nulls_of(array), null, values) if array.null_count else values
-
-
 def from_numpy(values: Array) -> Arrow:
-    """A vector of numbers or booleans."""
-    kind = pa.from_numpy_dtype(values.dtype)
+    """Convert a vector of numbers or booleans to an Arrow array."""
+    arrow_type = pa.from_numpy_dtype(values.dtype)
     data = np.packbits(values, bitorder="little") if values.dtype == bool else values
     return pa.Array.from_buffers(
-        kind, len(values), [None, pa.py_buffer(np.ascontiguousarray(data))]
+        arrow_type, len(values), [None, pa.py_buffer(np.ascontiguousarray(data))]
     )
 
 
 def from_texts(texts: Sequence[str]) -> Arrow:
+    """Convert strings to an Arrow large_string array."""
     return from_bytes([text.encode(errors="replace") for text in texts]).view(pa.large_string())
 
 
 def from_bytes(encoded: Sequence[bytes]) -> Arrow:
+    """Convert byte strings to an Arrow large_binary array."""
     offsets = np.zeros(len(encoded) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
@@ -62,22 +70,25 @@ def from_bytes(encoded: Sequence[bytes]) -> Arrow:
 
 
 def one_array(column: Arrow) -> Arrow:
+    """Return a column as a single array, combining its chunks if it has several."""
     if not isinstance(column, pa.ChunkedArray):
         return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def is_text(kind: Any) -> bool:
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+def is_text(dtype: Any) -> bool:
+    return bool(pa.types.is_string(dtype) or pa.types.is_large_string(dtype))
 
 
-def is_list(kind: Any) -> bool:
+def is_list(dtype: Any) -> bool:
     types = pa.types
-    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+    return bool(
+        types.is_list(dtype) or types.is_large_list(dtype) or types.is_fixed_size_list(dtype)
+    )
 
 
 def text_of(value: object) -> str:
-    """A typed value as a CSV of the same data would hold it."""
+    """Return a typed value as a CSV of the same data would hold it."""
     if value is None:
         return ""
     if isinstance(value, bytes):
@@ -86,24 +97,26 @@ def text_of(value: object) -> str:
 
 
 def texts_of(array: Arrow) -> list[str]:
+    """Return each cell of an Arrow array of any type as text, with "" for a null."""
     try:
         return [text_of(value) for value in array.to_pylist()]
     except (OverflowError, ValueError, LookupError):
         if len(array) > 1:
             return [texts_of(array.slice(row, 1))[0] for row in range(len(array))]
-        return [_beyond_python(array)]
+        return [_arrow_text(array)]
 
 
-def _beyond_python(one: Arrow) -> str:
-    """A value that Python's types cannot hold, such as a date after the year 9999."""
-    return " ".join(one.to_string(skip_new_lines=True).strip("[] \n").split())
+def _arrow_text(cell: Arrow) -> str:
+    """Format a one-cell array that Python's types cannot hold, such as a date after 9999."""
+    return " ".join(cell.to_string(skip_new_lines=True).strip("[] \n").split())
 
 
 def coded(array: Arrow) -> Coded:
-    if pa.types.is_string(array.type) and not array.null_count and (one := _one_byte_codes(array)):
-        return one
-    if pa.types.is_signed_integer(array.type) and (few := _offset_codes(array)):
-        return few
+    """Dictionary-encode an array of any type. Values are stripped texts, and "" for a null."""
+    if pa.types.is_string(array.type) and (encoded := _one_byte_codes(array)):
+        return encoded
+    if pa.types.is_signed_integer(array.type) and (encoded := _binary_integer_codes(array)):
+        return encoded
     if not pa.types.is_dictionary(array.type):
         is_extension = isinstance(array.type, pa.BaseExtensionType)  # such as a UUID
         if is_extension or pa.types.is_nested(array.type) or pa.types.is_null(array.type):
@@ -117,8 +130,22 @@ def coded(array: Arrow) -> Coded:
     return Coded([*values, ""] if array.null_count else values, codes)
 
 
-def _offset_codes(array: Arrow) -> Coded | None:
-    """Likewise for the numbers 0 and 1, or any two in a row."""
+def _one_byte_codes(array: Arrow) -> Coded | None:
+    """Encode cells of one ASCII character, such as "0" and "1", without hashing. Else None."""
+    if array.null_count or not len(array):
+        return None
+    offsets, data = text_bytes(array)
+    if offsets[-1] - offsets[0] != len(array) or (offsets[1:] == offsets[:-1]).any():
+        return None
+    cell_bytes = data[offsets[0] : offsets[-1]]
+    lowest, highest = int(cell_bytes.min()), int(cell_bytes.max())
+    if highest > 127:
+        return None
+    return Coded([chr(code).strip() for code in range(lowest, highest + 1)], cell_bytes - lowest)
+
+
+def _binary_integer_codes(array: Arrow) -> Coded | None:
+    """Encode 0 and 1, or any two consecutive integers, without hashing. Else return None."""
     if array.null_count or not len(array):
         return None
     values = to_numpy(array, f"i{array.type.byte_width}")
@@ -129,22 +156,8 @@ def _offset_codes(array: Arrow) -> Coded | None:
 
 
 def text_bytes(array: Arrow) -> tuple[Array, Array]:
-    """Where each text starts and the last one ends, and the bytes that those offsets index."""
-    _, offsets, data = array.buffers()
-    width = np.int64 if pa.types.is_large_string(array.type) else np.int32
-    ends = np.frombuffer(offsets, width, array.offset + len(array) + 1)[array.offset :]
-    return ends, np.frombuffer(data or b"", np.uint8)
-
-
-def _one_byte_codes(array: Arrow) -> Coded | None:
-    """Labels such as 0 and 1 are their own codes, which saves hashing every row."""
-    if not len(array):
-        return None
-    offsets, data = text_bytes(array)
-    if offsets[-1] - offsets[0] != len(array) or (offsets[1:] == offsets[:-1]).any():
-        return None
-    letters = data[offsets[0] : offsets[-1]]
-    lowest, highest = int(letters.min()), int(letters.max())
-    if highest > 127:
-        return None
-    return Coded([chr(code).strip() for code in range(lowest, highest + 1)], letters - lowest)
+    """Return a string array's `len + 1` offsets, and the UTF-8 bytes that they index."""
+    _, offset_buffer, data = array.buffers()
+    offset_type = np.int64 if pa.types.is_large_string(array.type) else np.int32
+    offsets = np.frombuffer(offset_buffer, offset_type, array.offset + len(array) + 1)
+    return offsets[array.offset :], np.frombuffer(data or b"", np.uint8)

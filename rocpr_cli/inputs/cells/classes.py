@@ -1,4 +1,7 @@
-"""What labels mean: when two spellings are one class, and which class is positive."""
+"""What labels mean: when two spellings are one class, and which class is positive.
+
+A class is identified by its key, the one text that `class_key` gives for all its spellings.
+"""
 
 import re
 from collections.abc import Collection, Mapping
@@ -11,8 +14,6 @@ from rocpr_cli.inputs.cells.spelling import normal_spelling
 from rocpr_cli.support.prose import listing
 
 _NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*|,0+|,\d\d?)?|\.\d+)(?:e[+-]?\d{1,3})?", re.ASCII)
-
-
 _UNKNOWN_TO_WEKA = re.compile(r"\d+:\?")
 
 
@@ -23,7 +24,8 @@ class Family(NamedTuple):
     negative: frozenset[str]
 
 
-# Kept apart, so that a third word such as the `n` among `t` and `f` is never taken for a synonym.
+# Each item is positive/negative, with commas between synonyms. The pairs are kept apart, so that a
+# third word such as the `n` among `t` and `f` is never taken for a synonym.
 _PAIRS = """
     1/0 1/-1 +/- true,t/false,f yes,y/no,n positive,pos/negative,neg case,cases/control,controls
     target,tgt/nontarget,non-target,non_target present/absent
@@ -33,25 +35,25 @@ _PAIRS = """
     doğru,dogru/yanliş,yanlış истина/ложь ja/nein,nee,nej oui/non sí,si,sì/no sim/não да/нет
     positiv/negativ positivo/negativo 1,true/0,false
 """
-FAMILIES = [
-    Family(*(frozenset(side.split(",")) for side in pair.split("/"))) for pair in _PAIRS.split()
+_FAMILIES = [
+    Family(*(frozenset(words.split(",")) for words in pair.split("/"))) for pair in _PAIRS.split()
 ]
-_WORDS = {family: family.positive | family.negative for family in FAMILIES}
+_WORDS_BY_FAMILY = {family: family.positive | family.negative for family in _FAMILIES}
 
 
 class ClassCount(NamedTuple):
-    """A class as the file first spells it, and its number of rows."""
+    """One of a class's spellings in the file, and its number of rows."""
 
     spelling: str
     rows: int
 
 
-ClassCounts = dict[str, ClassCount]
+ClassCounts = dict[str, ClassCount]  # by class key
 
 
 @lru_cache(maxsize=1 << 14)
 def class_key(cell: str) -> str:
-    """One text for all spellings of a class: `1.0` and `tensor(1)` are `1`, and `YES` is `yes`.
+    """Return one text for all spellings of a class: `1` for `1.0` or `tensor(1)`, `yes` for `YES`.
 
     Codes such as `1.10` and `007` stay as they are.
     """
@@ -65,18 +67,25 @@ def class_key(cell: str) -> str:
 
 
 def predicted_key(cell: str) -> str:
-    return class_key(class_key(cell).removeprefix("label_"))  # Hugging Face's default names
+    """Return the key of a predicted class, in which Hugging Face's `LABEL_1` means `1`."""
+    return class_key(class_key(cell).removeprefix("label_"))
 
 
 def typed_keys(*typed: str | None) -> frozenset[str]:
-    """Every class that these values of `--positive` or `--negative` could name."""
+    """Return the key of every class that these values of --positive or --negative could name.
+
+    `a,b` may be one class or two, so all three keys are included.
+    """
     texts = [text for text in typed if text is not None]
     parts = (part for text in texts for part in text.split(",") if part.strip())
     return frozenset(map(class_key, (*texts, *parts)))
 
 
 def classes_listed(label: str, classes: Collection[str]) -> set[str]:
-    """The items of a label such as `cat,dog`, `['cat', 'dog']` or `cat dog`."""
+    """Return the keys of the items in a label such as `cat,dog`, `['cat', 'dog']` or `cat dog`.
+
+    The last form counts only if every item is one of the known `classes`.
+    """
     items = {class_key(item.strip("[](){}'\" ")) for item in re.split("[,;|]", label)}
     if len(items) > 1 and not _NUMBER.fullmatch(label):
         return items
@@ -86,44 +95,48 @@ def classes_listed(label: str, classes: Collection[str]) -> set[str]:
 
 
 def is_no_class(key: str, requested: Collection[str] = ()) -> bool:
-    """Whether a label is missing. `None` is a class if the user names it as one."""
+    """Return whether a label is missing. `None` is a class if it is among the `requested` keys."""
     return (key in MISSING or is_unknown_to_weka(key)) and key not in requested
 
 
 def is_unknown_to_weka(key: str) -> bool:
-    """Weka numbers its classes, as in `2:no`, and writes a missing one as `1:?`."""
+    """Return whether this is Weka's missing class, `1:?`. It numbers classes, as in `2:no`."""
     return key.endswith("?") and _UNKNOWN_TO_WEKA.fullmatch(key) is not None
 
 
 def shown(key: str, class_counts: ClassCounts) -> str:
-    """A class as a report names it: a number plainly, and a word as the file spells it."""
-    return _shown(key, class_counts[key].spelling) if key in class_counts else key
+    """Return a class's name for a report: a number plainly, and a word as the file spells it."""
+    return _display_name(key, class_counts[key].spelling) if key in class_counts else key
 
 
 @lru_cache(maxsize=1 << 14)
-def _shown(key: str, spelling: str) -> str:
+def _display_name(key: str, spelling: str) -> str:
     return key if _NUMBER.fullmatch(key) else unwrap(spelling)
 
 
 def family_of(keys: Collection[str]) -> Family | None:
-    fits = (family for family, words in _WORDS.items() if words.issuperset(keys))
-    return next(fits, None) if keys else None
+    """Return the known pair of classes that has all these keys, or None."""
+    families = (family for family, words in _WORDS_BY_FAMILY.items() if words.issuperset(keys))
+    return next(families, None) if keys else None
 
 
 @lru_cache(maxsize=1024)
 def polarity(key: str) -> bool | None:
+    """Return True for a known positive class such as `yes`, False for a negative, else None."""
     family = family_of([key])
     return None if family is None else key in family.positive
 
 
-def add_counts(total: ClassCounts, more: Mapping[str, ClassCount]) -> None:
-    for key, found in more.items():
+def add_counts(total: ClassCounts, counts: Mapping[str, ClassCount]) -> None:
+    """Add `counts` to `total` in place. The least spelling wins, so that order does not matter."""
+    for key, count in counts.items():
         if earlier := total.get(key):
-            found = ClassCount(min(earlier.spelling, found.spelling), earlier.rows + found.rows)
-        total[key] = found
+            count = ClassCount(min(earlier.spelling, count.spelling), earlier.rows + count.rows)
+        total[key] = count
 
 
 def describe(class_counts: ClassCounts) -> str:
+    """List the classes for a message, largest first, each with its number of rows."""
     by_size = sorted(class_counts, key=lambda key: (-class_counts[key].rows, key))
     return listing(
         f"{shown(key, class_counts)[:40]} ({class_counts[key].rows:,})" for key in by_size

@@ -1,4 +1,7 @@
-"""Dates as people write them. Times of day are dropped, so a date is taken as written."""
+"""Parsing dates as people write them, to slice rows by day, week, month, quarter or year.
+
+Times of day and time zones are dropped, so a date is taken as written.
+"""
 
 import re
 from collections.abc import Collection
@@ -27,14 +30,17 @@ _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3)
 
 
 class Day(NamedTuple):
-    """A date, and how many of its year, month and day the text gave."""
+    """A date, and how much of it the text gave."""
 
     date: date
-    parts: int
+    precision: int  # 1 for a year alone, 2 with its month, 3 with its day too
 
 
 def without_times(texts: Arrow) -> Arrow:
-    """Far fewer distinct texts are then left to parse."""
+    """Strip the time of day from each text, which leaves far fewer distinct texts to parse.
+
+    A Unix timestamp becomes its date in UTC.
+    """
     import pyarrow.compute as pc
 
     if pc.all(pc.match_substring_regex(texts, _ISO_DAY)).as_py():
@@ -48,27 +54,37 @@ def without_times(texts: Arrow) -> Arrow:
 
 
 def is_no_date(text: str) -> bool:
+    """Return whether a date cell is missing."""
     return is_missing(text) or text == "NaT"
 
 
 def orders_of(text: str) -> set[bool]:
-    """Whether the day may come first, or the month. Empty for a text in which it cannot matter."""
-    found = _DAY_AND_MONTH.fullmatch(text.strip(" ,"))
-    if found is None or (first := int(found[1])) == (second := int(found[3])):
+    """Return the possible orders of a date like 03/04/2026: True is day first, False month first.
+
+    The set is empty if the order cannot matter.
+    """
+    match = _DAY_AND_MONTH.fullmatch(text.strip(" ,"))
+    if match is None or (first := int(match[1])) == (second := int(match[3])):
         return set()
-    return {is_first for is_first, month in ((True, second), (False, first)) if month <= 12}
+    return {is_day_first for is_day_first, month in ((True, second), (False, first)) if month <= 12}
 
 
 def years_if_first(texts: Collection[str]) -> tuple[int, int] | None:
-    """If all could be YY-MM-DD: how many years they have when read so, and with the year last."""
-    found = [_THREE_PAIRS.fullmatch(text.strip(" ,")) for text in texts if not is_no_date(text)]
-    if not found or not all(found):
+    """Count the distinct years if the texts are read as YY-MM-DD, and if the year comes last.
+
+    Returns None unless every date could be YY-MM-DD.
+    """
+    matches = [_THREE_PAIRS.fullmatch(text.strip(" ,")) for text in texts if not is_no_date(text)]
+    if not matches or not all(matches):
         return None
-    return len({one[1] for one in found if one}), len({one[3] for one in found if one})
+    first_fields = {match[1] for match in matches if match}
+    last_fields = {match[3] for match in matches if match}
+    return len(first_fields), len(last_fields)
 
 
 @lru_cache(maxsize=1 << 14)
 def parse_day(text: str, is_day_first: bool) -> Day | None:
+    """Parse a date, or return None if the text is no date or gives no year."""
     from dateutil.parser import parse
 
     text = text.translate(_ASIAN_MARKS).strip(" ,-")
@@ -80,18 +96,22 @@ def parse_day(text: str, is_day_first: bool) -> Day | None:
         return None  # the parser would find a date in any run of digits
     is_day_first &= _DAY_AND_MONTH.fullmatch(text) is not None
     try:
-        one, other = (
-            parse(text, default=d, dayfirst=is_day_first, ignoretz=True) for d in _DEFAULTS
+        first, second = (
+            parse(text, default=default, dayfirst=is_day_first, ignoretz=True)
+            for default in _DEFAULTS
         )
     except (ValueError, OverflowError):
         return None
-    is_given = one.year == other.year, one.month == other.month, one.day == other.day
-    return Day(one.date(), [*is_given, False].index(False)) if is_given[0] else None
+    if first.year != second.year:
+        return None
+    if first.month != second.month:
+        return Day(first.date(), 1)
+    return Day(first.date(), 3 if first.day == second.day else 2)
 
 
 def period_of(day: Day, unit: str) -> str | None:
-    """Its name; None if the date is too vague for that unit."""
-    if day.parts < {"year": 1, "quarter": 2, "month": 2}.get(unit, 3):
+    """Name the period that holds a date, such as `2026-Q1`. None if the date is too vague."""
+    if day.precision < {"year": 1, "quarter": 2, "month": 2}.get(unit, 3):
         return None
     if unit == "week":
         year, week, _ = day.date.isocalendar()

@@ -1,4 +1,9 @@
-"""Numbers as people write them, parsed a cell or a column at a time."""
+"""Parsing numbers as people write them, a cell or a column at a time.
+
+A cell may have a decimal comma, digit grouping, a percent sign, or a wrapper such as `tensor(...)`.
+A column's `Style` records which. "Mark" is short for the decimal mark, and a plain number is one
+with none of these, as Python writes it.
+"""
 
 import re
 from collections.abc import Iterable
@@ -49,6 +54,7 @@ _TO_ASCII = {
     0x2019: "'",
     0x221E: "inf",
 }
+# The name of a function whose call may wrap a number.
 _CALL = r"(?:tensor|[aA]rray|Decimal|DenseVector|tf\.Tensor|(?:\w+\.)?(?:float|int|bool|str)\w*)"
 _WRAPPERS = re.compile(
     rf"{_CALL}\((.*?)(?:,\s*\w+=.*)?\)|\[([^,;\s]*)\s*\]|\[\s+([^,;\s]*)\s*\]|\[(\[.*\])\]"
@@ -59,36 +65,41 @@ _VECTOR = re.compile(r"\[([^\[\]]+)\]|\(([^()]+,[^()]+)\)")
 _EXPONENT = r"(?:[eE](?P<exponent>[+-]?\d{1,9}))?"
 
 _WORTH_ARROW = 2000  # rows; importing pyarrow.compute costs more than parsing fewer in Python
-_MOST_WRAPPERS = 16  # one for each device that a tensor may be on
+_MAX_WRAPPERS = 16  # one for each device that a tensor may be on
 _PLAIN_LIST = r"^\[ *[-+.\d][-+.,\deE\s]*\d\.? *\]$"
-WHOLE_DOUBLES = 2**53
+WHOLE_DOUBLES = 2**53  # a float64 holds every integer up to this
 
 
-def _spelling(mark: str, other: str) -> re.Pattern[str]:
-    grouped = rf"[1-9]\d{{0,2}}(?P<gap>[{other} '])(?:\d\d(?P=gap))*\d{{3}}(?:(?P=gap)\d{{3}})*"
+def _number_pattern(mark: str, group_separator: str) -> re.Pattern[str]:
+    """Return the pattern of a number with this decimal mark, whose digits may be grouped."""
+    # Digits are grouped in threes, or in India's twos before the last three.
+    grouped = (
+        rf"[1-9]\d{{0,2}}(?P<gap>[{group_separator} '])"
+        r"(?:\d\d(?P=gap))*\d{3}(?:(?P=gap)\d{3})*"
+    )
     return re.compile(
-        rf"(?P<sign>[+-]?)(?=[{mark}]?\d)(?P<whole>{grouped}|\d*)(?:[{mark}](?P<part>\d*))?"
-        rf"{_EXPONENT} ?(?P<percent>%?)",
+        rf"(?P<sign>[+-]?)(?=[{mark}]?\d)(?P<integer>{grouped}|\d*)"
+        rf"(?:[{mark}](?P<fraction>\d*))?{_EXPONENT} ?(?P<percent>%?)",
         re.ASCII,
     )
 
 
-_SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+_PATTERN_BY_MARK = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _INFINITY = re.compile(r"[+-]?inf(?:inity)?", re.IGNORECASE)
 _PLAIN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 
 
 class Style(NamedTuple):
-    """How a column writes its numbers. None is what no cell has settled yet."""
+    """How a column writes its numbers. A field is None until some cell has settled it."""
 
-    mark: str | None = None
-    percent: bool | None = False
+    mark: str | None = None  # "." or ","
+    percent: bool | None = False  # whether its numbers end in %
     width: int = 0  # the length of the list in each cell, if cells hold lists
     bare: bool = True  # nothing but the number, so that the CSV parser can convert it
 
 
 def unwrap(cell: str) -> str:
-    """A cell without its padding, and without the `tensor(...)` or `[...]` around one value."""
+    """Strip a cell's padding, and any `tensor(...)`, `[...]` or quotes around a single value."""
     text = (cell if cell.isascii() else cell.translate(_TO_ASCII)).strip()
     for _ in range(4):
         wrapped = _WRAPPERS.fullmatch(text) if text.endswith((")", "]", "'", '"', "_")) else None
@@ -99,26 +110,28 @@ def unwrap(cell: str) -> str:
     return text[1:] if is_starred else text
 
 
-def wrapper_of(cell: str) -> tuple[str, str] | None:
-    """The text before and after a plain number, as in `tensor(0.4, device='cuda:0')`."""
+def _wrapper_of(cell: str) -> tuple[str, str] | None:
+    """Return the text before and after a plain number, as in `tensor(0.4, device='cuda:0')`."""
     if cell.isascii() and _PLAIN.fullmatch(inner := unwrap(cell)):
-        for found in re.finditer(re.escape(inner), cell):
-            before = cell[: found.start()]
-            after = cell[found.end() :]
+        for match in re.finditer(re.escape(inner), cell):
+            before = cell[: match.start()]
+            after = cell[match.end() :]
+            # The digits may also occur in the wrapper, so try another number in their place.
             if unwrap(f"{before}-7.25{after}") == "-7.25":
                 return before, after
     return None
 
 
-def elements(text: str) -> list[str]:
-    """The items of an unwrapped list such as `[0.1, 0.9]`; nothing if it is not one."""
+def _list_items(text: str) -> list[str]:
+    """Return the items of an unwrapped list such as `[0.1, 0.9]`, or none if it is no list."""
     vector = _VECTOR.fullmatch(text)
     return (vector[1] or vector[2]).replace(",", " ").split() if vector else []
 
 
 @lru_cache(maxsize=256)  # a sample's cells are asked for each of their items in turn
 def items_of(cell: str) -> list[str]:
-    return elements(unwrap(cell))
+    """Return the items of a cell such as `tensor([0.1, 0.9])`, or none if it holds no list."""
+    return _list_items(unwrap(cell))
 
 
 def is_missing(cell: str) -> bool:
@@ -127,21 +140,24 @@ def is_missing(cell: str) -> bool:
 
 
 def looks_numeric(cell: str) -> bool:
-    """Whether some convention reads the cell as a number, or a list of numbers."""
+    """Return whether the cell is a number, or a list of numbers, in any style."""
     if _PLAIN.fullmatch(cell):
         return True
     text = unwrap(cell)
-    if items := elements(text):
+    if items := _list_items(text):
         return all(_PLAIN.fullmatch(unwrap(item)) for item in items[:4])
     return bool(
-        _SPELLINGS["."].fullmatch(text)
-        or _SPELLINGS[","].fullmatch(text)
+        _PATTERN_BY_MARK["."].fullmatch(text)
+        or _PATTERN_BY_MARK[","].fullmatch(text)
         or _INFINITY.fullmatch(text)
     )
 
 
 def literal(cell: str, style: Style, element: int | None = None) -> str | None:
-    """The cell as Python would write it: `nan` if it is missing, None if it is no number."""
+    """Rewrite a cell, or one `element` of its list, as a text that `float` reads.
+
+    Returns "nan" if it is missing, and None if it is no number in this style.
+    """
     if element is not None and element < len(items := items_of(cell)) == style.width:
         item = items[element]
         return item if _PLAIN.fullmatch(item) else literal(item, Style("."))
@@ -152,28 +168,28 @@ def literal(cell: str, style: Style, element: int | None = None) -> str | None:
     text = unwrap(cell)
     if _INFINITY.fullmatch(text):
         return text
-    parts = _SPELLINGS[style.mark or "."].fullmatch(text)
-    if parts is None:
+    match = _PATTERN_BY_MARK[style.mark or "."].fullmatch(text)
+    if match is None:
         return None
-    whole = parts["whole"].replace(parts["gap"], "") if parts["gap"] else parts["whole"]
-    digits = whole if parts["part"] is None else f"{whole}.{parts['part']}"
-    if bool(parts["percent"]) != bool(style.percent) and digits.strip("0."):
+    integer = match["integer"].replace(match["gap"], "") if match["gap"] else match["integer"]
+    digits = integer if match["fraction"] is None else f"{integer}.{match['fraction']}"
+    if bool(match["percent"]) != bool(style.percent) and digits.strip("0."):
         return None
     # A percentage moves the exponent, since 41 / 100 need not round to the same double as 0.41.
-    exponent = int(parts["exponent"] or 0) - (2 if parts["percent"] else 0)
-    return parts["sign"] + digits + (f"e{exponent}" if exponent else "")
+    exponent = int(match["exponent"] or 0) - (2 if match["percent"] else 0)
+    return match["sign"] + digits + (f"e{exponent}" if exponent else "")
 
 
 def parse(cell: str, style: Style, element: int | None = None) -> float:
-    """The cell's value, or NaN if it has none."""
+    """Return the value of a cell, or of one `element` of its list, or NaN if it has none."""
     if element is None and style.mark == "." and not style.percent and _PLAIN.fullmatch(cell):
         return float(cell)
     text = literal(cell, style, element)
     return nan if text is None else float(text)
 
 
-def is_beyond_doubles(text: str) -> bool:
-    """Whether a literal is too small, too large or too long a whole number for a double."""
+def _is_beyond_float64(text: str) -> bool:
+    """Return whether a literal underflows, overflows, or is an integer that would be rounded."""
     value = float(text)
     mantissa = text.lower().partition("e")[0].lstrip("+-")
     if value == 0 or abs(value) == inf:
@@ -182,24 +198,27 @@ def is_beyond_doubles(text: str) -> bool:
 
 
 def mark_of(cell: str) -> str | None:
-    """The one decimal mark under which the cell is a number, if there is just one."""
+    """Return the decimal mark if the cell is a number with just one of the two, else None."""
     if "." not in cell and "," not in cell:
         return None
     text = unwrap(cell)
-    fits = [mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(text)]
-    return fits[0] if len(fits) == 1 else None
+    marks = [mark for mark, pattern in _PATTERN_BY_MARK.items() if pattern.fullmatch(text)]
+    return marks[0] if len(marks) == 1 else None
 
 
 def is_ambiguous(cell: str, mark: str) -> bool:
-    """Whether the mark in a cell such as `1,234` could be a decimal mark or digit grouping."""
-    return mark in cell and all(way.fullmatch(unwrap(cell)) for way in _SPELLINGS.values())
+    """Return whether `mark` could be a decimal mark or digit grouping, as in `1,234`."""
+    patterns = _PATTERN_BY_MARK.values()
+    return mark in cell and all(pattern.fullmatch(unwrap(cell)) for pattern in patterns)
 
 
 def is_whole(cell: str) -> bool:
+    """Return whether a cell is an integer written in digits alone."""
     return cell.strip().lstrip("-").isdigit()
 
 
 def ask_for_mark(cell: str, column: str) -> str:
+    """Return the error text for a cell whose decimal mark is ambiguous."""
     return (
         f"{quote(cell.strip())} in column {quote(column)} may have a decimal mark or digit"
         " grouping; name the decimal mark with --decimal . or --decimal ,"
@@ -207,67 +226,71 @@ def ask_for_mark(cell: str, column: str) -> str:
 
 
 def style_of(cells: Iterable[str], mark: str | None) -> Style:
-    """The convention that the first telling cells of a column show."""
+    """Infer a column's style from the first cells that show it. `mark` is given if it is known."""
     percent = None
     bare = True
     for cell in cells:
         if not _PLAIN.fullmatch(cell.strip().replace(",", ".")):
             if not looks_numeric(cell):
                 continue
-            if items := elements(unwrap(cell)):
-                return Style(".", False, len(items), False)
+            if items := _list_items(unwrap(cell)):
+                return Style(".", percent=False, width=len(items), bare=False)
             bare = False
         mark = mark or mark_of(cell)
         if percent is None and (cell.rstrip().endswith(("%", "％")) or cell.strip(" 0.,")):
             percent = unwrap(cell).endswith("%")
         if mark and percent is not None:
             break
-    return Style(mark, percent, 0, bare)
+    return Style(mark, percent, bare=bare)
 
 
 class Numbers(NamedTuple):
-    """A column as 64-bit floats, with the cells that are no numbers marked."""
+    """A column parsed as float64, and what went wrong in parsing it."""
 
     values: Array  # NaN where missing or unreadable
-    unreadable: Array | None = None
+    unreadable: Array | None = None  # a mask of the cells that are neither numbers nor missing
     rounded: str | None = None  # a cell that no double can hold, if there is one
 
 
 def to_numbers(array: Arrow, style: Style) -> Numbers:
-    kind = array.type
-    if pa.types.is_dictionary(kind):
+    """Parse an Arrow array of any type. In a long text column, Arrow parses what cells it can."""
+    dtype = array.type
+    if pa.types.is_dictionary(dtype):
         return to_numbers(array.dictionary_decode(), style)
-    if pa.types.is_float64(kind):
+    if pa.types.is_float64(dtype):
         return Numbers(to_numpy(array, np.float64, np.nan))
-    if pa.types.is_float32(kind):
+    if pa.types.is_float32(dtype):
         with np.errstate(invalid="ignore"):  # a signalling NaN is as missing as any other
             return Numbers(to_numpy(array, np.float32, np.nan).astype(np.float64))
-    if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+    if pa.types.is_floating(dtype) or pa.types.is_integer(dtype) or pa.types.is_boolean(dtype):
         values = to_numpy(array.cast(pa.float64(), safe=False), np.float64, np.nan)
         return Numbers(values, None, _first_rounded(array, values, style))
-    if not is_text(kind):
+    if not is_text(dtype):
         array = from_texts(texts_of(array))
     values = np.full(len(array), np.nan)
-    left = np.arange(len(array))
+    remaining = np.arange(len(array))
     if len(array) > _WORTH_ARROW:
-        done, converted = _convert_common(array, style)
-        values[done] = converted
-        left = (~done).nonzero()[0]
-    cells = texts_of(array if len(left) == len(array) else array.take(from_numpy(left)))
+        is_converted, converted = _convert_common(array, style)
+        values[is_converted] = converted
+        remaining = (~is_converted).nonzero()[0]
+    cells = texts_of(array if len(remaining) == len(array) else array.take(from_numpy(remaining)))
     literals = {cell: literal(cell, style) for cell in set(cells)}
-    values[left] = [float(literals[cell] or "nan") for cell in cells]
+    values[remaining] = [float(literals[cell] or "nan") for cell in cells]
     unreadable = None
     if None in literals.values():
         unreadable = np.zeros(len(array), bool)
-        unreadable[left] = [literals[cell] is None for cell in cells]
+        unreadable[remaining] = [literals[cell] is None for cell in cells]
     return Numbers(values, unreadable, _first_rounded(array, values, style))
 
 
 def to_matrix(array: Arrow, width: int) -> Numbers:
-    """A column of lists, as items × rows. A list of another length is unreadable throughout."""
+    """Parse a column of lists into an array of shape (width, rows).
+
+    Every item of a list of another length is marked unreadable.
+    """
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
-    items, is_misfit = _items(array, width)
+    items, is_misfit = _flatten_lists(array, width)
     values, unreadable, rounded = to_numbers(items, Style("."))
     if is_misfit.any():
         misfits = is_misfit.repeat(width)
@@ -278,103 +301,106 @@ def to_matrix(array: Arrow, width: int) -> Numbers:
     )
 
 
-def _items(array: Arrow, width: int) -> tuple[Arrow, Array]:
-    """`width` items for each row, and the rows whose cell is neither such a list nor missing."""
+def _flatten_lists(array: Arrow, width: int) -> tuple[Arrow, Array]:
+    """Return `width` items for each row, and which rows are neither such a list nor missing."""
     import pyarrow.compute as pc
 
     lists = array
     if is_text(array.type) and pc.all(pc.match_substring_regex(array, _PLAIN_LIST)).as_py():
         spaced = pc.replace_substring(pc.ascii_trim(array, "[] "), ",", " ")
         lists = pc.ascii_split_whitespace(spaced)
-    is_even = is_list(lists.type) and lists.value_lengths().unique().to_pylist() == [width]
-    if is_even and not lists.null_count:
+    has_even_width = is_list(lists.type) and lists.value_lengths().unique().to_pylist() == [width]
+    if has_even_width and not lists.null_count:
         return lists.flatten(), np.zeros(len(array), bool)
     items: list[str] = []
     is_misfit = np.zeros(len(array), bool)
     for row, cell in enumerate(texts_of(array)):
-        own = items_of(cell)
-        if len(own) != width:
-            own = [""] * width
+        cell_items = items_of(cell)
+        if len(cell_items) != width:
+            cell_items = [""] * width
             is_misfit[row] = not is_missing(cell)
-        items += own
+        items += cell_items
     return from_texts(items), is_misfit
 
 
 def _convert_common(array: Arrow, style: Style) -> tuple[Array, Array]:
-    """Which cells are spelt the way the column's first ones are, and their values."""
+    """Convert with Arrow the cells that follow `style`. Return their mask and their values."""
     import pyarrow.compute as pc
 
     mark = "," if style.mark == "," else r"\."
-    number = rf"[+-]?(?:\d+{mark}?\d*|{mark}\d+)" + (
-        "" if style.percent else r"(?:[eE][+-]?\d{1,4})?"
-    )
+    exponent = "" if style.percent else r"(?:[eE][+-]?\d{1,4})?"
+    number = rf"[+-]?(?:\d+{mark}?\d*|{mark}\d+){exponent}"
     text = pc.utf8_trim_whitespace(array)
     if style.percent:
-        shape = rf"^({number}) ?%$"
+        pattern = rf"^({number}) ?%$"
     elif style.bare or style.mark == ",":
-        shape = rf"^({number})$"
+        pattern = rf"^({number})$"
     else:
         return _convert_wrapped(text, rf"^{number}$")
-    fits = pc.match_substring_regex(text, shape)
+    fits = pc.match_substring_regex(text, pattern)
     text = text.filter(fits)
     if style.percent:
-        text = pc.replace_substring_regex(text, shape, r"\1e-2")
+        text = pc.replace_substring_regex(text, pattern, r"\1e-2")
     if style.mark == ",":
         text = pc.replace_substring(text, ",", ".")
     return to_numpy(fits, bool, False), to_numpy(text.cast(pa.float64()), np.float64)
 
 
-def _convert_wrapped(text: Arrow, number: str) -> tuple[Array, Array]:
-    """Cuts off each wrapper as a fixed text, which is many times quicker than capturing."""
+def _convert_wrapped(text: Arrow, number_pattern: str) -> tuple[Array, Array]:
+    """Do as `_convert_common` for numbers in a wrapper such as `tensor(...)`.
+
+    Each wrapper is cut off as a fixed prefix and suffix, many times faster than by a regex group.
+    """
     import pyarrow.compute as pc
 
-    done = np.zeros(len(text), bool)
+    is_converted = np.zeros(len(text), bool)
     values = np.empty(len(text))
-    left = np.arange(len(text))
-    for _ in range(_MOST_WRAPPERS):
-        wrappers = map(wrapper_of, texts_of(text[:50]))
+    remaining = np.arange(len(text))
+    for _ in range(_MAX_WRAPPERS):
+        wrappers = map(_wrapper_of, texts_of(text[:50]))
         if (wrapper := next(filter(None, wrappers), None)) is None:
             break
         before, after = wrapper
         inner = pc.utf8_slice_codeunits(text, len(before), -len(after) or None)
         fits = pc.and_(pc.starts_with(text, before), pc.ends_with(text, after))
-        fits = to_numpy(pc.and_(fits, pc.match_substring_regex(inner, number)), bool, False)
+        fits = to_numpy(pc.and_(fits, pc.match_substring_regex(inner, number_pattern)), bool, False)
         if not fits.any():
             break
         if not fits.all():
             inner = inner.take(from_numpy(fits.nonzero()[0]))
-        values[left[fits]] = to_numpy(inner.cast(pa.float64()), np.float64)
-        done[left[fits]] = True
+        values[remaining[fits]] = to_numpy(inner.cast(pa.float64()), np.float64)
+        is_converted[remaining[fits]] = True
         text = text.take(from_numpy((~fits).nonzero()[0]))
-        left = left[~fits]
-    return done, values[done]
+        remaining = remaining[~fits]
+    return is_converted, values[is_converted]
 
 
 def rounded_to(float_type: type, number: float) -> float:
-    """The number as a narrower float holds it, if one can."""
+    """Round a number to a narrower float type, unless it would underflow or overflow there."""
     with np.errstate(over="ignore"):
         rounded = float(float_type(number))
     return rounded if 0 < abs(rounded) < np.inf else number
 
 
-def at_the_limits(values: Array) -> Array:
-    """Where a double may stand for a number that it cannot hold."""
+def _may_be_rounded(values: Array) -> Array:
+    """Return a mask of the values that could result from underflow, overflow or a long integer."""
     is_suspect: Array = (values == 0) | (np.abs(values) >= WHOLE_DOUBLES)
     return is_suspect
 
 
 def _first_rounded(array: Arrow, values: Array, style: Style) -> str | None:
+    """Return the first cell that a float64 cannot hold, or None."""
     if pa.types.is_floating(array.type) or pa.types.is_boolean(array.type):
         return None
-    suspects = at_the_limits(values).nonzero()[0]
+    suspects = _may_be_rounded(values).nonzero()[0]
     if not len(suspects):
         return None
     if len(array) > _WORTH_ARROW:
         cells = texts_of(array.take(from_numpy(suspects)).unique())
     else:
-        everything = texts_of(array)
-        cells = list(dict.fromkeys(everything[row] for row in suspects))
+        all_cells = texts_of(array)
+        cells = list(dict.fromkeys(all_cells[row] for row in suspects))
     for cell in cells:
-        if is_beyond_doubles(literal(cell, style) or "0"):
+        if _is_beyond_float64(literal(cell, style) or "0"):
             return cell
     return None

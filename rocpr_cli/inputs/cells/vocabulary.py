@@ -1,7 +1,7 @@
 """What a column's name says about it, and when two names are the same.
 
-Case, spacing, punctuation and word order are forgiven. Signs, operators, and an order that carries
-meaning (`a_vs_b`, `model_1_fold_2`) are not.
+A name is split into words, and each word is mapped to the standard term for its meaning:
+`y_proba` becomes `y prob`. Detection uses these tests to guess the label, score and id columns.
 """
 
 import re
@@ -12,6 +12,7 @@ from rocpr_cli.support.limits import COLUMNS
 
 Words = tuple[str, ...]
 
+# Each meaning, and the other words for it.
 # fmt: off
 _SYNONYMS = {
     "label": "labels lbl etiqueta etikett étiquette 標籤 标签 標簽 標記 标记 標註 标注 ラベル",
@@ -38,34 +39,35 @@ _SYNONYMS = {
     "model": "模型",
 }
 # fmt: on
-_MEANING = {word: plain for plain, words in _SYNONYMS.items() for word in words.split()}
-_UNSPACED = re.compile("|".join(word for word in _MEANING if word[0] > "\u3000"))
+_MEANING = {word: meaning for meaning, words in _SYNONYMS.items() for word in words.split()}
+# Chinese and Japanese put no spaces between words, so the known ones are searched for.
+_CJK_WORD = re.compile("|".join(word for word in _MEANING if word[0] > "\u3000"))
 _WORD = re.compile(r"[A-Z]+(?![^\W\d_A-Z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 
 PROBABILITY = frozenset(("p", "prob", "confidence", "pred"))
 
 _PUNCTUATION = frozenset("_.,:;=#?%()[]{}'\"`’（）：")
-_JOINING = re.compile(r"(?<=[^\W_])[-/](?=[^\W_])|(?<=\S) [-–/] (?=\S)")
+_WORD_SEPARATOR = re.compile(r"(?<=[^\W_])[-/](?=[^\W_])|(?<=\S) [-–/] (?=\S)")
 _ORDERING_WORDS = frozenset(("vs", "versus", "minus", "over", "per", "to", "given", "not", "by"))
 
 
-def _set(text: str) -> frozenset[str]:
+def _word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_SCORE = _set("score prob confidence risk logit likelihood margin decision similarity propensity")
-_OUTPUTS = ("prob", "pred", "logit", "機率", "概率", "確率", "預測", "预测", "予測")
-_FILLER = _set("y class label value of is has ground test val")
-_LABEL = _set("label target class outcome y")
-_PLAINLY_TRUE = _set("truth actual actuals gold gt groundtruth ytrue 真實 真实 實際 实际 真值")
-_BOOKKEEPING = _set(
+_SCORE = _word_set(
+    "score prob confidence risk logit likelihood margin decision similarity propensity"
+)
+_OUTPUT_PREFIXES = ("prob", "pred", "logit", "機率", "概率", "確率", "預測", "预测", "予測")
+_FILLER = _word_set("y class label value of is has ground test val")
+_LABEL = _word_set("label target class outcome y")
+_CLEARLY_TRUE = _word_set("truth actual actuals gold gt groundtruth ytrue 真實 真实 實際 实际 真值")
+_BOOKKEEPING = _word_set(
     "id fold split repeat seed epoch cycle weight count freq frequency threshold cutoff"
     " std sd se var timestamp date ms rank version name"
 )
-_BOOKKEEPING_ALONE = _set("w n loss error time")  # but `p_loss` and `prob_W` are scores
-
-
-_RUN = _set(
+_BOOKKEEPING_UNLESS_SCORE = _word_set("w n loss error time")  # `p_loss` and `prob_W` are scores
+_RUN = _word_set(
     "model method system variant algorithm algo classifier clf estimator learner checkpoint ckpt"
     " experiment run seed repeat repetition rep replicate trial epoch iteration"
 )
@@ -73,130 +75,149 @@ _RUN = _set(
 
 @lru_cache(maxsize=COLUMNS)
 def words(name: str) -> Words:
-    """Lower-case words, split at punctuation, capitals and digits."""
-    spaced = name if name.isascii() else _UNSPACED.sub(r" \g<0> ", name)
+    """Split a name into lower-case words, at punctuation, capitals and digits."""
+    spaced = name if name.isascii() else _CJK_WORD.sub(r" \g<0> ", name)
     return tuple(word.casefold() for word in _WORD.findall(spaced))
 
 
-def meanings(parts: Words) -> Words:
-    return tuple(_MEANING.get(word, word) for word in parts)
+def meanings(name_words: Words) -> Words:
+    """Replace each word that has a synonym with the standard one, such as `proba` with `prob`."""
+    return tuple(_MEANING.get(word, word) for word in name_words)
 
 
 @lru_cache(maxsize=COLUMNS)
-def _sense(name: str) -> Words:
+def _terms_of(name: str) -> Words:
+    """Return the standard term for each of a name's words, leaving out numbers."""
     return tuple(word for word in meanings(words(name)) if not word.isdigit())
 
 
 def is_id(name: str) -> bool:
-    sense = _sense(name)
-    return "id" in sense[-1:] or (sense[:1] == ("id",) and not _SCORE.intersection(sense))
+    """Return whether a name is an id's, such as `user_id`, `uuid` or `id_patient`."""
+    terms = _terms_of(name)
+    return "id" in terms[-1:] or (terms[:1] == ("id",) and not _SCORE.intersection(terms))
 
 
 def is_bookkeeping(name: str) -> bool:
-    """An id, fold, weight or the like. The last word decides: `fold_score` is a score."""
-    last = _sense(name)[-1:]
-    if not _BOOKKEEPING_ALONE.isdisjoint(last):
-        return not _says_score(name)
+    """Return whether a name is an id, fold, weight or the like, and so no label or score.
+
+    The last word decides: `fold_score` is a score.
+    """
+    last = _terms_of(name)[-1:]
+    if not _BOOKKEEPING_UNLESS_SCORE.isdisjoint(last):
+        return not _has_score_word(name)
     return is_id(name) or not _BOOKKEEPING.isdisjoint(last)
 
 
 def names_a_run(name: str) -> bool:
-    """Or a model: what tells apart several sets of scores for the same rows."""
-    return not _RUN.isdisjoint(_sense(name)) and not is_known(name)
+    """Return whether a name is like `model` or `seed`, which tell apart runs on the same rows."""
+    return not _RUN.isdisjoint(_terms_of(name)) and not is_known(name)
 
 
 def is_index(name: str) -> bool:
-    """Numbers that a tool gave to a file's lines, and not to its examples."""
+    """Return whether a name is one that tools give to line numbers, such as `Unnamed: 0`."""
     return words(name)[:1] in (("index",), ("unnamed",)) or name == "row name"
 
 
 def is_just_score(name: str) -> bool:
+    """Return whether a name is the single word "score", in any known language."""
     return meanings(words(name)) == ("score",)
 
 
-def _says_score(name: str) -> bool:
-    sense = _sense(name)
-    is_p = "p" in sense[:1] and "value" not in sense and "val" not in sense
-    return is_p or not _SCORE.isdisjoint(sense)
+def _has_score_word(name: str) -> bool:
+    terms = _terms_of(name)
+    is_p = "p" in terms[:1] and "value" not in terms and "val" not in terms
+    return is_p or not _SCORE.isdisjoint(terms)
 
 
 def names_a_score(name: str) -> bool:
-    return _says_score(name) and not is_bookkeeping(name)
+    """Return whether a name says score, probability, logit or the like."""
+    return _has_score_word(name) and not is_bookkeeping(name)
 
 
 def names_a_prediction(name: str) -> bool:
-    """Such a column may hold scores or predicted classes; only its content tells."""
-    sense = _sense(name)
-    is_models = "model" in sense and not _LABEL.isdisjoint(sense)
-    return ("pred" in sense or is_models) and not is_bookkeeping(name)
+    """Return whether a name is like `y_pred`. Only its cells tell if it holds scores or classes."""
+    terms = _terms_of(name)
+    is_model_output = "model" in terms and not _LABEL.isdisjoint(terms)
+    return ("pred" in terms or is_model_output) and not is_bookkeeping(name)
 
 
 def plainly_names_a_score(name: str, label: str, classes: Collection[str]) -> bool:
-    """`xgb_prob` and `y_score` are a model's output, where `credit_score` may be a feature."""
-    parts = words(name)
-    if only_says(_sense(name), PROBABILITY | {"score", "logit"}) or "model" in _sense(name):
+    """Return whether a name is clearly a model's output for this `label` column and `classes`.
+
+    `xgb_prob` and `y_score` are, whereas `credit_score` may be a feature.
+    """
+    name_words = words(name)
+    terms = _terms_of(name)
+    if only_says(terms, PROBABILITY | {"score", "logit"}) or "model" in terms:
         return True
-    is_about_label = bool(subject := subject_of(label)) and set(subject) <= set(parts)
+    is_about_label = bool(subject := subject_of(label)) and set(subject) <= set(name_words)
     names_a_class = name.casefold() in classes or any(
-        word in classes and not word.isdigit() for word in parts
+        word in classes and not word.isdigit() for word in name_words
     )
-    return is_about_label or names_a_class or any(word.startswith(_OUTPUTS) for word in parts)
+    names_an_output = any(word.startswith(_OUTPUT_PREFIXES) for word in name_words)
+    return is_about_label or names_a_class or names_an_output
 
 
 def may_name_a_probability(name: str) -> bool:
-    """`p_loss` does, if its values allow. `pH` and the adjusted p-value `p_adj` do not."""
+    """Return whether a name is like `p_loss`. `pH` and the adjusted p-value `p_adj` are not."""
     return bool(re.match(r"p[\W_](?!adj)", name, re.IGNORECASE))
 
 
 def subject_of(label: str) -> Words:
-    """What a label column is about: `fraud` for `is_fraud`, and nothing for `y_true`."""
+    """Return what a label column is about: `fraud` for `is_fraud`, and nothing for `y_true`."""
     common = _LABEL | _FILLER | {"true"}
     return tuple(word for word in words(label) if _MEANING.get(word, word) not in common)
 
 
-def only_says(parts: Words, wanted: frozenset[str] = PROBABILITY | _SCORE) -> bool:
-    """Whether the words say "probability", say, and nothing else."""
-    sense = set(meanings(parts))
-    return bool(sense & wanted) and sense <= wanted | _FILLER
+def only_says(name_words: Words, wanted: frozenset[str] = PROBABILITY | _SCORE) -> bool:
+    """Return whether the words have one of the `wanted` meanings, and only filler besides."""
+    terms = set(meanings(name_words))
+    return bool(terms & wanted) and terms <= wanted | _FILLER
 
 
-def is_about_classes(parts: Words) -> bool:
-    """Whether `WORDS=1` is the score of class 1, as in `P(sick=1)`, rather than a setting."""
-    sense = set(meanings(parts))
-    is_output = bool(sense & (PROBABILITY | _SCORE)) and sense.isdisjoint(_BOOKKEEPING)
-    return is_output or sense <= _LABEL | _FILLER
+def is_about_classes(name_words: Words) -> bool:
+    """Return whether the `1` in a column `WORDS=1` is a class, as in `P(sick=1)`.
+
+    Otherwise it is a setting, as in `depth=1`.
+    """
+    terms = set(meanings(name_words))
+    is_output = bool(terms & (PROBABILITY | _SCORE)) and terms.isdisjoint(_BOOKKEEPING)
+    return is_output or terms <= _LABEL | _FILLER
 
 
 @lru_cache(maxsize=COLUMNS)
 def label_rank(name: str) -> int:
-    """How plainly a name says "true class": `y_true` 3, `label` 2, `churn_label` 1."""
-    sense = set(_sense(name))
-    if not sense or names_a_score(name) or names_a_prediction(name) or is_bookkeeping(name):
+    """Rate how clearly a name says "true class", from 0 (not at all) to 3.
+
+    `y_true` is 3, `label` is 2 and `churn_label` is 1.
+    """
+    terms = set(_terms_of(name))
+    if not terms or names_a_score(name) or names_a_prediction(name) or is_bookkeeping(name):
         return 0
-    if sense <= _LABEL | _FILLER | {"true"}:
-        if "true" in sense and (sense & _LABEL or not _PLAINLY_TRUE.isdisjoint(words(name))):
+    if terms <= _LABEL | _FILLER | {"true"}:
+        if "true" in terms and (terms & _LABEL or not _CLEARLY_TRUE.isdisjoint(words(name))):
             return 3
-        return 2 if sense & (_LABEL | {"true"}) else 0
-    return int(not sense.isdisjoint(("label", "target", "outcome", "true")))
+        return 2 if terms & (_LABEL | {"true"}) else 0
+    return int(not terms.isdisjoint(("label", "target", "outcome", "true")))
 
 
 def is_known(name: str) -> bool:
-    """Whether a cell reads like the name of a column that matters."""
+    """Return whether a text reads like the name of a label, score or prediction column."""
     return bool(label_rank(name) or names_a_score(name) or names_a_prediction(name))
 
 
 def _tokens(name: str) -> list[str]:
-    """Words and meaningful symbols, in order. A hyphen between words is no sign."""
+    """Return a name's words and meaningful symbols, in order. A hyphen between words is dropped."""
     return [
         token
-        for piece in re.findall(r"[^\W_]+|\S", _JOINING.sub(" ", name))
+        for piece in re.findall(r"[^\W_]+|\S", _WORD_SEPARATOR.sub(" ", name))
         if piece not in _PUNCTUATION
         for token in words(piece) or (piece.casefold(),)
     ]
 
 
-def _unordered(name: str) -> list[str] | None:
-    """The sorted words, each with the number that follows it; None if their order matters."""
+def _sorted_tokens(name: str) -> list[str] | None:
+    """Return the sorted words, each with the number after it, or None if their order matters."""
     tokens = _tokens(name)
     if "/" in name or any(not token.isalnum() or token in _ORDERING_WORDS for token in tokens):
         return None
@@ -204,9 +225,14 @@ def _unordered(name: str) -> list[str] | None:
 
 
 def is_same_name(typed: str, name: str) -> bool:
+    """Return whether a name that the user typed means this column name.
+
+    Case, spacing, punctuation and word order may differ. Signs, operators, and an order that
+    carries meaning (`a_vs_b`, `model_1_fold_2`) may not.
+    """
     if (tokens := _tokens(typed)) == _tokens(name):
         return bool(tokens)
-    is_difference = "-" in typed and "-" in name  # new-old is not old-new
-    return (
-        not is_difference and (found := _unordered(typed)) is not None and found == _unordered(name)
-    )
+    if "-" in typed and "-" in name:  # new-old is not old-new
+        return False
+    sorted_tokens = _sorted_tokens(typed)
+    return sorted_tokens is not None and sorted_tokens == _sorted_tokens(name)

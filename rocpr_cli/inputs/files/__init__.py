@@ -1,1 +1,1 @@
-"""Paths to bytes, and bytes to UTF-8 text."""
+"""Finding files, local or remote, and reading them as bytes or as UTF-8 text."""

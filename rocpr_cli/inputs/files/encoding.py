@@ -12,16 +12,17 @@ from rocpr_cli.inputs.cells.classes import polarity
 
 # Python's name for each encoding, and the name that messages use.
 LEGACY = {"cp1252": "Windows-1252", "cp950": "Big5", "gb18030": "GBK", "cp932": "Shift-JIS"}
+# The wide encodings, in which a character takes at least two bytes.
 _WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _WIDE_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _WIDE_ASCII = re.compile(rb"\0[^\0]\0")  # how UTF-16 and UTF-32 store digits and delimiters
-_ANY_MESS = 10.0  # tables of numbers look like a mess to the library, so none is ruled out for it
+_MESS_THRESHOLD = 10.0  # high, or the library would reject tables of numbers as garbled text
 _NON_ASCII_WORD = re.compile(r"[A-Za-z]*[^\x00-\x7f](?:[A-Za-z]|[^\x00-\x7f])*")
 _COMMON_VALUES = ("男", "女")  # male and female, which are often a slice's name
 
 
 def detect(sample: bytes) -> str | None:
-    """Python's name for the encoding of `sample`, or None if no supported encoding fits it."""
+    """Return Python's name for the encoding of `sample`, or None if no supported one fits."""
     is_wide = sample.startswith(_WIDE_BOMS) or _WIDE_ASCII.search(sample)
     if not is_wide and _is_utf8(sample):
         return "utf-8"
@@ -29,7 +30,7 @@ def detect(sample: bytes) -> str | None:
 
     # Almost any bytes are valid UTF-16, so it is not left to compete with the legacy encodings.
     supported = _WIDE if is_wide else list(LEGACY)
-    match = from_bytes(sample, cp_isolation=supported, threshold=_ANY_MESS).best()
+    match = from_bytes(sample, cp_isolation=supported, threshold=_MESS_THRESHOLD).best()
     return codecs.lookup(match.encoding).name if match else None
 
 
@@ -41,14 +42,16 @@ def _is_utf8(sample: bytes) -> bool:
     return True
 
 
-def whole_characters(sample: bytes) -> bytes:
+def trim_partial_character(sample: bytes) -> bytes:
     """Shorten the start of a file so that it ends between characters, in any supported encoding."""
     ends = range(len(sample) - len(sample) % 4, 0, -4)
+    # In UTF-8 and the legacy encodings, a byte below "0" is always a character of its own.
+    # A multiple of four bytes also suits UTF-16 and UTF-32.
     return sample[: next((end for end in ends if sample[end - 1] < ord("0")), len(sample))]
 
 
 def is_contradicted(guess: str, sample: bytes) -> bool:
-    """Whether `sample` holds a column name that rocpr knows, but only in another encoding.
+    """Return whether `sample` has a known column name, but only in another encoding than `guess`.
 
     With a column's name garbled, another column could be taken for the label or the score.
     """
@@ -57,15 +60,15 @@ def is_contradicted(guess: str, sample: bytes) -> bool:
 
 
 def known_words(text: str, typed: Collection[str] = ()) -> set[str]:
-    """The non-ASCII words in `text` that rocpr knows, or that are among the `typed` ones.
+    """Return the non-ASCII words in `text` that rocpr knows, or that the user `typed` in options.
 
-    A wrong encoding garbles such words, so finding any shows that `text` was decoded rightly.
+    A wrong encoding garbles such words, so finding any shows that `text` was decoded correctly.
     """
-    known = set(filter(_is_known, set(_NON_ASCII_WORD.findall(text))))
+    known = set(filter(_is_known_non_ascii, set(_NON_ASCII_WORD.findall(text))))
     return known | {word for word in typed if not word.isascii() and word in text}
 
 
-def _is_known(word: str) -> bool:
+def _is_known_non_ascii(word: str) -> bool:
     if vocabulary.is_known(word.encode("ascii", "replace").decode()):
         return False  # known by its ASCII letters alone, which every encoding reads alike
     is_class = polarity(word.casefold()) is not None

@@ -41,15 +41,15 @@ class LocalDisk:
         return os.path.abspath(path)
 
     def resolve(self, path: str) -> str:
-        """The absolute path, with links followed."""
+        """Return the absolute path, with links followed."""
         return os.path.realpath(path)
 
     def parent(self, path: str) -> str:
-        """The root is its own parent."""
+        """Return the folder above. The root is its own parent."""
         return os.path.dirname(path)
 
     def entries(self, folder: str) -> list[tuple[str, bool]]:
-        """The names in a folder, each with whether it is a folder too."""
+        """List the names in a folder, each with whether it is a folder too."""
         with os.scandir(folder or ".") as entries:
             return [
                 (entry.name, os.path.isdir(entry) if entry.is_symlink() else entry.is_dir())
@@ -57,7 +57,7 @@ class LocalDisk:
             ]
 
     def identity(self, path: str) -> object:
-        """What all the names and links of one file share."""
+        """Return a value that is equal for all the names and links of one file."""
         try:
             status = os.stat(0 if path == "-" else path)
         except OSError:
@@ -69,18 +69,18 @@ class LocalDisk:
         return FileState(status.st_size, (status.st_mtime_ns, status.st_ctime_ns))
 
     def open(self, path: str, state: FileState | None = None) -> IO[bytes]:
-        """A seekable stream, for reading from start to end."""
+        """Open a seekable stream, for reading from start to end. Only stores use `state`."""
         return open(path, "rb")
 
     def open_ranges(self, path: str, state: FileState | None = None) -> Any:
-        """A file for Arrow, which reads only the ranges that it needs."""
+        """Open a file for Arrow, which reads only the ranges that it needs."""
         import pyarrow as pa
 
         return pa.OSFile(path)
 
 
 class ObjectStore:
-    """The same methods for `s3://` and `gs://` URLs. A prefix that ends in `/` is a folder."""
+    """`LocalDisk`'s methods for `s3://` and `gs://` URLs. A prefix that ends in `/` is a folder."""
 
     join = staticmethod(posixpath.join)
 
@@ -91,7 +91,7 @@ class ObjectStore:
     absolute = identity = resolve
 
     def parent(self, url: str) -> str:
-        """A bucket is its own parent."""
+        """Return the prefix above. A bucket is its own parent."""
         return posixpath.dirname(url) if url.count("/") > 2 else url
 
     def exists(self, url: str) -> bool:
@@ -130,7 +130,7 @@ class ObjectStore:
         return _RangeReader(url, state or self.state(url))
 
     def region(self, url: str) -> str:
-        """The region of an S3 bucket."""
+        """Return the region of an S3 bucket."""
         with _connected(url) as (store, _):
             return str(store.region)
 
@@ -140,6 +140,7 @@ OBJECT_STORE = ObjectStore()
 
 
 def is_remote(path: str) -> bool:
+    """Return whether a path is an `s3://` or `gs://` URL."""
     return _STORE_URL.match(path) is not None
 
 
@@ -148,7 +149,7 @@ def filesystem_of(path: str) -> LocalDisk | ObjectStore:
 
 
 def failure_text(error: BaseException) -> str:
-    """A library's error in one line, without the server's XML or any credential that it echoes."""
+    """Return a library's error in one line, without the server's XML or any credential."""
     text = re.split(r"<\?xml|<Error>", str(getattr(error, "strerror", None) or error))[0]
     text = " ".join(re.sub(r"\x1b\[\d*m|↳", "", text).split())  # deltalake colours its errors
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
@@ -159,7 +160,7 @@ def failure_text(error: BaseException) -> str:
 
 @contextmanager
 def _connected(url: str) -> Iterator[tuple[Any, str]]:
-    """Arrow's file system for a URL, and the path in it. Every failure becomes an OSError."""
+    """Yield Arrow's file system for a URL, and the path in it. Any failure becomes an OSError."""
     import pyarrow as pa
 
     scheme, bucket, key = _STORE_URL.findall(url)[0]
@@ -179,7 +180,10 @@ def _connected(url: str) -> Iterator[tuple[Any, str]]:
 
 @lru_cache
 def _connect(scheme: str, bucket: str, environment: object) -> Any:
-    """`environment` only keys the cache, so that a notebook may change its endpoint or keys."""
+    """Return Arrow's file system for a bucket.
+
+    `environment` only keys the cache, so that a notebook may change its endpoint or keys.
+    """
     from pyarrow.fs import FileSystem
 
     options = f"?retry_limit_seconds={_GCS_RETRY_SECONDS}" if scheme == "gs" else ""
@@ -229,10 +233,11 @@ class _RangeReader(io.RawIOBase):
             return store.open_input_file(path)
 
     def fetch(self, start: int, stop: int) -> bytearray:
-        """Download a range.
+        """Download a range, and raise OSError if any of it is missing.
 
         Arrow counts a short answer from S3 as a full one, and leaves the rest of the buffer as it
-        was. So the last byte is marked. If the mark remains, another shows whether that was chance.
+        was. So the last byte is marked first. If the mark survives, a second request with another
+        mark shows whether the data really ends in that byte.
         """
         file, data = self._file, bytearray(stop - start)
         for mark in (0xF5, 0xFB):  # neither occurs in UTF-8
@@ -253,15 +258,16 @@ class _BlockReader(_RangeReader):
         self._blocks: dict[int, bytearray] = {}
 
     def _read(self, start: int, stop: int) -> memoryview:
-        first = start - start % _BLOCK_BYTES
-        if first not in self._blocks:
+        block_start = start - start % _BLOCK_BYTES
+        if block_start not in self._blocks:
             # The latest block stays, since a reader of text looks ahead for the end of a line.
             self._blocks = dict(list(self._blocks.items())[-1:])
-            self._blocks[first] = self.fetch(first, min(first + _BLOCK_BYTES, self._state.size))
-        return memoryview(self._blocks[first])[start - first : stop - first]
+            block_stop = min(block_start + _BLOCK_BYTES, self._state.size)
+            self._blocks[block_start] = self.fetch(block_start, block_stop)
+        return memoryview(self._blocks[block_start])[start - block_start : stop - block_start]
 
 
 @lru_cache(maxsize=8)
 def _head_of(url: str, state: FileState) -> bytearray:
-    """The first bytes of one version of an object, which detection reads many times."""
+    """Return the first bytes of one version of an object, which detection reads many times."""
     return _RangeReader(url, state).fetch(0, min(state.size, _HEAD_BYTES))

@@ -30,7 +30,7 @@ def _table_path(path: str, kind: str, folder: str) -> TablePath:
 
 
 def table_at(folder: str, names: Collection[str] = _KIND_BY_LOG_FOLDER) -> TablePath | None:
-    """The table that a folder holds, if any. The `names` in it, if known, save looking for logs."""
+    """Return the table in a folder, if any. Passing its subfolders' `names` saves look-ups."""
     filesystem = filesystem_of(folder)
     for name, kind in _KIND_BY_LOG_FOLDER.items():
         log = filesystem.join(folder, name)
@@ -41,13 +41,13 @@ def table_at(folder: str, names: Collection[str] = _KIND_BY_LOG_FOLDER) -> Table
                 ICEBERG_METADATA.fullmatch(entry) for entry, _ in filesystem.entries(log)
             ):
                 return _table_path(folder, kind, folder)
-        except (PermissionError, FileNotFoundError):  # one may read a folder and not those above
+        except (PermissionError, FileNotFoundError):  # the folders above may be unreadable
             continue
     return None
 
 
 def as_iceberg_version(file: str) -> TablePath | None:
-    """The table as of this metadata file, if it is one."""
+    """Return the table as of this Iceberg metadata file, or None if it is no such file."""
     log, name = os.path.split(file)
     if not ICEBERG_METADATA.fullmatch(name):
         return None

@@ -15,7 +15,7 @@ from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import without_credentials
 
 # A list of what to leave out, since a shard with an odd name must not be lost in silence.
-_NOT_DATA = """
+_NON_DATA_EXTENSIONS = """
     .crc .md .rst .png .jpg .jpeg .svg .pdf .html .xml .yaml .yml .toml .ini .cfg .log .lock .dvc
     .py .pyc .r .sh .ipynb .pkl .pickle .joblib .pt .pth .onnx .h5 .safetensors
 """
@@ -23,7 +23,10 @@ _WILDCARD = re.compile(r"[*?[]")
 
 
 def expand(arguments: Iterable[str]) -> list[str]:
-    """The files that these paths, folders and patterns stand for. A table is one `TablePath`."""
+    """Return the files that these paths, folders and patterns stand for.
+
+    A Delta, Iceberg or Hudi table is not expanded, but returned as one `TablePath`.
+    """
     files = []
     for argument in arguments:
         refuse_unreadable_url(argument)
@@ -34,21 +37,21 @@ def expand(arguments: Iterable[str]) -> list[str]:
     return files
 
 
-def _by_number(path: str) -> str:
-    """A sort key that puts `part-2` before `part-10`."""
+def _natural_sort_key(path: str) -> str:
+    """Return a key that puts `part-2` before `part-10`."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(40), path)
 
 
 def in_shard_order(files: Sequence[str]) -> Sequence[str]:
-    """As given, unless a shell has sorted their numbers as text: 1, 10, 2."""
-    without_signs = sorted(files, key=lambda file: re.sub(r"[\W_]", "", file))  # as locales sort
-    is_shells = list(files) in (sorted(files), without_signs)
+    """Return the files as given, or by number if a shell has sorted them as text: 1, 10, 2."""
+    locale_order = sorted(files, key=lambda file: re.sub(r"[\W_]", "", file))
+    is_shell_order = list(files) in (sorted(files), locale_order)
     is_numbered = len({re.sub(r"\d+", "0", file) for file in files}) == 1
-    return sorted(files, key=_by_number) if is_shells and is_numbered else files
+    return sorted(files, key=_natural_sort_key) if is_shell_order and is_numbered else files
 
 
 def file_identity(path: str) -> object:
-    """What all the names and links of one file share."""
+    """Return a value that is equal for all the names and links of one file."""
     return filesystem_of(path).identity(path)
 
 
@@ -77,13 +80,15 @@ def _expand_argument(argument: str) -> list[str]:
         raise InputError(argument, "the folder holds no data files")
     if not is_pattern:
         return [as_iceberg_version(argument) or argument]
-    matches = sorted(_glob(os.path.expanduser(argument)), key=lambda match: _by_number(match[0]))
+    matches = sorted(
+        _glob(os.path.expanduser(argument)), key=lambda match: _natural_sort_key(match[0])
+    )
     files = [
         file
         for match, is_folder in matches
         if match  # a leading ** matches the empty path too
         for file in (_walk(match) if is_folder else [match])
-        if not _is_scaffolding(file, argument) and not _is_datasets_metadata(file)
+        if not _is_spark_scaffolding(file, argument) and not _is_datasets_metadata(file)
     ]
     if files:
         return list(dict.fromkeys(files))
@@ -91,7 +96,7 @@ def _expand_argument(argument: str) -> list[str]:
 
 
 def _glob(pattern: str) -> Iterator[tuple[str, bool]]:
-    """Each path that matches as in a shell, `**` included, and whether it is a folder."""
+    """Yield each path that matches as in a shell, `**` included, and whether it is a folder."""
     filesystem = filesystem_of(pattern)
     parent, last = os.path.split(pattern)
     folders: Iterable[str] = [parent]
@@ -120,27 +125,32 @@ def _descendants(folder: str) -> Iterator[tuple[str, bool]]:
 
 
 def _entries_if_any(folder: str) -> list[tuple[str, bool]]:
-    """A shell passes over a folder that it cannot list, but a failed request must lose no shard."""
+    """List a folder, or return nothing if it is missing.
+
+    An unreadable local folder is skipped, as in a shell. A failed request must not lose a shard.
+    """
     with suppress(FileNotFoundError if is_remote(folder) else OSError):
         return filesystem_of(folder).entries(folder)
     return []
 
 
-def _is_scaffolding(path: str, pattern: str) -> bool:
-    """Spark's `_SUCCESS`, `_temporary/` and checksums, where only a wildcard led to them."""
+def _is_spark_scaffolding(path: str, pattern: str) -> bool:
+    """Return whether this is a checksum, or a name like `_SUCCESS` that only a wildcard found."""
     *folders, name = re.split(r"[/\\]", path)
     typed = [
         part for part in re.split(r"[/\\]", os.path.expanduser(pattern)) if part.startswith("_")
     ]
     parts = folders if "." in name else [*folders, name]
-    hidden = [part for part in parts if part.startswith("_") and not _is_partition(part)]
+    hidden = [
+        part for part in parts if part.startswith("_") and not _is_underscored_partition(part)
+    ]
     return name.endswith(".crc") or not all(
         any(fnmatch(part, typed_part) for typed_part in typed) for part in hidden
     )
 
 
 def _is_datasets_metadata(path: str) -> bool:
-    """What Hugging Face's `datasets` keeps beside the rows. A cache file holds them again."""
+    """Return whether this is metadata of Hugging Face's `datasets`, or its cached copy of rows."""
     folder, name = os.path.split(path)
     if name == "state.json" or fnmatch(name, "cache-*.arrow"):
         filesystem = filesystem_of(path)
@@ -149,7 +159,7 @@ def _is_datasets_metadata(path: str) -> bool:
 
 
 def partitions_of(path: str) -> dict[str, str]:
-    """The values that a file's `name=value` folders give it, with Hive's escapes undone."""
+    """Return the values that a file's `name=value` folders give it, with Hive's escapes undone."""
     folders = PurePath(path) if isinstance(path, TablePath) else PurePath(path).parent
     pairs = (folder.split("=", 1) for folder in folders.parts if "=" in folder[1:])
     return {
@@ -158,19 +168,19 @@ def partitions_of(path: str) -> dict[str, str]:
     }
 
 
-def _is_partition(name: str) -> bool:
-    """A folder such as `_day=3` holds data, whatever its name starts with."""
+def _is_underscored_partition(name: str) -> bool:
+    """Return whether a folder is like `_day=3`, which holds data although it starts with `_`."""
     return name.startswith("_") and "=" in name
 
 
-def _walk(folder: str, above: tuple[PurePath, ...] = ()) -> Iterator[str]:
-    """The data files and tables in a folder, at any depth. `above` are the folders entered."""
+def _walk(folder: str, ancestors: tuple[PurePath, ...] = ()) -> Iterator[str]:
+    """Yield the data files and tables in a folder, at any depth. `ancestors` detects link loops."""
     filesystem = filesystem_of(folder)
     resolved = PurePath(filesystem.resolve(folder))
-    if any(entered.is_relative_to(resolved) for entered in above):  # a link leads back
+    if any(ancestor.is_relative_to(resolved) for ancestor in ancestors):  # a link leads back
         return
     try:
-        entries = sorted(filesystem.entries(folder), key=lambda entry: _by_number(entry[0]))
+        entries = sorted(filesystem.entries(folder), key=lambda entry: _natural_sort_key(entry[0]))
     except OSError as error:
         raise InputError(folder, str(error.strerror).lower()) from None
     if table := table_at(folder, [name for name, is_folder in entries if is_folder]):
@@ -178,15 +188,15 @@ def _walk(folder: str, above: tuple[PurePath, ...] = ()) -> Iterator[str]:
         return
     for name, is_folder in entries:
         path = filesystem.join(folder, name)
-        is_hidden = name.startswith((".", "_", "~$")) and not _is_partition(name)
+        is_hidden = name.startswith((".", "_", "~$")) and not _is_underscored_partition(name)
         if is_hidden or name.upper() in ("README", "README.TXT", "LICENSE"):
             continue
         if is_folder:
-            yield from _walk(path, (*above, resolved))
+            yield from _walk(path, (*ancestors, resolved))
         elif _may_be_data(path):
             yield path
 
 
 def _may_be_data(path: str) -> bool:
     extension = os.path.splitext(path)[1].lower()
-    return extension not in _NOT_DATA.split() and not _is_datasets_metadata(path)
+    return extension not in _NON_DATA_EXTENSIONS.split() and not _is_datasets_metadata(path)

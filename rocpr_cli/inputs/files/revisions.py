@@ -1,7 +1,7 @@
-"""What a read assumes, the revisions of that, and the one loop that applies them.
+"""What a read assumes about its files, and how it starts again when an assumption proves wrong.
 
-A read starts from what the top of each file suggests. When a later row disagrees, the attempt ends
-with a revision, and the next one starts from the revised assumptions. Nothing is changed in place.
+A read starts from what the first rows of each file suggest. When a later row disagrees, the attempt
+ends with a `Revision`, and `until_settled` makes a new attempt with revised `Assumptions`.
 """
 
 from collections.abc import Callable, Collection, Mapping
@@ -16,58 +16,80 @@ if TYPE_CHECKING:
     from rocpr_cli.inputs.cells.refs import ColumnRef
 
 
-SampleCells = Mapping[str, list[str]]  # by column
+SampleCells = Mapping[str, list[str]]  # some rows' cells as text, by column
 Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class FileFacts:
-    """What later rows have shown about one file. The defaults leave everything to its top."""
+    """What later rows have shown about one file. With the defaults, its first rows decide."""
 
     encoding: str | None = None
-    ignores_quotes: bool = False
-    is_divisible: bool = True  # parts of it can be read apart
+    ignores_quotes: bool = False  # a quote is an ordinary character
+    is_divisible: bool = True  # it can be split at any line end and read in parallel
     styles: Mapping[str, Style] = field(default_factory=dict)  # by column
     unproven_marks: frozenset[str] = frozenset()  # columns where no cell shows the decimal mark
 
 
 @dataclass(frozen=True)
 class Assumptions:
-    """All that an attempt starts from. Its tables and its `ReadPlan` are derived from this."""
+    """Everything that one attempt at reading a data set takes as given.
 
-    files: Mapping[str, FileFacts] = field(default_factory=dict)  # by title
-    wide_samples: Mapping[str, SampleCells] = field(default_factory=dict)  # by file role
-    may_grade: bool = True  # `-p '>50'` may be a comparison, and not the name of a class
-    may_be_one_hot: bool = True  # no row is known to have several labels, or none
-    compares_ids: bool = False  # the labels suggest stacked models, and the ids must settle it
-    classes: "Mapping[ColumnRef, ClassCounts] | None" = None  # of every row; None trusts the sample
+    The attempt's tables and `ReadPlan` are derived from this, so a retry changes nothing in place.
+    The defaults trust the first rows of each file.
+
+    Attributes
+    ----------
+    files : mapping of str to FileFacts
+        How to read each file, by its title.
+    wide_samples : mapping of str to SampleCells
+        By file role, rows from all through a table, to use as its sample instead of the first rows.
+    may_grade : bool
+        Whether `-p '>50'` may be a comparison with numeric labels, and not the name of a class.
+    may_be_one_hot : bool
+        Whether label columns may be one-hot: no row is known to have several labels, or none.
+    compares_ids : bool
+        Whether ids must be compared, to settle if the file stacks several models' rows.
+    classes : mapping of ColumnRef to ClassCounts, or None
+        The classes of each label column, counted over every row. None trusts the sample.
+    """
+
+    files: Mapping[str, FileFacts] = field(default_factory=dict)
+    wide_samples: Mapping[str, SampleCells] = field(default_factory=dict)
+    may_grade: bool = True
+    may_be_one_hot: bool = True
+    compares_ids: bool = False
+    classes: "Mapping[ColumnRef, ClassCounts] | None" = None
 
     def file(self, title: str) -> FileFacts:
+        """Return what is known about the file with this title."""
         return self.files.get(title, FileFacts())
 
     def about(self, file_role: str, titles: Collection[str]) -> "Assumptions":
-        """Only what concerns one table, whose files have these titles."""
+        """Return only the file facts and the sample of one table, whose files have these titles."""
         return Assumptions(
             {title: self.files[title] for title in titles if title in self.files},
             {role: cells for role, cells in self.wide_samples.items() if role == file_role},
         )
 
     def plus(self, other: "Assumptions") -> "Assumptions":
+        """Merge the file facts and samples of both, preferring `other`. The rest is reset."""
         return Assumptions(
             {**self.files, **other.files}, {**self.wide_samples, **other.wide_samples}
         )
 
 
 class Revision:
-    """Something that an attempt found, and that the next one must assume."""
+    """A correction to the assumptions, which one attempt found and the next must start from."""
 
     def apply(self, assumptions: Assumptions) -> Assumptions:
+        """Return the corrected assumptions."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class FileRevision(Revision):
-    """A revision of how one file is read."""
+    """A correction to how the file with this title is read."""
 
     title: str
 
@@ -76,12 +98,13 @@ class FileRevision(Revision):
 
     def apply(self, assumptions: Assumptions) -> Assumptions:
         files = {**assumptions.files, self.title: self.revise(assumptions.file(self.title))}
-        return replace(assumptions, files=files, classes=None)  # they were counted the old way
+        # Any class counts came from reading the file the old way, so they are dropped.
+        return replace(assumptions, files=files, classes=None)
 
 
 @dataclass(frozen=True)
 class OtherEncoding(FileRevision):
-    """A file that starts as ASCII goes on in an older encoding."""
+    """A file that starts as ASCII goes on in a legacy encoding."""
 
     encoding: str
 
@@ -91,7 +114,7 @@ class OtherEncoding(FileRevision):
 
 @dataclass(frozen=True)
 class StrayQuotes(FileRevision):
-    """Quotes are plain characters here."""
+    """The file's quotes do not enclose cells, so they must be read as ordinary characters."""
 
     def revise(self, facts: FileFacts) -> FileFacts:
         return replace(facts, ignores_quotes=True, is_divisible=False)
@@ -99,7 +122,7 @@ class StrayQuotes(FileRevision):
 
 @dataclass(frozen=True)
 class Indivisible(FileRevision):
-    """A quoted cell holds a line break, so a part might start inside a record."""
+    """A quoted cell holds a line break, so splitting the file at a line end could cut a record."""
 
     def revise(self, facts: FileFacts) -> FileFacts:
         return replace(facts, is_divisible=False)
@@ -107,7 +130,7 @@ class Indivisible(FileRevision):
 
 @dataclass(frozen=True)
 class NumberStyle(FileRevision):
-    """How a column writes its numbers, which its top left open."""
+    """Later rows show how a column writes its numbers, which the first rows left open."""
 
     column: str
     style: Style
@@ -123,7 +146,7 @@ class NumberStyle(FileRevision):
 
 @dataclass(frozen=True)
 class WiderSamples(Revision):
-    """Rows from all through the tables whose tops look sorted."""
+    """The first rows look sorted, so the sample must be drawn from all through each table."""
 
     samples: Mapping[str, SampleCells]  # by file role
 
@@ -134,7 +157,7 @@ class WiderSamples(Revision):
 
 @dataclass(frozen=True)
 class NamedClass(Revision):
-    """A label is spelt just like what was taken for a comparison, so that names a class."""
+    """A label is spelt just like the comparison in `-p '>50'`, so that names a class after all."""
 
     def apply(self, assumptions: Assumptions) -> Assumptions:
         return replace(assumptions, may_grade=False, classes=None)
@@ -142,7 +165,7 @@ class NamedClass(Revision):
 
 @dataclass(frozen=True)
 class NotOneHot(Revision):
-    """A row has several labels, or none."""
+    """A row has several labels, or none, so the label columns are not one-hot."""
 
     def apply(self, assumptions: Assumptions) -> Assumptions:
         return replace(assumptions, may_be_one_hot=False)
@@ -150,7 +173,7 @@ class NotOneHot(Revision):
 
 @dataclass(frozen=True)
 class CompareIds(Revision):
-    """Each value of some column holds the same labels, so perhaps the same rows."""
+    """Each value of some column has the same labels, so the ids must show if rows repeat."""
 
     def apply(self, assumptions: Assumptions) -> Assumptions:
         return replace(assumptions, compares_ids=True)
@@ -158,7 +181,7 @@ class CompareIds(Revision):
 
 @dataclass(frozen=True)
 class AllClasses(Revision):
-    """The classes of every row, where those of the sample give no plan or a wrong one."""
+    """The sample's classes give no plan or a wrong one, so those of every row must be used."""
 
     classes: "Mapping[ColumnRef, ClassCounts]"
 
@@ -177,7 +200,11 @@ class RevisionNeeded(Exception):
 def until_settled(
     title: str, attempt: Callable[[Assumptions], Result | Revision], assumptions: Assumptions
 ) -> Result:
-    """Repeat an attempt, with revised assumptions, until it gives a result."""
+    """Call `attempt` until it returns a result, revising the assumptions each time that it fails.
+
+    An attempt asks for a revision by returning it, or by raising `RevisionNeeded`. `title` names
+    the file in the error that is raised if the revisions go round in a circle.
+    """
     tried: list[Assumptions] = []
     while assumptions not in tried:
         tried.append(assumptions)

@@ -59,7 +59,7 @@ class Snapshot(NamedTuple):
 
 
 def read_snapshot(table: TablePath, folder: str) -> Snapshot:
-    """The current version of a table whose absolute path is `folder`. Raises InputError."""
+    """Return the current version of the table at the absolute `folder`, or raise InputError."""
     if table.kind == "Hudi":
         raise InputError(table, f"this is a Hudi table, which rocpr does not read; {EXPORT_ADVICE}")
     try:
@@ -74,8 +74,8 @@ def read_snapshot(table: TablePath, folder: str) -> Snapshot:
         raise InputError(table, cause) from None
 
 
-def _location(uri: str) -> str:
-    """A URI from a log, as a local path or a URL that rocpr reads."""
+def _path_from_uri(uri: str) -> str:
+    """Convert a URI from a log to a local path, or to a URL that rocpr reads."""
     return re.sub(r"^s3[an]://", "s3://", re.sub(r"^file:(//)?", "", uri))
 
 
@@ -85,7 +85,7 @@ def _live_rows(stored_rows: int, deleted_positions: Any) -> Any:
     return pa.array(is_live)
 
 
-def _metadata(key: bytes, field: Any) -> bytes:
+def _field_metadata(key: bytes, field: Any) -> bytes:
     if key not in (field.metadata or {}):
         raise pa.ArrowInvalid(f"the column {field.name} has no {key.decode()}")
     return bytes(field.metadata[key])
@@ -112,7 +112,7 @@ def _read_delta(folder: str) -> Snapshot:
     def path_of(uri: str) -> str:
         is_absolute = is_url(uri) or uri.startswith(("file:", "/"))
         path = unquote(uri)
-        return _location(path) if is_absolute else filesystem_of(folder).join(folder, path)
+        return _path_from_uri(path) if is_absolute else filesystem_of(folder).join(folder, path)
 
     vectors = {
         path_of(uri.as_py()): vector.values
@@ -137,7 +137,10 @@ def _read_delta(folder: str) -> Snapshot:
     keys_by_mapping: dict[str, tuple[FieldKey, FieldKey]] = {
         "none": (_folded_name, _folded_name),
         "name": (_physical_name, _folded_name),
-        "id": (partial(_metadata, b"delta.columnMapping.id"), partial(_metadata, _FIELD_ID)),
+        "id": (
+            partial(_field_metadata, b"delta.columnMapping.id"),
+            partial(_field_metadata, _FIELD_ID),
+        ),
     }
     keys = keys_by_mapping[mapping]
     schema = pa.schema(table.schema().to_arrow())
@@ -145,11 +148,11 @@ def _read_delta(folder: str) -> Snapshot:
 
 
 def _physical_name(field: Any) -> bytes:
-    return _metadata(b"delta.columnMapping.physicalName", field).lower()
+    return _field_metadata(b"delta.columnMapping.physicalName", field).lower()
 
 
 def _delta_options(folder: str) -> dict[str, str]:
-    """`deltalake` has an S3 client of its own, which must reach the same server as Arrow's."""
+    """Return the options that make `deltalake`'s S3 client reach the same server as Arrow's."""
     if not folder.startswith("s3://"):
         return {}
     options = {"AWS_REGION": OBJECT_STORE.region(folder) or "us-east-1"}
@@ -169,11 +172,11 @@ def _read_iceberg(table: TablePath, folder: str) -> Snapshot:
     log = filesystem_of(folder).join(folder, "metadata")
     name = _latest_metadata(log) if table == table.folder else os.path.basename(table)
     metadata = _read_metadata(log, name)
-    written_at = _location(metadata.location).rstrip("/") + "/"
+    written_at = _path_from_uri(metadata.location).rstrip("/") + "/"
 
     def path_of(uri: str) -> str:
-        """The log's paths are absolute, but a table that was moved or copied has its own files."""
-        path = _location(uri)
+        """Map an absolute path in the log into `folder`, as the table may have been moved."""
+        path = _path_from_uri(uri)
         is_inside = path.startswith(written_at)
         return f"{folder}/{path.removeprefix(written_at)}" if is_inside else path
 
@@ -183,7 +186,11 @@ def _read_iceberg(table: TablePath, folder: str) -> Snapshot:
 
     file_io: Any = SimpleNamespace(new_input=manifest, properties={})
     schema = metadata.schema()
-    defaults = {f.name: f.initial_default for f in schema.fields if f.initial_default is not None}
+    defaults = {
+        field.name: field.initial_default
+        for field in schema.fields
+        if field.initial_default is not None
+    }
     names = {field.field_id: field.name for field in schema.fields}
     specs = metadata.specs()
     files = []
@@ -205,7 +212,7 @@ def _read_iceberg(table: TablePath, folder: str) -> Snapshot:
         path = path_of(file.file_path)
         files.append(DataFile(path, file.record_count, {}, defaults | partition, is_live))
     _check_manifests(metadata.current_snapshot(), len(files), file_io, path_of)
-    field_id = partial(_metadata, _FIELD_ID)
+    field_id = partial(_field_metadata, _FIELD_ID)
     with_ids = partial(_with_field_ids, metadata.name_mapping())
     return Snapshot(
         f"Iceberg {name}", schema_to_pyarrow(schema), files, field_id, field_id, with_ids
@@ -215,7 +222,7 @@ def _read_iceberg(table: TablePath, folder: str) -> Snapshot:
 def _check_manifests(
     snapshot: Any, file_count: int, file_io: Any, path_of: Callable[[str], str]
 ) -> None:
-    """`pyiceberg` takes a manifest that is cut off for a shorter one."""
+    """Raise ValueError for a manifest that is cut off, which `pyiceberg` takes for a short one."""
     if snapshot is None:
         return
     for manifest in snapshot.manifests(file_io):
@@ -236,7 +243,7 @@ def _deleted_positions(delete_file: str, data_file_uri: str) -> Any:
 
 
 def _with_field_ids(name_mapping: Any, stored_schema: Any) -> Any:
-    """Files that were added to a table, and not written for it, get their ids by name."""
+    """Add field ids by name, for a file that was added to a table and not written for it."""
     from pyiceberg.io.pyarrow import pyarrow_to_schema, schema_to_pyarrow
 
     return schema_to_pyarrow(
@@ -255,7 +262,7 @@ def _read_metadata(log: str, name: str) -> Any:
 
 
 def _latest_metadata(log: str) -> str:
-    """The metadata file with the highest version, unless the folder casts doubt on it.
+    """Return the metadata file with the highest version, or raise if it may not be current.
 
     Only the table's catalog knows which file is current. A failed commit leaves one behind, and so
     does a table that was dropped.
@@ -265,8 +272,8 @@ def _latest_metadata(log: str) -> str:
     by_version: dict[int, list[str]] = {}
     for match in filter(None, map(ICEBERG_METADATA.fullmatch, names)):
         by_version.setdefault(int(match[1]), []).append(match[0])
-    latest, *rivals = by_version[max(by_version)]
-    warnings = [f"{rival} has the same version" for rival in rivals]
+    latest, *same_version = by_version[max(by_version)]
+    warnings = [f"{duplicate} has the same version" for duplicate in same_version]
     if "version-hint.text" in names:
         with filesystem.open(filesystem.join(log, "version-hint.text")) as stream:
             hint = stream.read().decode().strip()
@@ -275,10 +282,8 @@ def _latest_metadata(log: str) -> str:
     table_uuid = _read_metadata(log, latest).table_uuid
     for version, group in by_version.items():
         if len(group) > 1 or version == min(by_version):
-            strangers = (
-                name for name in group if _read_metadata(log, name).table_uuid != table_uuid
-            )
-            warnings += [f"{name} is of another table" for name in strangers]
+            foreign = (name for name in group if _read_metadata(log, name).table_uuid != table_uuid)
+            warnings += [f"{name} is of another table" for name in foreign]
     if warnings:
         advice = "name the metadata file that its catalog gives, in place of the folder"
         raise ValueError(f"{latest} may not be current, as {warnings[0]}; {advice}")

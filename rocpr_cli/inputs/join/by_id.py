@@ -1,8 +1,8 @@
-"""Matching the rows of files one to one, by ids compared as text.
+"""Joining files one to one by ids, which are compared as text.
 
-Each file's rows are dealt out by id. Arrow's dictionary encoding matches those of each part, and
-the other files' cells then go to the section of the input that their partners are in. So the
-input keeps its order, and nothing is larger than a part.
+This is a hash join with two shuffles. The first sends every file's rows to hash partitions, in
+which equal ids meet and are matched. The second sends each matched right row to the partition of
+the input that its partner is in. So the input keeps its order, and no step holds a whole file.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,323 +20,395 @@ from rocpr_cli.inputs.cells.spelling import comparable
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.join.base import Disagreement, Join, JoinedPartitions, SharedColumn
 from rocpr_cli.inputs.join.match import (
-    JOINER,
-    Examples,
-    Findings,
+    ID_SEPARATOR,
+    FaultyIds,
     KeyedRows,
+    MatchStats,
+    find_duplicates,
     match,
-    refuse_repeats,
-    repeats,
+    refuse_duplicates,
 )
-from rocpr_cli.inputs.join.partitioned import Cells, JoinInput, Partition, PartitionedFile, by_kind
+from rocpr_cli.inputs.join.partitioned import (
+    JoinInput,
+    Partition,
+    PartitionedFile,
+    RowBatch,
+    group_by_schema,
+)
 from rocpr_cli.inputs.rows.view import Aligned, JoinedBlock
 from rocpr_cli.inputs.rows.where import Matches
 from rocpr_cli.support.diagnostics import diagnose
 from rocpr_cli.support.partitions import ShuffleOutput
 from rocpr_cli.support.prose import plural, quote
 
-# Columns of the cells that are dealt. No column of a file has such a name.
+# Extra columns of the shuffled rows. No column of a file has such a name.
 _ID, _KEPT = " id", " kept"
-_CROWDED = 4096  # rows of a section in one bucket
-_MATCH_ROW_BYTES = 40  # what matching takes for each row, besides its cells
-# Matching is quickest in parts that stay in cache, until their pieces become too many.
-_IN_CACHE, _FEW_PARTS = 16 << 20, 160
+_SKEWED_BUCKET_ROWS = 4096  # more of a partition's rows in one bucket suggest a duplicate id
+_MATCH_ROW_BYTES = 40  # the memory that matching takes for each row, besides its cells
+# Matching is fastest in partitions that fit the CPU cache, until the shuffle has too many pieces.
+_CACHE_BYTES = 16 << 20
+_MAX_CACHE_SIZED_PARTITIONS = 160
+
+# One file's rows in one hash partition: the batches that each of the file's partitions sent there.
+_ShuffledRows = list[list[RowBatch]]
+# Right rows, and for each the position of its partner in a partition of the input.
+_MatchedBatch = tuple[RowBatch, Array]
 
 
-class Dealing(NamedTuple):
-    """What dealing a file's rows, or some of them, has shown."""
+class _IdScan(NamedTuple):
+    """What reading the ids of a file, or of one of its partitions, has found."""
 
-    first_blank: int | None  # the number of a kept row with no id
-    kept: int
-    conditions: Matches
+    first_blank_row: int | None  # the number of the first kept row that has no id
+    kept_rows: int
+    matches: Matches  # the --where values that occur
 
     @classmethod
-    def total(cls, parts: Sequence["Dealing"]) -> "Dealing":
-        blanks = (part.first_blank for part in parts if part.first_blank is not None)
-        conditions = set(chain.from_iterable(part.conditions for part in parts))
-        return cls(next(blanks, None), sum(part.kept for part in parts), conditions)
+    def combine(cls, scans: Sequence["_IdScan"]) -> "_IdScan":
+        blank_rows = (scan.first_blank_row for scan in scans if scan.first_blank_row is not None)
+        matches = set(chain.from_iterable(scan.matches for scan in scans))
+        return cls(next(blank_rows, None), sum(scan.kept_rows for scan in scans), matches)
 
 
 class RightOnlyRows(NamedTuple):
-    """Rows of the first other file that have no partner."""
+    """The rows of the first right file that have no partner, in one hash partition."""
 
-    cells: list[Cells]
-    are_excused: list[Array]  # the input has the id, on a row that --where leaves out
+    batches: list[RowBatch]
+    is_filtered_on_left: list[Array]  # a mask for each batch, as in `Match`
 
-    def unless_excused(self, does_excuse: bool) -> list[Cells]:
-        if not does_excuse:
-            return self.cells
-        return [one.picked((~own).nonzero()[0]) for one, own in zip(*self, strict=True)]
+    def unexpected(self, filter_splits_ids: bool) -> list[RowBatch]:
+        """Return the rows that --where does not account for. See `MatchStats`."""
+        if not filter_splits_ids:
+            return self.batches
+        return [
+            batch.take((~is_filtered).nonzero()[0])
+            for batch, is_filtered in zip(self.batches, self.is_filtered_on_left, strict=True)
+        ]
 
 
-class Partners(NamedTuple):
-    """Rows of another file, and for each row of a section the position of its own, or -1."""
+class _MatchedPiece(NamedTuple):
+    """What one hash partition sends back to one partition of the input."""
 
-    cells: list[Cells]
-    positions: Array
+    kept_positions: Array  # in that partition of the input
+    right_rows: dict[str, list[_MatchedBatch]]  # by file role
+
+
+class _Partners(NamedTuple):
+    """The rows of one right file that match a partition of the input."""
+
+    batches: list[RowBatch]
+    positions: Array  # for each left row, its partner's position in all the batches, or -1
 
     @classmethod
-    def of(cls, pieces: Sequence[tuple[Cells, Array]], rows: int) -> "Partners":
-        """From cells that each come with the rows of the section that they belong to."""
-        index, joined, count = np.full(rows, -1, np.int32), [], 0
-        for positions in by_kind([cells for cells, _ in pieces]):
-            joined.append(Cells.joined([pieces[at][0] for at in positions]))
-            owners = np.concatenate([pieces[at][1] for at in positions])
-            index[owners] = np.arange(count, count + len(owners), dtype=np.int32)
-            count += len(owners)
-        return cls(joined, index)
+    def of(cls, matched: Sequence[_MatchedBatch], left_rows: int) -> "_Partners":
+        positions = np.full(left_rows, -1, np.int32)
+        batches, start = [], 0
+        for group in group_by_schema([batch for batch, _ in matched]):
+            batches.append(RowBatch.concat([matched[index][0] for index in group]))
+            left_positions = np.concatenate([matched[index][1] for index in group])
+            stop = start + len(left_positions)
+            positions[left_positions] = np.arange(start, stop, dtype=np.int32)
+            start = stop
+        return cls(batches, positions)
 
 
-class Pairing(NamedTuple):
-    """The rows of a section of the input that are kept, and their partners by file role."""
+class _Pairing(NamedTuple):
+    """The result of the join for one partition of the input."""
 
-    kept: Array
-    partners: dict[str, Partners]
-
-    def view(self, sides: Mapping[str, JoinInput], section: Partition, first: int) -> JoinedBlock:
-        data = sides[DATA].whole(section, first)
-        rows = None if self.kept.all() else self.kept.nonzero()[0]
-        sources = {DATA: Aligned(data, rows)}
-        for file_role, (cells, index) in self.partners.items():
-            whole = sides[file_role].origin.whole(cells)
-            sources[file_role] = Aligned(whole, index if rows is None else index[rows])
-        return JoinedBlock(data.rows if rows is None else len(rows), sources, is_filtered=True)
+    kept: Array  # for each row, whether it passes the --where of every file
+    partners: dict[str, _Partners]  # by file role
 
 
 class IdJoin(Join):
-    """Pairs rows one to one by their ids. It uses up the sections that are not shared."""
+    """Pairs rows one to one by their ids. It frees the partitions of files that are not shared."""
 
     def views(
         self, files: Mapping[str, PartitionedFile], partition_bytes: int
     ) -> list[JoinedPartitions]:
-        sides, data = self.sides(files), files[DATA]
-        count = _part_count(files.values(), partition_bytes)
-        received, dealings = [], {}
-        for file_role, side in sides.items():
-            file = files[file_role]
-            parts = file.parts if file.is_shared else file.parts.consume()
-            dealt, rest, summaries = parts.split(3, partial(_deal, side, count), file.firsts)
-            received.append(dealt.shuffle(count))
-            dealings[file_role] = Dealing.total(summaries.values())
-            if file_role == DATA:
-                sections = rest
+        inputs, left = self.join_inputs(files), files[DATA]
+        right_roles = list(inputs)[1:]
 
-        roles = list(sides)[1:]
-        work = partial(_match_part, roles, np.array(data.edges), self.settings.drop_missing)
-        dealt, spares, summaries = received[0].split(3, work, *received[1:])
-        del received
-        by_part = summaries.values()
-        findings = {role: Findings.total([part[role] for part in by_part]) for role in roles}
-        self._check(sides, dealings, findings)
-        self.scan_stats.filtered = data.rows - findings[roles[-1]].kept
+        # Shuffle every file by id.
+        count = _hash_partition_count(files.values(), partition_bytes)
+        shuffled, scans = [], {}
+        for role, join_input in inputs.items():
+            file = files[role]
+            stored = file.parts if file.is_shared else file.parts.consume()
+            split_by_id = partial(_split_by_id, join_input, count)
+            outgoing, unshuffled, partition_scans = stored.split(3, split_by_id, file.first_rows)
+            shuffled.append(outgoing.shuffle(count))
+            scans[role] = _IdScan.combine(partition_scans.values())
+            if role == DATA:
+                left_partitions = unshuffled
 
-        sizes = np.diff(data.edges).tolist()
-        pairings = dealt.shuffle(len(sections)).map(partial(_pairing, roles), sizes)
-        del dealt
+        # Match the ids in each hash partition.
+        edges, drop_missing = np.array(left.edges), self.settings.drop_missing
+        match_partition = partial(_match_partition, right_roles, edges, drop_missing)
+        outgoing, right_only, partition_stats = shuffled[0].split(3, match_partition, *shuffled[1:])
+        del shuffled
+        all_stats = partition_stats.values()
+        stats = {
+            role: MatchStats.combine([by_role[role] for by_role in all_stats])
+            for role in right_roles
+        }
+        self._check(inputs, scans, stats)
+        self.scan_stats.filtered = left.rows - stats[right_roles[-1]].kept_rows
+
+        # Shuffle the matched rows back to the input's partitions.
+        pairings = outgoing.shuffle(len(left_partitions)).map(
+            partial(_collect_pairing, right_roles), np.diff(edges).tolist()
+        )
+        del outgoing
         if self.shared:
-            compare = partial(_compare, sides, self.shared)
-            self.check_agreement(list(sections.results(compare, pairings, data.firsts)))
-        views = [
-            JoinedPartitions(
-                partial(_view, sides), sections.consume(), (pairings.consume(), data.firsts)
-            )
+            compare = partial(_compare_shared_columns, inputs, self.shared)
+            self.check_agreement(list(left_partitions.results(compare, pairings, left.first_rows)))
+        arguments = pairings.consume(), left.first_rows
+        joined = [
+            JoinedPartitions(partial(_joined_block, inputs), left_partitions.consume(), arguments)
         ]
-        first = findings[roles[0]]
-        if (first.unexcused if first.does_excuse else first.right_only).ids:
-            views.append(
-                JoinedPartitions(partial(_spare_view, sides, roles[0], first.does_excuse), spares)
-            )
-        return views
+        role = right_roles[0]
+        if stats[role].unexpected_right_only.total:
+            make_block = partial(_right_only_block, inputs, role, stats[role].filter_splits_ids)
+            joined.append(JoinedPartitions(make_block, right_only))
+        return joined
 
     def _check(
         self,
-        sides: Mapping[str, JoinInput],
-        dealings: Mapping[str, Dealing],
-        findings: Mapping[str, Findings],
+        inputs: Mapping[str, JoinInput],
+        scans: Mapping[str, _IdScan],
+        stats: Mapping[str, MatchStats],
     ) -> None:
-        drops_missing = self.settings.drop_missing
-        for role, side in sides.items():
-            self.check_filter(side, dealings[role].kept, dealings[role].conditions)
-            if (blank := dealings[role].first_blank) is not None:
-                raise side.origin.error(blank, f"no id in column {quote(side.ids[0])}")
+        """Refuse blank, duplicate and unmatched ids, and record the join's notes and warnings."""
+        drop_missing = self.settings.drop_missing
+        for role, file in inputs.items():
+            self.check_filter(file, scans[role].kept_rows, scans[role].matches)
+            if (blank_row := scans[role].first_blank_row) is not None:
+                raise file.origin.error(blank_row, f"no id in column {quote(file.id_columns[0])}")
             if role == DATA:
                 continue
             purpose = "labels from" if role == TRUTH else "paired with"
-            self.notes.append(f"{purpose} {side.title} by {', '.join(self.ids)}")
-            findings[role].check(sides[DATA], side, drops_missing)
-            if role == BASELINE and findings[role].lost:
-                rows = plural(findings[role].lost, "row")
-                lost = diagnose("unpaired_rows.where", rows=rows, baseline=side.title)
-                self.warnings.append(lost.unless_named(drops_missing, "--drop-missing"))
-
-
-def _view(
-    sides: Mapping[str, JoinInput], section: Partition, pairing: Pairing, first: int
-) -> JoinedBlock:
-    return pairing.view(sides, section, first)
-
-
-def _compare(
-    sides: Mapping[str, JoinInput],
-    shared: Sequence[SharedColumn],
-    section: Partition,
-    pairing: Pairing,
-    first: int,
-) -> list[Disagreement]:
-    view = pairing.view(sides, section, first)
-    return [column.compare(view, first) for column in shared]
-
-
-def _spare_view(
-    sides: Mapping[str, JoinInput], owner: str, does_excuse: bool, spares: RightOnlyRows
-) -> JoinedBlock:
-    """Rows that only another file has, so that they are dropped and counted too."""
-    cells = sides[owner].origin.whole(spares.unless_excused(does_excuse))
-    nobody = np.full(cells.rows, -1)
-    sources = {role: Aligned(side.origin.whole([]), nobody) for role, side in sides.items()}
-    sources[owner] = Aligned(cells, np.arange(cells.rows))
-    return JoinedBlock(cells.rows, sources, is_filtered=True)
+            self.notes.append(f"{purpose} {file.title} by {', '.join(self.id_columns)}")
+            stats[role].check(inputs[DATA], file, drop_missing)
+            if role == BASELINE and stats[role].lost_rows:
+                rows = plural(stats[role].lost_rows, "row")
+                warning = diagnose("unpaired_rows.where", rows=rows, baseline=file.title)
+                self.warnings.append(warning.unless_named(drop_missing, "--drop-missing"))
 
 
 def refuse_repeated_ids(
     file: PartitionedFile, ids: Sequence[str], read_plan: ReadPlan, partition_bytes: int
 ) -> None:
-    """Among the rows of one slice that --where keeps."""
-    side = JoinInput(DATA, file.origin, file.rows, ids, (), read_plan.where, read_plan.by)
-    count = _part_count([file], partition_bytes)
-    dealt, _, _ = file.parts.consume().split(3, partial(_deal, side, count), file.firsts)
-    refuse_repeats(side, Examples.total(list(dealt.shuffle(count).results(_repeats_in))))
+    """Raise InputError if two kept rows of one slice have the same values in the `ids` columns."""
+    join_input = JoinInput(DATA, file.origin, file.rows, ids, (), read_plan.where, read_plan.by)
+    count = _hash_partition_count([file], partition_bytes)
+    split_by_id = partial(_split_by_id, join_input, count)
+    outgoing, _, _ = file.parts.consume().split(3, split_by_id, file.first_rows)
+    duplicates = list(outgoing.shuffle(count).results(_duplicates_in))
+    refuse_duplicates(join_input, FaultyIds.combine(duplicates))
 
 
-def _repeats_in(dealt: list[list[Cells]]) -> Examples:
-    return repeats(_gathered(dealt, is_in_order=False)[1])
+def _duplicates_in(shuffled: _ShuffledRows) -> FaultyIds:
+    _, keyed_rows = _concat_shuffled(shuffled, keep_order=False)
+    return find_duplicates(keyed_rows)
 
 
-def _part_count(files: Iterable[PartitionedFile], partition_bytes: int) -> int:
+# The shuffle by id
+
+
+def _hash_partition_count(files: Iterable[PartitionedFile], partition_bytes: int) -> int:
     size = sum(file.size + _MATCH_ROW_BYTES * file.rows for file in files)
-    return min(max(size // partition_bytes, min(size // _IN_CACHE, _FEW_PARTS), 1), BUCKETS)
+    count_for_cache = min(size // _CACHE_BYTES, _MAX_CACHE_SIZED_PARTITIONS)
+    return min(max(size // partition_bytes, count_for_cache, 1), BUCKETS)
 
 
-def _deal(
-    side: JoinInput, count: int, section: Partition, first: int
-) -> tuple[ShuffleOutput, Partition, Dealing]:
-    met: Matches = set()
-    opened, kept = side.open(section, first, met)
-    dealt = ShuffleOutput([] for _ in range(count))
-    blanks: list[int] = []
+def _split_by_id(
+    file: JoinInput, count: int, partition: Partition, first_row: int
+) -> tuple[ShuffleOutput, Partition, _IdScan]:
+    """Split a partition's rows among `count` hash partitions.
+
+    Returns the rows to shuffle, the columns that stay in place, and what the ids showed. A right
+    file's columns travel with its ids, but the left file sends only its ids.
+    """
+    is_left = file.file_role == DATA
+    matches: Matches = set()
+    numbered = file.with_row_numbers(partition, first_row)
+    kept = file.kept_mask(numbered, matches)
+    outgoing = ShuffleOutput([] for _ in range(count))
+    blank_rows: list[int] = []
     start = 0
-    for cells in opened:
-        own, start = kept[start : start + cells.size], start + cells.size
-        ids, is_blank = _ids_of(side, cells, own)
-        assert cells.numbers is not None
-        blanks += cells.numbers[is_blank & own][:1].tolist()
-        carried = cells.only(() if side.file_role == DATA else side.columns)
-        keyed = carried._replace(columns={**carried.columns, _ID: ids})
-        if side.filters:
-            keyed.columns[_KEPT] = from_numpy(own)
-        for pieces, piece in zip(dealt, _pieces(keyed, own, count), strict=True):
-            pieces += piece
-    rest = [cells.only(side.columns) for cells in section] if side.file_role == DATA else []
-    return dealt, rest, Dealing(next(iter(blanks), None), int(np.count_nonzero(kept)), met)
+    for batch in numbered:
+        batch_kept = kept[start : start + batch.rows]
+        start += batch.rows
+        ids, is_blank = _id_keys(file, batch, batch_kept)
+        assert batch.row_numbers is not None
+        blank_rows += batch.row_numbers[is_blank & batch_kept][:1].tolist()
+        keyed = batch.select(() if is_left else file.columns)
+        keyed.columns[_ID] = ids
+        if file.filters:
+            keyed.columns[_KEPT] = from_numpy(batch_kept)
+        pieces = _split_by_hash(keyed, batch_kept, count)
+        for destination, piece in zip(outgoing, pieces, strict=True):
+            destination += piece
+    unshuffled = [batch.select(file.columns) for batch in partition] if is_left else []
+    scan = _IdScan(next(iter(blank_rows), None), int(np.count_nonzero(kept)), matches)
+    return outgoing, unshuffled, scan
 
 
-def _ids_of(side: JoinInput, cells: Cells, kept: Array) -> tuple[Arrow, Array]:
-    """Each row's id as one text, and whether it is blank."""
-    (block,) = side.origin.whole([cells]).blocks
-    parts = list(map(block.text, side.ids))
-    is_blank = np.all([to_numpy(pc.binary_length(part), np.int64) == 0 for part in parts], axis=0)
-    parts += (comparable(one.cells(JoinedBlock.of(block), kept)) for one in side.slices)
-    if len(parts) > 1:
-        parts = [pc.binary_join_element_wise(*parts, from_texts([JOINER])[0])]
-    return as_keys(parts[0]), is_blank
+def _id_keys(file: JoinInput, batch: RowBatch, kept: Array) -> tuple[Arrow, Array]:
+    """Return each row's id and slice values as one key, and whether its id is blank."""
+    (block,) = file.origin.as_blocks([batch]).blocks
+    texts = list(map(block.text, file.id_columns))
+    is_blank = np.all([to_numpy(pc.binary_length(text), np.int64) == 0 for text in texts], axis=0)
+    for column in file.slice_columns:
+        texts.append(comparable(column.cells(JoinedBlock.of(block), kept)))
+    if len(texts) > 1:
+        texts = [pc.binary_join_element_wise(*texts, from_texts([ID_SEPARATOR])[0])]
+    return as_keys(texts[0]), is_blank
 
 
-def _pieces(keyed: Cells, kept: Array, count: int) -> Iterable[list[Cells]]:
+def _split_by_hash(batch: RowBatch, kept: Array, count: int) -> Iterable[list[RowBatch]]:
+    """Return a list for each hash partition, which holds its rows of the batch or is empty."""
     if count == 1:
-        return [[keyed]]
-    buckets = buckets_of(keyed.columns[_ID])
-    if np.bincount(buckets).max() > _CROWDED:
-        # One id on many rows would all go to one part. Two of them tell all that there is to know.
-        codes = (
-            to_numpy(keyed.columns[_ID].dictionary_encode().indices, np.int32) * np.int64(2) + kept
-        )
+        return [[batch]]
+    buckets = buckets_of(batch.columns[_ID])
+    if np.bincount(buckets).max() > _SKEWED_BUCKET_ROWS:
+        # All the rows of one id would go to one partition. Two are enough to report a duplicate,
+        # so only the first two kept rows and the first two filtered rows of each id are sent.
+        id_codes = to_numpy(batch.columns[_ID].dictionary_encode().indices, np.int32)
+        codes = id_codes * np.int64(2) + kept
         order = codes.argsort(kind="stable")
-        is_third = np.append([False, False], codes[order[2:]] == codes[order[:-2]])
-        rows = np.sort(order[~is_third])
-        keyed, buckets = keyed.picked(rows), buckets[rows]
-    by_part = rows_for_each(buckets % np.uint16(count), count)
-    return ([keyed.picked(rows)] if len(rows) else [] for rows in by_part)
+        is_third_or_later = np.append([False, False], codes[order[2:]] == codes[order[:-2]])
+        to_send = np.sort(order[~is_third_or_later])
+        batch, buckets = batch.take(to_send), buckets[to_send]
+    by_partition = rows_for_each(buckets % np.uint16(count), count)
+    return ([batch.take(positions)] if len(positions) else [] for positions in by_partition)
 
 
-def _gathered(dealt: list[list[Cells]], is_in_order: bool) -> tuple[list[Cells], KeyedRows]:
-    """A part's rows of one file: by kind without their ids, and all together as ids."""
-    pieces = list(chain(*dealt))
-    kinds = [Cells.joined([pieces[at] for at in own]) for own in by_kind(pieces, is_in_order)]
-    ids = [cells.columns.pop(_ID) for cells in kinds]
-    kept = [
-        to_numpy(cells.columns.pop(_KEPT), bool)
-        if _KEPT in cells.columns
-        else np.ones(cells.size, bool)
-        for cells in kinds
-    ]
-    numbers = np.concatenate([np.empty(0, np.int32), *(cells.numbers for cells in kinds)])
-    return kinds, KeyedRows(ids, numbers, np.concatenate([np.empty(0, bool), *kept]))
+# Matching in one hash partition
 
 
-class _Paired(NamedTuple):
-    """What one part has found for one section: its kept rows, and their partners by file role."""
+def _match_partition(
+    right_roles: Sequence[str],
+    left_edges: Array,
+    keep_right_only: bool,
+    left_shuffled: _ShuffledRows,
+    *right_shuffled: _ShuffledRows,
+) -> tuple[ShuffleOutput, RightOnlyRows, dict[str, MatchStats]]:
+    """Match the left rows with those of each right file in turn.
 
-    rows: Array
-    partners: dict[str, list[tuple[Cells, Array]]]
+    Returns a `_MatchedPiece` or None for each partition of the input (whose bounds are
+    `left_edges`), the right-only rows if they are to be kept, and the statistics by file role.
+    """
+    _, left = _concat_shuffled(left_shuffled, keep_order=True)
+    right_only, stats, matched = RightOnlyRows([], []), {}, {}
+    for role, shuffled in zip(right_roles, right_shuffled, strict=True):
+        batches, right = _concat_shuffled(shuffled, keep_order=False)
+        result, stats[role] = match(left, right)
+        left = left._replace(kept=result.kept)
+        matched[role] = batches, result.partners
+        if keep_right_only and role == right_roles[0]:
+            for batch, indices in _take_across(batches, result.right_only):
+                right_only.batches.append(batch)
+                right_only.is_filtered_on_left.append(result.is_filtered_on_left[indices])
 
-
-def _match_part(
-    roles: Sequence[str],
-    edges: Array,
-    keeps_spares: bool,
-    input_rows: list[list[Cells]],
-    *others: list[list[Cells]],
-) -> tuple[ShuffleOutput, RightOnlyRows, dict[str, Findings]]:
-    _, ours = _gathered(input_rows, is_in_order=True)
-    spares, findings, partners = RightOnlyRows([], []), {}, {}
-    for role, dealt in zip(roles, others, strict=True):
-        kinds, theirs = _gathered(dealt, is_in_order=False)
-        found, findings[role] = match(ours, theirs)
-        ours, partners[role] = ours._replace(kept=found.kept), (kinds, found.partner)
-        if keeps_spares and role == roles[0]:
-            for cells, rows, places in _by_kind(kinds, found.right_only):
-                spares.cells.append(cells.picked(rows))
-                spares.are_excused.append(found.is_excused[places])
-    kept = ours.kept.nonzero()[0]
-    numbers = ours.numbers[kept]
-    cuts = numbers.searchsorted(edges).tolist()
-    by_section = ShuffleOutput()
-    for first, start, stop in zip(edges.tolist(), cuts, cuts[1:], strict=False):
-        own = numbers[start:stop] - first
-        pieces = {
+    kept = left.kept.nonzero()[0]
+    row_numbers = left.row_numbers[kept]
+    cuts = row_numbers.searchsorted(left_edges).tolist()  # the left rows are still in order
+    outgoing = ShuffleOutput()
+    for first_row, start, stop in zip(left_edges.tolist(), cuts, cuts[1:], strict=False):
+        left_positions = row_numbers[start:stop] - first_row
+        right_rows = {
             role: [
-                (cells.picked(rows), own[places])
-                for cells, rows, places in _by_kind(kinds, partner[kept[start:stop]])
+                (batch, left_positions[indices])
+                for batch, indices in _take_across(batches, partners[kept[start:stop]])
             ]
-            for role, (kinds, partner) in partners.items()
+            for role, (batches, partners) in matched.items()
         }
-        by_section.append(_Paired(own, pieces) if len(own) else None)
-    return by_section, spares, findings
+        outgoing.append(_MatchedPiece(left_positions, right_rows) if len(left_positions) else None)
+    return outgoing, right_only, stats
 
 
-def _by_kind(kinds: list[Cells], rows: Array) -> Iterable[tuple[Cells, Array, Array]]:
-    """For rows that count through all kinds: each kind's, and their places among those given."""
+def _concat_shuffled(shuffled: _ShuffledRows, keep_order: bool) -> tuple[list[RowBatch], KeyedRows]:
+    """Return the rows in as few batches as their schemas allow, and their ids separately."""
+    pieces = list(chain(*shuffled))
+    batches = [
+        RowBatch.concat([pieces[index] for index in group])
+        for group in group_by_schema(pieces, keep_order)
+    ]
+    ids = [batch.columns.pop(_ID) for batch in batches]
+    kept = [
+        to_numpy(batch.columns.pop(_KEPT), bool)
+        if _KEPT in batch.columns
+        else np.ones(batch.rows, bool)
+        for batch in batches
+    ]
+    row_numbers = np.concatenate([np.empty(0, np.int32), *(batch.row_numbers for batch in batches)])
+    return batches, KeyedRows(ids, row_numbers, np.concatenate([np.empty(0, bool), *kept]))
+
+
+def _take_across(batches: list[RowBatch], positions: Array) -> Iterable[tuple[RowBatch, Array]]:
+    """Take the rows at `positions`, which count through all the batches; -1 takes nothing.
+
+    Yields the rows taken from each batch, with their indices in `positions`.
+    """
     start = 0
-    for cells in kinds:
-        if len(places := ((rows >= start) & (rows < start + cells.size)).nonzero()[0]):
-            yield cells, rows[places] - start, places
-        start += cells.size
+    for batch in batches:
+        indices = ((positions >= start) & (positions < start + batch.rows)).nonzero()[0]
+        if len(indices):
+            yield batch.take(positions[indices] - start), indices
+        start += batch.rows
 
 
-def _pairing(roles: Sequence[str], dealt: list[_Paired | None], rows: int) -> Pairing:
-    found = [one for one in dealt if one is not None]
-    kept = np.zeros(rows, bool)
-    for one in found:
-        kept[one.rows] = True
-    pieces = {role: [piece for one in found for piece in one.partners[role]] for role in roles}
-    return Pairing(kept, {role: Partners.of(own, rows) for role, own in pieces.items()})
+# Back in the input's partitions
+
+
+def _collect_pairing(
+    right_roles: Sequence[str], received: list[_MatchedPiece | None], left_rows: int
+) -> _Pairing:
+    """Combine what every hash partition sent to one partition of the input."""
+    pieces = [piece for piece in received if piece is not None]
+    kept = np.zeros(left_rows, bool)
+    for piece in pieces:
+        kept[piece.kept_positions] = True
+    partners = {}
+    for role in right_roles:
+        matched = [batch for piece in pieces for batch in piece.right_rows[role]]
+        partners[role] = _Partners.of(matched, left_rows)
+    return _Pairing(kept, partners)
+
+
+def _joined_block(
+    inputs: Mapping[str, JoinInput], partition: Partition, pairing: _Pairing, first_row: int
+) -> JoinedBlock:
+    """Return the kept rows of a partition of the input, lined up with their partners."""
+    left = inputs[DATA].as_blocks(partition, first_row)
+    kept = None if pairing.kept.all() else pairing.kept.nonzero()[0]
+    sources = {DATA: Aligned(left, kept)}
+    for role, (batches, positions) in pairing.partners.items():
+        right = inputs[role].origin.as_blocks(batches)
+        sources[role] = Aligned(right, positions if kept is None else positions[kept])
+    return JoinedBlock(left.rows if kept is None else len(kept), sources, is_filtered=True)
+
+
+def _compare_shared_columns(
+    inputs: Mapping[str, JoinInput],
+    shared: Sequence[SharedColumn],
+    partition: Partition,
+    pairing: _Pairing,
+    first_row: int,
+) -> list[Disagreement]:
+    joined = _joined_block(inputs, partition, pairing, first_row)
+    return [column.compare(joined, first_row) for column in shared]
+
+
+def _right_only_block(
+    inputs: Mapping[str, JoinInput],
+    right_role: str,
+    filter_splits_ids: bool,
+    right_only: RightOnlyRows,
+) -> JoinedBlock:
+    """Return right-only rows with no partners, so that the decoder drops and counts them too."""
+    right = inputs[right_role].origin.as_blocks(right_only.unexpected(filter_splits_ids))
+    absent = np.full(right.rows, -1)
+    sources = {role: Aligned(file.origin.as_blocks([]), absent) for role, file in inputs.items()}
+    sources[right_role] = Aligned(right, np.arange(right.rows))
+    return JoinedBlock(right.rows, sources, is_filtered=True)

@@ -16,7 +16,13 @@ from rocpr_cli.inputs.cells.arrays import Array
 from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH
 from rocpr_cli.inputs.cells.vocabulary import label_rank
 from rocpr_cli.inputs.files.text import count_lines
-from rocpr_cli.inputs.join.base import USE_ID, Disagreement, Join, JoinedPartitions, SharedColumn
+from rocpr_cli.inputs.join.base import (
+    USE_ID_ADVICE,
+    Disagreement,
+    Join,
+    JoinedPartitions,
+    SharedColumn,
+)
 from rocpr_cli.inputs.join.partitioned import JoinInput, Partition, PartitionedFile
 from rocpr_cli.inputs.rows.view import Aligned, ConcatenatedBlocks, JoinedBlock
 from rocpr_cli.inputs.rows.where import Filter, Matches, matching
@@ -64,41 +70,43 @@ class _Summary(NamedTuple):
 
 
 class _Zipper(NamedTuple):
-    """Sets other files' rows beside the input's. It holds no rows, so workers can be sent it."""
+    """Lines up the right files' rows with the input's. It holds no rows, so it can be pickled."""
 
     where: Sequence[Filter]
     shared: Sequence[SharedColumn]
     baseline_filters: Sequence[Filter] = ()
     skips_filtered: bool = False  # the baseline's queue has only the rows that --where keeps
 
-    def view(
+    def join_block(
         self, block: Block | ConcatenatedBlocks, queues: Mapping[str, _RowQueue]
     ) -> JoinedBlock:
-        view = JoinedBlock(block.rows, sources := {DATA: Aligned(block)})
+        """Return a block of the input with the next rows of each right file's queue beside it."""
+        joined = JoinedBlock(block.rows, sources := {DATA: Aligned(block)})
         for role, queue in queues.items():  # the truth comes first, as --where may need it
             if role == BASELINE and self.skips_filtered:
-                kept = _mask(view, self.where)
+                kept = _kept_mask(joined, self.where)
                 positions = np.where(kept, kept.cumsum() - 1, -1)
                 sources[role] = Aligned(queue.take(int(kept.sum())), positions)
             else:
                 sources[role] = Aligned(queue.take(block.rows))
-        return view
+        return joined
 
-    def summarize(self, view: JoinedBlock, first_row: int) -> _Summary:
-        kept = _mask(view, self.where)
-        kept_view = view if kept.all() else view.select(kept.nonzero()[0])
+    def summarize(self, joined: JoinedBlock, first_row: int) -> _Summary:
+        """Count the rows that --where keeps, and compare the shared columns."""
+        kept = _kept_mask(joined, self.where)
+        kept_block = joined if kept.all() else joined.select(kept.nonzero()[0])
         disagreements = [
-            column.compare(view if role == TRUTH else kept_view, first_row)
+            column.compare(joined if role == TRUTH else kept_block, first_row)
             for column in self.shared
-            if (role := column.theirs.file_role) in view.sources
+            if (role := column.right.file_role) in joined.sources
         ]
-        loses_rows = bool((kept & ~_mask(view, self.baseline_filters)).any())
-        return _Summary(kept_view.rows, loses_rows, disagreements)
+        loses_rows = bool((kept & ~_kept_mask(joined, self.baseline_filters)).any())
+        return _Summary(kept_block.rows, loses_rows, disagreements)
 
 
-def _mask(view: JoinedBlock, filters: Sequence[Filter]) -> Array:
-    kept = matching(view, filters, set())
-    return np.ones(view.rows, bool) if kept is None else kept
+def _kept_mask(joined: JoinedBlock, filters: Sequence[Filter]) -> Array:
+    kept = matching(joined, filters, set())
+    return np.ones(joined.rows, bool) if kept is None else kept
 
 
 class _Overlap(NamedTuple):
@@ -123,11 +131,14 @@ class PositionJoin(Join):
         truth = _RowQueue(chunk.load() for chunk in truth_chunks)
         zipper = _Zipper((), self.shared)
         disagreements, rows = [], 0
-        for block, size in ordered_map(lambda c: (c.load(), c.size), data_chunks, threads, threads):
-            view = zipper.view(block, {TRUTH: truth})
-            if view.sources[TRUTH].cells.rows == block.rows > 0:
-                disagreements.append(zipper.summarize(view, rows).disagreements)
-                yield view, size
+        blocks = ordered_map(
+            lambda chunk: (chunk.load(), chunk.size), data_chunks, threads, threads
+        )
+        for block, size in blocks:
+            joined = zipper.join_block(block, {TRUTH: truth})
+            if joined.sources[TRUTH].cells.rows == block.rows > 0:
+                disagreements.append(zipper.summarize(joined, rows).disagreements)
+                yield joined, size
             rows += block.rows
         self._check_truth(rows, truth.total_rows())
         self.check_agreement(disagreements)
@@ -135,12 +146,13 @@ class PositionJoin(Join):
     def views(
         self, files: Mapping[str, PartitionedFile], partition_bytes: int
     ) -> list[JoinedPartitions]:
-        sides, data = self.sides(files), files[DATA]
+        inputs, data = self.join_inputs(files), files[DATA]
         zipper = _Zipper(self.read_plan.where, self.shared)
         # For each other file, the row numbers at which the input's partitions and its own start.
         edges: dict[str, tuple[list[int], list[int]]] = {}
 
-        def paired() -> tuple[JoinedPartitions, list[_Summary]]:
+        def pair_rows() -> tuple[JoinedPartitions, list[_Summary]]:
+            """Pair the rows as `edges` and `zipper` now say, and summarise each partition."""
             overlaps = {role: _overlaps(files[role], *edges[role]) for role in edges}
             groups = [
                 files[role].parts.grouped([overlap.positions for overlap in overlaps[role]])
@@ -149,10 +161,12 @@ class PositionJoin(Join):
             by_partition = [
                 {role: overlaps[role][index] for role in edges} for index in range(len(data.parts))
             ]
-            make = partial(_partition_view, zipper, sides)
-            others = data.firsts, by_partition, *groups
-            summaries = data.parts.results(partial(_summarize_partition, zipper, make), *others)
-            return JoinedPartitions(make, data.parts.consume(), others), list(summaries)
+            make_block = partial(_joined_block, zipper, inputs)
+            arguments = data.first_rows, by_partition, *groups
+            summaries = data.parts.results(
+                partial(_summarize_partition, zipper, make_block), *arguments
+            )
+            return JoinedPartitions(make_block, data.parts.consume(), arguments), list(summaries)
 
         if TRUTH in files:
             self._check_truth(data.rows, files[TRUTH].rows)
@@ -160,37 +174,39 @@ class PositionJoin(Join):
         baseline = files.get(BASELINE)
         is_as_long = baseline is not None and baseline.rows == data.rows
         if baseline:
-            self.notes.append(f"paired with {sides[BASELINE].title} by position")
-            kept_in_baseline = self._count_kept(sides[BASELINE], baseline)
+            self.notes.append(f"paired with {inputs[BASELINE].title} by position")
+            kept_in_baseline = self._count_kept(inputs[BASELINE], baseline)
             if is_as_long:
                 edges[BASELINE] = data.edges, baseline.edges
-                zipper = zipper._replace(baseline_filters=sides[BASELINE].filters)
-        views, summaries = paired()
+                zipper = zipper._replace(baseline_filters=inputs[BASELINE].filters)
+        joined, summaries = pair_rows()
 
         if baseline and (not is_as_long or any(summary.loses_rows for summary in summaries)):
             # Row numbers do not pair the files, but the ranks among the kept rows may.
-            ours = list(accumulate((summary.kept_rows for summary in summaries), initial=0))
-            theirs = list(accumulate(kept_in_baseline, initial=0))
-            if ours[-1] != theirs[-1]:
-                title = sides[BASELINE].title
-                cause = f"{ours[-1]:,} rows, but the baseline {title} has {theirs[-1]:,}; {USE_ID}"
-                raise InputError(self.tables[DATA].title, cause)
-            edges[BASELINE] = ours, theirs
+            left_edges = list(accumulate((summary.kept_rows for summary in summaries), initial=0))
+            right_edges = list(accumulate(kept_in_baseline, initial=0))
+            if left_edges[-1] != right_edges[-1]:
+                title = inputs[BASELINE].title
+                cause = f"{left_edges[-1]:,} rows, but the baseline {title} has {right_edges[-1]:,}"
+                raise InputError(self.tables[DATA].title, f"{cause}; {USE_ID_ADVICE}")
+            edges[BASELINE] = left_edges, right_edges
             zipper = zipper._replace(baseline_filters=(), skips_filtered=True)
-            views, summaries = paired()
+            joined, summaries = pair_rows()
 
         self.check_agreement([summary.disagreements for summary in summaries])
         if baseline:
-            self.check_baseline_order(has_other_lines=is_as_long and zipper.skips_filtered)
-        return [views]
+            self.check_baseline_order(keeps_other_lines=is_as_long and zipper.skips_filtered)
+        return [joined]
 
-    def _count_kept(self, side: JoinInput, file: PartitionedFile) -> Sequence[int]:
+    def _count_kept(self, join_input: JoinInput, file: PartitionedFile) -> Sequence[int]:
         """Return how many rows of each partition --where keeps."""
-        counts, matches = zip(*file.parts.results(partial(_filter, side), file.firsts), strict=True)
-        self.check_filter(side, sum(counts), set().union(*matches))
+        results = file.parts.results(partial(_count_kept_rows, join_input), file.first_rows)
+        counts, matches = zip(*results, strict=True)
+        self.check_filter(join_input, sum(counts), set().union(*matches))
         return counts
 
     def _check_truth(self, rows: int, truth_rows: int) -> None:
+        """Refuse a truth file of another length than the input, or with empty lines elsewhere."""
         data, truth = self.tables[DATA], self.tables[TRUTH]
         self.notes.append(f"labels from {truth.title} paired by position")
         truth_gaps = self._rows_after_empty_lines(TRUTH, truth_rows)
@@ -212,7 +228,10 @@ class PositionJoin(Join):
                 raise_stops([diagnose("unchecked_pairing", reason=reason)], data.title)
 
     def _rows_after_empty_lines(self, file_role: str, rows: int) -> set[int]:
-        """In a bare list, an empty line may be a missing value, which shifts the rows after it."""
+        """Return the numbers of the rows that follow an empty line, in a one-column text file.
+
+        Such a line may be a missing value, and skipping it shifts the rows after it.
+        """
         table, request = self.tables[file_role], self.request(file_role)
         if len(table.columns) > 1 or not isinstance(table.files[0], LinedTable):
             return set()
@@ -225,57 +244,64 @@ class PositionJoin(Join):
             chunk_rows = chunk.load().rows
             if len(lines := chunk.lines.splitlines()) > chunk_rows:
                 empty = (number for number, line in enumerate(lines) if not line.strip())
-                gaps.update(first_row + number - earlier for earlier, number in enumerate(empty))
+                gaps.update(
+                    first_row + number - earlier_count for earlier_count, number in enumerate(empty)
+                )
             first_row += chunk_rows
         return gaps
 
 
 def _overlaps(
-    file: PartitionedFile, our_edges: list[int], their_edges: list[int]
+    file: PartitionedFile, left_edges: list[int], right_edges: list[int]
 ) -> list[_Overlap]:
+    """Return, for each partition of the input, the partitions of `file` that overlap it."""
     overlaps = []
-    for start, stop in pairwise(our_edges):
-        first = bisect_right(their_edges, start) - 1
-        last = max(bisect_left(their_edges, stop), first)
+    for start, stop in pairwise(left_edges):
+        first = bisect_right(right_edges, start) - 1
+        last = max(bisect_left(right_edges, stop), first)
         overlaps.append(
-            _Overlap(range(first, last), file.edges[first:last], start - their_edges[first])
+            _Overlap(range(first, last), file.edges[first:last], start - right_edges[first])
         )
     return overlaps
 
 
-def _filter(side: JoinInput, section: Partition, first_row: int) -> tuple[int, Matches]:
+def _count_kept_rows(
+    join_input: JoinInput, partition: Partition, first_row: int
+) -> tuple[int, Matches]:
     matches: Matches = set()
-    _, kept = side.open(section, first_row, matches)
+    kept = join_input.kept_mask(join_input.with_row_numbers(partition, first_row), matches)
     return int(np.count_nonzero(kept)), matches
 
 
-def _partition_view(
+def _joined_block(
     zipper: _Zipper,
-    sides: Mapping[str, JoinInput],
-    section: Partition,
+    inputs: Mapping[str, JoinInput],
+    partition: Partition,
     first_row: int,
     overlaps: Mapping[str, _Overlap],
     *groups: list[Partition],
 ) -> JoinedBlock:
+    """Join one partition of the input. `groups` has each right file's overlapping partitions."""
     queues = {}
     for (role, overlap), group in zip(overlaps.items(), groups, strict=True):
-        side = sides[role]
-        tables = map(side.whole, group, overlap.first_rows)
+        join_input = inputs[role]
+        tables = map(join_input.as_blocks, group, overlap.first_rows)
         blocks: Iterable[Block] = chain.from_iterable(table.blocks for table in tables)
         if role == BASELINE and zipper.skips_filtered:
             blocks = [
-                b.pick(_mask(JoinedBlock.of(b, role), side.filters).nonzero()[0]) for b in blocks
+                block.pick(_kept_mask(JoinedBlock.of(block, role), join_input.filters).nonzero()[0])
+                for block in blocks
             ]
         queues[role] = _RowQueue(blocks)
         queues[role].take(overlap.rows_to_skip)
-    return zipper.view(sides[DATA].whole(section, first_row), queues)
+    return zipper.join_block(inputs[DATA].as_blocks(partition, first_row), queues)
 
 
 def _summarize_partition(
     zipper: _Zipper,
-    make_view: partial[JoinedBlock],
-    section: Partition,
+    make_block: partial[JoinedBlock],
+    partition: Partition,
     first_row: int,
-    *others: object,
+    *arguments: object,
 ) -> _Summary:
-    return zipper.summarize(make_view(section, first_row, *others), first_row)
+    return zipper.summarize(make_block(partition, first_row, *arguments), first_row)

@@ -1,4 +1,7 @@
-"""Matching some rows of two files by id, and the faults that this finds over all rows."""
+"""Matching the rows of two files by id within one partition, and counting the ids at fault.
+
+The shuffle in `by_id` brings equal ids into one partition, so the counts of all partitions add up.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,151 +15,187 @@ from rocpr_cli.inputs.join.partitioned import JoinInput
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing, plural, quote
 
-JOINER = "\x1f"
-_SHOWN = 3
+ID_SEPARATOR = "\x1f"  # between the values of an id that has several columns
+_MAX_EXAMPLES = 3
 
 
-class Examples(NamedTuple):
-    """How many ids have some fault, and the first few: each one's row, text and row to blame."""
+class IdExample(NamedTuple):
+    """An id to show in an error message."""
 
-    ids: int = 0
-    firsts: Sequence[tuple[int, str, int]] = ()
+    row_number: int  # of the first row that has it
+    text: str
+    error_row_number: int  # the row to point at, which for a duplicate id is the second
+
+
+class FaultyIds(NamedTuple):
+    """The number of ids that have some fault, and the first few of them in file order."""
+
+    total: int = 0
+    examples: Sequence[IdExample] = ()
 
     @classmethod
-    def total(cls, parts: Sequence["Examples"]) -> "Examples":
-        firsts = sorted(one for part in parts for one in part.firsts)
-        return cls(sum(part.ids for part in parts), firsts[:_SHOWN])
+    def combine(cls, by_partition: Sequence["FaultyIds"]) -> "FaultyIds":
+        examples = sorted(example for faulty in by_partition for example in faulty.examples)
+        return cls(sum(faulty.total for faulty in by_partition), examples[:_MAX_EXAMPLES])
 
     def __str__(self) -> str:
-        listed = listing(quote(text.replace(JOINER, "/")) for _, text, _ in self.firsts)
-        return f"{listed}, ..." if self.ids > _SHOWN else listed
+        ids = listing(quote(example.text.replace(ID_SEPARATOR, "/")) for example in self.examples)
+        return f"{ids}, ..." if self.total > _MAX_EXAMPLES else ids
 
 
 class KeyedRows(NamedTuple):
-    """Some of one file's rows, each with its id as one text."""
+    """The ids of one file's rows in one partition."""
 
-    ids: list[Arrow]  # as keys, end to end
-    numbers: Array
-    kept: Array  # by --where
+    ids: list[Arrow]  # the chunks of one column, as `as_keys` gives them
+    row_numbers: Array
+    kept: Array  # for each row, whether --where keeps it
 
-    def examples(self, rows: Array, blamed: Array | None = None) -> Examples:
-        if not len(rows):
-            return Examples()
-        firsts = self.numbers[rows].argsort()[:_SHOWN]
-        texts = texts_of(as_texts(pa.concat_arrays(alike(self.ids)).take(from_numpy(rows[firsts]))))
-        numbers = (
-            self.numbers[own[firsts]].tolist() for own in (rows, rows if blamed is None else blamed)
+    def faulty_ids(self, positions: Array, error_positions: Array | None = None) -> FaultyIds:
+        """Summarise the ids at `positions`. An error points there, or at `error_positions`."""
+        if not len(positions):
+            return FaultyIds()
+        if error_positions is None:
+            error_positions = positions
+        earliest = self.row_numbers[positions].argsort()[:_MAX_EXAMPLES]
+        keys = pa.concat_arrays(alike(self.ids)).take(from_numpy(positions[earliest]))
+        examples = map(
+            IdExample,
+            self.row_numbers[positions[earliest]].tolist(),
+            texts_of(as_texts(keys)),
+            self.row_numbers[error_positions[earliest]].tolist(),
         )
-        return Examples(len(rows), list(zip(next(numbers), texts, next(numbers), strict=True)))
+        return FaultyIds(len(positions), list(examples))
 
 
-class Findings(NamedTuple):
-    """What matching the input with one other file has shown."""
+class MatchStats(NamedTuple):
+    """The faults and counts from matching the left file with one right file.
 
-    our_repeats: Examples
-    their_repeats: Examples
-    left_only: Examples  # ours, with no partner
-    right_only: Examples  # theirs, with no partner
-    unexcused: Examples  # of those, the ids that the input does not have at all
-    kept: int  # of ours
-    lost: int  # of ours, to their --where
-    shared_with_left_out: int  # our rows that --where leaves out, though it keeps their id
+    A row or an id is kept if it passes --where, and filtered if it does not.
+    """
+
+    left_duplicates: FaultyIds
+    right_duplicates: FaultyIds
+    left_only: FaultyIds  # kept on the left, and on no right row
+    right_only: FaultyIds  # kept on the right, and on no kept left row
+    strictly_right_only: FaultyIds  # of those, the ids that no filtered left row has either
+    kept_rows: int  # left rows that neither file's --where filters
+    lost_rows: int  # kept left rows whose partner is filtered
+    filtered_rows_with_kept_id: int  # filtered left rows whose id a kept left row has too
 
     @classmethod
-    def total(cls, parts: Sequence["Findings"]) -> "Findings":
-        columns = zip(*parts, strict=True)
+    def combine(cls, by_partition: Sequence["MatchStats"]) -> "MatchStats":
         return cls._make(
-            Examples.total(c) if isinstance(c[0], Examples) else sum(c) for c in columns
+            FaultyIds.combine(values) if isinstance(values[0], FaultyIds) else sum(values)
+            for values in zip(*by_partition, strict=True)
         )
 
     @property
-    def does_excuse(self) -> bool:
-        """--where may split the ids (split=test), or pick one full set of them (model=a)."""
-        return not self.shared_with_left_out
+    def filter_splits_ids(self) -> bool:
+        """Whether --where keeps some ids and filters others, as `split=test` does.
 
-    def check(self, ours: JoinInput, theirs: JoinInput, drop_missing: bool) -> None:
-        refuse_repeats(ours, self.our_repeats)
-        refuse_repeats(theirs, self.their_repeats)
-        right_only = self.unexcused if self.does_excuse else self.right_only
-        matches_none = self.left_only.ids == self.kept
-        if (self.left_only.ids or right_only.ids) and (matches_none or not drop_missing):
+        The right file may then have the filtered ids too. By contrast, `model=a` picks one of
+        several sets of the same ids, and that set should have every id of the right file.
+        """
+        return not self.filtered_rows_with_kept_id
+
+    @property
+    def unexpected_right_only(self) -> FaultyIds:
+        """The right-only ids that --where does not account for."""
+        return self.strictly_right_only if self.filter_splits_ids else self.right_only
+
+    def check(self, left: JoinInput, right: JoinInput, drop_missing: bool) -> None:
+        """Raise InputError for duplicate ids, or for ids that only one file has.
+
+        `drop_missing` allows the latter, unless no id matches at all.
+        """
+        refuse_duplicates(left, self.left_duplicates)
+        refuse_duplicates(right, self.right_duplicates)
+        right_only = self.unexpected_right_only
+        matches_none = self.left_only.total == self.kept_rows
+        if (self.left_only.total or right_only.total) and (matches_none or not drop_missing):
             faults = [
-                f"{plural(examples.ids, 'id')} only in {side.title} ({examples})"
-                for side, examples in ((ours, self.left_only), (theirs, right_only))
-                if examples.ids
+                f"{plural(ids.total, 'id')} only in {file.title} ({ids})"
+                for file, ids in ((left, self.left_only), (right, right_only))
+                if ids.total
             ]
             remedy = "--drop-missing leaves them out"
             if matches_none:
                 remedy = "check --id; ids are compared as text, so 7 is not 7.0 or 007"
-            raise InputError(ours.title, f"the ids do not match: {'; '.join(faults)}; {remedy}")
+            raise InputError(left.title, f"the ids do not match: {'; '.join(faults)}; {remedy}")
 
 
-def refuse_repeats(side: JoinInput, repeated: Examples) -> None:
-    if repeated.ids:
-        raise side.origin.error(
-            repeated.firsts[0][2],
-            f"{plural(repeated.ids, 'id')} on more than one row ({repeated}); each must be"
+class Match(NamedTuple):
+    """How the rows of two files pair up. Positions count within the partition."""
+
+    partners: Array  # for each left row, the position of its right row, or -1
+    kept: Array  # for each left row, whether it passes the --where of both files
+    right_only: Array  # the positions of the kept right rows that have no partner
+    is_filtered_on_left: Array  # for each of those, whether a filtered left row has its id
+
+
+def match(left: KeyedRows, right: KeyedRows) -> tuple[Match, MatchStats]:
+    """Pair each left row with the kept right row that has the same id."""
+    left_codes, right_codes, id_count = _factorize(left, right)
+    left_by_code, left_duplicates = _index_by_code(left, left_codes, id_count)
+    right_by_code, right_duplicates = _index_by_code(right, right_codes, id_count)
+    partners, kept = right_by_code.take(left_codes), left.kept
+    if not right.kept.all():  # a left row whose partner is filtered is filtered with it
+        is_on_right = np.zeros(id_count, bool)
+        is_on_right[right_codes] = True
+        kept = kept & ((partners >= 0) | ~is_on_right[left_codes])
+    filtered_codes = left_codes[~left.kept]
+    is_filtered_code = np.zeros(id_count, bool)
+    is_filtered_code[filtered_codes] = True
+    right_only = (right.kept & (left_by_code.take(right_codes) < 0)).nonzero()[0]
+    is_filtered_on_left = is_filtered_code[right_codes[right_only]]
+    stats = MatchStats(
+        left_duplicates,
+        right_duplicates,
+        left_only=left.faulty_ids((kept & (partners < 0)).nonzero()[0]),
+        right_only=right.faulty_ids(right_only),
+        strictly_right_only=right.faulty_ids(right_only[~is_filtered_on_left]),
+        kept_rows=int(np.count_nonzero(kept)),
+        lost_rows=int(np.count_nonzero(left.kept & ~kept)),
+        filtered_rows_with_kept_id=int(np.count_nonzero(left_by_code[filtered_codes] >= 0)),
+    )
+    return Match(partners, kept, right_only, is_filtered_on_left), stats
+
+
+def find_duplicates(rows: KeyedRows) -> FaultyIds:
+    """Return the ids that are on more than one kept row."""
+    no_rows = KeyedRows([], rows.row_numbers[:0], rows.kept[:0])
+    codes, _, id_count = _factorize(rows, no_rows)
+    return _index_by_code(rows, codes, id_count)[1]
+
+
+def refuse_duplicates(file: JoinInput, duplicates: FaultyIds) -> None:
+    """Raise InputError if there are any duplicate ids."""
+    if duplicates.total:
+        raise file.origin.error(
+            duplicates.examples[0].error_row_number,
+            f"{plural(duplicates.total, 'id')} on more than one row ({duplicates}); each must be"
             " unique: add another --id column, or filter with --where",
         )
 
 
-def repeats(rows: KeyedRows) -> Examples:
-    codes, _, size = _codes(rows, KeyedRows([], rows.numbers[:0], rows.kept[:0]))
-    return _positions(rows, codes, size)[1]
-
-
-class Match(NamedTuple):
-    """How some rows of two files pair up."""
-
-    partner: Array  # for each of our rows, their row, or -1
-    kept: Array  # our rows that neither side's --where has left out
-    right_only: Array  # their rows that have no partner
-    is_excused: Array  # for each of those, whether we have its id on a row that is left out
-
-
-def match(ours: KeyedRows, theirs: KeyedRows) -> tuple[Match, Findings]:
-    our_codes, their_codes, size = _codes(ours, theirs)
-    our_rows, our_repeats = _positions(ours, our_codes, size)
-    their_rows, their_repeats = _positions(theirs, their_codes, size)
-    partner, kept = their_rows.take(our_codes), ours.kept
-    if not theirs.kept.all():
-        is_known = np.zeros(size, bool)
-        is_known[their_codes] = True
-        kept = kept & ((partner >= 0) | ~is_known[our_codes])
-    left_out = our_codes[~ours.kept]
-    is_left_out = np.zeros(size, bool)
-    is_left_out[left_out] = True
-    right_only = (theirs.kept & (our_rows.take(their_codes) < 0)).nonzero()[0]
-    is_excused = is_left_out[their_codes[right_only]]
-    findings = Findings(
-        our_repeats,
-        their_repeats,
-        ours.examples((kept & (partner < 0)).nonzero()[0]),
-        theirs.examples(right_only),
-        theirs.examples(right_only[~is_excused]),
-        int(np.count_nonzero(kept)),
-        int(np.count_nonzero(ours.kept & ~kept)),
-        int(np.count_nonzero(our_rows[left_out] >= 0)),
-    )
-    return Match(partner, kept, right_only, is_excused), findings
-
-
-def _codes(ours: KeyedRows, theirs: KeyedRows) -> tuple[Array, Array, int]:
-    """A number for each id, the same in both; and how many there are."""
-    encoded = pa.chunked_array(alike([*theirs.ids, *ours.ids])).dictionary_encode()
+def _factorize(left: KeyedRows, right: KeyedRows) -> tuple[Array, Array, int]:
+    """Number the distinct ids. Return the left rows' codes, the right rows', and the id count."""
+    encoded = pa.chunked_array(alike([*right.ids, *left.ids])).dictionary_encode()
     codes = np.concatenate(
-        [np.empty(0, np.int32), *(to_numpy(c.indices, np.int32) for c in encoded.chunks)]
+        [np.empty(0, np.int32), *(to_numpy(chunk.indices, np.int32) for chunk in encoded.chunks)]
     )
-    return codes[len(theirs.kept) :], codes[: len(theirs.kept)], int(codes.max(initial=-1)) + 1
+    right_rows = len(right.kept)
+    return codes[right_rows:], codes[:right_rows], int(codes.max(initial=-1)) + 1
 
 
-def _positions(file: KeyedRows, codes: Array, size: int) -> tuple[Array, Examples]:
-    """A kept row that has each id, or -1; and the ids that several have."""
-    rows = file.kept.nonzero()[0]
-    positions = np.full(size, -1, np.int32)
-    positions[codes if len(rows) == len(codes) else codes[rows]] = rows
-    if np.count_nonzero(positions >= 0) == len(rows):
-        return positions, Examples()
-    rows = rows[np.lexsort((file.numbers[rows], codes[rows]))]
-    _, firsts, times = np.unique(codes[rows], return_index=True, return_counts=True)
-    return positions, file.examples(rows[firsts[times > 1]], rows[firsts[times > 1] + 1])
+def _index_by_code(rows: KeyedRows, codes: Array, id_count: int) -> tuple[Array, FaultyIds]:
+    """Return the position of a kept row for each id code (-1 if none), and the duplicate ids."""
+    kept = rows.kept.nonzero()[0]
+    positions = np.full(id_count, -1, np.int32)
+    positions[codes if len(kept) == len(codes) else codes[kept]] = kept
+    if np.count_nonzero(positions >= 0) == len(kept):
+        return positions, FaultyIds()
+    kept = kept[np.lexsort((rows.row_numbers[kept], codes[kept]))]
+    _, starts, counts = np.unique(codes[kept], return_index=True, return_counts=True)
+    duplicate_starts = starts[counts > 1]
+    return positions, rows.faulty_ids(kept[duplicate_starts], kept[duplicate_starts + 1])

@@ -1,4 +1,8 @@
-"""A file's rows as partitions that can be spilled or sent, and can still name their lines."""
+"""A file's rows in partitions, which a join can spill to disk or send to Dask workers.
+
+A row number counts from 0 through a whole table, across all its files. It is all that a row keeps
+of its place: an error message finds the line by reading the table again.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -23,179 +27,196 @@ from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.partitions import Partitions, size_of
 
 
-class Cells(NamedTuple):
-    """Some rows of one file. Their numbers count through the table, and are None in a section."""
+class RowBatch(NamedTuple):
+    """Some rows of one file, as Arrow arrays."""
 
-    title: str
+    title: str  # of the file
     columns: dict[str, Arrow]
-    size: int
-    numbers: Array | None = None
+    rows: int
+    row_numbers: Array | None = None  # None in a stored partition, whose rows are consecutive
 
     @property
-    def kind(self) -> tuple[object, ...]:
-        """Cells of one kind can be joined end to end."""
+    def schema(self) -> tuple[object, ...]:
+        """The file and the column types. Only batches that share these can be concatenated."""
         return self.title, *(column.type for column in self.columns.values())
 
     @classmethod
-    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
-        first = parts[0]
+    def concat(cls, batches: Sequence["RowBatch"]) -> "RowBatch":
+        """Concatenate one or more batches that have the same `schema`."""
+        first = batches[0]
         columns = {
-            name: pa.concat_arrays([part.columns[name] for part in parts]) for name in first.columns
+            name: pa.concat_arrays([batch.columns[name] for batch in batches])
+            for name in first.columns
         }
-        numbers = None if first.numbers is None else np.concatenate([p.numbers for p in parts])
-        return cls(first.title, columns, sum(part.size for part in parts), numbers)
+        row_numbers = None
+        if first.row_numbers is not None:
+            row_numbers = np.concatenate([batch.row_numbers for batch in batches])
+        return cls(first.title, columns, sum(batch.rows for batch in batches), row_numbers)
 
-    def picked(self, rows: Array) -> "Cells":
+    def take(self, positions: Array) -> "RowBatch":
+        """Return the rows at these positions in the batch."""
         import pyarrow.compute as pc
 
-        index = from_numpy(rows)
+        index = from_numpy(positions)
         columns = {
-            name: pc.call_function("array_take", [own, index]) for name, own in self.columns.items()
+            name: pc.call_function("array_take", [column, index])
+            for name, column in self.columns.items()
         }
-        numbers = None if self.numbers is None else self.numbers.take(rows)
-        return Cells(self.title, columns, len(rows), numbers)
+        row_numbers = None if self.row_numbers is None else self.row_numbers.take(positions)
+        return RowBatch(self.title, columns, len(positions), row_numbers)
 
-    def only(self, names: Iterable[str]) -> "Cells":
+    def select(self, names: Iterable[str]) -> "RowBatch":
+        """Return only these columns."""
         return self._replace(columns={name: self.columns[name] for name in names})
 
 
-Partition = list[Cells]
+Partition = list[RowBatch]  # consecutive rows; a new batch starts wherever the schema changes
 
 
 def into_partitions(
-    blocks: Iterable[Block], most_bytes: float, more_row_bytes: float
+    blocks: Iterable[Block], target_bytes: float, extra_row_bytes: float
 ) -> Iterator[Partition]:
-    """At least one. `more_row_bytes` is what each row will later gain from other files."""
-    runs: list[list[Cells]] = []
-    filled, is_first = 0.0, True
+    """Group blocks into partitions of about `target_bytes`. Yields at least one, even if empty.
+
+    `extra_row_bytes` is what each row will later gain from other files.
+    """
+    groups: list[list[RowBatch]] = []
+    size, is_first = 0.0, True
     for block in blocks:
-        cells = Cells(block.table.title, dict(block.cells), block.rows)
+        batch = RowBatch(block.table.title, dict(block.cells), block.rows)
         if not block.rows:
             continue
-        if runs and runs[-1][0].kind == cells.kind:
-            runs[-1].append(cells)
+        if groups and groups[-1][0].schema == batch.schema:
+            groups[-1].append(batch)
         else:
-            runs.append([cells])
-        filled += sum(one.nbytes for one in cells.columns.values()) + more_row_bytes * block.rows
-        if filled >= most_bytes:
-            section, runs, filled, is_first = list(map(Cells.joined, runs)), [], 0, False
-            yield section
-    if runs or is_first:
-        yield list(map(Cells.joined, runs))
+            groups.append([batch])
+        size += sum(array.nbytes for array in batch.columns.values()) + extra_row_bytes * block.rows
+        if size >= target_bytes:
+            partition = list(map(RowBatch.concat, groups))
+            groups, size, is_first = [], 0, False
+            yield partition
+    if groups or is_first:
+        yield list(map(RowBatch.concat, groups))
 
 
-def measure(section: Partition) -> tuple[int, int]:
-    """Its rows and its bytes."""
-    return sum(cells.size for cells in section), size_of(section)
+def measure(partition: Partition) -> tuple[int, int]:
+    """Return a partition's number of rows, and its size in bytes."""
+    return sum(batch.rows for batch in partition), size_of(partition)
 
 
-def numbered(section: Partition, first: int, total: int) -> Partition:
-    """`first` is the number of its first row, among `total`."""
-    kind, found = np.int32 if total < 2**31 else np.int64, []
-    for cells in section:
-        found.append(cells._replace(numbers=np.arange(first, first + cells.size, dtype=kind)))
-        first += cells.size
-    return found
+def group_by_schema(batches: Sequence[RowBatch], keep_order: bool = False) -> list[list[int]]:
+    """Return the indices of the batches, in groups that can be concatenated.
 
-
-def by_kind(parts: Sequence[Cells], is_in_order: bool = False) -> list[list[int]]:
-    """The positions of those that can be joined; if they are to stay in order, of neighbours."""
-    if is_in_order:
-        return [list(run) for _, run in groupby(range(len(parts)), lambda at: parts[at].kind)]
-    kinds: dict[tuple[object, ...], list[int]] = {}
-    for position, cells in enumerate(parts):
-        kinds.setdefault(cells.kind, []).append(position)
-    return list(kinds.values())
+    With `keep_order`, only neighbours are grouped, so that no row moves past another.
+    """
+    if keep_order:
+        runs = groupby(range(len(batches)), lambda index: batches[index].schema)
+        return [list(run) for _, run in runs]
+    groups: dict[tuple[object, ...], list[int]] = {}
+    for index, batch in enumerate(batches):
+        groups.setdefault(batch.schema, []).append(index)
+    return list(groups.values())
 
 
 class Origin(NamedTuple):
-    """The table that some cells are from, and how it was read."""
+    """The table that some rows came from and the columns read, enough to find a row's line."""
 
     table: Table
     request: ColumnRequest
 
-    def whole(self, parts: Sequence[Cells]) -> ConcatenatedBlocks:
-        """Of numbered cells."""
+    def as_blocks(self, batches: Sequence[RowBatch]) -> ConcatenatedBlocks:
+        """Wrap batches as blocks that can be decoded. The batches must have row numbers."""
         files = {file.title: file for file in self.table.files}
         return ConcatenatedBlocks(
             [
-                Block(files[title], size, columns, partial(self._place, numbers))
-                for title, columns, size, numbers in parts
+                Block(files[title], rows, columns, partial(self._place, row_numbers))
+                for title, columns, rows, row_numbers in batches
             ]
         )
 
-    def _find(self, number: int) -> tuple[Block, int]:
-        """Only an error needs a row's line, so it is found by reading again."""
-        for chunk in self.table.chunks(self.request):
-            if number < (block := chunk.load()).rows:
-                return block, number
-            number -= block.rows
-        raise InputError(self.table.title, "the file changed while it was read")
+    def error(self, row_number: int, cause: str) -> InputError:
+        """Return an error that names the file and line of a row."""
+        block, row = self._find_row(row_number)
+        return block.error(row, cause)
 
-    def _place(self, numbers: Array | None, row: int) -> str:
-        assert numbers is not None
-        block, row = self._find(numbers.item(row))
+    def _place(self, row_numbers: Array | None, row: int) -> str:
+        assert row_numbers is not None
+        block, row = self._find_row(row_numbers.item(row))
         return block.place(row)
 
-    def error(self, number: int, cause: str) -> InputError:
-        block, row = self._find(number)
-        return block.error(row, cause)
+    def _find_row(self, row_number: int) -> tuple[Block, int]:
+        """Read the table again, and return the block that has a row and its position there."""
+        for chunk in self.table.chunks(self.request):
+            if row_number < (block := chunk.load()).rows:
+                return block, row_number
+            row_number -= block.rows
+        raise InputError(self.table.title, "the file changed while it was read")
 
 
 class PartitionedFile(NamedTuple):
-    """All the rows of a table."""
+    """All the rows of a table, read into partitions."""
 
     origin: Origin
     parts: Partitions[Partition]
-    edges: list[int]  # the number of each section's first row, and then the number of rows
+    edges: list[int]  # the number of each partition's first row, and then the number of rows
     size: int  # in bytes
-    is_shared: bool = False  # another join will want them too
+    is_shared: bool = False  # another join needs the partitions too, so they must not be freed
 
     @classmethod
     def of(
         cls, origin: Origin, parts: Partitions[Partition], sizes: Sequence[tuple[int, int]]
     ) -> "PartitionedFile":
-        rows, size = np.transpose(sizes)
-        return cls(origin, parts, [0, *rows.cumsum().tolist()], int(size.sum()))
+        """Build one, given the rows and bytes of each partition as `measure` returns them."""
+        row_counts, byte_counts = np.transpose(sizes)
+        return cls(origin, parts, [0, *row_counts.cumsum().tolist()], int(byte_counts.sum()))
 
     @property
     def rows(self) -> int:
         return self.edges[-1]
 
     @property
-    def firsts(self) -> list[int]:
+    def first_rows(self) -> list[int]:
+        """The number of each partition's first row."""
         return self.edges[:-1]
 
 
 class JoinInput(NamedTuple):
-    """One file of a join."""
+    """How one file takes part in a join. It holds no rows, so it can be sent to workers."""
 
     file_role: str
     origin: Origin
     rows: int
-    ids: Sequence[str]
-    columns: Sequence[str]  # those that are wanted once the rows are paired
-    filters: Sequence[Filter]
-    slices: Sequence[SliceColumn] = ()  # an id may come once in each
+    id_columns: Sequence[str]
+    columns: Sequence[str]  # those that are needed once the rows are paired
+    filters: Sequence[Filter]  # the --where conditions on this file
+    slice_columns: Sequence[SliceColumn] = ()  # an id may occur once in each slice
 
     @property
     def title(self) -> str:
         return self.origin.table.title
 
-    def whole(self, section: Partition, first: int) -> ConcatenatedBlocks:
-        """Return a section's cells, given the number of its first row."""
-        return self.origin.whole(numbered(section, first, self.rows))
+    def as_blocks(self, partition: Partition, first_row: int) -> ConcatenatedBlocks:
+        """Wrap a partition as blocks that can be decoded, given the number of its first row."""
+        return self.origin.as_blocks(self.with_row_numbers(partition, first_row))
 
-    def open(self, section: Partition, first: int, met: Matches) -> tuple[Partition, Array]:
-        """A section with its rows numbered, and which of them --where keeps."""
-        section = numbered(section, first, self.rows)
-        view = JoinedBlock.of(self.origin.whole(section), self.file_role)
-        kept = matching(view, self.filters, met)
-        return section, np.ones(view.rows, bool) if kept is None else kept
+    def with_row_numbers(self, partition: Partition, first_row: int) -> Partition:
+        dtype = np.int32 if self.rows < 2**31 else np.int64
+        numbered = []
+        for batch in partition:
+            row_numbers = np.arange(first_row, first_row + batch.rows, dtype=dtype)
+            numbered.append(batch._replace(row_numbers=row_numbers))
+            first_row += batch.rows
+        return numbered
+
+    def kept_mask(self, numbered: Partition, matches: Matches) -> Array:
+        """Return which rows --where keeps, and add the values that it matched to `matches`."""
+        block = JoinedBlock.of(self.origin.as_blocks(numbered), self.file_role)
+        kept = matching(block, self.filters, matches)
+        return np.ones(block.rows, bool) if kept is None else kept
 
 
 class JoinedFile:
-    """Keeps a file's rows, and the assumptions they were read under, for a whole batch."""
+    """A truth or baseline file, whose rows are read once and kept for every input of a batch."""
 
     def __init__(self, opened: Table, file_role: str) -> None:
         self._opened = opened
@@ -206,11 +227,11 @@ class JoinedFile:
         self.is_shared = True  # by several data sets
 
     def __getstate__(self) -> dict[str, object]:
-        """Another process reads the rows for itself, as they may be in a scratch file."""
+        """Pickle without the rows, which may be in a scratch file. The receiver reads its own."""
         return vars(self) | {"rows": None}
 
     def lend(self) -> PartitionedFile:
-        """The rows, which it has read. They are given up unless another data set will want them."""
+        """Return the rows, which must have been read. Keep them only if they are shared."""
         rows = self.rows
         assert rows is not None
         if not self.is_shared:
@@ -218,15 +239,15 @@ class JoinedFile:
         return rows._replace(is_shared=self.is_shared)
 
     def assume(self, assumptions: Assumptions) -> None:
-        """The rows are dropped only if something new is known of this very file."""
-        own = assumptions.about(self.file_role, [file.title for file in self._opened.files])
-        if own != self.assumptions:
-            self.assumptions = own
-            self.table = self._opened.assuming(own, self.file_role)
+        """Adopt new assumptions, and drop the rows if those about this file have changed."""
+        relevant = assumptions.about(self.file_role, [file.title for file in self._opened.files])
+        if relevant != self.assumptions:
+            self.assumptions = relevant
+            self.table = self._opened.assuming(relevant, self.file_role)
             self.rows = None
 
     def request(self, settings: Settings) -> ColumnRequest:
-        """Every column that some prediction file could call for."""
+        """Return every column that any input of the batch could need from this file."""
         table = self.table
         sample = Sample(table)
         named = {match_column(table, name) for name in settings.role_columns}
