@@ -1,4 +1,11 @@
-"""Exact ROC and precision-recall evaluation. Start with `evaluate`."""
+"""Exact ROC and precision-recall evaluation of labels and scores.
+
+Call `evaluate`, which returns a `Report`. `help(evaluate)` lists its commonest keywords.
+
+>>> from rocpr_cli import evaluate
+>>> evaluate([1, 0, 1, 0], [0.9, 0.6, 0.5, 0.1])["auc"]
+0.75
+"""
 
 from typing import TYPE_CHECKING
 

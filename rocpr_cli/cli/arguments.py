@@ -36,7 +36,7 @@ def parse(arguments: Sequence[str]) -> Arguments | None:
     Returns None if there is nothing left to do, because help or a completion has been printed.
     """
     values: dict[str, Any] = {}
-    app = _application(lambda **parsed: values.update(parsed))
+    app = _build_app(lambda **parsed: values.update(parsed))
     try:
         status = app(list(arguments), prog_name="rocpr", standalone_mode=False)
     except typer.TyperException as error:
@@ -59,11 +59,11 @@ def parse(arguments: Sequence[str]) -> Arguments | None:
         return None
     files = values.pop("files") or []
     given = {name: value for name, value in values.items() if value is not None}
-    return Arguments(files, _one_value_each(given, arguments))
+    return Arguments(files, _resolve_repeats(given, arguments))
 
 
-def _application(function: Callable[..., None]) -> typer.Typer:
-    """A command that calls `function` with `files`, `help` and each option as keywords."""
+def _build_app(function: Callable[..., None]) -> typer.Typer:
+    """Return a Typer app that calls `function` with `files`, `help` and each option as keywords."""
     annotations = {
         "files": Annotated[list[str] | None, typer.Argument(metavar="FILE")],
         "help": Annotated[bool | None, typer.Option("--help", "-h", help="Show the help.")],
@@ -83,6 +83,7 @@ def _application(function: Callable[..., None]) -> typer.Typer:
 
 
 def _annotation(option: Option) -> object:
+    """Return the type annotation that declares an option to Typer."""
     # Values are collected in a list, so that one given twice is seen and not just replaced.
     value_type = bool if option.is_switch else list[str]
     declaration = typer.Option(
@@ -94,7 +95,7 @@ def _annotation(option: Option) -> object:
 
 
 def _completer(option: Option) -> Callable[[str], list[str]] | None:
-    """A function that offers the option's values to a shell, if they are known in advance."""
+    """Return a function that offers the option's values to a shell, or None if it has no list."""
     by_metavar = {"NAMES": list(MEASURES), "NAME": _NUMERIC_MEASURES, "POINT": SAMPLE_POINTS}
     choices = by_metavar.get(option.metavar, option.choices)
 
@@ -105,12 +106,16 @@ def _completer(option: Option) -> Callable[[str], list[str]] | None:
     return complete if choices else None
 
 
-def _one_value_each(given: dict[str, Any], typed: Sequence[str]) -> dict[str, Any]:
-    """Of several values for one option the last wins, unless the choice would change a number."""
+def _resolve_repeats(given: dict[str, Any], arguments: Sequence[str]) -> dict[str, Any]:
+    """Reduce each single-valued option to the last value that it was given.
+
+    Conflicting values of an input or analysis option raise `UsageError` instead, because the choice
+    between them would change the results.
+    """
     options = dict(given)
     for name, values in given.items():
         option = OPTIONS[name]
-        if option.has_opposite and option.flag in typed and option.opposite in typed:
+        if option.has_opposite and option.flag in arguments and option.opposite in arguments:
             raise UsageError(f"{option.flag} cannot be used with {option.opposite}")
         if option.is_switch or option.repeats:
             continue
@@ -126,10 +131,10 @@ def _one_value_each(given: dict[str, Any], typed: Sequence[str]) -> dict[str, An
 
 
 def _with_hint(message: str, arguments: Sequence[str]) -> str:
-    """Typer's error message, or for an unknown option ours, which says what was likely meant."""
+    """Return Typer's error message, or for an unknown option our own, with a suggestion."""
     if not (unknown := re.match(r"No such option: (\S+)", message)):
         return message
-    # `-threshold` is read as a run of letters, and only the first is blamed.
+    # `-threshold` is read as the short flags -t -h -r ..., and Typer names only the first.
     typed = next((word for word in arguments if word.startswith(unknown[1])), unknown[1])
     flag = typed.partition("=")[0]
     advice = option_hint(flag, is_flag=True) or " rocpr --help lists them."

@@ -1,4 +1,4 @@
-"""One run of the command: check the outputs, evaluate, write, and report."""
+"""Carry out a parsed command: evaluate, write the files, print, and report any failures."""
 
 import os
 import sys
@@ -40,10 +40,57 @@ from rocpr_cli.support.errors import InputError, RocprError
 from rocpr_cli.support.progress import Progress
 from rocpr_cli.support.prose import listing, without_credentials
 
-_MOST_FAILURES = 10
+_MAX_FAILURES_SHOWN = 10
+
+
+def execute(arguments: Arguments, settings: Settings, outputs: Outputs) -> int:
+    """Evaluate the input and write every output.
+
+    Return the exit status: 0, 1 if a gate failed, or 2 if some files of a batch could not be
+    scored. If the whole run fails, the report files record the error, and it is raised again.
+    """
+    presentation = outputs.presentation
+    option_files = [*arguments.options.get("config", ()), *filter(None, [presentation.plot_style])]
+    check_targets(outputs.targets, [*input_files(arguments.files, settings), *option_files])
+    if presentation.plot_style is not None:
+        from rocpr_cli.render.figures.style import read_sheet
+
+        read_sheet(presentation.plot_style)  # report a bad style sheet before the work starts
+    plan = _plan_for(outputs, settings)
+    with _progress_display(outputs) as progress:
+        try:
+            evaluation = run(data_sets(arguments.files, settings), plan, progress, may_spawn=True)
+        except RocprError as error:  # overwrite old reports, which might still show a pass
+            if not isinstance(error, InputError):
+                source = listing(map(without_credentials, arguments.files), 3) or "data"
+                error = InputError(source, str(error))
+            failure = presented(Evaluation.of_failure(plan, error), presentation)
+            write_all(_file_writers(failure, outputs))
+            raise
+        evaluation = presented(evaluation, presentation)
+        evaluation.warnings[:0] = _option_warnings(arguments, outputs)
+        if outputs.skips_unfit_figures and not evaluation.results.have_probabilities:
+            suitable = {
+                path: kind
+                for path, kind in outputs.figures.items()
+                if not PLOT_KINDS[kind].needs_probabilities
+            }
+            outputs = outputs._replace(figures=suitable)
+        if outputs.targets:
+            with progress.task("Writing", None):
+                write_all(_file_writers(evaluation, outputs))
+    with writing_stdout():
+        _print_results(evaluation, outputs)
+    if not outputs.quiet:
+        _say_warnings_and_files(evaluation, outputs)
+    _say_failures(evaluation, outputs)
+    if evaluation.errors:
+        return 2
+    return 0 if evaluation.passed else 1
 
 
 def _plan_for(outputs: Outputs, settings: Settings) -> EvaluationPlan:
+    """Return a plan that computes what these outputs need, and no more."""
     is_dvc = outputs.curve is not None and extension_of(outputs.curve) == ".json"
     has_explorer = any(FORMATS[name].has_explorer for name in outputs.formats)
     curves: CurveChoice = "none"
@@ -69,7 +116,7 @@ def _plan_for(outputs: Outputs, settings: Settings) -> EvaluationPlan:
     )
 
 
-def _progress(outputs: Outputs) -> AbstractContextManager[Progress]:
+def _progress_display(outputs: Outputs) -> AbstractContextManager[Progress]:
     if outputs.quiet or not stderr_is_terminal():
         return nullcontext(Progress())
     from rocpr_cli.cli.progress_bars import ProgressBars
@@ -77,58 +124,18 @@ def _progress(outputs: Outputs) -> AbstractContextManager[Progress]:
     return ProgressBars()
 
 
-def execute(arguments: Arguments, settings: Settings, outputs: Outputs) -> int:
-    """Returns the exit status."""
-    presentation = outputs.presentation
-    others = [*arguments.options.get("config", ()), *filter(None, [presentation.plot_style])]
-    check_targets(outputs.targets, [*input_files(arguments.files, settings), *others])
-    if presentation.plot_style is not None:
-        from rocpr_cli.render.figures.style import read_sheet
-
-        read_sheet(presentation.plot_style)  # a fault in it should not wait for the work
-    plan = _plan_for(outputs, settings)
-    with _progress(outputs) as progress:
-        try:
-            evaluation = run(data_sets(arguments.files, settings), plan, progress, may_spawn=True)
-        except RocprError as error:  # an old report would still show green
-            if not isinstance(error, InputError):
-                error = InputError(
-                    listing(map(without_credentials, arguments.files), 3) or "data", str(error)
-                )
-            write_all(
-                _writers(presented(Evaluation.of_failure(plan, error), presentation), outputs)
-            )
-            raise
-        evaluation = presented(evaluation, presentation)
-        evaluation.warnings[:0] = _warnings(arguments, outputs)
-        if outputs.skips_unfit_figures and not evaluation.results.have_probabilities:
-            kinds = outputs.figures.items()
-            fit = {path: kind for path, kind in kinds if not PLOT_KINDS[kind].needs_probabilities}
-            outputs = outputs._replace(figures=fit)
-        if outputs.targets:
-            with progress.task("Writing", None):
-                write_all(_writers(evaluation, outputs))
-    with writing_stdout():
-        _print(evaluation, outputs)
-    if not outputs.quiet:
-        _say_warnings_and_files(evaluation, outputs)
-    _say_failures(evaluation, outputs)
-    if evaluation.errors:
-        return 2
-    return 0 if evaluation.passed else 1
-
-
-def _warnings(arguments: Arguments, outputs: Outputs) -> Iterator[Diagnostic]:
+def _option_warnings(arguments: Arguments, outputs: Outputs) -> Iterator[Diagnostic]:
+    """Yield warnings for options that have no effect, and a --plot folder named like a file."""
     if "measure" in arguments.options and not outputs.formats:
         reason = "--print shows only the names given to it"
         yield diagnose("unused_option", option="--measure", reason=reason)
-    is_read = outputs.figures or any(FORMATS[name].is_for_people for name in outputs.formats)
-    if outputs.presentation.title and not is_read:
+    shows_title = outputs.figures or any(FORMATS[name].is_for_people for name in outputs.formats)
+    if outputs.presentation.title and not shows_title:
         reason = "only tables and figures for people have a title"
         yield diagnose("unused_option", option="--title", reason=reason)
     for folder in {os.path.dirname(path) for path in outputs.figures}:
-        if (ending := extension_of(folder)[1:]) in (*PLOT_FORMATS, "jpg", "jpeg", "eps", "tiff"):
-            choice = ending if ending in PLOT_FORMATS else "|".join(PLOT_FORMATS)
+        if (extension := extension_of(folder)[1:]) in (*PLOT_FORMATS, "jpg", "jpeg", "eps", "tiff"):
+            choice = extension if extension in PLOT_FORMATS else "|".join(PLOT_FORMATS)
             yield diagnose("plot_folder", folder=folder, choice=choice)
 
 
@@ -136,7 +143,11 @@ def _write_report(evaluation: Evaluation, format_name: str, digits: int, file: B
     file.writelines(report_bytes(evaluation, format_name, digits))
 
 
-def _writers(evaluation: Evaluation, outputs: Outputs) -> dict[str, Writer]:
+def _file_writers(evaluation: Evaluation, outputs: Outputs) -> dict[str, Writer]:
+    """Return the function that writes each output file, by path.
+
+    With no results, only reports are written. Any warnings about figures are added to `evaluation`.
+    """
     writers: dict[str, Writer] = {}
     if outputs.figures and evaluation.results:
         from rocpr_cli.render.figures.writer import FigureWriter
@@ -159,12 +170,12 @@ def _writers(evaluation: Evaluation, outputs: Outputs) -> dict[str, Writer]:
     return writers
 
 
-def _print(evaluation: Evaluation, outputs: Outputs) -> None:
+def _print_results(evaluation: Evaluation, outputs: Outputs) -> None:
     if outputs.format is None:
-        from rocpr_cli.render.formats.rows import printed
+        from rocpr_cli.render.formats.rows import as_printed
 
         write_stdout(
-            printed(evaluation, outputs.printed).encode(sys.stdout.encoding, "backslashreplace")
+            as_printed(evaluation, outputs.printed).encode(sys.stdout.encoding, "backslashreplace")
         )
     elif outputs.format == "table":
         from rocpr_cli.render.formats.terminal import print_report
@@ -188,18 +199,19 @@ def _say_warnings_and_files(evaluation: Evaluation, outputs: Outputs) -> None:
 
 
 def _say_failures(evaluation: Evaluation, outputs: Outputs) -> None:
+    """Print the failed checks, and the files that could not be scored, on stderr."""
     # A table on the same screen has shown the failures already.
-    failed = evaluation.checks.failures
-    if failed and not (outputs.format == "table" and sys.stdout.isatty()):
+    failure_count = evaluation.checks.failures
+    if failure_count and not (outputs.format == "table" and sys.stdout.isatty()):
         titles = Titles.of(evaluation)
-        for check in islice(evaluation.checks.those_that(passed=False), _MOST_FAILURES):
+        for check in islice(evaluation.checks.those_that(passed=False), _MAX_FAILURES_SHOWN):
             subject = ""
             if len(evaluation.results) > 1 and check.verdict != NO_RESULT:
                 title = titles.full(check.result.identity)
                 if not check.gate.endswith(f" on {title}"):
                     subject = f" {'for' if ' on ' in check.gate else 'on'} {title}"
             say("failed", f"{check.gate}{subject}: {words.check_outcome(check, outputs.digits)}")
-        if failed > _MOST_FAILURES:
-            say("failed", f"{failed - _MOST_FAILURES:,} more checks")
+        if failure_count > _MAX_FAILURES_SHOWN:
+            say("failed", f"{failure_count - _MAX_FAILURES_SHOWN:,} more checks")
     for line in error_lines(evaluation):
         say("error", line)

@@ -1,4 +1,4 @@
-"""Talking to the terminal: messages on stderr, results on stdout."""
+"""Write messages to stderr and results to stdout, and handle the failures of each."""
 
 import errno
 import os
@@ -21,7 +21,10 @@ def stderr_is_terminal() -> bool:
 
 
 def say(kind: str, message: str) -> None:
-    """One line on stderr; wrapped and coloured only for a terminal. It never fails the run."""
+    """Print `kind: message` on stderr, wrapped and coloured if that is a terminal.
+
+    A failure to write is ignored, so that it cannot change the exit status.
+    """
     line = f"{kind}: {printable(message)}"
     if stderr_is_terminal():
         from textwrap import fill
@@ -39,25 +42,29 @@ def say(kind: str, message: str) -> None:
 
 @contextmanager
 def writing_stdout() -> Iterator[None]:
-    """Flushes at the end, and words a failure other than the reader having gone."""
+    """Flush stdout after the block, and turn a failure to write into a `RocprError`.
+
+    A closed pipe stays a `BrokenPipeError`, which has its own exit status.
+    """
     try:
         yield
         sys.stdout.flush()
     except BrokenPipeError:
         raise
     except OSError as error:
-        if os.name == "nt" and error.errno == errno.EINVAL:  # how Windows may say the same
+        if os.name == "nt" and error.errno == errno.EINVAL:  # a closed pipe, on Windows
             raise BrokenPipeError from None
         raise RocprError(f"cannot write to stdout: {str(error.strerror).lower()}") from None
 
 
 def write_stdout(data: bytes) -> None:
-    left = memoryview(data)
-    while left:  # an unbuffered stdout may take only part
-        left = left[sys.stdout.buffer.write(left) :]
+    remaining = memoryview(data)
+    while remaining:  # an unbuffered stdout may take only part
+        remaining = remaining[sys.stdout.buffer.write(remaining) :]
 
 
 def stdout_console() -> "Console":
+    """Return a rich console for stdout, with no markup or highlighting."""
     from rich.console import Console
 
     class StdoutConsole(Console):
@@ -67,5 +74,7 @@ def stdout_console() -> "Console":
             raise BrokenPipeError  # rich would exit with 1, which means a failed gate
 
     # Piped output should not depend on which terminal happens to be attached to stderr.
-    is_sized = sys.stdout.isatty() or os.environ.get("COLUMNS", "").isdigit()
-    return StdoutConsole(width=None if is_sized else 80, highlight=False, emoji=False, markup=False)
+    has_width = sys.stdout.isatty() or os.environ.get("COLUMNS", "").isdigit()
+    return StdoutConsole(
+        width=None if has_width else 80, highlight=False, emoji=False, markup=False
+    )

@@ -28,7 +28,7 @@ _MORE_EXAMPLES = (
     "rocpr data.csv --by sex --baseline-slice sex=male --at 0.5 -m recall",
     "rocpr 'runs/*.csv' --against-best",
 )
-_COMMON = (
+_COMMON_OPTIONS = (
     *("label", "score", "positive", "at", "by", "baseline"),
     *("require", "output", "print", "plot", "explain"),
 )
@@ -45,11 +45,11 @@ _NAMES = (
 )
 _STATUSES = "0 done, 1 a gate failed, 2 bad usage or input, 3 a bug."
 _FLAGS_WIDTH = 24
-_WIDEST = 100
+_MAX_WIDTH = 100
 
 
 def print_help(console: Console) -> None:
-    width = min(console.width, _WIDEST)
+    width = min(console.width, _MAX_WIDTH)
 
     def section(title: str, lines: Iterable[Text]) -> None:
         console.print(Text(f"\n{title}", "bold"), *lines, sep="\n", soft_wrap=True)
@@ -58,27 +58,31 @@ def print_help(console: Console) -> None:
         return [Text(f"  {text}") for text in texts]
 
     def terms(pairs: Iterable[tuple[str, str]], indent: int = _FLAGS_WIDTH) -> list[Text]:
-        return [_entry(term, meaning, indent, width) for term, meaning in pairs]
+        return [_format_entry(term, meaning, indent, width) for term, meaning in pairs]
 
     console.print(Text.assemble(("Usage:", "bold"), " rocpr [OPTIONS] [FILE]..."))
     console.print("\n".join(wrap(_ABOUT, width)))
     section("Examples", commands(_EXAMPLES))
-    common = (OPTIONS[name] for name in _COMMON)
-    section("Common options", terms((_term(option), option.summary) for option in common))
+    common = (OPTIONS[name] for name in _COMMON_OPTIONS)
+    section("Common options", terms((_flags_text(option), option.summary) for option in common))
     for panel, options in PANELS.items():
-        section(panel, terms((_term(option), option.help) for option in options))
+        section(panel, terms((_flags_text(option), option.help) for option in options))
     section("Help", terms(_HELP_OPTIONS))
     section("Names, for --print, --measure and gates", terms(_NAMES, 12))
     section("More examples", commands(_MORE_EXAMPLES))
     section("Exit status", commands([_STATUSES]))
 
 
-def _term(option: Option) -> str:
+def _flags_text(option: Option) -> str:
+    """Return an option's flags, indented so that the long flags line up."""
     return option.usage if option.short else f"    {option.usage}"
 
 
-def _entry(term: str, meaning: str, indent: int, width: int) -> Text:
-    """A long term gets a line of its own, so that it takes no room from the meanings."""
+def _format_entry(term: str, meaning: str, indent: int, width: int) -> Text:
+    """Lay out a term, with its meaning wrapped from column `indent`.
+
+    A long term gets a line of its own, so that it takes no room from the meanings.
+    """
     margin = "\n" + " " * indent
     lines = wrap(meaning, max(width - indent, 20), break_on_hyphens=False, break_long_words=False)
     gap = " " * (indent - len(term) - 2) if len(term) + 4 <= indent else margin

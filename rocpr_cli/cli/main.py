@@ -1,4 +1,8 @@
-"""The entry point, and the one place that turns what happened into an exit status."""
+"""The command's entry point: set up the process, run, and choose the exit status.
+
+`run` owns the process, and `main` turns exceptions into statuses. The evaluation and its outputs
+are in `command.py`, which is imported only once the arguments are known to be valid.
+"""
 
 import errno
 import gc
@@ -23,24 +27,46 @@ BUG = 3
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 TERMINATED = 143  # SIGHUP is reported as SIGTERM is
-_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-
-
-_STDIN_PATIENCE = 3  # seconds
+_TERMINATION_SIGNALS = [
+    getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)
+]
+_STDIN_NOTE_DELAY = 3  # seconds
 _SECONDS_TO_UNWIND = 3
-_EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC, errno.EAGAIN)
+_OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC, errno.EAGAIN)
 
-# By their names in numpy 2.4, and in earlier versions. It passes over those that it does not know.
+# The CPU features, as numpy 2.4 and earlier versions name them. It ignores unknown names.
 _AVX_512 = "X86_V4 AVX512_ICL AVX512_SPR AVX512F AVX512CD AVX512_SKX AVX512_CLX AVX512_CNL"
 
 
 class Terminated(BaseException):
-    """SIGTERM or SIGHUP arrived. Raising it clears away drafts and workers on the way out."""
+    """Raised on SIGTERM or SIGHUP, so that temporary files and workers are cleaned up."""
+
+
+def run() -> NoReturn:
+    """Run the command on `sys.argv` and exit the process. This is the `rocpr` script."""
+    _tune_before_imports()
+    if sys.stdout is None:
+        sys.exit(PIPE_CLOSED)
+    _clean_environment()
+    with suppress(AttributeError):
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        _set_termination_handler(_terminate)
+        status = main(sys.argv[1:])
+        _set_termination_handler(lambda *_: os._exit(TERMINATED))
+    except Terminated:
+        status = TERMINATED
+    _flush(sys.stdout)
+    _flush(sys.stderr)
+    if sys.modules.keys() & {"multiprocessing", "matplotlib", "coverage"}:
+        sys.exit(status)  # these have work to do at exit
+    os._exit(status)  # all is written and flushed; tearing down would only add to the wait
 
 
 def main(arguments: Sequence[str]) -> int:
+    """Run the command with these arguments, report any error, and return the exit status."""
     try:
-        return _command(arguments)
+        return _parse_and_execute(arguments)
     except RocprError as error:
         say("error", str(error))
     except KeyboardInterrupt:
@@ -52,7 +78,7 @@ def main(arguments: Sequence[str]) -> int:
     except MemoryError:
         say("error", "out of memory; set --memory lower, so that rows spill to disk sooner")
     except BaseException as error:  # a Rust panic is no Exception, and Python would exit with 1
-        if not isinstance(error, OSError) or error.errno not in _EXHAUSTED:
+        if not isinstance(error, OSError) or error.errno not in _OUT_OF_RESOURCES:
             return _report_bug()
         say("error", f"{str(error.strerror).lower()}; raise the limit, or try fewer --jobs")
     return BAD_INPUT
@@ -65,7 +91,7 @@ def _report_bug() -> int:
     return BUG
 
 
-def _command(arguments: Sequence[str]) -> int:
+def _parse_and_execute(arguments: Sequence[str]) -> int:
     from rocpr_cli.cli.arguments import parse
     from rocpr_cli.cli.outputs import plan_outputs
     from rocpr_cli.request.options import merge_config
@@ -91,99 +117,90 @@ def _command(arguments: Sequence[str]) -> int:
     # Imported last, so that help and usage errors do not wait for numpy and pyarrow.
     from rocpr_cli.cli.command import execute
 
-    after_imports()
+    _resume_garbage_collection()
     return execute(parsed, settings, outputs)
 
 
 def _has_piped_input(quiet: bool) -> bool:
+    """Return whether stdin is a pipe or a file, with a note to the user if it stays silent."""
     try:
         mode = os.fstat(sys.stdin.fileno()).st_mode
     except (AttributeError, OSError, ValueError):
         return False
-    if stat.S_ISCHR(mode):
+    if stat.S_ISCHR(mode):  # a terminal, or /dev/null
         return False
     if os.name == "posix" and not quiet and not stat.S_ISREG(mode):
         from select import select
 
-        if not select([sys.stdin], [], [], _STDIN_PATIENCE)[0]:
+        if not select([sys.stdin], [], [], _STDIN_NOTE_DELAY)[0]:
             say("note", "no FILE was given, so waiting for input on stdin")
     return True
 
 
 def _terminate(*_: object) -> NoReturn:
+    """Handle a signal by raising `Terminated`, and exit anyway if cleaning up takes too long."""
     if hasattr(signal, "alarm"):  # in case a library swallows the exception, or waits on a lock
         signal.signal(signal.SIGALRM, lambda *_: os._exit(TERMINATED))
         signal.alarm(_SECONDS_TO_UNWIND)
     raise Terminated
 
 
-def _on_ending_signals(handler: Callable[..., None]) -> None:
-    for number in _ENDING_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, handler)
+def _set_termination_handler(handler: Callable[..., None]) -> None:
+    for signal_number in _TERMINATION_SIGNALS:
+        if signal.getsignal(signal_number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(signal_number, handler)
 
 
-def _mend_environment() -> None:
+def _clean_environment() -> None:
+    """Remove inherited settings that would break a library, and make sure that stderr is open."""
     # A notebook passes its backend on, and matplotlib refuses to import if that is not installed.
     os.environ.pop("MPLBACKEND", None)
     for name in ("COLUMNS", "LINES"):
         if not os.environ.get(name, "").lstrip("0").isdecimal():
             os.environ.pop(name, None)
-    if sys.stderr is None:  # or the next file to be opened would get its number, and its messages
+    if sys.stderr is None:  # else the next file opened would get descriptor 2, and messages
         sys.stderr = open(os.devnull, "w")  # noqa: SIM115
 
 
 def _flush(stream: TextIO) -> None:
+    """Flush a stream, or if that fails, discard what it still holds."""
     try:
         stream.flush()
     except OSError:  # Python would try again at exit, and change the status to 120
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def run() -> NoReturn:
-    before_imports()
-    if sys.stdout is None:
-        sys.exit(PIPE_CLOSED)
-    _mend_environment()
-    with suppress(AttributeError):
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    try:
-        _on_ending_signals(_terminate)
-        status = main(sys.argv[1:])
-        _on_ending_signals(lambda *_: os._exit(TERMINATED))
-    except Terminated:
-        status = TERMINATED
-    _flush(sys.stdout)
-    _flush(sys.stderr)
-    if sys.modules.keys() & {"multiprocessing", "matplotlib", "coverage"}:
-        sys.exit(status)  # these have work to do at exit
-    os._exit(status)  # all is written and flushed; tearing down would only add to the wait
-
-
-def before_imports() -> None:
+def _tune_before_imports() -> None:
+    """Make the speed settings that must be in place before numpy is imported."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # unused, and its threads spin at start-up
     if _is_zen_4() and _is_numpy_a_wheel() and "NPY_ENABLE_CPU_FEATURES" not in os.environ:
         os.environ.setdefault("NPY_DISABLE_CPU_FEATURES", _AVX_512)
     gc.disable()  # imports make no garbage
     gc.set_threshold(50_000)
-    # Once a block this large has been freed, glibc keeps freed memory for reuse, where it would
-    # otherwise hand every band's arrays back to the system and fault them in again.
+    # Once an allocation this large has been freed, glibc keeps freed memory for reuse. It would
+    # otherwise hand each sorted block's arrays back to the system and fault them in again.
     bytes(16 << 20)
 
 
-def after_imports() -> None:
-    gc.freeze()  # what they made lives to the end, and need never be scanned
+def _resume_garbage_collection() -> None:
+    gc.freeze()  # what the imports created lives until exit, so it need never be scanned
     gc.enable()
 
 
 def _is_zen_4() -> bool:
-    """There numpy sorts six times slower with AVX-512, as its compressing store is microcoded."""
+    """Return whether the CPU is an AMD Zen 4.
+
+    There numpy sorts six times slower with AVX-512, whose compressing store is microcoded.
+    """
     with suppress(OSError), open("/proc/cpuinfo", "rb", buffering=0) as file:
         return bool(re.search(rb"(?s)AuthenticAMD\s+cpu family\s*: 25\b.*avx512f", file.read(4096)))
     return False
 
 
 def _is_numpy_a_wheel() -> bool:
-    """One that was compiled for this very processor would refuse to start without AVX-512."""
+    """Return whether numpy was installed from a wheel.
+
+    A numpy compiled for this very CPU would refuse to start with AVX-512 disabled.
+    """
     spec = find_spec("numpy")
     return bool(spec and spec.origin and os.path.isdir(os.path.dirname(spec.origin) + ".libs"))

@@ -12,11 +12,11 @@ from rich.console import Console
 from rocpr_cli.support.progress import Advance, Progress
 from rocpr_cli.support.prose import printable
 
-_PATIENCE = 0.6  # seconds before progress is worth showing
+_DELAY_SECONDS = 0.6  # a shorter run shows no bars
 
 
 class ProgressBars(Progress):
-    """Draws the open tasks, once the run has taken long enough for anyone to wonder."""
+    """A `Progress` that draws a bar for each running task. Use it as a context manager."""
 
     def __init__(self) -> None:
         self._bars = rich.progress.Progress(
@@ -31,7 +31,9 @@ class ProgressBars(Progress):
             # batch of small files. Its `live` display, started below, repaints on a clock.
             disable=True,
         )
-        self._timer = threading.Timer(_PATIENCE, self._bars.live.start, kwargs={"refresh": True})
+        self._timer = threading.Timer(
+            _DELAY_SECONDS, self._bars.live.start, kwargs={"refresh": True}
+        )
         self._timer.daemon = True
 
     def __enter__(self) -> Self:

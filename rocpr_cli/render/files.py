@@ -1,4 +1,4 @@
-"""Writing files so that a failed run leaves the old ones whole."""
+"""Write output files so that a failed run leaves the old ones intact, and no input is lost."""
 
 import os
 import re
@@ -11,27 +11,34 @@ from rocpr_cli.request.values import is_url
 from rocpr_cli.support.errors import RocprError, UsageError
 
 Writer = Callable[[BinaryIO], object]
-_MOST_LINKS = 8
+_MAX_SYMLINKS = 8
 
 
 def extension_of(path: str) -> str:
+    """Return the path's extension in lower case, with its dot."""
     return os.path.splitext(path)[1].lower()
 
 
 def descriptor_of(path: str) -> int | None:
-    """The open file that a name such as /dev/stdout stands for. Opening it anew would empty it."""
-    for _ in range(_MOST_LINKS):
+    """Return the file descriptor that a path such as /dev/stdout refers to, or None.
+
+    Such a path must be written through its descriptor, as opening it again would truncate the file.
+    """
+    for _ in range(_MAX_SYMLINKS):
         path = os.path.abspath(path)
-        if named := re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", path):
-            return int(named[1])
+        if match := re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", path):
+            return int(match[1])
         if not os.path.islink(path):
             break
         path = os.path.join(os.path.dirname(path), os.readlink(path))
     return None
 
 
-def _identity(path: str | int) -> tuple[int, int] | str | None:
-    """What is equal for two names of one file, existing or not. None for a device or a pipe."""
+def _file_identity(path: str | int) -> tuple[int, int] | str | None:
+    """Return a key that is equal for any two names of one file, even one that does not exist yet.
+
+    Return None for anything but a regular file, such as a device or a pipe. An int is a descriptor.
+    """
     try:
         status = os.stat(path)
     except OSError:
@@ -40,19 +47,24 @@ def _identity(path: str | int) -> tuple[int, int] | str | None:
 
 
 def check_targets(targets: Iterable[str], inputs: Iterable[str]) -> None:
-    """Refuse, before any work is done, what could not be written or would destroy an input."""
+    """Raise `UsageError` for an output path that is unwritable, repeated or also an input.
+
+    This is called before any work is done. An input of "-" is stdin.
+    """
     targets = list(targets)
-    protected = {_identity(0 if path == "-" else path) for path in inputs} if targets else set()
-    taken = set()
+    protected = (
+        {_file_identity(0 if path == "-" else path) for path in inputs} if targets else set()
+    )
+    seen = set()
     for target in targets:
         if is_url(target):
             raise UsageError(f"cannot write to the URL {target}; write to stdout and pipe it on")
-        identity = _identity(target)
+        identity = _file_identity(target)
         if identity is not None and identity in protected:
             raise UsageError(f"{target} is an input, and would be overwritten; choose another name")
-        if identity is not None and identity in taken:
+        if identity is not None and identity in seen:
             raise UsageError(f"{target} is named for two outputs")
-        taken.add(identity)
+        seen.add(identity)
         if descriptor_of(target) is None:
             _check_writable(target)
 
@@ -67,8 +79,8 @@ def _check_writable(target: str) -> None:
         raise UsageError(f"cannot write {target}: {os.path.basename(folder)} is not a folder")
     if os.path.exists(target) and not os.access(target, os.W_OK):
         raise UsageError(f"cannot write {target}: permission denied")
-    if _identity(target) is not None:  # it will be drafted, so the folder must take a new file
-        probe = _draft(os.path.join(folder, "probe"))
+    if _file_identity(target) is not None:  # the folder must accept a temporary file
+        probe = _temporary_path_beside(os.path.join(folder, "probe"))
         try:
             open(probe, "xb").close()
             os.remove(probe)
@@ -76,33 +88,37 @@ def _check_writable(target: str) -> None:
             raise UsageError(f"cannot write {target}: {str(error.strerror).lower()}") from None
 
 
-def _draft(path: str) -> str:
+def _temporary_path_beside(path: str) -> str:
     return os.path.join(os.path.dirname(path), f".rocpr-{os.urandom(6).hex()}.tmp")
 
 
 def write_all(writers: Mapping[str, Writer]) -> None:
-    """Every file is drafted beside its target before any takes its place."""
-    drafts: dict[str, str] = {}
+    """Write each path with its writer, replacing the old files only once all have succeeded.
+
+    Each file is first written under a temporary name beside its target. A device or a pipe cannot
+    be replaced, so it is written directly.
+    """
+    temporary_paths: dict[str, str] = {}
     target = ""
     try:
         for target, write in writers.items():
             descriptor = descriptor_of(target)
-            if descriptor is not None or _identity(target) is None:  # it cannot be replaced
+            if descriptor is not None or _file_identity(target) is None:
                 with open(target if descriptor is None else os.dup(descriptor), "wb") as file:
                     write(file)
                 continue
-            real = os.path.realpath(target)
-            os.makedirs(os.path.dirname(real), exist_ok=True)
-            drafts[real] = _draft(real)
-            with open(drafts[real], "xb") as file:
+            real_path = os.path.realpath(target)
+            os.makedirs(os.path.dirname(real_path), exist_ok=True)
+            temporary_paths[real_path] = _temporary_path_beside(real_path)
+            with open(temporary_paths[real_path], "xb") as file:
                 write(file)
             with suppress(FileNotFoundError):
-                os.chmod(drafts[real], stat.S_IMODE(os.stat(real).st_mode))
-        for target, draft in drafts.items():
-            os.replace(draft, target)
+                os.chmod(temporary_paths[real_path], stat.S_IMODE(os.stat(real_path).st_mode))
+        for target, temporary in temporary_paths.items():
+            os.replace(temporary, target)
     except OSError as error:
         raise RocprError(f"cannot write {target}: {str(error.strerror or error).lower()}") from None
     finally:
-        for draft in drafts.values():
+        for temporary in temporary_paths.values():
             with suppress(OSError):
-                os.remove(draft)
+                os.remove(temporary)

@@ -1,4 +1,8 @@
-"""The grammar of `--where` conditions, of `--by` bands and periods, and of graded classes."""
+"""Parsers for the options that select or group rows by a column's values.
+
+These are --where (`age>=65`), --by with ranges or periods (`age:30,50`, `time:month`), and
+--positive or --negative with a comparison (`>=0.5`).
+"""
 
 import operator
 import re
@@ -41,15 +45,17 @@ class Comparison(NamedTuple):
 
     @property
     def is_order(self) -> bool:
+        """Whether the operator is one of < <= > >=."""
         return self.operator[0] in "<>"
 
     @property
     def number(self) -> float | None:
+        """The value as a number, or None if it is not one."""
         return parse_real(self.value)
 
     @property
     def time(self) -> date | None:
-        """An ISO date, which stands for the whole day, or a date with a time."""
+        """The value as an ISO date (meaning the whole day) or datetime, or None if neither."""
         if not re.match(r"\d{4}-\d\d-\d\d", self.value):
             return None
         try:
@@ -61,7 +67,7 @@ class Comparison(NamedTuple):
 
 
 class Condition(NamedTuple):
-    """A column, as it was typed, and what its cells must meet."""
+    """A column name, as it was typed, and the comparison that its cells must satisfy."""
 
     column: str
     comparison: Comparison
@@ -71,7 +77,10 @@ class Condition(NamedTuple):
 
 
 class Where(NamedTuple):
-    """One `--where`. A column's name may hold an operator, so the text may split several ways."""
+    """One `--where`, as every way of splitting its text into a column and a comparison.
+
+    A column's name may itself contain an operator, so only the file's header can decide.
+    """
 
     splits: tuple[Condition, ...]
 
@@ -80,13 +89,14 @@ class Where(NamedTuple):
 
 
 def parse_where(text: str) -> Where:
+    """Parse one --where, or raise ValueError if it has no operator after a column name."""
     splits = []
     for position in range(len(text)):
-        found = _OPERATOR.match(text, position)
+        match = _OPERATOR.match(text, position)
         column = text[:position].strip()
-        if found and column:
-            value = text[found.end() :].strip()
-            splits.append(Condition(column, Comparison(found[0], value)))
+        if match and column:
+            value = text[match.end() :].strip()
+            splits.append(Condition(column, Comparison(match[0], value)))
     if not splits:
         raise ValueError(
             "expected COL=VALUE, or one of != < <= > >=, in quotes so that the shell leaves it"
@@ -96,7 +106,7 @@ def parse_where(text: str) -> Where:
 
 
 def fault_of(comparison: Comparison) -> str | None:
-    """What is wrong with a comparison that cannot be made."""
+    """Return an error message if the comparison cannot be evaluated, or else None."""
     if not comparison.is_order or comparison.number is not None or comparison.time:
         return None
     if str(comparison).startswith("<>"):
@@ -108,38 +118,39 @@ def fault_of(comparison: Comparison) -> str | None:
 
 
 def parse_comparison(text: str) -> Comparison | None:
-    """A comparison with a number, such as `>=0.5`; None for anything else."""
+    """Parse a comparison with a number, such as `>=0.5`. Return None for anything else."""
     text = text.strip()
-    found = _OPERATOR.match(text)
-    if found is None or parse_real(text[found.end() :]) is None:
+    match = _OPERATOR.match(text)
+    if match is None or parse_real(text[match.end() :]) is None:
         return None
-    return Comparison(found[0], text[found.end() :].strip())
+    return Comparison(match[0], text[match.end() :].strip())
 
 
 class Bands(NamedTuple):
-    """Ranges of a number. An edge belongs to the band above it."""
+    """The ranges into which --by cuts a numeric column. An edge belongs to the range above it."""
 
     edges: tuple[float, ...]
     names: tuple[str, ...]
 
 
 class Periods(NamedTuple):
-    """Days, weeks and so on. `is_day_first` is None until some date shows it."""
+    """The calendar periods into which --by groups a column of dates."""
 
-    unit: str
-    is_day_first: bool | None = None
-    may_be_year_first: bool = False  # of two digits
+    unit: str  # one of PERIODS
+    is_day_first: bool | None = None  # None until some date shows the order of day and month
+    may_be_year_first: bool = False  # the first number of each date could be a two-digit year
 
 
 Grouping = Bands | Periods
 
 
 def column_of(typed: str) -> str:
-    """The column, if this is `COL:SPEC` and not a column's whole name."""
+    """Return the COL of `COL:SPEC`, or the whole text if it has no such form."""
     return typed.rpartition(":")[0].strip() or typed
 
 
 def parse_grouping(typed: str) -> Grouping:
+    """Parse the SPEC of `--by COL:SPEC`: a period such as `month`, or edges such as `30,50`."""
     spec = typed.rpartition(":")[2].strip().lower()
     if spec in PERIODS:
         return Periods(spec)
@@ -152,4 +163,5 @@ def parse_grouping(typed: str) -> Grouping:
         )
     if any(low >= high for low, high in pairwise(edges)):
         raise UsageError(f"--by {quote(typed)}: the edges must rise; write decimals with .")
-    return Bands(tuple(edges), tuple(f"{low}..{high}" for low, high in pairwise(["", *texts, ""])))
+    names = tuple(f"{low}..{high}" for low, high in pairwise(["", *texts, ""]))
+    return Bands(tuple(edges), names)

@@ -1,6 +1,6 @@
-"""How an option is declared: as a dataclass field that also describes its flag.
+"""Helpers that declare an option as a dataclass field, with its flag and help as metadata.
 
-The field's name is the attribute, the library keyword and, with hyphens, the flag and config key.
+The field's name is also the library keyword and, with hyphens, the flag and the config file key.
 """
 
 from collections.abc import Callable, Mapping
@@ -29,19 +29,21 @@ class Option(NamedTuple):
 
     @property
     def flag(self) -> str:
-        return flag_of(self.name)
+        return to_flag(self.name)
 
     @property
     def opposite(self) -> str:
-        return flag_of(f"no_{self.name}")
+        """The flag that turns a switch off, such as `--no-header`."""
+        return to_flag(f"no_{self.name}")
 
     @property
     def spellings(self) -> str:
+        """The long flag, with its opposite if it has one: `--header/--no-header`."""
         return f"{self.flag}/{self.opposite}" if self.has_opposite else self.flag
 
     @property
     def usage(self) -> str:
-        """As in `-l, --label COL`."""
+        """The flags and metavar as --help shows them: `-l, --label COL`."""
         flags = ", ".join(filter(None, (self.short, self.spellings)))
         return f"{flags} {self.metavar}".rstrip()
 
@@ -59,7 +61,7 @@ class Option(NamedTuple):
         return self.metavar in ("FILE", "DIR")
 
 
-def flag_of(name: str) -> str:
+def to_flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
@@ -74,7 +76,11 @@ def option(
     choices: tuple[str, ...] = (),
     guesses: str = "",
 ) -> T:
-    """An option that takes a value. It repeats if its default is a tuple."""
+    """Return a dataclass field for an option that takes a value.
+
+    The option repeats if its default is a tuple. `guesses` is separated by spaces. `Option`
+    describes the other parameters.
+    """
     declared = Option(
         name="",
         panel=panel,
@@ -90,7 +96,7 @@ def option(
 
 
 def switch(panel: Panel, help: str, *, default: T, short: str = "", guesses: str = "") -> T:
-    """An option that takes no value. If its default is None, `--no-NAME` turns it off."""
+    """Return a dataclass field for an on/off flag. A default of None adds `--no-NAME`."""
     declared = Option(
         name="",
         panel=panel,
@@ -104,19 +110,21 @@ def switch(panel: Panel, help: str, *, default: T, short: str = "", guesses: str
 
 
 def choice(
-    panel: Panel, metavar: str, help: str, choices: tuple[str, ...], *, default: T, **more: Any
+    panel: Panel, metavar: str, help: str, choices: tuple[str, ...], *, default: T, **keywords: Any
 ) -> T:
-    """An option that takes one of a few words, which its help lists."""
+    """Return a dataclass field for an option that takes one of `choices`, listed in its help."""
     help = f"{help}: {', '.join(choices)}."
     read = values.one_of(*choices)
-    return option(panel, metavar, help, default=default, read=read, choices=choices, **more)
+    return option(panel, metavar, help, default=default, read=read, choices=choices, **keywords)
 
 
-def options_of(dataclass: type) -> list[Option]:
-    """The options that a dataclass declares, each named after its field."""
-    return [each.metadata["option"]._replace(name=each.name) for each in fields(dataclass)]
+def declared_options(dataclass: type) -> list[Option]:
+    """Return the options that a dataclass declares, each named after its field."""
+    return [member.metadata["option"]._replace(name=member.name) for member in fields(dataclass)]
 
 
-def given_for(dataclass: type, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of the options that the dataclass declares."""
-    return {each.name: options[each.name] for each in fields(dataclass) if each.name in options}
+def select_options(dataclass: type, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the entries of `options` that are fields of the dataclass."""
+    return {
+        member.name: options[member.name] for member in fields(dataclass) if member.name in options
+    }

@@ -1,7 +1,7 @@
-"""The types of the library's keywords, for type checkers only.
+"""The types of the keywords of `evaluate`, for type checkers only.
 
-A checker cannot read a TypedDict that is computed, and a keyword takes looser values than its
-setting holds, so this list is written out. A test keeps it equal to the declared options.
+A checker cannot read a computed TypedDict, and a keyword accepts more types than its setting
+holds, so this list is written by hand. A test keeps it equal to the declared options.
 """
 
 import os
@@ -14,7 +14,7 @@ Values = Sized  # an array, Series or list with an item for each row, or a dict 
 
 
 class Options(TypedDict, total=False):
-    """The command's long flags, with underscores. One that repeats takes a list."""
+    """The command's long flags, with underscores for hyphens. A flag that repeats takes a list."""
 
     demo: bool
     label: Column

@@ -1,10 +1,13 @@
-"""The one vocabulary, `MEASURE[.FIELD][@POINT]`."""
+"""The names of values, `MEASURE[.FIELD][@POINT]`, and their parser.
+
+The same names are used by --print, --measure, gates, CSV headers, JSON keys and the library.
+"""
 
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from rocpr_cli.request.measures import ALIASES, MEASURES, SHARE, UNBOUNDED, Measure
+from rocpr_cli.request.measures import ALIASES, MEASURES, NON_NEGATIVE, UNIT, Measure
 from rocpr_cli.request.points import OWN_YOUDEN, ImpliedPoint, Point, parse_point
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.prose import hint, quote
@@ -14,8 +17,10 @@ PAIRED_FIELDS = ("delta_low", "delta_high", "p", "p_holm")
 COMPARISON_FIELDS = ("baseline", "delta", *PAIRED_FIELDS)
 SUMMARY_FIELDS = ("mean", "weighted_mean", "sd", "min", "max", "gap", "slices")
 FIELDS = (*INTERVAL_FIELDS, *COMPARISON_FIELDS, "oob", *SUMMARY_FIELDS)
-_POINTS_OF_RATES = ("number", "youden", "topleft", "eer", "recall", "fpr", "specificity")
-_OTHER_NAMES = {
+# The kinds of point whose threshold does not depend on the class balance.
+_PREVALENCE_FREE_POINTS = ("number", "youden", "topleft", "eer", "recall", "fpr", "specificity")
+# What other tools call our measures. These are not accepted, only used for "did you mean".
+_SUGGESTIONS = {
     **dict.fromkeys(("prauc", "aucpr", "aupr", "averageprecision", "map"), "ap"),
     **dict.fromkeys(("rocauc", "aucroc", "roc", "cstatistic", "cindex"), "auc"),
     **dict.fromkeys(("f", "fmeasure", "dice"), "f1"),
@@ -38,7 +43,22 @@ _OTHER_NAMES = {
 
 
 class Name(NamedTuple):
-    """A value that a result can have, such as `recall.low@fpr=0.01`."""
+    """The name of a value that a result can have, such as `recall.low@fpr=0.01`.
+
+    Names are hashable, and are the keys under which results store their values. `str(name)` gives
+    the text that users type, and `NameParser` reads it.
+
+    Attributes
+    ----------
+    measure : str
+        A key of `MEASURES`, such as "recall". Never an alias.
+    field : str
+        Empty for the estimate itself. Otherwise one of `FIELDS`: part of its confidence interval
+        ("low"), of a comparison with a baseline ("delta"), of a summary over slices ("max"), or
+        its out-of-bag estimate ("oob").
+    point : Point or None
+        The operating point of a measure that needs a threshold, or the FPR limit of a partial AUC.
+    """
 
     measure: str
     field: str = ""
@@ -50,59 +70,73 @@ class Name(NamedTuple):
 
     @property
     def about(self) -> Measure:
+        """The measure's entry in `MEASURES`."""
         return MEASURES[self.measure]
 
     @property
     def estimate(self) -> "Name":
+        """The name of the estimate itself: `auc` for `auc.low`."""
         return Name(self.measure, "", self.point)
 
     @property
     def operating_point(self) -> Point | None:
-        """The point at which it is worked out, if it takes a threshold."""
+        """The point at which the value is computed, or None if it needs no threshold."""
         if self.about.peak_of:
             return OWN_YOUDEN
         return self.point if self.about.kind == "point" else None
 
     @property
     def point_measure(self) -> str:
-        """The measure whose formula gives it there."""
+        """The measure whose formula gives the value at `operating_point`: "j" for `ks`."""
         return self.about.peak_of or self.measure
 
     @property
     def is_at_chosen_point(self) -> bool:
-        return self.about.kind == "point" and self.point is not None and not _is_number(self.point)
+        """Whether its threshold is chosen from data, as by `youden`, and not given as a number."""
+        return (
+            self.about.kind == "point"
+            and self.point is not None
+            and not _is_fixed_threshold(self.point)
+        )
 
     @property
     def is_of_whole_model(self) -> bool:
-        """Such a name belongs only to the first average of a model with a score for each class."""
+        """Whether it needs the scores of all classes together, as `top1` does.
+
+        Such a value is stored only with the first of a model's averages over classes.
+        """
         return self.about.kind == "whole_model"
 
     @property
     def is_summary(self) -> bool:
-        """Such a name belongs only to an overall result, and is worked out from its slices."""
+        """Whether it summarises slices, as `auc.min` does. Only an overall result has one."""
         return self.field in SUMMARY_FIELDS
 
     @property
     def limits(self) -> tuple[float, float]:
-        """The least and the most that it can be."""
-        least, most = self.about.limits
+        """The minimum and maximum that the value can take."""
+        minimum, maximum = self.about.limits
         if self.measure == "pauc_raw" and self.point:
-            most = float(self.point.numbers[0])
+            maximum = float(self.point.numbers[0])
         if self.field in ("p", "p_holm"):
-            return SHARE
+            return UNIT
         if self.field == "slices":
-            return UNBOUNDED
+            return NON_NEGATIVE
         if self.field in ("se", "sd", "gap"):
-            return 0, most - least
-        return (least - most, most - least) if self.field.startswith("delta") else (least, most)
+            return 0, maximum - minimum
+        return (
+            (minimum - maximum, maximum - minimum)
+            if self.field.startswith("delta")
+            else (minimum, maximum)
+        )
 
     @property
     def depends_on_prevalence(self) -> bool:
-        """By its formula, or by the choice of its threshold."""
+        """Whether the class balance affects it, by its formula or by the choice of threshold."""
         if self.point is None or self.about.kind != "point":
             return self.about.kind != "curve" or self.measure == "ap"
-        is_by_rates = self.about.ignores_prevalence or self.measure == "threshold"
-        return not is_by_rates or self.point.kind not in _POINTS_OF_RATES
+        formula_ignores_it = self.about.ignores_prevalence or self.measure == "threshold"
+        return not formula_ignores_it or self.point.kind not in _PREVALENCE_FREE_POINTS
 
     def with_field(self, field: str) -> "Name":
         return Name(self.measure, field, self.point)
@@ -116,57 +150,65 @@ SIZES = tuple(Name(name) for name, measure in MEASURES.items() if measure.kind =
 
 
 class NameParser(NamedTuple):
-    """Reads names as one run means them. With no `default_point`, a name must give its own."""
+    """A parser of names, under the settings of one run.
+
+    A measure typed without `@POINT` is taken at `default_point`, or refused if that is None.
+    `are_logits` is --logits, which changes how a threshold is read.
+    """
 
     default_point: Point | None
     are_logits: bool
 
     def name(self, typed: str) -> Name:
-        return _parse_name(typed, *self)
+        """Parse one name, or raise `UsageError`."""
+        head, at_sign, point_text = typed.strip().lower().partition("@")
+        measure, dot, field = head.strip().partition(".")
+        measure = ALIASES.get(measure, measure)
+        if measure not in MEASURES:
+            advice = _measure_hint(measure) or " rocpr --help lists the measures."
+            raise UsageError(f"unknown measure {quote(measure)}.{advice}")
+        if dot and field not in FIELDS:
+            advice = hint(field, FIELDS) or f" The fields are {', '.join(FIELDS)}."
+            raise UsageError(f"unknown field {quote(field)} in {quote(typed)}.{advice}")
+        kind = MEASURES[measure].kind
+        if field and (kind == "identity" or (kind == "size" and field not in SUMMARY_FIELDS)):
+            raise UsageError(f"{quote(typed)}: {measure} has no fields")
+        point = parse_point(point_text, self.are_logits) if at_sign else None
+        if MEASURES[measure].takes_fpr_limit:
+            if point is None or point.kind != "fpr" or not point.numbers[0]:
+                raise UsageError(f"{quote(typed)} needs a limit above 0, as in {measure}@fpr=0.1")
+        elif kind == "point" and point is None:
+            if self.default_point is None:
+                raise UsageError(
+                    f"there are several --at, so a gate must say which it means, as in {head}@POINT"
+                )
+            point = ImpliedPoint(*self.default_point)
+        elif point and kind != "point":
+            raise UsageError(
+                f"{quote(typed)}: {measure} does not depend on a threshold; drop the @"
+            )
+        if field == "oob" and (
+            kind != "point" or measure == "threshold" or _is_fixed_threshold(point)
+        ):
+            raise UsageError(
+                f"{quote(typed)}: .oob is for a measure at a chosen point, as in j.oob"
+            )
+        return Name(measure, field, point)
 
     def names(self, lists: Iterable[str]) -> tuple[Name, ...]:
-        """From comma-separated lists."""
+        """Parse comma-separated lists of names into one tuple."""
         return tuple(self.name(text) for typed in lists for text in typed.split(","))
 
 
-def _parse_name(typed: str, default_point: Point | None, are_logits: bool) -> Name:
-    head, at, point_text = typed.strip().lower().partition("@")
-    measure, dot, field = head.strip().partition(".")
-    measure = ALIASES.get(measure, measure)
-    if measure not in MEASURES:
-        advice = _hint_measure(measure) or " rocpr --help lists the measures."
-        raise UsageError(f"unknown measure {quote(measure)}.{advice}")
-    if dot and field not in FIELDS:
-        advice = hint(field, FIELDS) or f" The fields are {', '.join(FIELDS)}."
-        raise UsageError(f"unknown field {quote(field)} in {quote(typed)}.{advice}")
-    kind = MEASURES[measure].kind
-    if field and (kind == "identity" or (kind == "size" and field not in SUMMARY_FIELDS)):
-        raise UsageError(f"{quote(typed)}: {measure} has no fields")
-    point = parse_point(point_text, are_logits) if at else None
-    if MEASURES[measure].takes_fpr_limit:
-        if point is None or point.kind != "fpr" or not point.numbers[0]:
-            raise UsageError(f"{quote(typed)} needs a limit above 0, as in {measure}@fpr=0.1")
-    elif kind == "point" and point is None:
-        if default_point is None:
-            raise UsageError(
-                f"there are several --at, so a gate must say which it means, as in {head}@POINT"
-            )
-        point = ImpliedPoint(*default_point)
-    elif point and kind != "point":
-        raise UsageError(f"{quote(typed)}: {measure} does not depend on a threshold; drop the @")
-    if field == "oob" and (kind != "point" or measure == "threshold" or _is_number(point)):
-        raise UsageError(f"{quote(typed)}: .oob is for a measure at a chosen point, as in j.oob")
-    return Name(measure, field, point)
-
-
-def _hint_measure(typed: str) -> str:
-    plain = re.sub(r"[-_ ]?score$|[-_ ]", "", typed)
-    fielded = (f"{measure}.{field}" for measure in MEASURES for field in FIELDS)
-    meant = (name for name in (*MEASURES, *fielded) if re.sub(r"[._]", "", name) == plain)
-    if found := _OTHER_NAMES.get(plain) or next(meant, None):
-        return f" Did you mean {quote(found)}?"
+def _measure_hint(typed: str) -> str:
+    """Return a "Did you mean" sentence for an unknown measure, or "" if nothing is close."""
+    squashed = re.sub(r"[-_ ]?score$|[-_ ]", "", typed)
+    with_fields = (f"{measure}.{field}" for measure in MEASURES for field in FIELDS)
+    matches = (name for name in (*MEASURES, *with_fields) if re.sub(r"[._]", "", name) == squashed)
+    if suggestion := _SUGGESTIONS.get(squashed) or next(matches, None):
+        return f" Did you mean {quote(suggestion)}?"
     return hint(typed, [*MEASURES, *ALIASES])
 
 
-def _is_number(point: Point | None) -> bool:
+def _is_fixed_threshold(point: Point | None) -> bool:
     return point is not None and point.kind == "number"

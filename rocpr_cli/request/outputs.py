@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rocpr_cli.request import values
-from rocpr_cli.request.declaration import choice, given_for, option, switch
+from rocpr_cli.request.declaration import choice, option, select_options, switch
 from rocpr_cli.request.names import AP, AUC, OE, SLOPE, Name
 
 
 class PlotKind(NamedTuple):
-    """One `--plot-kind`: what draws it, and what it needs from the run."""
+    """One `--plot-kind`: the function that draws it, and what it needs from the evaluation."""
 
     function: str  # `module:function` in render/figures, which draws a PlotSelection on a Page
     has_panels: bool = False  # each result gets axes of its own, so fewer results fit
-    has_bands: bool = False  # shades a band under --interval bootstrap
+    has_bands: bool = False  # shades a confidence band under --interval bootstrap
     needs_probabilities: bool = False
     needs_slices: bool = False
-    can_overlay: bool = True  # its axes mean the same for any report
-    legend: tuple[Name, ...] = ()  # measures that are worked out only to be shown there
+    can_overlay: bool = True  # several reports can be drawn on the same axes
+    legend: tuple[Name, ...] = ()  # measures to compute for its legend
 
 
 PLOT_KINDS = {
@@ -40,9 +40,9 @@ PLOT_FORMATS = ("png", "svg", "pdf")
 
 
 class ReportFormat(NamedTuple):
-    """One `--format`: what renders it, and the file names that ask for it."""
+    """One `--format`: the function that renders it, and the file extensions that select it."""
 
-    function: str  # `module:function` in render/formats, giving text, whole or in pieces
+    function: str  # `module:function` in render/formats, returning text or an iterator of it
     extensions: tuple[str, ...]
     has_explorer: bool = False  # embeds curves on which the reader moves the threshold
     is_for_people: bool = False  # so it takes --explain, --title and --name
@@ -63,7 +63,7 @@ FORMAT_BY_EXTENSION = {
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Presentation:
-    """Each field declares the option of its name."""
+    """The options for how reports and figures look, which the library accepts too."""
 
     # fmt: off
     explain: bool = switch(
@@ -75,7 +75,7 @@ class Presentation:
     name: tuple[str, ...] = option(
         "Presentation", "COL=TEXT",
         "What tables and figures call a score column or a file. Repeats.",
-        default=(), read=values.naming, guesses="rename alias legend")
+        default=(), read=values.display_name, guesses="rename alias legend")
     plot_style: str | None = option(
         "Presentation", "FILE",
         "A matplotlib style sheet, for the figures' size, resolution, fonts and colours.",
@@ -84,12 +84,12 @@ class Presentation:
 
 
 def build_presentation(options: Mapping[str, Any]) -> Presentation:
-    return Presentation(**given_for(Presentation, options))
+    return Presentation(**select_options(Presentation, options))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class OutputOptions:
-    """The output options as they were given. Each field declares the option of its name."""
+    """The options for what the command writes, before `cli/outputs.py` checks and resolves them."""
 
     # fmt: off
     format: str | None = choice(
@@ -124,7 +124,7 @@ class OutputOptions:
         default=None, read=values.path, guesses="errors misclassified worst")
     digits: int = option(
         "Output", "N", "Decimals in tables. Default: 3.",
-        default=3, read=values.whole(0, 17), guesses="decimals round")
+        default=3, read=values.integer(0, 17), guesses="decimals round")
     quiet: bool = switch(
         "Output", "No warnings or progress.",
         default=False, short="-q", guesses="silent")
@@ -132,4 +132,4 @@ class OutputOptions:
 
 
 def build_output_options(options: Mapping[str, Any]) -> OutputOptions:
-    return OutputOptions(**given_for(OutputOptions, options))
+    return OutputOptions(**select_options(OutputOptions, options))

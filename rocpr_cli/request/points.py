@@ -1,4 +1,7 @@
-"""The grammar of operating points: `youden`, `0.5`, `precision=0.9`, `top=1%`, `cost=1:20`."""
+"""Operating points and their parser: `youden`, `0.5`, `precision=0.9`, `top=1%`, `cost=1:20`.
+
+An operating point is a threshold, or a rule for choosing one. `stats/thresholds/` applies them.
+"""
 
 import re
 from decimal import Decimal
@@ -10,6 +13,7 @@ from rocpr_cli.request.measures import ALIASES
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.prose import hint, quote
 
+# The points that take no argument, with their titles.
 OPTIMA = {
     "youden": "Youden",
     "max_f1": "Best F1",
@@ -19,15 +23,30 @@ OPTIMA = {
     "topleft": "Top left",
     "eer": "Equal errors",
 }
+# The points that put a bound on a rate, as in recall=0.9.
 RATE_BOUNDS = ("precision", "recall", "fpr", "specificity", "npv")
 BOUNDS = (*RATE_BOUNDS, "precision.low")
-EXAMPLES = {**dict.fromkeys(BOUNDS, "0.9"), "fpr": "0.01", "top": "100", "cost": "1:20"}
-SAMPLE_POINTS = [*OPTIMA, "0.5", *(f"{kind}={value}" for kind, value in EXAMPLES.items())]
-_UNSIGNED = re.compile(r"(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?%?", re.ASCII)
+# Every kind of point that takes an argument, with an example for help and error messages.
+_EXAMPLE_ARGUMENTS = {**dict.fromkeys(BOUNDS, "0.9"), "fpr": "0.01", "top": "100", "cost": "1:20"}
+SAMPLE_POINTS = [*OPTIMA, "0.5", *(f"{kind}={value}" for kind, value in _EXAMPLE_ARGUMENTS.items())]
+_UNSIGNED_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?%?", re.ASCII)
 
 
 class Point(NamedTuple):
-    """An operating point, in one spelling, so that equal points compare equal."""
+    """An operating point: a fixed threshold, or a rule that chooses one from the data.
+
+    `parse_point` normalises the spelling, so `tpr=90%` and `recall=0.9` compare equal.
+    `str(point)` gives text that --at accepts.
+
+    Attributes
+    ----------
+    kind : str
+        "number" for a fixed threshold; an optimum, such as "youden" or "max_f1"; a rate to bound,
+        such as "recall" or "fpr"; "top"; or "cost".
+    argument : str
+        The threshold, or the text after `=`, such as "0.9", "1%" or "1:20". Empty for an optimum.
+        It stays text so that no digit is lost; `threshold` and `numbers` convert it.
+    """
 
     kind: str
     argument: str = ""
@@ -39,75 +58,55 @@ class Point(NamedTuple):
 
     @property
     def is_chosen(self) -> bool:
-        """Whether some rows choose it: a tuning file's, or all rows for a shared threshold."""
+        """Whether the threshold depends on data, and so follows --tune-on or --shared-threshold."""
         return self.kind not in ("number", OWN_YOUDEN.kind)
 
     @property
     def title(self) -> str:
+        """Its heading in reports."""
         return f"At {self}" if self.kind == "number" else OPTIMA.get(self.kind, str(self))
 
     @property
     def threshold(self) -> float:
-        """Of a number. Only among logits is a percentage kept, as that probability's log-odds."""
+        """The threshold of a "number" point.
+
+        The argument is a percentage only under --logits. It is then a probability, and is converted
+        to log-odds.
+        """
         if not self.argument.endswith("%"):
             return float(self.argument)
-        share = self.numbers[0]
-        return log(share / (1 - share)) if 0 < share < 1 else inf if share else -inf
+        probability = self.numbers[0]
+        if 0 < probability < 1:
+            return log(probability / (1 - probability))
+        return inf if probability else -inf
 
     @property
     def numbers(self) -> tuple[Fraction, ...]:
-        """The argument exactly as typed; a percentage as its fraction."""
-        return tuple(Fraction(_decimal(part)) for part in self.argument.split(":"))
+        """The numbers in the argument, as exact fractions: `1:20` has two, and `1%` is 1/100."""
+        return tuple(Fraction(_parse_decimal(part)) for part in self.argument.split(":"))
 
 
 class ImpliedPoint(Point):
-    """The point of a name that was typed with no `@`. It equals the same point spelt out."""
+    """The default point, given to a name typed without `@`. It equals the same `Point`."""
 
 
 YOUDEN, MAX_F1 = Point("youden"), Point("max_f1")
-OWN_YOUDEN = Point("own youden")  # on a result's own rows, whatever else is tuned or shared
+# Youden's point on a result's own rows, even under --tune-on or --shared-threshold. KS needs it.
+OWN_YOUDEN = Point("own youden")
 
 
-def _decimal(text: str) -> Decimal:
+def _parse_decimal(text: str) -> Decimal:
     return Decimal(text[:-1]).scaleb(-2) if text.endswith("%") else Decimal(text)
 
 
-def _plain(number: Decimal) -> str:
+def _format_decimal(number: Decimal) -> str:
+    """Format a number with no exponent and no trailing zeros after the decimal point."""
     text = f"{number:f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
-def parse_real(text: str) -> float | None:
-    """A signed number, percentage or infinity; None for anything else."""
-    text = text.strip().lower().replace("−", "-")
-    size = text[1:] if text.startswith(("+", "-")) else text
-    if size in ("inf", "infinity") or _UNSIGNED.fullmatch(size):
-        return float(_decimal(text)) + 0.0
-    return None
-
-
-def spell_threshold(threshold: float, are_logits: bool) -> str:
-    """As it can be typed: a log-odds such as 0.5 needs its sign, or it may be a probability."""
-    is_ambiguous = are_logits and 0 < threshold < 1 and round(threshold, 2) == threshold
-    return ("+" if is_ambiguous else "") + repr(threshold).removesuffix(".0")
-
-
-def _threshold_point(text: str, number: float, are_logits: bool) -> Point:
-    if are_logits and text.endswith("%"):
-        if not 0 <= number <= 1:
-            raise UsageError(f"under --logits {quote(text)} is a probability, so 0% to 100%")
-        return Point("number", _plain(abs(_decimal(text)).scaleb(2)) + "%")
-    spelling = spell_threshold(number, are_logits)
-    if spelling.startswith("+") and not text.startswith("+"):
-        raise UsageError(
-            f"under --logits the threshold {text} may be a probability or a log-odds; write"
-            f" {100 * number:g}% for the probability, or {spelling} for the log-odds"
-        )
-    is_insisted = text.startswith("+") and 1 < number < inf and not are_logits
-    return Point("number", f"+{spelling}" if is_insisted else spelling)
-
-
 def parse_point(typed: str, are_logits: bool = False) -> Point:
+    """Parse the value of --at, or the text after `@` in a name, or raise `UsageError`."""
     text = typed.strip().lower()
     if "," in text:
         raise UsageError(
@@ -120,24 +119,77 @@ def parse_point(typed: str, are_logits: bool = False) -> Point:
     kind, _, argument = (part.strip() for part in text.partition("="))
     measure, dot, field = kind.partition(".")
     kind = ALIASES.get(measure, measure) + dot + field
-    if kind not in EXAMPLES:
-        valid = [*OPTIMA, *(f"{name}={argument or value}" for name, value in EXAMPLES.items())]
+    if kind not in _EXAMPLE_ARGUMENTS:
+        valid = [
+            *OPTIMA,
+            *(f"{name}={argument or value}" for name, value in _EXAMPLE_ARGUMENTS.items()),
+        ]
         advice = hint(text, valid) or " Try youden, max_f1, a number or precision=0.9."
         raise UsageError(f"unknown point {quote(typed)}.{advice}")
     parts = argument.split(":")
-    if len(parts) != (2 if kind == "cost" else 1) or not all(map(_UNSIGNED.fullmatch, parts)):
-        raise UsageError(f"cannot read the point {quote(typed)}; write {kind}={EXAMPLES[kind]}")
-    numbers = [_decimal(part) for part in parts]
-    is_share = kind == "top" and argument.endswith("%")
-    if (kind in BOUNDS or is_share) and numbers[0] > 1:
+    if len(parts) != (2 if kind == "cost" else 1) or not all(
+        map(_UNSIGNED_NUMBER.fullmatch, parts)
+    ):
+        raise UsageError(
+            f"cannot read the point {quote(typed)}; write {kind}={_EXAMPLE_ARGUMENTS[kind]}"
+        )
+    numbers = [_parse_decimal(part) for part in parts]
+    is_percentage = kind == "top" and argument.endswith("%")
+    if (kind in BOUNDS or is_percentage) and numbers[0] > 1:
         raise UsageError(f"the bound in {quote(typed)} must be between 0 and 1, or 0% and 100%")
-    if kind == "top" and not is_share and 0 < numbers[0] < 1:
-        share = _plain(numbers[0].scaleb(2))
-        raise UsageError(f"{quote(typed)} is less than one row; for a share write top={share}%")
+    if kind == "top" and not is_percentage and 0 < numbers[0] < 1:
+        percent = _format_decimal(numbers[0].scaleb(2))
+        raise UsageError(f"{quote(typed)} is less than one row; for a share write top={percent}%")
     if kind in ("top", "cost") and not any(numbers):
         raise UsageError(f"{quote(typed)} needs a number above 0")
     if any(number and abs(number.adjusted()) > 30 for number in numbers):
         raise UsageError(f"the number in {quote(typed)} must be between 1e-30 and 1e30")
-    if is_share:
-        return Point(kind, _plain(numbers[0].scaleb(2)) + "%")
-    return Point(kind, ":".join(map(_plain, numbers)))
+    if is_percentage:
+        return Point(kind, _format_decimal(numbers[0].scaleb(2)) + "%")
+    return Point(kind, ":".join(map(_format_decimal, numbers)))
+
+
+def parse_real(text: str) -> float | None:
+    """Parse a signed number, a percentage or an infinity. Return None for anything else."""
+    text = text.strip().lower().replace("−", "-")
+    unsigned = text[1:] if text.startswith(("+", "-")) else text
+    if unsigned in ("inf", "infinity") or _UNSIGNED_NUMBER.fullmatch(unsigned):
+        return float(_parse_decimal(text)) + 0.0  # adding zero turns -0.0 into 0.0
+    return None
+
+
+def spell_threshold(threshold: float, are_logits: bool) -> str:
+    """Format a threshold so that --at reads it back unchanged.
+
+    Under --logits a short number such as 0.5 gets a plus sign, to mark it as log-odds and not a
+    probability.
+    """
+    is_ambiguous = are_logits and 0 < threshold < 1 and round(threshold, 2) == threshold
+    return ("+" if is_ambiguous else "") + repr(threshold).removesuffix(".0")
+
+
+def _threshold_point(text: str, number: float, are_logits: bool) -> Point:
+    """Return the point for a fixed threshold, which was typed as `text` and equals `number`."""
+    if are_logits and text.endswith("%"):
+        if not 0 <= number <= 1:
+            raise UsageError(f"under --logits {quote(text)} is a probability, so 0% to 100%")
+        return Point("number", _format_decimal(abs(_parse_decimal(text)).scaleb(2)) + "%")
+    spelling = spell_threshold(number, are_logits)
+    if spelling.startswith("+") and not text.startswith("+"):
+        raise UsageError(
+            f"under --logits the threshold {text} may be a probability or a log-odds; write"
+            f" {100 * number:g}% for the probability, or {spelling} for the log-odds"
+        )
+    # With a plus sign, the user confirms that a threshold above 1 is not a mistyped percentage.
+    keeps_sign = text.startswith("+") and 1 < number < inf and not are_logits
+    return Point("number", f"+{spelling}" if keeps_sign else spelling)
+
+
+def _parse_decimal(text: str) -> Decimal:
+    return Decimal(text[:-1]).scaleb(-2) if text.endswith("%") else Decimal(text)
+
+
+def _format_decimal(number: Decimal) -> str:
+    """Format a number with no exponent and no trailing zeros after the decimal point."""
+    text = f"{number:f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from rocpr_cli.request import values
 from rocpr_cli.request.conditions import Where, column_of, parse_where
-from rocpr_cli.request.declaration import choice, flag_of, given_for, option, switch
+from rocpr_cli.request.declaration import choice, option, select_options, switch, to_flag
 from rocpr_cli.request.gates import (
     Gate,
     RegressionGate,
@@ -30,15 +30,74 @@ T = TypeVar("T")
 
 INTERVALS = ("auto", "logit", "wald", "bootstrap", "none")
 DEFAULT_POINTS = (YOUDEN, MAX_F1)
-REST = "rest"  # as --baseline-slice
+REST = "rest"  # the --baseline-slice that means all the other slices
 DEFAULT_AVERAGES = (MACRO, WEIGHTED)
+
+_BASELINE_FLAGS = "--baseline or --baseline-score, --baseline-slice or --against-best"
+# The first option of each pair needs the second.
+_NEEDS = (
+    ("positive_scores", "negative_scores"),
+    ("negative_scores", "positive_scores"),
+    ("min_rows", "by"),
+    ("shared_threshold", "by"),
+    ("baseline_slice", "by"),
+    ("unpaired", "baseline"),
+)
+_LABEL_OPTIONS = ("demo", "label", "positive", "negative", "predicted", "truth", "pool")
+# The options of each pair cannot be used together.
+_CLASHES = (
+    *(("positive_scores", name) for name in _LABEL_OPTIONS),
+    ("predicted", "lower_is_positive"),
+    ("predicted", "lower"),
+    ("predicted", "logits"),
+    ("logits", "lower_is_positive"),
+    ("logits", "lower"),
+    ("predicted", "baseline_score"),
+    *product(("against_best", "baseline_slice"), ("baseline", "baseline_score")),
+    ("against_best", "baseline_slice"),
+    ("against_best", "predicted"),
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Settings:
-    """What a run was asked to do. Each field declares the option of its name.
+    """The validated options that decide what a run reads and computes.
 
-    The order of the fields is that of `--help` and of the settings in a JSON report.
+    Make one with `build_settings`, which parses names and gates and checks how the options
+    combine. Each field declares the option of the same name, and its help text below gives the
+    details. The order of the fields is that of `--help` and of the settings in a JSON report.
+    An option that repeats is a tuple, and one that was not given has its default.
+
+    Attributes
+    ----------
+    demo, truth, positive_scores, negative_scores, pool
+        Data other than the input files, and whether those files are shards of one data set.
+    label, score, predicted, id, weight, count, cluster
+        The columns to read, as typed: names, patterns or positions, not yet matched to a file.
+    positive, negative, lower_is_positive, lower, logits
+        How to interpret labels and scores.
+    where, drop_missing
+        Which rows to keep.
+    delimiter, decimal, encoding, header, sheet
+        How to read a file. None means to detect it.
+    measure : tuple of Name
+        Values to add to the report.
+    at : tuple of Point
+        The operating points. Never empty; the first is the default for names without `@`.
+    average, prevalence
+        The averages over classes, and the share of positives to reweight to.
+    tune_on, shared_threshold
+        Which rows choose the thresholds, if not each result's own.
+    by, min_rows
+        How to split the rows into slices.
+    baseline, baseline_score, unpaired, baseline_slice, against_best
+        What to compare each result with.
+    interval, confidence, resamples, seed
+        How to compute confidence intervals.
+    require, no_regression
+        The gates, as `Requirement`s and `RegressionGate`s.
+    jobs, memory, scheduler
+        The cores, bytes of memory and Dask cluster to use.
     """
 
     # fmt: off
@@ -142,7 +201,7 @@ class Settings:
         guesses="group groups group_by groupby slice slice_by strata stratify segment subgroup")
     min_rows: int = option(
         "Analysis", "N", "Leave out smaller slices.",
-        default=0, read=values.whole(0))
+        default=0, read=values.integer(0))
     shared_threshold: bool = switch(
         "Analysis", "Apply the overall threshold to every slice.",
         default=False)
@@ -159,7 +218,7 @@ class Settings:
         "Analysis", "GROUP",
         "Compare each slice with this one (sex=male), or with rest: the others' mean, weighted by"
         " rows.",
-        default=None, read=values.group, guesses="reference_group privileged")
+        default=None, read=values.slice_name, guesses="reference_group privileged")
     against_best: bool = switch(
         "Analysis", "Compare each model with the one of highest AUC.",
         default=False, guesses="best vs_best")
@@ -171,10 +230,10 @@ class Settings:
         default=0.95, read=values.confidence, guesses="alpha level")
     resamples: int = option(
         "Analysis", "N", "Bootstrap resamples. Default: 2000.",
-        default=2000, read=values.whole(2, 10**6))
+        default=2000, read=values.integer(2, 10**6))
     seed: int = option(
         "Analysis", "N", "Bootstrap seed. Default: 0.",
-        default=0, read=values.whole(0))
+        default=0, read=values.integer(0))
     cluster: str | None = option(
         "Analysis", "COL", "Rows that share this value are not independent.",
         default=None)
@@ -192,7 +251,7 @@ class Settings:
         default=False)
     jobs: int | None = option(
         "Scale", "N", "Cores to use. Default: all.",
-        default=None, read=values.whole(1, 1024), short="-j",
+        default=None, read=values.integer(1, 1024), short="-j",
         guesses="threads workers cores n_jobs")
     memory: int | None = option(
         "Scale", "SIZE", "Memory budget, such as 512M; more spills to disk.",
@@ -204,7 +263,7 @@ class Settings:
 
     @property
     def parser(self) -> NameParser:
-        """Outside gates, a name with no point of its own is at the first --at."""
+        """The parser for names outside gates, where a missing `@POINT` means the first --at."""
         return NameParser(self.at[0], self.logits)
 
     @property
@@ -213,20 +272,22 @@ class Settings:
 
     @property
     def comparing_gates(self) -> list[Gate]:
+        """The gates that need a baseline."""
         return [gate for gate in self.gates if gate.checked.field in COMPARISON_FIELDS]
 
     @property
     def compares(self) -> bool:
+        """Whether results are compared with a baseline of any kind."""
         return self.is_paired or self.unpaired or self.against_best or bool(self.baseline_slice)
 
     @property
     def is_paired(self) -> bool:
-        """Whether each row has a baseline's score too."""
+        """Whether each row also has a score from the baseline model."""
         has_baseline = self.baseline is not None or self.baseline_score is not None
         return has_baseline and not self.unpaired
 
     def without_comparisons(self) -> "Settings":
-        """Nor with gates or added measures, which may rest on them."""
+        """Return a copy with no baseline, nor gates or added measures, which may need one."""
         return replace(
             self,
             baseline=None,
@@ -241,88 +302,76 @@ class Settings:
 
     @property
     def pairs_truth_by_position(self) -> bool:
+        """Whether the --truth file is matched to the input row by row, for lack of an --id."""
         return self.truth is not None and not self.id
 
     @property
     def reweighted(self) -> bool:
+        """Whether counts are sums of weights, under --weight or --prevalence."""
         return self.weight is not None or self.prevalence is not None
 
     @property
     def role_columns(self) -> tuple[str, ...]:
-        """Every text that an option gave as the name of a column, other than one of scores."""
+        """Every text in the options that may name a column, apart from score columns."""
         single = (self.label, self.weight, self.count, self.cluster, self.predicted)
         filtered = (split.column for where in self.where for split in where.splits)
         return (*filter(None, single), *self.id, *self.by, *map(column_of, self.by), *filtered)
 
     @property
     def column_names(self) -> tuple[str, ...]:
+        """Every text in the options that may name a column."""
         return (*self.role_columns, *self.score, *self.lower, *filter(None, [self.baseline_score]))
 
     @property
     def typed_words(self) -> tuple[str, ...]:
-        """All that the user expects a file to hold."""
-        values = (split.comparison.value for where in self.where for split in where.splits)
-        classes = (typed.split(",") for typed in (self.positive, self.negative) if typed)
-        return *self.column_names, *values, *(name for names in classes for name in names)
+        """The column names, --where values and classes that the user expects in the file."""
+        where_values = [split.comparison.value for where in self.where for split in where.splits]
+        class_lists = filter(None, (self.positive, self.negative))
+        classes = [name for class_list in class_lists for name in class_list.split(",")]
+        return *self.column_names, *where_values, *classes
 
     def can_compare(self, name: Name) -> bool:
-        """A tuning file has no scores from a baseline file, to choose that model's threshold."""
+        """Return whether the baseline can have a value for `name`.
+
+        It cannot at a threshold chosen by --tune-on if its scores come from a --baseline file,
+        because the tuning file has no scores of that model.
+        """
         return not (name.is_at_chosen_point and self.tune_on and self.baseline and self.is_paired)
 
 
-_BASELINES = "--baseline or --baseline-score, --baseline-slice or --against-best"
-# The first option of each pair needs the second.
-_NEEDS = (
-    ("positive_scores", "negative_scores"),
-    ("negative_scores", "positive_scores"),
-    ("min_rows", "by"),
-    ("shared_threshold", "by"),
-    ("baseline_slice", "by"),
-    ("unpaired", "baseline"),
-)
-_LABEL_OPTIONS = ("demo", "label", "positive", "negative", "predicted", "truth", "pool")
-_CLASHES = (
-    *(("positive_scores", other) for other in _LABEL_OPTIONS),
-    ("predicted", "lower_is_positive"),
-    ("predicted", "lower"),
-    ("predicted", "logits"),
-    ("logits", "lower_is_positive"),
-    ("logits", "lower"),
-    ("predicted", "baseline_score"),
-    *product(("against_best", "baseline_slice"), ("baseline", "baseline_score")),
-    ("against_best", "baseline_slice"),
-    ("against_best", "predicted"),
-)
-
-
 def build_settings(options: Mapping[str, Any]) -> Settings:
-    """Settings from converted options. Every name is checked here, before any file is read."""
-    chosen = given_for(Settings, options)
-    are_logits = chosen.get("logits", False)
+    """Build `Settings` from the options that `merge_config` returns.
 
-    def points_of(texts: Iterable[str]) -> tuple[Point, ...]:
+    Points, names and gates are parsed here, so a mistake raises `UsageError` before any file is
+    read.
+    """
+    fields = select_options(Settings, options)
+    are_logits = fields.get("logits", False)
+
+    def parse_points(texts: Iterable[str]) -> tuple[Point, ...]:
         return _distinct(parse_point(text, are_logits) for text in texts)
 
     def parser_for(gate: str) -> NameParser:
-        first, *others = points_of(getattr(gate, "at", ())) or typed_points or [YOUDEN]
-        return NameParser(None if others else first, are_logits)
+        """Return a gate's parser, which has a default point only if there is just one."""
+        first, *further_points = parse_points(getattr(gate, "at", ())) or typed_points or [YOUDEN]
+        return NameParser(None if further_points else first, are_logits)
 
-    typed_points = points_of(chosen.get("at", ()))
-    chosen["at"] = typed_points or DEFAULT_POINTS
-    parser = NameParser(chosen["at"][0], are_logits)
-    chosen["measure"] = _distinct(parser.names(chosen.get("measure", ())))
-    chosen["no_regression"] = _distinct(
+    typed_points = parse_points(fields.get("at", ()))
+    fields["at"] = typed_points or DEFAULT_POINTS
+    parser = NameParser(fields["at"][0], are_logits)
+    fields["measure"] = _distinct(parser.names(fields.get("measure", ())))
+    fields["no_regression"] = _distinct(
         gate
-        for text in chosen.get("no_regression", ())
+        for text in fields.get("no_regression", ())
         for gate in parse_regression_gates(text, parser_for(text))
     )
-    chosen["require"] = _distinct(
-        parse_requirement(text, parser_for(text)) for text in chosen.get("require", ())
+    fields["require"] = _distinct(
+        parse_requirement(text, parser_for(text)) for text in fields.get("require", ())
     )
-    kinds = (kind for listed in chosen.get("average", ()) for kind in listed)
-    chosen["average"] = _distinct(kinds) or DEFAULT_AVERAGES
-    settings = Settings(**chosen)
-    _check_pairs(settings)
+    kinds = (kind for kind_list in fields.get("average", ()) for kind in kind_list)
+    fields["average"] = _distinct(kinds) or DEFAULT_AVERAGES
+    settings = Settings(**fields)
+    _check_combinations(settings)
     for gate in settings.no_regression:
         _check_regression_gate(gate.name, settings)
     for name in (*settings.measure, *(gate.name for gate in settings.require)):
@@ -331,16 +380,17 @@ def build_settings(options: Mapping[str, Any]) -> Settings:
 
 
 def _distinct(items: Iterable[T]) -> tuple[T, ...]:
+    """Drop duplicates, keeping the order."""
     return tuple(dict.fromkeys(items))
 
 
-def _check_pairs(settings: Settings) -> None:
+def _check_combinations(settings: Settings) -> None:
     for name, needed in _NEEDS:
         if getattr(settings, name) and not getattr(settings, needed):
-            raise UsageError(f"{flag_of(name)} needs {flag_of(needed)}")
-    for one, other in _CLASHES:
-        if getattr(settings, one) and getattr(settings, other):
-            raise UsageError(f"{flag_of(one)} cannot be used with {flag_of(other)}")
+            raise UsageError(f"{to_flag(name)} needs {to_flag(needed)}")
+    for first, second in _CLASHES:
+        if getattr(settings, first) and getattr(settings, second):
+            raise UsageError(f"{to_flag(first)} cannot be used with {to_flag(second)}")
 
 
 def _check_regression_gate(name: Name, settings: Settings) -> None:
@@ -349,16 +399,16 @@ def _check_regression_gate(name: Name, settings: Settings) -> None:
     if not name.about.better:
         raise UsageError(f"--no-regression {name}: neither direction of {name.measure} is better")
     if not settings.compares:
-        raise UsageError(f"--no-regression needs {_BASELINES}")
+        raise UsageError(f"--no-regression needs {_BASELINE_FLAGS}")
     if settings.interval == "none":
         raise UsageError("--no-regression cannot be used with --interval none")
     check_name(name.with_field("p_holm"), settings)
 
 
 def check_name(name: Name, settings: Settings) -> None:
-    """Refuse a name that these settings can never give a value."""
+    """Raise `UsageError` for a name that can have no value under these settings."""
     if name.field in COMPARISON_FIELDS and not settings.compares:
-        raise UsageError(f"{name} needs {_BASELINES}")
+        raise UsageError(f"{name} needs {_BASELINE_FLAGS}")
     if name.is_summary and not settings.by:
         raise UsageError(f"{name} is a summary of slices, and needs --by")
     if name.field in (*INTERVAL_FIELDS, *PAIRED_FIELDS) and settings.interval == "none":
@@ -370,7 +420,11 @@ def check_name(name: Name, settings: Settings) -> None:
 
 
 def check_pairing(names: Iterable[Name], settings: Settings) -> None:
-    """Once it is known whether the baseline is a stored report."""
+    """Raise `UsageError` for options and names that cannot be used with a paired baseline.
+
+    This is separate from `build_settings`, as it must wait until it is known whether --baseline is
+    a file of scores or a JSON report.
+    """
     if settings.positive_scores and settings.baseline and settings.is_paired:
         raise UsageError(
             "--positive-scores cannot be used with --baseline, unless it is --unpaired"

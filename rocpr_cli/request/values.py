@@ -1,4 +1,8 @@
-"""Readers for option values. Each takes text and raises ValueError with what it expected."""
+"""Converters for the values of options.
+
+Each takes the text that was typed and returns the value. For bad text it raises ValueError, with
+a message that says what was expected; the caller adds the flag.
+"""
 
 import codecs
 import re
@@ -16,18 +20,21 @@ _DELIMITER_NAMES = {
     "semicolon": ";",
     "pipe": "|",
 }
-_BYTES_IN = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
+_BYTES_PER_UNIT = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 _SMALLEST_SIZE = 1 << 16  # anything less was surely typed without its unit
 
 
 class OneOfSeveral(str):
-    """The name of a score column that the library was given among others, as in a dict.
+    """The name of a score column that was passed to the library with others, as in a dict.
 
-    Like a pattern's match, it may be read as the column of a class, or be set aside as one.
+    It is treated like a column matched by a pattern, not like one named outright: it may be read as
+    the score of one class, or be set aside for being one.
     """
 
 
 def one_of(*choices: str) -> Callable[[str], str]:
+    """Return a converter that accepts one of `choices`, in upper or lower case."""
+
     def read(text: str) -> str:
         if text.lower() not in choices:
             raise ValueError(f"choose from {', '.join(choices)}.{hint(text, choices)}")
@@ -37,21 +44,31 @@ def one_of(*choices: str) -> Callable[[str], str]:
 
 
 def list_of(*choices: str) -> Callable[[str], list[str]]:
-    read_one = one_of(*choices)
-    return lambda text: [read_one(word.strip()) for word in text.split(",")]
+    """Return a converter that accepts a comma-separated list of `choices`."""
+    read_word = one_of(*choices)
+    return lambda text: [read_word(word.strip()) for word in text.split(",")]
 
 
-def whole(least: int, most: int | None = None) -> Callable[[str], int]:
+def integer(minimum: int, maximum: int | None = None) -> Callable[[str], int]:
+    """Return a converter that accepts a whole number in a range, both ends included."""
+
     def read(text: str) -> int:
-        if not text.isdecimal() or int(text) < least or (most is not None and int(text) > most):
-            reach = f"of {least} or more" if most is None else f"from {least} to {most:,}"
-            raise ValueError(f"expected a whole number {reach}")
+        if (
+            not text.isdecimal()
+            or int(text) < minimum
+            or (maximum is not None and int(text) > maximum)
+        ):
+            allowed = (
+                f"of {minimum} or more" if maximum is None else f"from {minimum} to {maximum:,}"
+            )
+            raise ValueError(f"expected a whole number {allowed}")
         return int(text)
 
     return read
 
 
 def proportion(text: str) -> float:
+    """Convert a number or a percentage that is strictly between 0 and 1."""
     number = parse_real(text)
     if number is None or not 1e-15 <= number <= 1 - 1e-15:
         raise ValueError("expected a number between 0 and 1, or a percentage with its % sign")
@@ -71,8 +88,9 @@ def class_names(text: str) -> str:
 
 
 def byte_size(text: str) -> int:
-    parts = re.fullmatch(r"(\d+\.?\d*) ?([kmgt]?)(?:i?b)?", text.strip().lower())
-    size = int(float(parts[1]) * _BYTES_IN[parts[2]]) if parts else 0
+    """Convert a size such as 512M to bytes. Units are powers of 1024."""
+    match = re.fullmatch(r"(\d+\.?\d*) ?([kmgt]?)(?:i?b)?", text.strip().lower())
+    size = int(float(match[1]) * _BYTES_PER_UNIT[match[2]]) if match else 0
     if size < _SMALLEST_SIZE:
         raise ValueError("expected a size with its unit, such as 512M or 4G")
     return size
@@ -93,6 +111,7 @@ def decimal_mark(text: str) -> str:
 
 
 def encoding(text: str) -> str:
+    """Return Python's canonical name for a text encoding."""
     try:
         "".encode(text)  # refuses codecs that are not for text, such as base64
         return codecs.lookup(text).name
@@ -107,7 +126,8 @@ def path(text: str) -> str:
     return without_credentials(text)  # such a URL is refused later, and must not be shown
 
 
-def group(text: str) -> str:
+def slice_name(text: str) -> str:
+    """Check the value of --baseline-slice: `COLUMN=VALUE`, or `rest`."""
     if text.strip().lower() == "rest":
         return "rest"
     if "=" not in text:
@@ -115,9 +135,10 @@ def group(text: str) -> str:
     return text.strip()
 
 
-def naming(text: str) -> str:
-    typed, _, name = text.partition("=")
-    if not typed.strip() or not name.strip():
+def display_name(text: str) -> str:
+    """Check that the value of --name has the form `COLUMN_OR_FILE=TEXT`."""
+    column_or_file, _, name = text.partition("=")
+    if not column_or_file.strip() or not name.strip():
         raise ValueError("expected a score column or a file and its name, as in old='Last release'")
     return text
 

@@ -327,7 +327,7 @@ def on_a_terminal(script, *arguments, streams=("stderr",), colour=True):
 def test_a_terminal_gets_progress_and_no_color_is_honoured(colour):
     script = """
 from rocpr_cli.cli import main, progress_bars
-progress_bars._PATIENCE = 0
+progress_bars._DELAY_SECONDS = 0
 main.run()
 """
     arguments = [NEW, "--interval", "bootstrap", "--resamples", "40000"]

@@ -1,4 +1,7 @@
-"""The HTML report, as one file with its style, script and data inside."""
+"""The HTML report, as one file with its style, script and data inside; and the notebook view.
+
+The Jinja templates, style and scripts are in `page/`. `html_curves.py` makes the scripts' data.
+"""
 
 import json
 from base64 import b64encode
@@ -24,182 +27,99 @@ from rocpr_cli.request.names import AUC
 from rocpr_cli.support.prose import printable
 from rocpr_cli.support.version import VERSION
 
-_MOST_MODELS, _MOST_SLICES = 4, 30
-_FIELDS = ("", "low", "high", "baseline")
+_MAX_MODELS, _MAX_SLICES = 4, 30
+_AUC_FIELDS = ("", "low", "high", "baseline")
 _SHADES = 8
 
-MOST_BYTES = 1_000_000
-# The rows of a table and the positions of all curves, less and less until the page is that small.
-_SIZES = ((200, 18_000), (200, 9000), (40, 6000), (8, 3000))
+_MAX_BYTES = 1_000_000
+# (rows per table, thresholds over all curves): tried in turn until the page is under _MAX_BYTES.
+_SIZE_LIMITS = ((200, 18_000), (200, 9000), (40, 6000), (8, 3000))
 _SCRIPTS = ("numbers.js", "charts.js", "comparison.js", "explorer.js", "tables.js")
 _NOTEBOOK_ROWS = 24
 
 
 class SliceDot(NamedTuple):
-    """One slice's line in the chart."""
+    """One row of a `SliceChart`: a slice's AUC, with its interval and baseline."""
 
     name: Cell
     has_failed: bool
     value: str
-    places: dict[str, str]  # along the axis, for each of the AUC's fields that has a value
+    positions: dict[str, str]  # percentages along the axis, for "value", "low", "high", "baseline"
 
 
 class SliceChart(NamedTuple):
-    """One model's slices, along one axis of AUC."""
+    """A dot plot of the AUC of each of one model's slices."""
 
     title: str
     dots: list[SliceDot]
-    ends: tuple[str, str]
-    overall: str  # the place of the AUC of all rows, unless those are of several models
-    left_out: int
+    axis_ends: tuple[str, str]
+    overall: str  # the position of the AUC of all rows; empty if those mix several models
+    left_out: int  # the number of slices that are not drawn
 
 
 class HeatMap(NamedTuple):
-    """True against highest-scoring class."""
+    """A multi-class confusion matrix: the true class against the predicted one."""
 
     title: str
     columns: list[str]
     rows: list[tuple[str, list[tuple[str, int]]]]  # each cell has its count and its shade
-    classes: int
-    top: str
-
-
-def slice_charts(evaluation: Evaluation, digits: int) -> list[SliceChart]:
-    sliced = geometry.sliced_tables(evaluation.results)
-    sliced.sort(key=lambda pair: not evaluation.checks.failed_rows(pair[0]).any())
-    return [
-        _slice_chart(table, overall, evaluation, digits)
-        for table, overall in sliced[:_MOST_MODELS]
-        if not np.isnan(table.values[AUC]).all()
-    ]
-
-
-def _slice_chart(
-    table: ResultTable, overall: ResultTable, evaluation: Evaluation, digits: int
-) -> SliceChart:
-    has_failed = evaluation.checks.failed_rows(table)
-    is_worse = verdict_on_slices(table, evaluation.settings)[1]
-    rows = listed_slices(table, has_failed, is_worse, _MOST_SLICES)
-    results = [Result(table, row) for row in rows if row is not None]
-    numbers = np.array(
-        [[r.values.get(AUC.with_field(f), np.nan) for f in _FIELDS] for r in results]
-    )
-    whole = overall.values[AUC].item()
-    every = np.append(numbers, whole).clip(0, 1)
-    high = max(ceil(20 * np.nanmax(every)), 1) / 20
-    low = min(floor(20 * np.nanmin(every)) / 20, high - 0.05)
-
-    def place(auc: float) -> str:
-        return f"{100 * np.clip((auc - low) / (high - low), 0, 1):.1f}%"
-
-    dots = [
-        SliceDot(
-            Cell(printable(slice_values(result)), link=Link(result.identity)),
-            has_failed[result.row],
-            words.value(result, AUC, digits),
-            {f or "value": place(n) for f, n in zip(_FIELDS, own, strict=True) if not isnan(n)},
-        )
-        for result, own in zip(results, numbers.tolist(), strict=True)
-    ]
-    titles = Titles.of(evaluation)
-    subject = "" if titles.is_only_model else f"{titles.model(table.identity)}: "
-    title = printable(f"{subject}AUC by {sliced_by(table)}")
-    line = "" if overall.pools_models else place(whole)
-    return SliceChart(title, dots, (f"{low:g}", f"{high:g}"), line, len(table) - len(dots))
-
-
-def heat_maps(evaluation: Evaluation) -> list[HeatMap]:
-    titles, maps = Titles.of(evaluation), []
-    for model in evaluation.results.whole_models[:_MOST_MODELS]:
-        assert model.table.confusion is not None
-        matrix = of_classes(titles.whole_model(model.identity), model, MOST_CLASSES)
-        counts = [[words.count(n) if n else "" for n in row] for row in matrix.cells.tolist()]
-        shades = np.ceil(matrix.shares * _SHADES).astype(int).tolist()
-        rows = [
-            (printable(name), list(zip(*cells, strict=True)))
-            for name, *cells in zip(matrix.rows, counts, shades, strict=True)
-        ]
-        columns = list(map(printable, matrix.columns))
-        classes = len(model.table.confusion.classes)
-        maps.append(
-            HeatMap(printable(matrix.title), columns, rows, classes, f"{words.top(model)}-scoring")
-        )
-    return maps
-
-
-def _read(name: str) -> str:
-    return (files("rocpr_cli.render.formats") / "page" / name).read_text("utf-8")
-
-
-def _template(name: str) -> Template:
-    return Environment(
-        loader=FunctionLoader(_read),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        undefined=StrictUndefined,
-    ).get_template(name)
-
-
-def _digest(text: str) -> str:
-    return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
-
-
-def _warning_section(evaluation: Evaluation, most: int) -> list[Section]:
-    lines = warning_lines(evaluation)
-    footer = f"{len(lines) - most:,} more; -f json lists all." if len(lines) > most else ""
-    return [Section("Warnings", lines[:most], [], footer)] if lines else []
+    class_count: int  # including those that are not shown
+    top: str  # "highest-scoring" or "lowest-scoring"
 
 
 def render(evaluation: Evaluation, digits: int) -> str:
-    style = _read("report.css")
-    script = "\n".join(('"use strict";', *map(_read, _SCRIPTS)))
+    """Return the page, with shorter tables and thinner curves if needed to keep it small."""
+    style = _read_asset("report.css")
+    script = "\n".join(('"use strict";', *map(_read_asset, _SCRIPTS)))
     title = evaluation.presentation.title
     explorer = Explorer(evaluation, digits)
     template = _template("report.html")
-    fixed = {
+    policy = (
+        f"default-src 'none'; style-src {_policy_hash(style)}; script-src {_policy_hash(script)}"
+    )
+    context = {
         "heading": "rocpr report" if title is None else printable(title),
         "passed": evaluation.passed if evaluation.checks or evaluation.errors else None,
         "anchor": explorer.anchor,
-        "reading": explorer.reading(),
+        "reading": explorer.initial_reading(),
         "left_out": explorer.left_out,
         "settings": evaluation.settings,
         "explanation": sections.explanation(evaluation, digits),
-        "slice_charts": slice_charts(evaluation, digits),
-        "heat_maps": heat_maps(evaluation),
+        "slice_charts": _slice_charts(evaluation, digits),
+        "heat_maps": _heat_maps(evaluation),
         "style": style,
         "script": script,
-        "policy": f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}",
+        "policy": policy,
         "version": VERSION,
     }
-    for most, positions in _SIZES:
-        results = sections.result_sections(evaluation, digits, most)
-        curves = explorer.curves(positions)
+    for max_rows, max_thresholds in _SIZE_LIMITS:
+        results = sections.result_sections(evaluation, digits, max_rows)
+        curves = explorer.curves(max_thresholds)
         data = json.dumps(
             {"digits": digits, "curves": curves}, separators=(",", ":"), allow_nan=False
         )
         text = template.render(
-            fixed,
+            context,
             title=printable(title or "")
             or f"rocpr: {results[0].title if results else 'no results'}",
             before=[
-                *sections.error_section(evaluation, most),
-                *sections.failure_section(evaluation, digits, most),
+                *sections.error_section(evaluation, max_rows),
+                *sections.failure_section(evaluation, digits, max_rows),
                 *results[:1],
-                *_warning_section(evaluation, most),
+                *_warning_section(evaluation, max_rows),
             ],
             after=results[1:],
-            passes=sections.pass_section(evaluation, digits, most),
+            passes=sections.pass_section(evaluation, digits, max_rows),
             curves=curves,
             data=data.replace("<", "\\u003c"),
         )
-        if len(text.encode(errors="replace")) < MOST_BYTES:
+        if len(text.encode(errors="replace")) < _MAX_BYTES:
             break
     return text + "\n"
 
 
-def tables(evaluation: Evaluation, digits: int) -> str:
-    """What the terminal shows, with the warnings, and with no script."""
+def render_for_notebook(evaluation: Evaluation, digits: int) -> str:
+    """Return the terminal report's tables, and the warnings, as HTML with no script."""
     return _template("notebook.html").render(
         parts=[
             *sections.title_section(evaluation),
@@ -211,3 +131,108 @@ def tables(evaluation: Evaluation, digits: int) -> str:
         ],
         anchor=lambda _: "",
     )
+
+
+def _slice_charts(evaluation: Evaluation, digits: int) -> list[SliceChart]:
+    """Return a chart for each of the first few sliced models, those with a failed gate first."""
+    sliced = geometry.sliced_tables(evaluation.results)
+    sliced.sort(key=lambda pair: not evaluation.checks.failed_rows(pair[0]).any())
+    return [
+        _slice_chart(table, overall, evaluation, digits)
+        for table, overall in sliced[:_MAX_MODELS]
+        if not np.isnan(table.values[AUC]).all()
+    ]
+
+
+def _slice_chart(
+    table: ResultTable, overall: ResultTable, evaluation: Evaluation, digits: int
+) -> SliceChart:
+    """Return the chart of the slices in `table`; `overall` is the same model on all rows."""
+    has_failed = evaluation.checks.failed_rows(table)
+    is_worse = verdict_on_slices(table, evaluation.settings)[1]
+    rows = listed_slices(table, has_failed, is_worse, _MAX_SLICES)
+    results = [Result(table, row) for row in rows if row is not None]
+    names = [AUC.with_field(field) for field in _AUC_FIELDS]
+    aucs_by_slice = np.array(
+        [[result.values.get(name, np.nan) for name in names] for result in results]
+    )
+    overall_auc = overall.values[AUC].item()
+    all_aucs = np.append(aucs_by_slice, overall_auc).clip(0, 1)
+    # The axis covers every value, and ends at multiples of 0.05.
+    high = max(ceil(20 * np.nanmax(all_aucs)), 1) / 20
+    low = min(floor(20 * np.nanmin(all_aucs)) / 20, high - 0.05)
+
+    def position(auc: float) -> str:
+        return f"{100 * np.clip((auc - low) / (high - low), 0, 1):.1f}%"
+
+    dots = [
+        SliceDot(
+            Cell(printable(slice_values(result)), link=Link(result.identity)),
+            has_failed[result.row],
+            words.value(result, AUC, digits),
+            {
+                field or "value": position(auc)
+                for field, auc in zip(_AUC_FIELDS, aucs, strict=True)
+                if not isnan(auc)
+            },
+        )
+        for result, aucs in zip(results, aucs_by_slice.tolist(), strict=True)
+    ]
+    titles = Titles.of(evaluation)
+    subject = "" if titles.is_only_model else f"{titles.model(table.identity)}: "
+    title = printable(f"{subject}AUC by {sliced_by(table)}")
+    overall_position = "" if overall.pools_models else position(overall_auc)
+    return SliceChart(
+        title, dots, (f"{low:g}", f"{high:g}"), overall_position, len(table) - len(dots)
+    )
+
+
+def _heat_maps(evaluation: Evaluation) -> list[HeatMap]:
+    """Return the confusion matrix of each of the first few multi-class models."""
+    titles, maps = Titles.of(evaluation), []
+    for model in evaluation.results.whole_models[:_MAX_MODELS]:
+        assert model.table.confusion is not None
+        matrix = of_classes(titles.whole_model(model.identity), model, MOST_CLASSES)
+        counts = [
+            [words.count(count) if count else "" for count in row] for row in matrix.cells.tolist()
+        ]
+        shades = np.ceil(matrix.shares * _SHADES).astype(int).tolist()
+        rows = [
+            (printable(name), list(zip(*cells, strict=True)))
+            for name, *cells in zip(matrix.rows, counts, shades, strict=True)
+        ]
+        columns = list(map(printable, matrix.columns))
+        class_count = len(model.table.confusion.classes)
+        maps.append(
+            HeatMap(
+                printable(matrix.title), columns, rows, class_count, f"{words.top(model)}-scoring"
+            )
+        )
+    return maps
+
+
+def _read_asset(name: str) -> str:
+    return (files("rocpr_cli.render.formats") / "page" / name).read_text("utf-8")
+
+
+def _template(name: str) -> Template:
+    return Environment(
+        loader=FunctionLoader(_read_asset),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=StrictUndefined,
+    ).get_template(name)
+
+
+def _policy_hash(text: str) -> str:
+    """Return the hash by which the Content-Security-Policy allows an inline style or script."""
+    return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
+
+
+def _warning_section(evaluation: Evaluation, max_lines: int) -> list[Section]:
+    lines = warning_lines(evaluation)
+    footer = (
+        f"{len(lines) - max_lines:,} more; -f json lists all." if len(lines) > max_lines else ""
+    )
+    return [Section("Warnings", lines[:max_lines], [], footer)] if lines else []

@@ -1,10 +1,12 @@
-"""The curves of the HTML report, as data for its script.
+"""The data for the HTML report's interactive curves, which the scripts in `page/` draw.
 
-A position on a curve is a real threshold with exact counts. A place on a chart runs from 0 to 1.
+A curve is a list of real thresholds with their exact TP and FP counts, thinned to keep the page
+small. Here a threshold is held as its sort key, which ascends from the most positive score. A
+"stop" is an operating point that gets a button, and a "place" is a chart coordinate from 0 to 1.
 """
 
 from math import isnan
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,111 +23,142 @@ from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.measures.trace import WHOLE_BELOW, Trace
 from rocpr_cli.support.prose import printable
 
-MOST_CURVES = 48
-_MOST_POSITIONS = 4000  # of one curve
-_AXIS_LETTERS = 38
-# Where people compare models, so thinning keeps the thresholds there.
+_MAX_CURVES = 48
+_MAX_THRESHOLDS = 4000  # of one curve
+_AXIS_CHARACTERS = 38  # the length of the score axis, for spacing its labels
+# People compare models at these rates, so thinning keeps their thresholds.
 _ROUND_FPRS = np.array([0.0001, 0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2])
 _ROUND_RECALLS = np.array([0.5, 0.7, 0.8, 0.9, 0.95, 0.99])
 
 
+class _Threshold(NamedTuple):
+    """A threshold as --at accepts it, and the weight of each class that it flags."""
+
+    text: str
+    tp: float
+    fp: float
+
+
 class Explorer:
-    """The results that the reader can select, failures first, and then their baselines."""
+    """The curves that the reader can select: results with failed gates first, baselines last.
+
+    `left_out` is the number of results that have no curve on the page.
+    """
 
     def __init__(self, evaluation: Evaluation, digits: int) -> None:
         self._settings = evaluation.settings
         self._digits = digits
         titles = Titles.of(evaluation)
-        shown, self.left_out = geometry.best_and_worst(evaluation, MOST_CURVES)
+        shown, self.left_out = geometry.best_and_worst(evaluation, _MAX_CURVES)
         self._failed = set(filter(evaluation.checks.has_failed, shown))
         shown.sort(key=lambda result: result not in self._failed)
-        self._places = {result.identity: index for index, result in enumerate(shown)}
+        self._index_of = {result.identity: index for index, result in enumerate(shown)}
         self._baselines = geometry.baselines(shown)
         self._titles = {result: titles.curve(result.identity) for result in shown}
-        self._owners: dict[Result, Result] = {}
+        self._result_of_baseline: dict[Result, Result] = {}
         for result, baseline in self._baselines.items():
             if baseline not in self._titles:
                 self._titles[baseline] = titles.baseline_curve(result)
-                self._owners[baseline] = result
+                self._result_of_baseline[baseline] = result
         self._results = list(self._titles)
         self._traces = list(map(geometry.trace_of, self._results))
 
     def anchor(self, link: Link | None) -> str:
-        """Where in the page the link leads, if its result has a curve here."""
-        if link is None or link.identity not in self._places:
+        """Return the URL fragment that selects a link's curve and point, or "" if it has none."""
+        if link is None or link.identity not in self._index_of:
             return ""
-        index = self._places[link.identity]
+        index = self._index_of[link.identity]
         stops = self._stops(self._results[index])
         return f"#curve-{index}" + (f"-{stops.index(link.point)}" if link.point in stops else "")
 
-    def reading(self) -> tuple[str, float]:
-        """The rate at which all curves are read at first."""
+    def initial_reading(self) -> tuple[str, float]:
+        """Return the rate ("fpr" or "recall") and level at which the legend compares curves."""
         for point in self._settings.at:
             if point.kind in ("fpr", "recall"):
                 return point.kind, float(point.numbers[0])
         is_rare = any(result.values[PREVALENCE] < geometry.RARE for result in self._results)
         return "fpr", 0.01 if is_rare else 0.1
 
-    def curves(self, positions: int) -> list[dict[str, Any]]:
-        """Long curves share the positions that short ones leave."""
-        most = _MOST_POSITIONS
-        while most > 30 and sum(min(len(t.keys), most) for t in self._traces) > positions:
-            most = most * 9 // 10
+    def curves(self, max_thresholds: int) -> list[dict[str, Any]]:
+        """Return each curve's data, thinned to about `max_thresholds` thresholds in total.
+
+        Short curves are kept in full, and long ones share what is left.
+        """
+        per_curve = _MAX_THRESHOLDS
+        while (
+            per_curve > 30
+            and sum(min(len(trace.keys), per_curve) for trace in self._traces) > max_thresholds
+        ):
+            per_curve = per_curve * 9 // 10
         pairs = zip(self._results, self._traces, strict=True)
-        return [self._curve(result, trace, most) for result, trace in pairs]
+        return [self._curve(result, trace, per_curve) for result, trace in pairs]
 
     def _stops(self, result: Result) -> list[Point]:
-        points = dict.fromkeys((YOUDEN, MAX_F1, *self._settings.at))
-        return [p for p in points if p in result.points and not isnan(result.points[p].chosen.key)]
+        """Return the points that get a button: the defaults and --at, where they exist."""
+        return [
+            point
+            for point in dict.fromkeys((YOUDEN, MAX_F1, *self._settings.at))
+            if point in result.points and not isnan(result.points[point].chosen.key)
+        ]
 
-    def _curve(self, result: Result, whole: Trace, most: int) -> dict[str, Any]:
+    def _curve(self, result: Result, full_trace: Trace, max_thresholds: int) -> dict[str, Any]:
+        """Return one curve as the object that the scripts read."""
         assert result.totals is not None and result.curves is not None
         totals, is_lower = result.totals, result.provenance.lower_is_positive
-        trace = _thinned(whole, most)
-        positions = {
-            key: (spell_threshold(float(to_keys(key, is_lower)), self._settings.logits), tp, fp)
+        trace = _thinned(full_trace, max_thresholds)
+        thresholds = {
+            key: _Threshold(
+                spell_threshold(float(to_keys(key, is_lower)), self._settings.logits), tp, fp
+            )
             for key, tp, fp in zip(*(column.tolist() for column in trace), strict=True)
         }
         stops = {point: result.points[point].chosen for point in self._stops(result)}
         for point, chosen in stops.items():
             text = words.threshold(result, point, self._digits)
-            positions[chosen.key] = text, chosen.pos.weight_sum, chosen.neg.weight_sum
-        keys = sorted(positions)
-        first = stops.get(self._settings.at[0])
+            thresholds[chosen.key] = _Threshold(text, chosen.pos.weight_sum, chosen.neg.weight_sum)
+        keys = sorted(thresholds)
+        first_stop = stops.get(self._settings.at[0])
         youden = max(
-            keys, key=lambda k: positions[k][1] / whole.tp[-1] - positions[k][2] / whole.fp[-1]
+            keys,
+            key=lambda key: (
+                thresholds[key].tp / full_trace.tp[-1] - thresholds[key].fp / full_trace.fp[-1]
+            ),
         )
         baseline = self._baselines.get(result)
         return {
             "title": printable(self._titles[result]),
             "failed": result in self._failed,
-            "isBaseline": result in self._owners,
-            "isSlice": self._owners.get(result, result).is_slice,
-            "isThinned": len(trace.keys) < len(whole.keys) or bool(totals.rows > WHOLE_BELOW),
+            "isBaseline": result in self._result_of_baseline,
+            "isSlice": self._result_of_baseline.get(result, result).is_slice,
+            "isThinned": len(trace.keys) < len(full_trace.keys) or bool(totals.rows > WHOLE_BELOW),
             "baseline": None if baseline in (None, result) else self._results.index(baseline),
-            "auc": self._measured(result, AUC),
-            "ap": self._measured(result, AP),
+            "auc": self._value_and_interval(result, AUC),
+            "ap": self._value_and_interval(result, AP),
             "lowerIsPositive": is_lower,
-            "positives": _compact(totals.pos.weight_sum),
-            "negatives": _compact(totals.neg.weight_sum * totals.factor),
-            "allRows": _compact(totals.rows),
-            "thresholds": [positions[key][0] for key in keys],
-            "tp": [_compact(positions[key][1]) for key in keys],
-            "fp": [_compact(positions[key][2] * totals.factor) for key in keys],
+            "positives": _int_if_whole(totals.pos.weight_sum),
+            "negatives": _int_if_whole(totals.neg.weight_sum * totals.factor),
+            "allRows": _int_if_whole(totals.rows),
+            "thresholds": [thresholds[key].text for key in keys],
+            "tp": [_int_if_whole(thresholds[key].tp) for key in keys],
+            "fp": [_int_if_whole(thresholds[key].fp * totals.factor) for key in keys],
             "rows": _rows_flagged(result, keys),
-            "stops": [{"title": p.title, "index": keys.index(c.key)} for p, c in stops.items()],
-            "start": keys.index(first.key if first else youden),
+            "stops": [
+                {"title": point.title, "index": keys.index(chosen.key)}
+                for point, chosen in stops.items()
+            ],
+            "start": keys.index(first_stop.key if first_stop else youden),
             "leastFpr": geometry.least_fpr([result]),
             "scores": _score_chart(result, np.array(keys)),
             "calibration": _calibration_chart(result, self._digits),
         }
 
-    def _measured(self, result: Result, name: Name) -> list[str]:
-        span = words.span(result, name, self._digits)
-        return [words.value(result, name, self._digits), "" if span == words.DASH else span]
+    def _value_and_interval(self, result: Result, name: Name) -> list[str]:
+        interval = words.span(result, name, self._digits)
+        return [words.value(result, name, self._digits), "" if interval == words.DASH else interval]
 
 
-def _compact(weight_sum: float) -> float | int:
+def _int_if_whole(weight_sum: float) -> float | int:
+    """Return a whole number as an int, which is shorter in JSON."""
     return (
         int(weight_sum)
         if float(weight_sum).is_integer() and weight_sum < 2**53
@@ -133,50 +166,54 @@ def _compact(weight_sum: float) -> float | int:
     )
 
 
-def _thinned(trace: Trace, most: int) -> Trace:
-    few = geometry.thinned(trace, most)
-    within = trace.fp.searchsorted(_ROUND_FPRS * trace.fp[-1], "right") - 1
-    reaching = trace.tp.searchsorted(_ROUND_RECALLS * trace.tp[-1])
-    kept = np.concatenate((trace.keys.searchsorted(few.keys), within.clip(0), reaching))
+def _thinned(trace: Trace, max_thresholds: int) -> Trace:
+    """Keep about `max_thresholds` thresholds, and those at the round FPRs and recalls."""
+    thinned = geometry.thinned(trace, max_thresholds)
+    at_round_fprs = trace.fp.searchsorted(_ROUND_FPRS * trace.fp[-1], "right") - 1
+    at_round_recalls = trace.tp.searchsorted(_ROUND_RECALLS * trace.tp[-1])
+    kept = np.concatenate(
+        (trace.keys.searchsorted(thinned.keys), at_round_fprs.clip(0), at_round_recalls)
+    )
     return trace.select(np.unique(kept))
 
 
 def _rows_flagged(result: Result, keys: list[float]) -> list[float | int] | None:
-    """None if the counts are of rows already."""
+    """Return the number of rows flagged at each key, or None if TP + FP is that already."""
     assert result.curves is not None
     if result.curves.rows is None:
         return None
     rows = dict(zip(result.curves.trace.keys.tolist(), result.curves.rows.tolist(), strict=True))
     for operating in result.points.values():
         rows[operating.chosen.key] = operating.chosen.pos.rows + operating.chosen.neg.rows
-    return [_compact(rows[key]) for key in keys]
+    return [_int_if_whole(rows[key]) for key in keys]
 
 
 def _score_chart(result: Result, keys: Array) -> dict[str, Any]:
+    """Return the histogram of each class's scores, and the place of each key on its axis."""
     assert result.curves is not None
     histogram, is_lower = result.curves.histogram, result.provenance.lower_is_positive
     axis = ScoreAxis(histogram)
     low, high = axis.limits
 
-    def placed(places: Any) -> Any:
+    def rescaled(places: Any) -> Any:
         return ((np.asarray(places) - low) / (high - low)).round(4).tolist()
 
-    def shares(classes: Array) -> list[list[float]]:
-        return [[float(f"{share:.5g}") for share in pair] for pair in classes.T.tolist()]
+    def shares(by_class: Array) -> list[list[float]]:
+        return [[float(f"{share:.5g}") for share in pair] for pair in by_class.T.tolist()]
 
-    sides, binned = axis.bars()
-    is_held = binned.any(0)
+    bar_edges, binned = axis.bars()
+    has_rows = binned.any(0)
     ties = histogram.bars.ties
     return {
         "title": axis.title("Score"),
-        "ticks": [(placed(place), label) for place, label in axis.ticks(_AXIS_LETTERS)],
-        "breaks": placed(axis.breaks()),
-        "places": placed(axis.places(to_keys(keys, is_lower))),
-        "bars": list(zip(placed(sides[is_held]), shares(binned[:, is_held]), strict=True)),
-        # With the first position that flags each.
+        "ticks": [(rescaled(place), label) for place, label in axis.ticks(_AXIS_CHARACTERS)],
+        "breaks": rescaled(axis.breaks()),
+        "places": rescaled(axis.places(to_keys(keys, is_lower))),
+        "bars": list(zip(rescaled(bar_edges[has_rows]), shares(binned[:, has_rows]), strict=True)),
+        # Heavily tied scores, each with the index of the first threshold that flags it.
         "stems": list(
             zip(
-                placed(axis.places(ties)),
+                rescaled(axis.places(ties)),
                 shares(histogram.tied),
                 np.digitize(to_keys(ties, is_lower), keys, right=True).tolist(),
                 strict=True,
@@ -186,19 +223,20 @@ def _score_chart(result: Result, keys: Array) -> dict[str, Any]:
 
 
 def _calibration_chart(result: Result, digits: int) -> dict[str, Any] | None:
+    """Return the reliability diagram's bins, or None if the scores are not probabilities."""
     if not result.curves or not (bins := result.curves.bins):
         return None
-    limits = geometry.calibration_limits([result])
-    low, high = (np.where(np.isnan(bound), bins.observed, bound) for bound in bins[2:4])
+    log_axis_limits = geometry.calibration_limits([result])
+    low, high = (np.where(np.isnan(bound), bins.observed, bound) for bound in (bins.low, bins.high))
     places = np.array([bins.predicted, bins.observed, low, high])
-    if limits:
-        first, last = np.log10(limits)
-        places = (np.log10(places.clip(*limits)) - first) / (last - first)
+    if log_axis_limits:
+        log_min, log_max = np.log10(log_axis_limits)
+        places = (np.log10(places.clip(*log_axis_limits)) - log_min) / (log_max - log_min)
     titles = (
         f"Predicted {words.decimal(predicted, digits)}, observed {words.decimal(observed, digits)}"
-        for predicted, observed in zip(*bins[:2], strict=True)
+        for predicted, observed in zip(bins.predicted, bins.observed, strict=True)
     )
     return {
-        "limits": limits and list(map(float, limits)),
+        "limits": log_axis_limits and list(map(float, log_axis_limits)),
         "bins": list(zip(places.T.round(4).tolist(), titles, strict=True)),
     }

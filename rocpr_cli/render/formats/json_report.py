@@ -16,58 +16,108 @@ from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.version import SCHEMA, VERSION
 
 _NO_EFFECT_ON_VALUES = ("jobs", "memory", "scheduler")
-_ITEMS_AT_ONCE = 200
+_ITEMS_PER_CHUNK = 200
 
 
-def strict(value: Any) -> Any:
-    if isinstance(value, float) and not isfinite(value):
-        return None if isnan(value) else str(value)
-    return value
+def render(evaluation: Evaluation, digits: int) -> Iterator[str]:
+    """Yield the JSON report in chunks. Numbers have full precision, whatever `digits` is.
 
-
-def _settings(settings: Settings) -> dict[str, Any]:
-    described = {
-        name: value for name, value in vars(settings).items() if name not in _NO_EFFECT_ON_VALUES
+    The whole text would take many times the memory of the results.
+    """
+    report = {
+        "schema": SCHEMA,
+        "version": VERSION,
+        "passed": evaluation.passed,
+        "settings": _settings_record(evaluation.settings),
+        "results": _result_records(evaluation),
+        "metrics": _metrics(evaluation),
+        "checks": check_records(evaluation),
+        "warnings": warning_records(evaluation),
+        "errors": error_records(evaluation),
     }
+    separator = "{"
+    for key, value in report.items():
+        yield f'{separator}\n  "{key}": '
+        yield from _dump_array(value) if isinstance(value, Iterator) else [_dump(value, 1)]
+        separator = ","
+    yield "\n}\n"
+
+
+def check_records(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
+    """Yield the entries of the report's `checks`: one for each gate on each result."""
+    for check in evaluation.checks:
+        yield (
+            {
+                "check": check.gate,
+                "kind": "require" if check.requirement else "no-regression",
+                "name": str(check.name),
+                **dict(zip(IDENTITY, check.result.identity, strict=True)),
+                "value": _json_safe(check.value),
+                "bound": _json_safe(check.bound),
+                **({} if check.requirement else {"p_holm": _json_safe(check.p)}),
+                "passed": check.passed,
+                **({"reason": check.reason} if check.reason else {}),
+            }
+        )
+
+
+def warning_records(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
+    """Yield the entries of the report's `warnings`: one for each result that a warning is about."""
+    for warning in evaluation.warnings:
+        for identity in warning.about if warning.about else [(warning.file, None, None, None)]:
+            subject = dict(zip(IDENTITY, identity, strict=True))
+            yield {"code": warning.code, "message": warning.message, **subject}
+
+
+def error_records(evaluation: Evaluation) -> list[dict[str, Any]]:
+    """Return the entries of the report's `errors`: one for each file that could not be scored."""
+    return [{"file": error.file, "message": str(error)} for error in evaluation.errors]
+
+
+def _settings_record(settings: Settings) -> dict[str, Any]:
+    """Return the settings that affect values, by long flag name."""
     return {
         name.replace("_", "-"): list(map(str, value)) if isinstance(value, tuple) else value
-        for name, value in described.items()
+        for name, value in vars(settings).items()
+        if name not in _NO_EFFECT_ON_VALUES
     }
 
 
-def _point(operating: OperatingPoint, settings: Settings) -> dict[str, Any]:
-    described: dict[str, Any] = {}
-    chosen, totals = operating.chosen, operating.totals
-    if settings.reweighted and chosen.exists:
-        tp, fp = chosen.pos.rows, chosen.neg.rows
-        rows = tp, fp, totals.pos.rows - tp, totals.neg.rows - fp
-        described["rows"] = dict(zip(CELLS, map(int, rows), strict=True))
-    if settings.tune_on and operating.tuned:
-        measures = (*AT_EACH_POINT[1:], "fpr", *CELLS)
-        described["tuning"] = {
-            measure: strict(operating.tuned.value(measure)) for measure in measures
-        }
-    return described
-
-
-def _results(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
+def _result_records(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
     settings, results = evaluation.settings, evaluation.results
     keys = list(map(str, evaluation.names))
     shown_points = {name.point for name in evaluation.plan.shown}
     for result, values in zip(results, results.rows(evaluation.names), strict=True):
-        described = dict(zip(keys, map(strict, values), strict=True))
+        record = dict(zip(keys, map(_json_safe, values), strict=True))
         if not result.is_slice:
-            described["input"] = _input(result)
+            record["input"] = _input_record(result)
         if settings.reweighted or settings.tune_on:
-            described["points"] = {
-                str(point): _point(operating, settings)
+            record["points"] = {
+                str(point): _point_record(operating, settings)
                 for point, operating in result.points.items()
                 if point in shown_points
             }
-        yield described
+        yield record
 
 
-def _input(result: Result) -> dict[str, Any]:
+def _point_record(operating: OperatingPoint, settings: Settings) -> dict[str, Any]:
+    """Return a point's unweighted confusion matrix and its values on the tuning file, if any."""
+    record: dict[str, Any] = {}
+    chosen, totals = operating.chosen, operating.totals
+    if settings.reweighted and chosen.exists:
+        tp, fp = chosen.pos.rows, chosen.neg.rows
+        rows = tp, fp, totals.pos.rows - tp, totals.neg.rows - fp
+        record["rows"] = dict(zip(CELLS, map(int, rows), strict=True))
+    if settings.tune_on and operating.tuned:
+        measures = (*AT_EACH_POINT[1:], "fpr", *CELLS)
+        record["tuning"] = {
+            measure: _json_safe(operating.tuned.value(measure)) for measure in measures
+        }
+    return record
+
+
+def _input_record(result: Result) -> dict[str, Any]:
+    """Return how a result's input was read: its label column, classes, baseline and notes."""
     provenance = result.provenance
     return {
         "label": provenance.label,
@@ -79,7 +129,7 @@ def _input(result: Result) -> dict[str, Any]:
 
 
 def _metrics(evaluation: Evaluation) -> dict[str, Any]:
-    """The overall results again, keyed by name, because DVC's metrics skip arrays."""
+    """Return the overall results' estimates by title, for DVC, whose metrics skip arrays."""
     titles = Titles(evaluation.results.tables)
     names = [
         name
@@ -89,77 +139,31 @@ def _metrics(evaluation: Evaluation) -> dict[str, Any]:
     keys = {str(name): name for name in names}
     return {
         titles.full(result.identity): {
-            key: strict(result.number(name)) for key, name in keys.items() if result.table.has(name)
+            key: _json_safe(result.number(name))
+            for key, name in keys.items()
+            if result.table.has(name)
         }
         for result in evaluation.results.overall
     }
 
 
-def checks(evaluation: Evaluation) -> list[dict[str, Any]]:
-    return list(_checks(evaluation))
+def _json_safe(value: Any) -> Any:
+    """Replace the floats that JSON lacks: NaN with None, and infinities with "inf" or "-inf"."""
+    if isinstance(value, float) and not isfinite(value):
+        return None if isnan(value) else str(value)
+    return value
 
 
-def _checks(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
-    for check in evaluation.checks:
-        yield (
-            {
-                "check": check.gate,
-                "kind": "require" if check.requirement else "no-regression",
-                "name": str(check.name),
-                **dict(zip(IDENTITY, check.result.identity, strict=True)),
-                "value": strict(check.value),
-                "bound": strict(check.bound),
-                **({} if check.requirement else {"p_holm": strict(check.p)}),
-                "passed": check.passed,
-                **({"reason": check.reason} if check.reason else {}),
-            }
-        )
-
-
-def warnings(evaluation: Evaluation) -> list[dict[str, Any]]:
-    return list(_warnings(evaluation))
-
-
-def _warnings(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
-    for one in evaluation.warnings:
-        for identity in one.about if one.about else [(one.file, None, None, None)]:
-            subject = dict(zip(IDENTITY, identity, strict=True))
-            yield {"code": one.code, "message": one.message, **subject}
-
-
-def errors(evaluation: Evaluation) -> list[dict[str, Any]]:
-    return [{"file": error.file, "message": str(error)} for error in evaluation.errors]
-
-
-def _text(value: Any, depth: int) -> str:
+def _dump(value: Any, depth: int) -> str:
+    """Serialise a value, indented to stand `depth` levels deep in the report."""
     text = json.dumps(value, indent=2, allow_nan=False, ensure_ascii=False)
     return text.replace("\n", "\n" + "  " * depth)
 
 
-def _array(items: Iterator[Any]) -> Iterator[str]:
-    opening = "["
-    while lot := list(islice(items, _ITEMS_AT_ONCE)):
-        yield opening + _text(lot, 1).removeprefix("[").removesuffix("\n  ]")
-        opening = ","
-    yield "[]" if opening == "[" else "\n  ]"
-
-
-def render(evaluation: Evaluation, digits: int) -> Iterator[str]:
-    """In pieces, as the whole takes many times the memory of the results."""
-    report = {
-        "schema": SCHEMA,
-        "version": VERSION,
-        "passed": evaluation.passed,
-        "settings": _settings(evaluation.settings),
-        "results": _results(evaluation),
-        "metrics": _metrics(evaluation),
-        "checks": _checks(evaluation),
-        "warnings": _warnings(evaluation),
-        "errors": errors(evaluation),
-    }
-    opening = "{"
-    for key, value in report.items():
-        yield f'{opening}\n  "{key}": '
-        yield from _array(value) if isinstance(value, Iterator) else [_text(value, 1)]
-        opening = ","
-    yield "\n}\n"
+def _dump_array(items: Iterator[Any]) -> Iterator[str]:
+    """Serialise one of the report's top-level arrays, a batch of items at a time."""
+    separator = "["
+    while batch := list(islice(items, _ITEMS_PER_CHUNK)):
+        yield separator + _dump(batch, 1).removeprefix("[").removesuffix("\n  ]")
+        separator = ","
+    yield "[]" if separator == "[" else "\n  ]"

@@ -1,4 +1,4 @@
-"""JUnit XML: a case for each check on each result, and for each file that could not be scored."""
+"""The JUnit XML report: a test case for each check, and for each file that could not be scored."""
 
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -10,6 +10,7 @@ from rocpr_cli.support.prose import printable
 
 
 def _subject(result: Result) -> str:
+    """Return the text that identifies a result in a test case's name."""
     file, score, group, class_name = result.identity
     if result.provenance.is_one_of_classes:
         return f"{file}, {score}, {class_name}, {group}"
@@ -17,34 +18,36 @@ def _subject(result: Result) -> str:
 
 
 def render(evaluation: Evaluation, digits: int) -> str:
+    """Return the XML. With no gates, each result is a passing test case."""
     suite = Element("testsuite", name="rocpr")
-    used: Counter[str] = Counter()
+    name_counts: Counter[str] = Counter()
 
-    def case(file: str, name: str) -> Element:
+    def add_case(file: str, name: str) -> Element:
         name = printable(name)
-        used[name] += 1
-        unique = name if used[name] == 1 else f"{name} #{used[name]}"  # GitLab drops repeats
+        name_counts[name] += 1
+        unique = (
+            name if name_counts[name] == 1 else f"{name} #{name_counts[name]}"
+        )  # GitLab drops repeats
         # Jenkins takes what follows the last dot for the class, and the rest for its package.
         classname = f"rocpr.{printable(file).replace('.', '_')}"
         return SubElement(suite, "testcase", classname=classname, name=unique)
 
     for error in evaluation.errors:
         message = printable(str(error))
-        SubElement(
-            case(error.file, f"read [{error.file}]"), "error", message=message
-        ).text = message
+        element = add_case(error.file, f"read [{error.file}]")
+        SubElement(element, "error", message=message).text = message
     for check in evaluation.checks:
-        element = case(check.result.identity.file, f"{check.gate} [{_subject(check.result)}]")
-        found = printable(check.reason) or (
+        element = add_case(check.result.identity.file, f"{check.gate} [{_subject(check.result)}]")
+        outcome = printable(check.reason) or (
             f"{check.name}{'' if check.requirement else '.delta'} is {check_value(check, digits)}"
         )
         if check.passed:
-            SubElement(element, "system-out").text = found
+            SubElement(element, "system-out").text = outcome
         else:
-            SubElement(element, "failure", message=found).text = f"{check.gate} failed: {found}"
+            SubElement(element, "failure", message=outcome).text = f"{check.gate} failed: {outcome}"
     if not evaluation.checks:  # CI systems take a report with no cases for a broken one
         for result in evaluation.results:
-            case(result.identity.file, f"scored [{_subject(result)}]")
+            add_case(result.identity.file, f"scored [{_subject(result)}]")
     counts = {
         "tests": str(len(suite)),
         "failures": str(evaluation.checks.failures),
@@ -55,3 +58,11 @@ def render(evaluation: Evaluation, digits: int) -> str:
     root.append(suite)
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n'
+
+
+def _subject(result: Result) -> str:
+    """Return the text that identifies a result in a test case's name."""
+    file, score, group, class_name = result.identity
+    if result.provenance.is_one_of_classes:
+        return f"{file}, {score}, {class_name}, {group}"
+    return f"{file}, {score}, {group}"

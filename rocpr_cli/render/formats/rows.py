@@ -1,4 +1,4 @@
-"""One line a result: `--print` and CSV."""
+"""The formats with one line for each result: `--print` and CSV."""
 
 import csv
 import io
@@ -18,72 +18,92 @@ from rocpr_cli.request.points import spell_threshold
 from rocpr_cli.support.prose import printable
 
 _NUMBER = re.compile(r"[+-]?\d*\.?\d+(?:[eE][+-]?\d+)?")
-_WORTH_ARROW = 2000  # rows
-_ROWS_AT_ONCE = 1 << 14
-_LINES_AT_ONCE = 1000
+_MIN_ROWS_FOR_ARROW = 2000
+_ROWS_PER_BATCH = 1 << 14
+_LINES_PER_CHUNK = 1000
 
 
-def printed(evaluation: Evaluation, names: Sequence[Name]) -> str:
-    return "\n".join([*map("\t".join, _rows(evaluation, names, printable, "nan")), ""])
+def as_printed(evaluation: Evaluation, names: Sequence[Name]) -> str:
+    """Return the output of --print: the named values, separated by tabs."""
+    return "\n".join([*map("\t".join, _text_rows(evaluation, names, printable, "nan")), ""])
 
 
-def inert(text: str) -> str:
-    """Text that a spreadsheet will not run as a formula."""
+def as_csv(evaluation: Evaluation, digits: int) -> Iterator[str]:
+    """Yield the CSV report in chunks. Numbers have full precision, whatever `digits` is."""
+    rows = chain(
+        [tuple(map(str, evaluation.names))],
+        _text_rows(evaluation, evaluation.names, escape_formula, ""),
+    )
+    while batch := list(islice(rows, _LINES_PER_CHUNK)):
+        buffer = io.StringIO()
+        csv.writer(buffer, lineterminator="\n").writerows(batch)
+        yield buffer.getvalue()
+
+
+def escape_formula(text: str) -> str:
+    """Make text safe for a CSV cell, so that a spreadsheet will not run it as a formula."""
     text = printable(text)
     is_formula = text.lstrip().startswith(("=", "+", "-", "@", "＝", "＋", "－", "＠"))
     return f"'{text}" if is_formula and text != "-" and not _NUMBER.fullmatch(text) else text
 
 
-def as_csv(evaluation: Evaluation, digits: int) -> Iterator[str]:
-    rows = chain(
-        [tuple(map(str, evaluation.names))], _rows(evaluation, evaluation.names, inert, "")
-    )
-    while lot := list(islice(rows, _LINES_AT_ONCE)):
-        page = io.StringIO()
-        csv.writer(page, lineterminator="\n").writerows(lot)
-        yield page.getvalue()
+def varying_fields(identities: Sequence[Sequence[str]]) -> list[int]:
+    """Return the indices in `IDENTITY` of the fields that tell these results apart."""
+    return [
+        index
+        for index in range(len(IDENTITY))
+        if len({identity[index] for identity in identities}) > 1
+    ]
 
 
-def _rows(
+def _text_rows(
     evaluation: Evaluation, names: Sequence[Name], escape: Callable[[str], str], undefined: str
 ) -> Iterator[tuple[str, ...]]:
-    def texts(table: ResultTable, name: Name, rows: Array) -> list[str]:
+    """Yield the named values as text, for each result that has any of the measures.
+
+    `escape` is applied to text from the input, and `undefined` stands for NaN.
+    """
+
+    def column_texts(table: ResultTable, name: Name, rows: Array) -> list[str]:
         if name.measure == "group":
             return [escape(table.groups[row]) for row in rows.tolist()]
         if name.measure in IDENTITY:
             return [escape(table.identity[IDENTITY.index(name.measure)])] * len(rows)
         values = table.numbers(name)[rows]
-        spelt = number_texts(values, table.is_whole(name), undefined)
+        formatted = number_texts(values, table.is_whole(name), undefined)
         if evaluation.settings.logits and name.measure == "threshold" and not name.field:
             signs = (spell_threshold(value, True)[0] == "+" for value in values.tolist())
-            return ["+" * sign + text for sign, text in zip(signs, spelt, strict=True)]
-        return spelt
+            return ["+" * has_sign + text for has_sign, text in zip(signs, formatted, strict=True)]
+        return formatted
 
     measures = [name for name in names if name.measure not in IDENTITY]
     for table in evaluation.results.tables:
-        listed = np.arange(len(table))
-        if measures and measures[0] != ROWS:  # which a full report starts with, and all have
-            listed = listed[np.any([table.belongs(name) for name in measures], axis=0)]
-        for start in range(0, len(listed), _ROWS_AT_ONCE):
-            rows = listed[start : start + _ROWS_AT_ONCE]
-            yield from zip(*(texts(table, name, rows) for name in names), strict=True)
+        selected = np.arange(len(table))
+        if measures and measures[0] != ROWS:  # a full report starts with ROWS, which all have
+            selected = selected[np.any([table.belongs(name) for name in measures], axis=0)]
+        for start in range(0, len(selected), _ROWS_PER_BATCH):
+            rows = selected[start : start + _ROWS_PER_BATCH]
+            yield from zip(*(column_texts(table, name, rows) for name in names), strict=True)
 
 
 def number_texts(values: Array, is_whole: bool, undefined: str) -> list[str]:
-    """As Python spells them. Arrow finds the same digits seven times faster."""
+    """Format floats as `repr` does, with `undefined` for NaN and no `.0` if `is_whole`.
+
+    Long arrays go through Arrow, which finds the same digits seven times faster.
+    """
 
     def spell(value: float) -> str:
-        if value != value:
+        if value != value:  # NaN
             return undefined
         return repr(int(value) if is_whole and value.is_integer() else value)
 
-    if len(values) < _WORTH_ARROW:
+    if len(values) < _MIN_ROWS_FOR_ARROW:
         return list(map(spell, values.tolist()))
     texts: list[str] = from_numpy(values).cast(pa.string()).to_pylist()
-    # The two differ on exponents, and on the `.0` of a float that is whole.
-    is_alike = (
+    # Arrow and repr differ on exponents, and on the `.0` of a float that is whole.
+    matches_repr = (
         (abs(values) >= 1e-4) & (abs(values) < 1e9) & (is_whole | (values != np.floor(values)))
     )
-    for row in np.flatnonzero(~is_alike).tolist():
+    for row in np.flatnonzero(~matches_repr).tolist():
         texts[row] = spell(values.item(row))
     return texts

@@ -1,4 +1,8 @@
-"""The report as tables for a terminal. No name or number is ever split across lines."""
+"""The report as tables for a terminal. No name or number is ever split across lines.
+
+`render/document/` decides what the tables say, and this module fits them to the width. The first
+columns of a `Grid`, its keys, name each row; the others hold values.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -19,24 +23,28 @@ from rocpr_cli.render.document.sections import (
     title_section,
 )
 
-MOST_ROWS = 24
+_MAX_ROWS = 24
 _STYLES = {"": "", "dim": "dim", "strong": "bold", "good": "green", "bad": "bold red"}
-_GAP = 2
-_JOINT = re.compile(r": |,(?=[^,=]+=)")
-_LONGEST_KEYS = 0.6  # of the width; in a table that does not fit, longer ones get their own line
+_GAP = 2  # spaces between columns
+# Where a long name may be broken: between a model and its slice, or between two --by columns.
+_NAME_BREAK = re.compile(r": |,(?=[^,=]+=)")
+_MAX_KEYS_SHARE = 0.6  # of the width; in a table that does not fit, longer ones get their own line
 
 
 def print_report(
-    evaluation: Evaluation, console: Console, digits: int, most_errors: int = 0
+    evaluation: Evaluation, console: Console, digits: int, max_errors: int = 0
 ) -> None:
-    """Print the tables. By default, the causes of any errors are left to stderr."""
-    errors = error_section(evaluation, most_errors)
+    """Print the report, listing up to `max_errors` of the files that could not be scored.
+
+    The default lists none, because the command prints them on stderr.
+    """
+    errors = error_section(evaluation, max_errors)
     sections = [
         *title_section(evaluation),
-        *result_sections(evaluation, digits, MOST_ROWS),
+        *result_sections(evaluation, digits, _MAX_ROWS),
         *explanation(evaluation, digits),
-        *check_section(evaluation, digits, MOST_ROWS),
-        *(section if most_errors else section._replace(footer="") for section in errors),
+        *check_section(evaluation, digits, _MAX_ROWS),
+        *(section if max_errors else section._replace(footer="") for section in errors),
     ]
     rule = "-" if console.options.ascii_only else "─"
     for index, section in enumerate(sections):
@@ -56,22 +64,23 @@ def print_report(
 
 
 def as_text(evaluation: Evaluation, digits: int) -> str:
-    page = StringIO()
+    """Return the report as plain text, 80 columns wide."""
+    buffer = StringIO()
     print_report(
         evaluation,
-        Console(file=page, width=80, color_system=None, force_jupyter=False),
+        Console(file=buffer, width=80, color_system=None, force_jupyter=False),
         digits,
-        MOST_ROWS,
+        _MAX_ROWS,
     )
-    return "".join(line.rstrip() + "\n" for line in page.getvalue().splitlines())
+    return "".join(line.rstrip() + "\n" for line in buffer.getvalue().splitlines())
 
 
-def _span(widths: Iterable[int]) -> int:
-    """The width of columns side by side, with a gap after each."""
+def _total_width(widths: Iterable[int]) -> int:
+    """Return the width of columns side by side, with a gap after each."""
     return sum(width + _GAP for width in widths)
 
 
-def _widths(grid: Grid) -> list[int]:
+def _column_widths(grid: Grid) -> list[int]:
     return [
         max(cell_len(title), *(cell_len(row[column].text) for row in grid.rows))
         for column, title in enumerate(grid.header)
@@ -79,58 +88,73 @@ def _widths(grid: Grid) -> list[int]:
 
 
 def _tables(grid: Grid, width: int, rule: str) -> Iterator[Text]:
-    """What does not fit is shortened if it can be, and then goes on to another table."""
+    """Yield a grid as tables that fit in `width`, with a line of `rule` under each header.
+
+    A grid that is too wide is first shortened, and then split into tables that repeat its keys.
+    """
     if grid.keys == len(grid.header):
         return
     room = width + _GAP
-    if _span(_widths(grid)) > room:
+    if _total_width(_column_widths(grid)) > room:
         grid = _shortened(grid, room)
-    widths = _widths(grid)
-    keys_width = _span(widths[: grid.keys])
-    groups: list[list[int]] = []
+    widths = _column_widths(grid)
+    keys_width = _total_width(widths[: grid.keys])
+    groups: list[list[int]] = []  # value columns that must stay in the same table
     for column in range(grid.keys, len(widths)):
-        if column in grid.attached and _span(widths[c] for c in (*groups[-1], column)) <= room:
+        if (
+            column in grid.attached
+            and _total_width(widths[index] for index in (*groups[-1], column)) <= room
+        ):
             groups[-1].append(column)
         else:
             groups.append([column])
-    widest = max(_span(widths[column] for column in group) for group in groups)
-    if _span(widths) > room:
-        keys_width = _keys_width(grid, widths, min(room - widest, int(width * _LONGEST_KEYS)))
-    # Share the columns out evenly, so that no table is left with a lone straggler.
-    values_width, free = _span(widths[grid.keys :]), max(room - keys_width, 1)
-    share = min(free, values_width // ceil(values_width / free) + widest)
+    widest = max(_total_width(widths[column] for column in group) for group in groups)
+    if _total_width(widths) > room:
+        keys_width = _keys_width(grid, widths, min(room - widest, int(width * _MAX_KEYS_SHARE)))
+    # Spread the columns evenly, so that the last table is not left with just one.
+    values_width, values_room = _total_width(widths[grid.keys :]), max(room - keys_width, 1)
+    target_width = min(values_room, values_width // ceil(values_width / values_room) + widest)
     while groups:
-        taken = groups.pop(0)
-        while groups and _span(widths[column] for column in (*taken, *groups[0])) <= share:
-            taken += groups.pop(0)
-        yield _table(grid, widths, keys_width, taken, width, rule)
-        share = free
+        columns = groups.pop(0)
+        while (
+            groups
+            and _total_width(widths[column] for column in (*columns, *groups[0])) <= target_width
+        ):
+            columns += groups.pop(0)
+        yield _draw_table(grid, widths, keys_width, columns, width, rule)
+        target_width = values_room
 
 
 def _shortened(grid: Grid, room: int) -> Grid:
-    """With short names; and without explanations, if it then fits or no value fits beside them."""
+    """Return the grid with its cells' short texts, and perhaps without its explanations.
+
+    They are dropped if that makes it fit in `room`, or if they leave no room for a value.
+    """
     rows = [[cell._replace(text=cell.short or cell.text) for cell in row] for row in grid.rows]
     grid = grid._replace(rows=rows)
+    # Only a grid with two untitled key columns has explanations, in the second.
     if grid.keys != 2 or any(grid.header[:2]):
         return grid
-    # With no room for explanations, an aside names itself.
+    # A row with no name of its own keeps its explanation as its name.
     rows = [[row[0] if row[0].text else row[1], *row[2:]] for row in rows]
-    bare, widths = Grid(grid.header[1:], rows), _widths(grid)
-    is_cramped = _span((*widths[:2], max(widths[2:]))) > room
-    return bare if is_cramped or _span(_widths(bare)) <= room else grid
+    bare, widths = Grid(grid.header[1:], rows), _column_widths(grid)
+    is_cramped = _total_width((*widths[:2], max(widths[2:]))) > room
+    return bare if is_cramped or _total_width(_column_widths(bare)) <= room else grid
 
 
-def _keys_width(grid: Grid, widths: list[int], most: int) -> int:
-    """What the columns that name the rows take, leaving aside names that would take more."""
-    before = _span(widths[: grid.keys - 1])
+def _keys_width(grid: Grid, widths: list[int], max_width: int) -> int:
+    """Return the width of the key columns, ignoring names that would exceed `max_width`."""
+    earlier_keys_width = _total_width(widths[: grid.keys - 1])
     names = (grid.header[grid.keys - 1], *(row[grid.keys - 1].text for row in grid.rows))
-    spans = (before + cell_len(name) + _GAP for name in names)
-    return max((span for span in spans if span <= most), default=_GAP)
+    candidates = (earlier_keys_width + cell_len(name) + _GAP for name in names)
+    return max((candidate for candidate in candidates if candidate <= max_width), default=_GAP)
 
 
-def _table(
-    grid: Grid, widths: list[int], keys_width: int, values: list[int], width: int, rule: str
+def _draw_table(
+    grid: Grid, widths: list[int], keys_width: int, value_columns: list[int], width: int, rule: str
 ) -> Text:
+    """Draw the key columns and `value_columns`. A key wider than `keys_width` gets its own line."""
+
     def padded(cell: Cell, column: int) -> Text:
         text = Text(cell.text, _STYLES[cell.tone])
         padding = " " * (widths[column] - cell_len(cell.text))
@@ -145,20 +169,21 @@ def _table(
                 line = Text(" " * _GAP)
             line += padded(row[column], column)
         line.rstrip()
-        # What is too long for any line is broken between a model and its slice, or two columns.
-        while line.cell_len > width and (joint := _JOINT.search(line.plain)):
-            yield line[: joint.end()]
-            line = Text(" " * _GAP) + line[joint.end() :]
+        while line.cell_len > width and (name_break := _NAME_BREAK.search(line.plain)):
+            yield line[: name_break.end()]
+            line = Text(" " * _GAP) + line[name_break.end() :]
         if line.cell_len + _GAP > keys_width:
             yield line
             line = Text()
         line.pad_right(keys_width - line.cell_len)
-        yield Text.assemble(line, *(padded(row[column], column) for column in values))
+        yield Text.assemble(line, *(padded(row[column], column) for column in value_columns))
 
-    length = min(keys_width + _span(widths[column] for column in values) - _GAP, width)
+    length = min(
+        keys_width + _total_width(widths[column] for column in value_columns) - _GAP, width
+    )
     lines = [*lines_of([Cell(title, "strong") for title in grid.header]), Text(rule * length)]
     for row in grid.rows:
-        if any(row[column].text for column in values) or row[0].text == "...":
+        if any(row[column].text for column in value_columns) or row[0].text == "...":
             lines += lines_of(row)
     for line in lines:
         line.rstrip()

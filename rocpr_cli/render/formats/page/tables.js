@@ -1,4 +1,5 @@
-// Tables that are wider than the screen or the paper: each row becomes a block of labelled values.
+// Fit tables to the screen or the paper. In one that is too wide, each row becomes a block of
+// labelled values; on paper, one that is only a little too wide is scaled down.
 const PAPER_PIXELS = 660; // A4 and Letter, within their margins
 const SMALLEST_ZOOM = 0.7;
 
