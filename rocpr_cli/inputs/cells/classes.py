@@ -17,7 +17,7 @@ _NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*|,0+|,\d\d?)?|\.\d+)(?:e[+-]?\d{1,3})?
 _UNKNOWN_TO_WEKA = re.compile(r"\d+:\?")
 
 
-class Family(NamedTuple):
+class ClassPair(NamedTuple):
     """The spellings of a known pair of classes, such as yes and no."""
 
     positive: frozenset[str]
@@ -26,7 +26,7 @@ class Family(NamedTuple):
 
 # Each item is positive/negative, with commas between synonyms. The pairs are kept apart, so that a
 # third word such as the `n` among `t` and `f` is never taken for a synonym.
-_PAIRS = """
+_PAIR_SPELLINGS = """
     1/0 1/-1 +/- true,t/false,f yes,y/no,n positive,pos/negative,neg case,cases/control,controls
     target,tgt/nontarget,non-target,non_target present/absent
     是/否 陽性,阳性,陽,阳/陰性,阴性,陰,阴 真/假,偽 正/負,负 有/無,无 はい/いいえ
@@ -35,10 +35,11 @@ _PAIRS = """
     doğru,dogru/yanliş,yanlış истина/ложь ja/nein,nee,nej oui/non sí,si,sì/no sim/não да/нет
     positiv/negativ positivo/negativo 1,true/0,false
 """
-_FAMILIES = [
-    Family(*(frozenset(words.split(",")) for words in pair.split("/"))) for pair in _PAIRS.split()
+_CLASS_PAIRS = [
+    ClassPair(*(frozenset(words.split(",")) for words in pair.split("/")))
+    for pair in _PAIR_SPELLINGS.split()
 ]
-_WORDS_BY_FAMILY = {family: family.positive | family.negative for family in _FAMILIES}
+_WORDS_BY_PAIR = {pair: pair.positive | pair.negative for pair in _CLASS_PAIRS}
 
 
 class ClassCount(NamedTuple):
@@ -114,17 +115,17 @@ def _display_name(key: str, spelling: str) -> str:
     return key if _NUMBER.fullmatch(key) else unwrap(spelling)
 
 
-def family_of(keys: Collection[str]) -> Family | None:
+def family_of(keys: Collection[str]) -> ClassPair | None:
     """Return the known pair of classes that has all these keys, or None."""
-    families = (family for family, words in _WORDS_BY_FAMILY.items() if words.issuperset(keys))
-    return next(families, None) if keys else None
+    pairs = (pair for pair, words in _WORDS_BY_PAIR.items() if words.issuperset(keys))
+    return next(pairs, None) if keys else None
 
 
 @lru_cache(maxsize=1024)
 def polarity(key: str) -> bool | None:
     """Return True for a known positive class such as `yes`, False for a negative, else None."""
-    family = family_of([key])
-    return None if family is None else key in family.positive
+    pair = family_of([key])
+    return None if pair is None else key in pair.positive
 
 
 def add_counts(total: ClassCounts, counts: Mapping[str, ClassCount]) -> None:

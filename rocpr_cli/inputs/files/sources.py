@@ -89,7 +89,7 @@ class Source:
         self._copy: bytes | ScratchFile = b""
         self._member: str | None = None
         self.stamp: Stamp | None = None
-        with self.guard():
+        with self._as_input_errors():
             if path == STDIN:
                 self._copy_stdin()
             elif is_remote(path) or stat.S_ISREG(os.stat(path).st_mode):
@@ -144,14 +144,14 @@ class Source:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """Open the decompressed bytes. A failure while they are read becomes an InputError."""
-        with self.guard(), ExitStack() as stack:
+        with self._as_input_errors(), ExitStack() as stack:
             raw = stack.enter_context(self._open_raw())
             yield stack.enter_context(self._decompress(raw)) if self.codec else raw
 
     @contextmanager
     def open_ranges(self) -> Iterator[Any]:
         """Open the file for Arrow to read by byte ranges. Call `make_seekable` first."""
-        with self.guard():
+        with self._as_input_errors():
             if self.path and self.stamp:
                 stream = filesystem_of(self.path).open_ranges(self.path, self.stamp.state)
             else:
@@ -208,7 +208,7 @@ class Source:
         return GzipFile(fileobj=raw)
 
     @contextmanager
-    def guard(self) -> Iterator[None]:
+    def _as_input_errors(self) -> Iterator[None]:
         """Turn the exceptions of the file system and of decompressors into InputErrors."""
         try:
             yield

@@ -51,7 +51,7 @@ class Text:
             start = encodings.trim_partial_character(start)
         detected = requested or encodings.detect(start)
         if detected is None:
-            raise self.not_text()
+            raise self._not_text_error()
         self.encoding = "utf-8" if detected == "utf-8-sig" else detected
         self._is_requested = requested is not None
         # An ASCII start fits several encodings, so later bytes may show another.
@@ -69,7 +69,7 @@ class Text:
         text._is_provisional = False
         return text
 
-    def not_text(self, place: str | None = None) -> InputError:
+    def _not_text_error(self, place: str | None = None) -> InputError:
         """Return the error for bytes that are not text."""
         cause = "binary data, or text in an unusual encoding (name it with --encoding)"
         return InputError(self.title, cause, place)
@@ -198,7 +198,7 @@ class Text:
     def refuse_binary(self, data: bytes, offset: int) -> None:
         """Raise InputError if `data`, which starts at `offset`, has a NUL byte."""
         if (position := data.find(b"\0")) >= 0:
-            raise self.not_text(self.place(offset + position))
+            raise self._not_text_error(self.place(offset + position))
 
     def undecodable(self, data: bytes, offset: int) -> Exception:
         """Return the exception to raise for `data`, which starts at `offset` and is not UTF-8.
