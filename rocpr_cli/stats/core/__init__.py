@@ -1,1 +1,1 @@
-"""Sorted rows, the bands that they are swept in, and reducers over bands."""
+"""Rows, their sorting, the sorted blocks that they are cut into, and reducers over blocks."""

@@ -1,4 +1,10 @@
-"""Unsorted rows, and sums over them by slice and by cluster."""
+"""Unsorted rows, and sums over them by slice and by cluster.
+
+Paired tests, clustered variances and the bootstrap need each row's columns side by side, which
+sorting by class loses. A *slice* is one group of `--by`, and a *cluster* is a set of rows that are
+not independent, such as one patient's. A *key* is the score negated, so that the most positive row
+sorts first.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -10,7 +16,7 @@ from rocpr_cli.stats.core.columns import take
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.core.sorted_blocks import SortedBlock, SortedRows
 from rocpr_cli.stats.core.sorting import slice_starts, sort_keys
-from rocpr_cli.stats.core.sums import ClassRows, ClassSums, Totals, WeightSums
+from rocpr_cli.stats.core.sums import ClassRows, Totals, WeightSums
 
 
 class Rows(NamedTuple):
@@ -56,6 +62,7 @@ class Rows(NamedTuple):
     values: Array | None = None
 
     def keys_of(self, is_baseline: bool) -> Array:
+        """Return the keys of the baseline, or of the model itself."""
         keys = self.baseline if is_baseline else self.keys
         assert keys is not None
         return keys
@@ -65,82 +72,86 @@ class Rows(NamedTuple):
         return ClassRows.of(*take((self.keys_of(is_baseline), self.counts, self.weights), index))
 
 
-class Ranked(NamedTuple):
-    """One model's rows in sorted order, and which row each entry is, by class."""
+class SortedWithOrder(NamedTuple):
+    """One model's sorted rows, and the order that sorted them."""
 
     rows: SortedRows
-    orders: Sequence[Array]
+    orders: Sequence[Array]  # by class: the index of each sorted entry among the unsorted rows
 
     def as_block(self, totals: Totals) -> SortedBlock:
-        return self.rows.as_block(_nothing_above(totals), totals)
+        """Return all the rows as a single block."""
+        zeros = WeightSums.zeros(len(totals.pos.rows))
+        return self.rows.as_block((zeros, zeros), totals)
 
 
-def _nothing_above(totals: Totals) -> ClassSums:
-    nothing = WeightSums.zeros(len(totals.pos.rows))
-    return nothing, nothing
-
-
-def rank(rows: Rows, is_baseline: bool) -> Ranked:
-    """As one slice."""
+def sort_as_one_slice(rows: Rows, is_baseline: bool) -> SortedWithOrder:
+    """Sort each class by the model's keys or the baseline's, ignoring any slices."""
     classes, starts, orders = [], [], []
     for is_member in (rows.positive, ~rows.positive):
         order, keys = sort_keys(rows.keys_of(is_baseline)[is_member])
         orders.append(is_member.nonzero()[0][order])
         classes.append(rows.for_sorting(orders[-1], is_baseline))
         starts.append(np.array([0, len(keys)]))
-    return Ranked(SortedRows((classes[0], classes[1]), (starts[0], starts[1])), orders)
+    return SortedWithOrder(SortedRows((classes[0], classes[1]), (starts[0], starts[1])), orders)
 
 
-class Pairs(NamedTuple):
-    """A number for each row's cluster, counted apart in each slice; and what each stands for."""
+class SliceClusters(NamedTuple):
+    """A numbering of the (slice, cluster) pairs. A cluster that spans slices has one in each."""
 
-    codes: Array
-    slices: Array
-    clusters: Array
+    codes: Array  # for each row, the number of its pair
+    slices: Array  # for each pair
+    clusters: Array  # for each pair
 
     @classmethod
-    def of(cls, slices: Array | None, clusters: Array) -> "Pairs":
-        count = int(clusters.max(initial=-1)) + 1
+    def of(cls, slices: Array | None, clusters: Array) -> "SliceClusters":
+        """Number the pairs, given each row's slice and cluster."""
+        cluster_count = int(clusters.max(initial=-1)) + 1
         if slices is None:
-            return cls(clusters, np.zeros(count, np.intp), np.arange(count))
-        pairs, codes = np.unique(slices.astype(np.int64) * count + clusters, return_inverse=True)
-        return cls(codes.astype(np.int32), *np.divmod(pairs, max(count, 1)))
+            return cls(clusters, np.zeros(cluster_count, np.intp), np.arange(cluster_count))
+        pairs, codes = np.unique(
+            slices.astype(np.int64) * cluster_count + clusters, return_inverse=True
+        )
+        return cls(codes.astype(np.int32), *np.divmod(pairs, max(cluster_count, 1)))
 
 
 class ClusterSums(NamedTuple):
-    """Columns summed over each cluster within each of `size` slices."""
+    """The sums of some columns over each (slice, cluster) pair."""
 
-    sums: Array  # columns × entries
+    sums: Array  # columns × pairs
     slices: Array
     clusters: Array
-    size: int
+    size: int  # the number of slices
 
     def total(self, values: Array | None = None) -> Array:
-        """Each slice's sum of a value for each entry; by default, its number of clusters."""
+        """Sum a value for each pair over each slice. With no values, count the slice's clusters."""
         if self.size == 1:
             return np.full(1, len(self.slices) if values is None else values.sum(), np.float64)
         return np.bincount(self.slices, values, self.size).astype(np.float64, copy=False)
 
     def plus(self, other: "ClusterSums") -> "ClusterSums":
-        slices, clusters = (
-            np.append(self.slices, other.slices),
-            np.append(self.clusters, other.clusters),
-        )
-        pairs = Pairs.of(slices, clusters)
+        """Merge with the sums of other rows, adding up the pairs that occur in both."""
+        slices = np.append(self.slices, other.slices)
+        clusters = np.append(self.clusters, other.clusters)
+
+        pairs = SliceClusters.of(slices, clusters)
         columns = np.concatenate((self.sums, other.sums), axis=1)
         sums = np.array([np.bincount(pairs.codes, column) for column in columns])
         return ClusterSums(sums, pairs.slices, pairs.clusters, self.size)
 
 
 class SlicedRows:
-    """Rows with sums over each slice, and over each cluster within a slice."""
+    """One partition's rows, in `count` slices, with group-by operations over slices and clusters.
 
-    def __init__(self, rows: Rows, count: int, pairs: Pairs | None = None) -> None:
+    `pairs` is the numbering of (slice, cluster) pairs, if it is already known.
+    """
+
+    def __init__(self, rows: Rows, count: int, pairs: SliceClusters | None = None) -> None:
         self.rows = rows
         self.count = count
         self._pairs = pairs
 
     def by_slice(self, values: Array) -> Array:
+        """Sum a value for each row over each slice, without weighting it."""
         if self.rows.slices is None:
             total: Array = values.sum(keepdims=True, dtype=np.float64)
             return total
@@ -149,6 +160,7 @@ class SlicedRows:
         return sums
 
     def by_class_and_slice(self, values: Array) -> tuple[Array, Array]:
+        """Sum a value for each row over each slice's positives, and over its negatives."""
         codes = self.rows.positive.astype(np.intp)
         if self.rows.slices is not None:
             codes += 2 * self.rows.slices
@@ -156,8 +168,9 @@ class SlicedRows:
         return sums[1::2], sums[::2]
 
     def confusion(self, keys: Array, is_baseline: bool = False) -> dict[str, Array]:
-        """Which rows are in each cell of the matrix, given each slice's threshold."""
-        positive, flagged = self.rows.positive, self.rows.keys_of(is_baseline) <= self.per_row(keys)
+        """Return a row mask for each cell of the confusion matrix, at each slice's threshold."""
+        positive = self.rows.positive
+        flagged = self.rows.keys_of(is_baseline) <= self.per_row(keys)
         return {
             "tp": positive & flagged,
             "fp": ~positive & flagged,
@@ -166,38 +179,44 @@ class SlicedRows:
         }
 
     def per_row(self, by_slice: Array, rows: Array | slice = slice(None)) -> Number:
+        """Give each of `rows` its slice's value. With one slice, that is left to broadcasting."""
         return by_slice if self.rows.slices is None else by_slice.take(self.rows.slices[rows])
 
     def times_weight(self, values: Array) -> Array:
+        """Multiply a value for each row by the row's sample weight and its count."""
         for column in (self.rows.weights, self.rows.counts):
             if column is not None:
                 values = values * column
         return values
 
     def times_squared_weight(self, values: Array) -> Array:
+        """Multiply a value for each row by the row's squared sample weight and its count."""
         values = self.times_weight(values)
         return values if self.rows.weights is None else values * self.rows.weights
 
     @property
-    def pairs(self) -> Pairs:
+    def pairs(self) -> SliceClusters:
         assert self.rows.clusters is not None
-        return self._pairs or Pairs.of(self.rows.slices, self.rows.clusters)
+        return self._pairs or SliceClusters.of(self.rows.slices, self.rows.clusters)
 
     def by_cluster(self, columns: Sequence[Array]) -> ClusterSums:
+        """Return the weighted sum of each column over each cluster within each slice."""
         codes, slices, clusters = self.pairs
         codes = codes.astype(np.intp)
         sums = [np.bincount(codes, self.times_weight(column), len(slices)) for column in columns]
         return ClusterSums(np.array(sums, np.float64), slices, clusters, self.count)
 
     @cached_property
-    def _by_slice(self) -> tuple[Array, Array]:
+    def _slice_order(self) -> tuple[Array, Array]:
+        """The order that groups the rows by slice, and where each slice starts in it."""
         assert self.rows.slices is not None
         return self.rows.slices.argsort(kind="stable"), slice_starts(self.rows.slices, self.count)
 
     def one_slice(self, index: int) -> Rows:
+        """Return the rows of one slice, with its clusters renumbered from 0."""
         if self.rows.slices is None:
             return self.rows
-        order, starts = self._by_slice
+        order, starts = self._slice_order
         rows = take(self.rows._replace(slices=None), order[starts[index] : starts[index + 1]])
         if rows.clusters is None:
             return rows
@@ -205,59 +224,72 @@ class SlicedRows:
 
 
 class RowValues(NamedTuple):
-    """Something of each row, worked out a part at a time from its rows and from stored parts."""
+    """A deferred computation on the rows, which a `RowSet` runs on one partition at a time.
+
+    It is called as `compute(sliced_rows, *values)`. Each of `inputs` is partitioned like the rows,
+    and supplies its value for that partition.
+    """
 
     compute: Callable[..., Any]
     inputs: tuple[Any, ...] = ()
 
     @classmethod
-    def stored(cls, parts: Any) -> "RowValues":
-        return cls(_stored, (parts,))
+    def stored(cls, partitions: Any) -> "RowValues":
+        """Wrap values that are already computed, and are partitioned like the rows."""
+        return cls(_return_stored, (partitions,))
 
     @classmethod
     def of(cls, combine: Callable[..., Any], *sources: "RowValues") -> "RowValues":
-        """`combine` takes a part's rows, and then what each source gives for it."""
+        """Defer `combine(sliced_rows, *results)`, where each source supplies one result."""
         steps = [(source.compute, len(source.inputs)) for source in sources]
-        inputs = tuple(one for source in sources for one in source.inputs)
-        return cls(partial(_combined, combine, steps), inputs)
+        inputs = tuple(partitions for source in sources for partitions in source.inputs)
+        return cls(partial(_combine_sources, combine, steps), inputs)
 
 
-def _stored(rows: SlicedRows, values: Any) -> Any:
+def _return_stored(rows: SlicedRows, values: Any) -> Any:
     return values
 
 
-def _combined(
+def _combine_sources(
     combine: Callable[..., Any], steps: list[tuple[Any, int]], rows: SlicedRows, *inputs: Any
 ) -> Any:
+    """Run each source on its share of `inputs`, and pass the results to `combine`."""
     values = []
-    for compute, count in steps:
-        values.append(compute(rows, *inputs[:count]))
-        inputs = inputs[count:]
+    for compute, input_count in steps:
+        values.append(compute(rows, *inputs[:input_count]))
+        inputs = inputs[input_count:]
     return combine(rows, *values)
 
 
 class RowSet:
-    """One task's rows, in `count` slices. The functions given to it may run on another machine."""
+    """The interface to all the unsorted rows of one task, in `count` slices.
+
+    The engines implement it over partitions, so the functions given to it may run on another
+    machine.
+    """
 
     count: int
     is_clustered: bool
 
     def add_up(self, terms: RowValues) -> Array:
-        """The sum over the parts of an array that each gives."""
+        """Compute `terms` on each partition, and return the sum of the resulting arrays."""
         raise NotImplementedError
 
     def over_clusters(self, columns: RowValues, terms: Callable[[ClusterSums], Any]) -> Array:
-        """Sums each of some columns by cluster, and adds up the `terms` of whole clusters."""
+        """Sum the weighted `columns` by cluster, apply `terms`, and add up the resulting arrays.
+
+        `terms` may be called several times, but sees each cluster once, with all its rows summed.
+        """
         raise NotImplementedError
 
     def store(self, values: RowValues) -> RowValues:
-        """Works them out once, so that what they came from can be let go of."""
+        """Compute the values now and keep them, so that their inputs can be freed."""
         raise NotImplementedError
 
     def resliced(self, change: Callable[[Rows], Rows], count: int) -> "RowSet":
-        """Some of the rows, in other slices."""
+        """Return a view in `count` slices, where `change` filters and reslices each partition."""
         raise NotImplementedError
 
     def one_slice(self, index: int) -> Rows:
-        """Only if the rows were kept in one part, as they are for the bootstrap."""
+        """Return one slice's rows. They must be in one partition, as they are for the bootstrap."""
         raise NotImplementedError

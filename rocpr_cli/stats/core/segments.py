@@ -1,4 +1,8 @@
-"""Arrays cut into consecutive segments, one for each slice, and arithmetic within every one."""
+"""Arrays cut into consecutive segments, with sums and searches within each segment.
+
+A segment most often holds one slice (one group of `--by`), so that thousands of slices are measured
+by the same few numpy calls as one.
+"""
 
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,7 +12,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Number = Any  # a float, an exact int or Fraction, or an array of them
-NOWHERE = -1
+NOWHERE = -1  # a position that stands for "not found"
 
 
 class Hits(NamedTuple):
@@ -16,11 +20,26 @@ class Hits(NamedTuple):
 
     first: Array
     last: Array
-    times: Array
+    counts: Array
 
 
 class Segments:
-    """`starts` has each segment's first position, and then the length of the array."""
+    """A division of an array into consecutive segments, like the row pointers of a CSR matrix.
+
+    It holds only the boundaries. The methods take the values, and work like a group-by.
+
+    Parameters
+    ----------
+    starts : array of int
+        Each segment's first position, followed by the length of the array.
+
+    Attributes
+    ----------
+    firsts, ends : array of int
+        Each segment's first position, and the position just past its last.
+    count : int
+        The number of segments. Some may be empty.
+    """
 
     def __init__(self, starts: Array) -> None:
         self.starts = starts
@@ -30,10 +49,12 @@ class Segments:
 
     @classmethod
     def equal(cls, count: int, size: int) -> "Segments":
+        """Return `count` segments of `size` positions each."""
         return cls(np.arange(count + 1) * size)
 
     @classmethod
     def of_equal_values(cls, values: Array) -> "Segments":
+        """Return a segment for each run of equal values."""
         return cls(np.concatenate(([0], run_ends(values))))
 
     @cached_property
@@ -43,16 +64,17 @@ class Segments:
 
     @cached_property
     def owners(self) -> Array:
-        """The segment of each position."""
+        """The index of the segment that each position lies in."""
         return np.repeat(np.arange(self.count), self.sizes)
 
-    def spread(self, values: Number) -> Number:
-        """One value a segment becomes one a position. A single value is left to broadcasting."""
+    def broadcast(self, values: Number) -> Number:
+        """Repeat each segment's value over its positions. A single value is left to numpy."""
         if self.count == 1 or not isinstance(values, np.ndarray):
             return values
         return values.take(self.owners)
 
     def sum(self, values: Array) -> Array:
+        """Return the sum of each segment, which is 0 for an empty one."""
         if len(values) and (self.count == 1 or self.sizes.all()):
             return np.add.reduceat(values, self.firsts)
         sums = np.zeros(self.count)
@@ -62,29 +84,31 @@ class Segments:
         return sums
 
     def max(self, values: Array) -> Array:
-        """Ignores NaN. No segment may be empty."""
+        """Return the maximum of each segment, ignoring NaN. No segment may be empty."""
         return np.fmax.reduceat(values, self.firsts)
 
     def min(self, values: Array) -> Array:
+        """Return the minimum of each segment, ignoring NaN. No segment may be empty."""
         return np.fmin.reduceat(values, self.firsts)
 
     def find(self, mask: Array) -> Hits:
+        """Locate the true elements of `mask` in each segment, as positions in the whole array."""
         hits = mask.nonzero()[0]
-        before = hits.searchsorted(self.starts)
-        times = before[1:] - before[:-1]
+        hits_before = hits.searchsorted(self.starts)
+        counts = hits_before[1:] - hits_before[:-1]
         hits = np.concatenate((hits, [NOWHERE]))
-        first = np.where(times, hits[before[:-1]], NOWHERE)
-        return Hits(first, np.where(times, hits[before[1:] - 1], NOWHERE), times)
+        first = np.where(counts, hits[hits_before[:-1]], NOWHERE)
+        return Hits(first, np.where(counts, hits[hits_before[1:] - 1], NOWHERE), counts)
 
     def increments(self, running: Array, before: Array) -> Array:
-        """Each position's rise over the last; a segment's first rises from `before`."""
-        steps = np.empty(len(running))
-        np.subtract(running[1:], running[:-1], out=steps[1:])
-        steps[self.firsts] = running[self.firsts] - before
-        return steps
+        """Difference a running sum. `before` has its value just before each segment starts."""
+        differences = np.empty(len(running))
+        np.subtract(running[1:], running[:-1], out=differences[1:])
+        differences[self.firsts] = running[self.firsts] - before
+        return differences
 
     def sums_to_end(self, values: Array) -> Array:
-        """From each position to its segment's end. No segment may be empty."""
+        """Sum from each position to the end of its segment, inclusive. No segment may be empty."""
         if self.count == 1:
             return values[::-1].cumsum()[::-1]
         # Taking each segment's sum off again keeps the running sum, and its rounding, small.
@@ -92,20 +116,21 @@ class Segments:
         balanced[self.ends[:-1] - 1] -= self.sum(values)[1:]
         sums: Array = balanced[::-1].cumsum()[::-1]
         lasts = self.ends - 1
-        own: Array = sums - self.spread(sums[lasts] - values[lasts])
-        return own
+        within_segment: Array = sums - self.broadcast(sums[lasts] - values[lasts])
+        return within_segment
 
-    def appended(self, values: Array, extra: Array) -> Array:
-        """With one more value at the end of each segment."""
+    def append_to_each(self, values: Array, extra: Array) -> Array:
+        """Return `values` with one element of `extra` inserted at the end of each segment."""
         if self.count == 1:
             return np.concatenate((values, extra))
         return np.insert(values, self.ends, extra)
 
-    def one_longer(self) -> "Segments":
+    def each_one_longer(self) -> "Segments":
+        """Return the segments of an array that has one more position in every segment."""
         return Segments(self.starts + np.arange(self.count + 1))
 
     def running_sums(self, values: Array) -> Array:
-        """Each segment's own running sums, after a 0: laid out as `one_longer` has it."""
+        """Return each segment's cumulative sums after a 0, laid out by `each_one_longer`."""
         if self.sizes.min() == self.sizes.max():
             return running_sums(values.reshape(self.count, int(self.sizes[0]))).ravel()
         # One sum over all would lose a slice of light rows in the rounding of heavier ones, so
@@ -124,9 +149,10 @@ class Segments:
 
 
 def running_sums(values: Array) -> Array:
-    """Along the last axis, after a 0, and right to the last digit on any machine.
+    """Return compensated cumulative sums along the last axis, after a leading 0.
 
-    Knuth's two-sum, as in the Rust crate `accurate`, gives what each addition rounded off.
+    Knuth's two-sum, as in the Rust crate `accurate`, recovers what each addition rounded off, so
+    the sums are right to the last digit on any machine.
     """
     sums = np.zeros((*values.shape[:-1], values.shape[-1] + 1))
     before = sums[..., :-1]
@@ -138,7 +164,7 @@ def running_sums(values: Array) -> Array:
 
 
 def run_ends(values: Array, breaks: Array | None = None) -> Array:
-    """The position just past each run of equal values. A run also ends at each of `breaks`."""
+    """Return the position just past each run of equal values. Runs also end at `breaks`."""
     is_end = np.empty(len(values) + 1, bool)
     np.not_equal(values[1:], values[:-1], out=is_end[1:-1])
     is_end[-1] = True

@@ -1,4 +1,8 @@
-"""Putting rows in order of slice and key, as cheaply as what they carry allows."""
+"""Sort rows by slice and then by key, by the fastest method that their columns allow.
+
+A *key* is the score negated, so that the most positive row sorts first. Where lower scores are
+positive (`is_lower`), it is the score itself.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -10,33 +14,43 @@ from rocpr_cli.stats.core.sums import ClassRows
 from rocpr_cli.support.threads import ordered_map
 
 Output = TypeVar("Output")
-_FEW_KEYS = 4096
-_WORTH_THREADS = 1 << 20
-_PIECE = 1 << 16
+_FEWEST_KEYS_TO_PACK = 4096  # below this, numpy's own argsort is used
+_WORTH_THREADS = 1 << 20  # values; a shorter array is sorted on one thread
+_PIECE = 1 << 16  # values; few enough to stay in the processor's cache
+
+
+def to_keys(scores: Number, is_lower: bool) -> Number:
+    """Convert scores to keys, or keys back to scores. Either way -0.0 becomes 0.0."""
+    return scores + 0.0 if is_lower else 0.0 - scores
 
 
 def paired(slices: Array, keys: Array) -> Array:
-    """numpy orders complex numbers by real part and then imaginary: here by slice and then key."""
+    """Combine slices and keys into complex numbers, which numpy orders by slice and then key."""
     pairs = np.empty(len(keys), np.complex128)
     pairs.real = slices
     pairs.imag = keys
     return pairs
 
 
-def _in_pieces(work: Callable[[slice], Output], length: int, threads: int) -> list[Output]:
-    """Work on a long array in pieces that stay in cache."""
+def _map_pieces(function: Callable[[slice], Output], length: int, threads: int) -> list[Output]:
+    """Call `function` on consecutive cache-sized pieces of a long array, on several threads."""
     pieces = (slice(start, start + _PIECE) for start in range(0, length, _PIECE))
-    return list(ordered_map(work, pieces, threads))
+    return list(ordered_map(function, pieces, threads))
 
 
 def gather(values: Array, order: Array, threads: int) -> Array:
-    taken = np.empty(len(order), values.dtype)
-    _in_pieces(lambda at: values.take(order[at], out=taken[at], mode="clip"), len(order), threads)
-    return taken
+    """Return `values[order]`, computed on several threads."""
+    gathered = np.empty(len(order), values.dtype)
+    _map_pieces(
+        lambda piece: values.take(order[piece], out=gathered[piece], mode="clip"),
+        len(order),
+        threads,
+    )
+    return gathered
 
 
 def sort_values(values: Array, threads: int) -> None:
-    """In place."""
+    """Sort in place. A long array is split at medians, and the parts are sorted in parallel."""
     parts = [values]
     while len(parts) < threads and len(parts[0]) > _WORTH_THREADS:
         part = parts.pop(0)
@@ -46,53 +60,61 @@ def sort_values(values: Array, threads: int) -> None:
 
 
 def sort_keys(keys: Array, slices: Array | None = None, threads: int = 1) -> tuple[Array, Array]:
-    """A stable order by slice and then key, and the keys in that order.
+    """Return the stable sorting order by slice and then key, and the keys in that order.
 
-    It is several times faster than numpy's argsort: the slice, the key's leading bits and the
-    position share one word through the vectorised sort of values. That leaves out of order only
-    keys that agree in those bits, and they are sorted again. The device is our own.
+    The method is our own, and several times faster than numpy's argsort. The slice, the key's
+    leading bits and the row's position are packed into one 64-bit word, and the words go through
+    numpy's vectorised sort of values. Only keys that *collide*, by agreeing in those leading bits,
+    can be left out of order, and they are sorted again.
     """
-    if len(keys) < _FEW_KEYS:
+    if len(keys) < _FEWEST_KEYS_TO_PACK:
         order = keys.argsort(kind="stable") if slices is None else np.lexsort((keys, slices))
         return order, keys[order]
     position_bits = len(keys).bit_length()
-    words = _packed(keys, slices, position_bits, threads)
+    words = _pack_words(keys, slices, position_bits, threads)
     sort_values(words, threads)
 
-    def alike_to_next(piece: slice) -> Array:
-        own = words[piece.start : piece.stop + 1]
-        return np.flatnonzero((own[1:] ^ own[:-1]) < (1 << position_bits)) + int(piece.start)
+    def find_collisions(piece: slice) -> Array:
+        piece_words = words[piece.start : piece.stop + 1]
+        return np.flatnonzero((piece_words[1:] ^ piece_words[:-1]) < (1 << position_bits)) + int(
+            piece.start
+        )
 
-    alike = np.concatenate(_in_pieces(alike_to_next, len(keys), threads))
+    collisions = np.concatenate(_map_pieces(find_collisions, len(keys), threads))
     words &= (1 << position_bits) - 1
     order = words.view(np.int64)
     keys = gather(keys, order, threads)
-    _mend(order, keys, alike)
+    _sort_collisions(order, keys, collisions)
     return order, keys
 
 
-def _mend(order: Array, keys: Array, alike: Array) -> None:
-    """Sorts each run of alike keys that is out of order. Each of `alike` is alike to its next."""
-    is_reversed = keys.take(alike) > keys[1:].take(alike)
+def _sort_collisions(order: Array, keys: Array, collisions: Array) -> None:
+    """Sort, in place, each run of colliding keys that is out of order.
+
+    `collisions` are the positions whose slice and leading bits equal those of the next position.
+    """
+    is_reversed = keys.take(collisions) > keys[1:].take(collisions)
     if not is_reversed.any():
         return
-    runs = Segments.of_equal_values(alike - np.arange(len(alike)))
+    # Consecutive positions are one run, which also includes the position after its last.
+    runs = Segments.of_equal_values(collisions - np.arange(len(collisions)))
     is_unsorted = np.logical_or.reduceat(is_reversed, runs.firsts)
     unsorted = Segments(np.concatenate(([0], (runs.sizes[is_unsorted] + 1).cumsum())))
-    shifts = alike[runs.firsts[is_unsorted]] - unsorted.firsts
-    positions = np.arange(unsorted.starts[-1]) + unsorted.spread(shifts)
-    mended = positions[paired(unsorted.owners, keys[positions]).argsort(kind="stable")]
-    order[positions] = order[mended]
-    keys[positions] = keys[mended]
+    shifts = collisions[runs.firsts[is_unsorted]] - unsorted.firsts
+    positions = np.arange(unsorted.starts[-1]) + unsorted.broadcast(shifts)
+    resorted = positions[paired(unsorted.owners, keys[positions]).argsort(kind="stable")]
+    order[positions] = order[resorted]
+    keys[positions] = keys[resorted]
 
 
-def _packed(keys: Array, slices: Array | None, position_bits: int, threads: int) -> Array:
+def _pack_words(keys: Array, slices: Array | None, position_bits: int, threads: int) -> Array:
+    """Return a 64-bit word for each row: its slice, its key's leading bits, and its position."""
     slice_bits = 0 if slices is None else int(slices.max()).bit_length()
     words = np.empty(len(keys), np.uint64)
 
     def pack(piece: slice) -> None:
         bits = keys[piece].view(np.int64)
-        # With its sign flipped, and all bits if it is negative, a float sorts as a whole number.
+        # With its sign flipped, and all bits if it is negative, a float sorts as an integer.
         word = (bits ^ ((bits >> 63) | np.iinfo(np.int64).min)).view(np.uint64)
         word >>= slice_bits + position_bits
         word <<= position_bits
@@ -101,19 +123,19 @@ def _packed(keys: Array, slices: Array | None, position_bits: int, threads: int)
         positions = np.arange(piece.start, piece.start + len(word), dtype=np.uint64)
         np.bitwise_or(word, positions, out=words[piece])
 
-    _in_pieces(pack, len(keys), threads)
+    _map_pieces(pack, len(keys), threads)
     return words
 
 
 def slice_starts(slices: Array, count: int = 0) -> Array:
-    """Where each slice will start once its rows are in order, and the last will end."""
+    """Return where each of at least `count` slices starts once sorted, and where the last ends."""
     sizes = np.zeros(max(count, int(slices.max(initial=-1)) + 1), np.intp)
     np.add.at(sizes, slices, 1)  # bincount would first widen all the slices' numbers
     return np.concatenate(([0], sizes.cumsum()))
 
 
 def sort_rows(rows: ClassRows, slices: Array | None = None, threads: int = 1) -> ClassRows:
-    """Bare keys with no slices are sorted in place."""
+    """Sort rows by slice and then key. Keys with no other column and no slices sort in place."""
     if slices is None and rows.counts is None and rows.weight_sum is None:
         sort_values(rows.keys, threads)
         return rows
@@ -121,13 +143,16 @@ def sort_rows(rows: ClassRows, slices: Array | None = None, threads: int = 1) ->
 
 
 def argsort_rows(rows: ClassRows, slices: Array | None, threads: int) -> tuple[Array, ClassRows]:
+    """Return the order that sorts the rows by slice and then key, and the sorted rows."""
     order, keys = sort_keys(rows.keys, slices, threads)
-    others = (None if column is None else gather(column, order, threads) for column in rows[1:])
-    return order, ClassRows(keys, *others)
+    other_columns = (
+        None if column is None else gather(column, order, threads) for column in rows[1:]
+    )
+    return order, ClassRows(keys, *other_columns)
 
 
 def join_rows(parts: Sequence[ClassRows]) -> ClassRows:
-    """Concatenate into fresh arrays."""
+    """Concatenate rows into new arrays. A column that only some parts have is filled with ones."""
 
     def joined(columns: Sequence[Array | None]) -> Array | None:
         if all(column is None for column in columns):
@@ -139,12 +164,12 @@ def join_rows(parts: Sequence[ClassRows]) -> ClassRows:
             ]
         )
 
-    keys, *others = zip(*parts, strict=True)
-    return ClassRows(np.concatenate(keys), *map(joined, others))
+    keys, *other_columns = zip(*parts, strict=True)
+    return ClassRows(np.concatenate(keys), *map(joined, other_columns))
 
 
 def merge_ties(rows: ClassRows, ends: Array) -> ClassRows:
-    """One entry for each run of rows that share a key."""
+    """Merge each run of equal keys into one entry. `ends` has the position just past each run."""
     starts = np.concatenate(([0], ends[:-1]))
     counts, weight_sum, squared_weight_sum = (
         None if column is None else np.add.reduceat(column, starts) for column in rows[1:]
@@ -152,8 +177,3 @@ def merge_ties(rows: ClassRows, ends: Array) -> ClassRows:
     if counts is None:
         counts = (ends - starts).astype(np.float64)
     return ClassRows(rows.keys[starts], counts, weight_sum, squared_weight_sum)
-
-
-def to_keys(scores: Number, is_lower: bool) -> Number:
-    """Scores to keys, and keys back to scores. Either way -0.0 becomes 0.0."""
-    return scores + 0.0 if is_lower else 0.0 - scores

@@ -1,4 +1,4 @@
-"""The rows of one class, and their sums."""
+"""The rows of one class, and the sums of their sample weights."""
 
 from fractions import Fraction
 from typing import NamedTuple
@@ -7,21 +7,34 @@ import numpy as np
 
 from rocpr_cli.stats.core.segments import Array, Number, Segments
 
-ROWS, WEIGHT_SUM, SQUARED_WEIGHT_SUM = range(3)
-POSITIVE, NEGATIVE = range(2)
+ROWS, WEIGHT_SUM, SQUARED_WEIGHT_SUM = range(3)  # a `quantity`: an index into WeightSums
+POSITIVE, NEGATIVE = range(2)  # a `class_index`: an index into anything that is kept by class
 
 
 class WeightSums(NamedTuple):
-    """Some rows of one class: how many, their total weight, and their total squared weight."""
+    """The number of some rows, and the sums of their sample weights and squared weights.
+
+    Each field is a number, or an array with an element for each slice or threshold. Without
+    sample weights the three are equal.
+
+    Attributes
+    ----------
+    rows : float or array
+        The number of rows, with each counted as often as `--count` says.
+    weight_sum : float or array
+        Σw, which estimates are made from.
+    squared_weight_sum : float or array
+        Σw², which variances need.
+    """
 
     rows: Number
     weight_sum: Number
     squared_weight_sum: Number
 
     @classmethod
-    def zeros(cls, slices: int) -> "WeightSums":
-        nothing = np.zeros(slices)
-        return cls(nothing, nothing, nothing)
+    def zeros(cls, slice_count: int) -> "WeightSums":
+        zeros = np.zeros(slice_count)
+        return cls(zeros, zeros, zeros)
 
     def plus(self, other: "WeightSums") -> "WeightSums":
         return WeightSums(
@@ -30,12 +43,15 @@ class WeightSums(NamedTuple):
             self.squared_weight_sum + other.squared_weight_sum,
         )
 
-    def minus(self, part: "WeightSums") -> "WeightSums":
-        return WeightSums._make(np.maximum(a - b, 0) for a, b in zip(self, part, strict=True))
+    def minus(self, subset: "WeightSums") -> "WeightSums":
+        """Return the sums without a subset of the rows. Rounding cannot make them negative."""
+        return WeightSums._make(
+            np.maximum(total - removed, 0) for total, removed in zip(self, subset, strict=True)
+        )
 
     @property
     def effective_rows(self) -> Number:
-        """How many equally weighted rows they are worth (Kish 1965, as in svyweight's eff_n)."""
+        """The effective sample size, (Σw)² / Σw² (Kish 1965, as in svyweight's eff_n)."""
         with np.errstate(all="ignore"):
             return np.divide(self.weight_sum * self.weight_sum, self.squared_weight_sum)
 
@@ -44,17 +60,30 @@ ClassSums = tuple[WeightSums, WeightSums]  # of the positives, and of the negati
 
 
 class Totals(NamedTuple):
-    """All the rows of each slice, by class."""
+    """The sums of all the rows of each slice, by class.
+
+    Attributes
+    ----------
+    pos, neg : WeightSums
+        The sums of the positives and of the negatives, before any rescaling.
+    weighted : bool
+        Whether the rows have sample weights.
+    rescaled : bool
+        Whether the negatives are reweighted to give the prevalence set by `--prevalence`.
+    scale : number or array
+        The factor on the negatives' weights that gives that prevalence, or 1. It is a `Fraction`
+        where it is known exactly.
+    """
 
     pos: WeightSums
     neg: WeightSums
     weighted: bool = False
     rescaled: bool = False
-    scale: Number = 1  # the factor on the negatives' weight that gives the wanted prevalence
+    scale: Number = 1
 
     @property
     def factor(self) -> Number:
-        """The scale, ready for floating-point work."""
+        """`scale` in a form that numpy can use: a Fraction becomes a float."""
         return float(self.scale) if type(self.scale) is Fraction else self.scale
 
     @property
@@ -63,11 +92,12 @@ class Totals(NamedTuple):
 
     @property
     def weight_sum(self) -> Number:
+        """The weight sum of both classes, after rescaling the negatives."""
         return self.pos.weight_sum + self.factor * self.neg.weight_sum
 
     @property
     def unit_weights(self) -> tuple[Number, Number]:
-        """By class, the weight of one of the equal rows that it is worth, on the reported scale."""
+        """The weight of one effective row, Σw² / Σw, for each class, after rescaling."""
         return (
             self.pos.squared_weight_sum / self.pos.weight_sum,
             self.factor * self.neg.squared_weight_sum / self.neg.weight_sum,
@@ -79,15 +109,19 @@ class Totals(NamedTuple):
 
     @property
     def is_exact(self) -> bool:
-        """Whether sums are whole numbers and the scale a fraction, so ties can be told exactly."""
+        """Whether sums are integers and the scale is rational, so ties can be decided exactly."""
         return not self.weighted and not isinstance(self.scale, np.ndarray)
 
-    def of_class(self, side: int) -> WeightSums:
-        return self.pos if side == POSITIVE else self.neg
+    def of_class(self, class_index: int) -> WeightSums:
+        return self.pos if class_index == POSITIVE else self.neg
 
 
 class ClassRows(NamedTuple):
-    """Rows of one class. A column that is None would hold only ones, or repeat `counts`."""
+    """Rows of one class, as columns. An entry may stand for several rows with the same key.
+
+    A key is the score negated, so that the most positive row sorts first. `counts` is None if every
+    entry is one row, and the weight columns are None if there are no sample weights.
+    """
 
     keys: Array
     counts: Array | None = None
@@ -96,22 +130,24 @@ class ClassRows(NamedTuple):
 
     @classmethod
     def of(cls, keys: Array, counts: Array | None, weights: Array | None) -> "ClassRows":
+        """Build the columns from each entry's count and the sample weight of each of its rows."""
         if weights is None:
             return cls(keys, counts)
         with np.errstate(over="ignore"):  # such weights are refused once they are added up
             weight_sum = weights if counts is None else weights * counts
             return cls(keys, counts, weight_sum, weight_sum * weights)
 
-    def column(self, which: int) -> Array | None:
-        """What each entry adds to ROWS, MASS or SQUARE."""
-        if which == ROWS or self.weight_sum is None:
+    def column(self, quantity: int) -> Array | None:
+        """Return the column for ROWS, WEIGHT_SUM or SQUARED_WEIGHT_SUM; None if it is all ones."""
+        if quantity == ROWS or self.weight_sum is None:
             return self.counts
-        return self.weight_sum if which == WEIGHT_SUM else self.squared_weight_sum
+        return self.weight_sum if quantity == WEIGHT_SUM else self.squared_weight_sum
 
     def select(self, index: slice | Array) -> "ClassRows":
         return ClassRows._make(None if column is None else column[index] for column in self)
 
     def sums(self, segments: Segments) -> WeightSums:
+        """Add up the rows of each segment."""
         rows = (segments.sizes if self.counts is None else segments.sum(self.counts)) + 0.0
         if self.weight_sum is None or self.squared_weight_sum is None:
             return WeightSums(rows, rows, rows)

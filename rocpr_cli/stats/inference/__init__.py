@@ -1,1 +1,1 @@
-"""Analytic intervals and tests."""
+"""Standard errors, confidence intervals and tests that need no resampling."""

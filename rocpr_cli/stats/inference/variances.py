@@ -1,8 +1,8 @@
-"""Variances from a value on each row: for paired rows, for clusters, and of weighted means.
+"""Variances that need the unsorted rows: for paired tests, for clusters, and of weighted means.
 
-With G clusters the sum of squares is scaled by G / (G - 1), as in ssc of the R package fixest.
-
-The variance is the usual linearised one of a ratio: each row's weighted deviation, squared.
+A row's *influence* is how much a unit of its weight moves an estimate, and a variance is the sum of
+the squared weighted influences (Efron 1982). A *design effect* is the factor by which clustering
+inflates a variance.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,64 +19,74 @@ from rocpr_cli.stats.inference.influence import Influence
 from rocpr_cli.stats.inference.intervals import quantile
 from rocpr_cli.stats.inference.wilson import DesignEffects, normal_quantile
 
-# For each of some rates, which of a part's rows are its hits and which its misses.
+# Gives a row mask of the hits, and one of the misses, for each rate hits / (hits + misses).
 Outcomes = Callable[[SlicedRows], Sequence[tuple[Array, Array]]]
 
-_OF_WEIGHTS = len(WeightSums._fields)
+_WEIGHT_SUM_FIELDS = len(WeightSums._fields)
 
 
-def pooled_variance(effects: RowValues, rows: RowSet) -> Array:
-    """The variance that these effects imply, with no regard to class."""
+def pooled_variance(influences: RowValues, rows: RowSet) -> Array:
+    """Return each slice's variance from its rows' influences, with no regard to class.
+
+    Clustered influences are summed by cluster before squaring. With G clusters the result is scaled
+    by G / (G - 1), as in ssc of the R package fixest.
+    """
     if not rows.is_clustered:
-        return rows.add_up(
-            RowValues.of(
-                lambda part, own: part.by_slice(part.times_squared_weight(own * own)), effects
-            )
+        squares_by_slice = RowValues.of(
+            lambda part, values: part.by_slice(part.times_squared_weight(values * values)),
+            influences,
         )
-    squares, count = rows.over_clusters(
-        RowValues.of(lambda _, own: [own], effects),
+        return rows.add_up(squares_by_slice)
+    squares, cluster_count = rows.over_clusters(
+        RowValues.of(lambda _, values: [values], influences),
         lambda clusters: (clusters.total(clusters.sums[0] ** 2), clusters.total()),
     )
-    return np.where(count > 1, squares * count / (count - 1), np.nan)
+    return np.where(cluster_count > 1, squares * cluster_count / (cluster_count - 1), np.nan)
 
 
 def variance_by_class(
-    effects: RowValues, rows: RowSet, influence: Influence, totals: Totals
+    influences: RowValues, rows: RowSet, influence: Influence, totals: Totals
 ) -> Array:
-    """Likewise for independent rows of one class against another."""
-    pos, neg = rows.add_up(
-        RowValues.of(
-            lambda part, own: part.by_class_and_slice(part.times_squared_weight(own * own)), effects
-        )
-    )
-    variance = pos * influence.correction(totals.pos.rows)
-    variance += neg * influence.correction(totals.neg.rows)
+    """Return each slice's variance for independent rows, with each class's own correction.
+
+    It is NaN unless both classes have two rows or more.
+    """
+
+    def squares(part: SlicedRows, values: Array) -> tuple[Array, Array]:
+        return part.by_class_and_slice(part.times_squared_weight(values * values))
+
+    pos, neg = rows.add_up(RowValues.of(squares, influences))
+    variance = pos * influence.sample_correction(totals.pos.rows)
+    variance += neg * influence.sample_correction(totals.neg.rows)
     return np.where(np.minimum(totals.pos.rows, totals.neg.rows) > 1, variance, np.nan)
 
 
 class ClassClusters(NamedTuple):
-    """By class, how many clusters hold its rows, and how many equal ones they are worth."""
+    """How many clusters hold each class, and their effective number, as classes × slices."""
 
     counts: Array
     effective: Array
 
 
 def class_clusters(rows: RowSet) -> ClassClusters:
+    """Count each class's clusters. The effective number is Kish's (1965), of their weight sums."""
+
     def terms(clusters: ClusterSums) -> list[list[Array]]:
         powers = clusters.sums > 0, clusters.sums, clusters.sums**2
         return [list(map(clusters.total, by_class)) for by_class in powers]
 
     classes = RowValues(lambda part: (part.rows.positive, ~part.rows.positive))
     counts, weight_sum, squared_weight_sum = rows.over_clusters(classes, terms)
-    return ClassClusters(
-        counts, weight_sum**2 / np.maximum(squared_weight_sum, 1e-300)
-    )  # Kish's formula
+    return ClassClusters(counts, weight_sum**2 / np.maximum(squared_weight_sum, 1e-300))
 
 
 def design_effects(
     rows: RowSet, keys: Array, is_baseline: bool, measure: str, confidence: float
 ) -> DesignEffects:
-    """How much clusters inflate the variance of the rates at each slice's threshold."""
+    """Return the design effects of TPR, FPR and `measure` at each slice's threshold.
+
+    `keys` are the thresholds as sort keys: the scores negated, so the most positive is lowest.
+    """
     rates = [Rate(("tp",), ("fn",)), Rate(("fp",), ("tn",))]
     if (rate := MEASURES[measure].rate) is not None:
         rates.append(rate)
@@ -84,68 +94,76 @@ def design_effects(
     def outcomes(part: SlicedRows) -> list[tuple[Array, Array]]:
         cells = part.confusion(keys, is_baseline)
 
-        def among(names: tuple[str, ...]) -> Array:
+        def in_cells(names: tuple[str, ...]) -> Array:
             return reduce(np.logical_or, [cells[name] for name in names])
 
-        return [(among(rate.hits), among(rate.misses)) for rate in rates]
+        return [(in_cells(rate.hits), in_cells(rate.misses)) for rate in rates]
 
     return DesignEffects(*rate_design_effects(rows, outcomes, confidence))
 
 
 def rate_design_effects(rows: RowSet, outcomes: Outcomes, confidence: float | None) -> Array:
-    """The variance of each rate by the jackknife over clusters, against that of independent rows.
+    """Return the design effect of each rate in `outcomes`, as rates × slices.
 
-    Given a level, it also holds the square of Student's t over the normal quantile, as in Korn and
-    Graubard's (1998) effective sample size. At the worst, a cluster is worth one row.
+    It is the jackknife variance over clusters, divided by the variance for independent rows.
+    Given a confidence level, it is multiplied by (Student's t / the normal quantile)², as in Korn
+    and Graubard's (1998) effective sample size. It is at least 1, and at most what makes a cluster
+    worth one row.
     """
 
     def masks(part: SlicedRows) -> list[Array]:
         return [mask for pair in outcomes(part) for mask in pair]
 
     def row_sums(part: SlicedRows) -> list[list[Array]]:
-        own = masks(part)
+        outcome_masks = masks(part)
         return [
-            [part.by_slice(t(one)) for one in own]
-            for t in (part.times_weight, part.times_squared_weight)
+            [part.by_slice(weighted(mask)) for mask in outcome_masks]
+            for weighted in (part.times_weight, part.times_squared_weight)
         ]
 
-    masses, squares = rows.add_up(RowValues(row_sums))
-    weight_sum = masses[::2] + masses[1::2]
-    rate = masses[::2] / weight_sum
+    # In these arrays, each rate has a row for its hits and then one for its misses.
+    weight_sums, squares = rows.add_up(RowValues(row_sums))
+    weight_sum = weight_sums[::2] + weight_sums[1::2]
+    rate = weight_sums[::2] / weight_sum
 
     def cluster_sums(clusters: ClusterSums) -> list[list[Array]]:
         hits, misses = clusters.sums[::2], clusters.sums[1::2]
-        own = hits + misses
-        without = (hits - rate[:, clusters.slices] * own) / (weight_sum[:, clusters.slices] - own)
-        return [
-            list(map(clusters.total, by_rate))
-            for by_rate in (without**2, own > 0, own**2, hits**2, misses**2)
-        ]
+        weights = hits + misses
+        remaining = weight_sum[:, clusters.slices] - weights
+        # How far the rate falls when each cluster is left out.
+        deviations = (hits - rate[:, clusters.slices] * weights) / remaining
+        terms = deviations**2, weights > 0, weights**2, hits**2, misses**2
+        return [list(map(clusters.total, by_rate)) for by_rate in terms]
 
-    jackknife, count, cluster_square, *by_outcome = rows.over_clusters(
+    jackknife, cluster_count, cluster_squares, hit_squares, miss_squares = rows.over_clusters(
         RowValues(masks), cluster_sums
     )
-    independent = ((1 - rate) ** 2 * squares[::2] + rate**2 * squares[1::2]) / weight_sum**2
-    effect = np.maximum(jackknife * (count - 1) / count / independent, 1)
+    squared_deviations = (1 - rate) ** 2 * squares[::2] + rate**2 * squares[1::2]
+    independent_variance = squared_deviations / weight_sum**2
+    effect = np.maximum(jackknife * (cluster_count - 1) / cluster_count / independent_variance, 1)
     if confidence is not None:
         # The variance rests on the clusters that hold the rarer outcome.
-        spread_over = np.minimum(
-            masses[::2] ** 2 / by_outcome[0], masses[1::2] ** 2 / by_outcome[1]
+        effective_clusters = np.minimum(
+            weight_sums[::2] ** 2 / hit_squares, weight_sums[1::2] ** 2 / miss_squares
         )
-        t = quantile(confidence, np.fmax(spread_over - 1, 1).ravel()).reshape(effect.shape)
+        t = quantile(confidence, np.fmax(effective_clusters - 1, 1).ravel()).reshape(effect.shape)
         effect *= (t / normal_quantile(confidence)) ** 2
     # With one outcome or one cluster there is nothing to measure.
-    is_measured = (squares[::2] > 0) & (squares[1::2] > 0) & (count > 1)
-    worst = cluster_square / (squares[::2] + squares[1::2])
-    capped: Array = np.fmax(np.where(is_measured, np.fmin(effect, worst), worst), 1)
+    is_measured = (squares[::2] > 0) & (squares[1::2] > 0) & (cluster_count > 1)
+    upper_limit = cluster_squares / (squares[::2] + squares[1::2])
+    capped: Array = np.fmax(np.where(is_measured, np.fmin(effect, upper_limit), upper_limit), 1)
     return capped
 
 
 def mean_sums(values: Array, rows: SlicedRows) -> Array:
-    """Sums × slices, for `values` that are series × rows. Those of more rows can be added."""
-    ones = np.ones(values.shape[1])
-    weight_sum, squared_weight_sum = rows.times_weight(ones), rows.times_squared_weight(ones)
-    counts = ones if rows.rows.counts is None else rows.rows.counts
+    """Return the sums that `Means.of` needs, as sums × slices, for `values` of series × rows.
+
+    The results for several partitions can be added together.
+    """
+    unweighted = np.ones(values.shape[1])
+    weight_sum = rows.times_weight(unweighted)
+    squared_weight_sum = rows.times_squared_weight(unweighted)
+    counts = unweighted if rows.rows.counts is None else rows.rows.counts
     with np.errstate(all="ignore"):
         terms = (
             counts,
@@ -159,7 +177,10 @@ def mean_sums(values: Array, rows: SlicedRows) -> Array:
 
 
 class Means(NamedTuple):
-    """Each field but `among` is series × slices."""
+    """The weighted means of several series of row values.
+
+    `among` has the sums of each slice's weights, and the other fields are series × slices.
+    """
 
     among: WeightSums
     total: Array  # of weight × value
@@ -168,7 +189,8 @@ class Means(NamedTuple):
 
     @classmethod
     def of(cls, sums: Array) -> "Means":
-        return cls(WeightSums(*sums[:_OF_WEIGHTS]), *np.split(sums[_OF_WEIGHTS:], 3))
+        """Unpack the result of `mean_sums`."""
+        return cls(WeightSums(*sums[:_WEIGHT_SUM_FIELDS]), *np.split(sums[_WEIGHT_SUM_FIELDS:], 3))
 
     @property
     def mean(self) -> Array:
@@ -177,23 +199,23 @@ class Means(NamedTuple):
 
     @property
     def variance(self) -> Array:
+        """The linearised variance of a ratio, n / (n - 1) × Σw²(value - mean)² / (Σw)²."""
         rows, weight_sum, squared_weight_sum = self.among
-        deviations = self.squares - self.mean * (
-            2 * self.by_square - self.mean * squared_weight_sum
-        )
-        return np.where(
-            rows > 1, np.maximum(deviations, 0) / weight_sum**2 * rows / (rows - 1), np.nan
-        )
+        mean = self.mean
+        # Σw²(value - mean)², expanded
+        deviations = self.squares - mean * (2 * self.by_square - mean * squared_weight_sum)
+        variance = np.maximum(deviations, 0) / weight_sum**2 * rows / (rows - 1)
+        return np.where(rows > 1, variance, np.nan)
 
     def clustered_variance(self, rows: RowSet) -> Array:
-        """The rows hold their values."""
+        """Return the variance of each mean when `rows`, which hold the series, are clustered."""
         mean, weight_sum = self.mean, self.among.weight_sum
 
-        def effects(series: int, part: SlicedRows) -> Array:
+        def influences(series: int, part: SlicedRows) -> Array:
             assert part.rows.values is not None
             deviations = part.rows.values[:, series] - part.per_row(mean[series])
             shares: Array = deviations / part.per_row(weight_sum)
             return shares
 
-        by_series = (RowValues(partial(effects, series)) for series in range(len(mean)))
-        return np.stack([pooled_variance(own, rows) for own in by_series])
+        by_series = (RowValues(partial(influences, series)) for series in range(len(mean)))
+        return np.stack([pooled_variance(series, rows) for series in by_series])

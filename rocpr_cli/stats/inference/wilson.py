@@ -1,7 +1,7 @@
-"""Intervals for the rates, and their ratios, at a threshold that was not chosen on these rows.
+"""Confidence intervals for rates, and their ratios, at a threshold not chosen on these rows.
 
-The interval is Wilson's (1927), as in SciPy's binomtest. Its size under weights, and taking a
-measure of both classes at the corners of their two intervals, are our own cautious devices.
+A rate is hits / (hits + misses), such as recall or precision. `z` is the quantile for the
+confidence level, and `pos` and `neg` are the sums of the flagged rows of each class.
 """
 
 from functools import cache, reduce
@@ -16,7 +16,7 @@ from rocpr_cli.stats.measures.formulas import at_point
 
 
 class Interval(NamedTuple):
-    """A standard error and two bounds, for each slice."""
+    """A standard error and the two confidence bounds, for each slice."""
 
     se: Number
     low: Number
@@ -24,11 +24,11 @@ class Interval(NamedTuple):
 
 
 class DesignEffects(NamedTuple):
-    """How many times clustering inflates the variance of TPR, of FPR and of the rate in hand."""
+    """The factors by which clustering inflates the variances of TPR, FPR and the rate measured."""
 
     pos: Number = 1.0
     neg: Number = 1.0
-    own: Number = 1.0
+    rate: Number = 1.0
 
 
 INDEPENDENT = DesignEffects()
@@ -36,24 +36,29 @@ INDEPENDENT = DesignEffects()
 
 @cache
 def normal_quantile(confidence: float) -> float:
+    """Return the two-sided normal quantile z, which is 1.96 for a confidence of 0.95."""
     from statistics import NormalDist
 
     return -NormalDist().inv_cdf((1 - confidence) / 2)
 
 
 def wilson(hits: WeightSums, among: WeightSums, z: Number, design_effect: Number) -> Interval:
+    """Return Wilson's (1927) score interval for `hits` out of `among`, as in SciPy's binomtest.
+
+    The bounds are the roots t of (rate - t)² = z² t (1 - t) / size. Under sample weights the size
+    is our own choice: the lesser of Kish's (1965) and the one that the weighted variance implies.
+    """
     rate = np.clip(hits.weight_sum / among.weight_sum, 0, 1)
-    spread = rate * (1 - rate)
-    squares = (1 - rate) ** 2 * hits.squared_weight_sum + rate**2 * (
-        among.squared_weight_sum - hits.squared_weight_sum
-    )
+    row_variance = rate * (1 - rate)
+    miss_squares = among.squared_weight_sum - hits.squared_weight_sum
+    squares = (1 - rate) ** 2 * hits.squared_weight_sum + rate**2 * miss_squares
     # Kish's size alone is too hopeful when the heavy rows are the rare outcome.
-    by_variance = np.where(squares > 0, spread * among.weight_sum**2 / squares, np.inf)
-    size = np.minimum(among.effective_rows, by_variance) / design_effect
+    size_by_variance = np.where(squares > 0, row_variance * among.weight_sum**2 / squares, np.inf)
+    size = np.minimum(among.effective_rows, size_by_variance) / design_effect
     centre = rate + z * z / (2 * size)
-    half = z * np.sqrt(spread / size + (z / size) ** 2 / 4)
-    low = np.where(rate == 0, 0, (centre - half) / (1 + z * z / size))
-    high = np.where(rate == 1, 1, (centre + half) / (1 + z * z / size))
+    half_width = z * np.sqrt(row_variance / size + (z / size) ** 2 / 4)
+    low = np.where(rate == 0, 0, (centre - half_width) / (1 + z * z / size))
+    high = np.where(rate == 1, 1, (centre + half_width) / (1 + z * z / size))
     # With few hits, or misses (three at 95%), Wilson's bound stays too far from 0, or from 1.
     # Poisson's takes its place, as Brown, Cai and DasGupta (2001) advise.
     if np.any(is_few := (rate > 0) & (rate * size < z * z)):
@@ -61,11 +66,11 @@ def wilson(hits: WeightSums, among: WeightSums, z: Number, design_effect: Number
     if np.any(is_few := (rate < 1) & ((1 - rate) * size < z * z)):
         least = poisson_floor((1 - rate) * size, z) / size
         high = np.where(is_few, np.maximum(high, 1 - least), high)
-    return Interval(np.sqrt(spread / size), low, high)
+    return Interval(np.sqrt(row_variance / size), low, high)
 
 
 def poisson_floor(events: Number, z: Number) -> Number:
-    """The exact lower limit for the mean of a count, in Byar's approximation."""
+    """Return the lower limit of a Poisson mean, in Byar's approximation (Breslow and Day 1987)."""
     return events * np.maximum(1 - 1 / (9 * events) - z / (3 * np.sqrt(events)), 0) ** 3
 
 
@@ -75,23 +80,27 @@ def rate_interval(
     neg: WeightSums,
     totals: Totals,
     z: Number,
-    effects: DesignEffects,
+    design_effects: DesignEffects,
 ) -> Interval:
-    """The interval of a rate or of a ratio of rates, given what is flagged in each class."""
+    """Return the interval of a rate, or of a ratio of rates, from each class's flagged rows."""
     rate = MEASURES[measure].rate
     if rate is None:
-        return Corners(measure, pos, neg, totals, z, effects).ratio_interval()
+        return Corners(measure, pos, neg, totals, z, design_effects).ratio_interval()
     if rate.mixes_classes and (totals.weighted or totals.rescaled):
-        corners = Corners(measure, pos, neg, totals, z, effects)
+        corners = Corners(measure, pos, neg, totals, z, design_effects)
         return corners.interval() if totals.rescaled else corners.with_unknown_prevalence()
     cells = {"tp": pos, "fp": neg, "fn": totals.pos.minus(pos), "tn": totals.neg.minus(neg)}
     hits = reduce(WeightSums.plus, [cells[cell] for cell in rate.hits])
     misses = reduce(WeightSums.plus, [cells[cell] for cell in rate.misses])
-    return wilson(hits, hits.plus(misses), z, effects.own)
+    return wilson(hits, hits.plus(misses), z, design_effects.rate)
 
 
 class Corners:
-    """A measure across the box that the intervals of TPR and FPR make."""
+    """Intervals for a measure of both classes, from the box that TPR's and FPR's intervals span.
+
+    Taking the measure at the corners of the box is a cautious method of our own. `odds` is the
+    threshold as p / (1 - p), which only net benefit uses.
+    """
 
     def __init__(
         self,
@@ -100,42 +109,48 @@ class Corners:
         neg: WeightSums,
         totals: Totals,
         z: Number,
-        effects: DesignEffects,
+        design_effects: DesignEffects,
         odds: Number = np.nan,
     ) -> None:
         self.measure = measure
         self.totals = totals
         self.z = z
-        self.effects = effects
+        self.design_effects = design_effects
         self.odds = odds
-        self.tpr = wilson(pos, totals.pos, z, effects.pos)
-        self.fpr = wilson(neg, totals.neg, z, effects.neg)
-        self.recall = pos.weight_sum / totals.pos.weight_sum
-        self.fall_out = neg.weight_sum / totals.neg.weight_sum
+        self.tpr_interval = wilson(pos, totals.pos, z, design_effects.pos)
+        self.fpr_interval = wilson(neg, totals.neg, z, design_effects.neg)
+        self.tpr = pos.weight_sum / totals.pos.weight_sum
+        self.fpr = neg.weight_sum / totals.neg.weight_sum
 
-    def at(self, recall: Number, fall_out: Number, totals: Totals | None = None) -> Number:
-        tp = np.nan_to_num(recall) * self.totals.pos.weight_sum
-        fp = np.nan_to_num(fall_out) * self.totals.neg.weight_sum
+    def value_at(self, tpr: Number, fpr: Number, totals: Totals | None = None) -> Number:
+        """Compute the measure at a TPR and an FPR. `totals` may give another prevalence."""
+        tp = np.nan_to_num(tpr) * self.totals.pos.weight_sum
+        fp = np.nan_to_num(fpr) * self.totals.neg.weight_sum
         return at_point(self.measure, tp, fp, totals or self.totals, np.nan, self.odds)
 
     def interval(self) -> Interval:
-        """From the worst corner to the best."""
-        tpr, fpr, at = self.tpr, self.fpr, self.at
-        worst, best = at(tpr.low, fpr.high), at(tpr.high, fpr.low)
-        by_tpr = at(tpr.high, self.fall_out) - at(tpr.low, self.fall_out)
-        by_fpr = at(self.recall, fpr.high) - at(self.recall, fpr.low)
+        """Return the interval from the worst corner to the best, for a known prevalence."""
+        tpr, fpr, value_at = self.tpr_interval, self.fpr_interval, self.value_at
+        worst, best = value_at(tpr.low, fpr.high), value_at(tpr.high, fpr.low)
+        by_tpr = value_at(tpr.high, self.fpr) - value_at(tpr.low, self.fpr)
+        by_fpr = value_at(self.tpr, fpr.high) - value_at(self.tpr, fpr.low)
         se = np.hypot(by_tpr, by_fpr) / (2 * self.z)
         return Interval(se, np.minimum(worst, best), np.maximum(worst, best))
 
     def with_unknown_prevalence(self) -> Interval:
-        """For a rate: that, with the effect of the prevalence's own error squared and added."""
-        totals, effects, rates = self.totals, self.effects, (self.recall, self.fall_out)
-        variance = effects.pos / totals.pos.effective_rows + effects.neg / totals.neg.effective_rows
+        """Return a rate's `interval`, with the error of the prevalence added in quadrature."""
+        totals, rates = self.totals, (self.tpr, self.fpr)
+        variance = (  # of the log-odds of the prevalence
+            self.design_effects.pos / totals.pos.effective_rows
+            + self.design_effects.neg / totals.neg.effective_rows
+        )
         factor = np.exp(self.z * np.sqrt(np.nan_to_num(variance)))
         moved = [
-            self.at(*rates, totals._replace(rescaled=True, scale=f)) for f in (factor, 1 / factor)
+            self.value_at(*rates, totals._replace(rescaled=True, scale=scale))
+            for scale in (factor, 1 / factor)
         ]
-        value, (se, low, high) = self.at(*rates), self.interval()
+        value = self.value_at(*rates)
+        se, low, high = self.interval()
         below, above = value - np.minimum(*moved), np.maximum(*moved) - value
         return Interval(
             np.hypot(se, (below + above) / (2 * self.z)),
@@ -144,30 +159,37 @@ class Corners:
         )
 
     def ratio_interval(self) -> Interval:
-        """Donner and Zou's (2012) MOVER-R, as in the R package contingencytables."""
-        ends = [(self.tpr.low, self.fpr.high), (self.tpr.high, self.fpr.low)]
+        """Return Donner and Zou's (2012) MOVER-R interval, as in R's contingencytables."""
+        corners = [
+            (self.tpr_interval.low, self.fpr_interval.high),
+            (self.tpr_interval.high, self.fpr_interval.low),
+        ]
         if MEASURES[self.measure].better < 0:
-            ends.reverse()
-        low = self.at(*ends[0]) * self._overreach(*ends[0])
-        high = self.at(*ends[1]) / self._overreach(*ends[1])
-        value = self.at(self.recall, self.fall_out)
+            corners.reverse()
+        low = self.value_at(*corners[0]) * self._corner_to_bound(*corners[0])
+        high = self.value_at(*corners[1]) / self._corner_to_bound(*corners[1])
+        value = self.value_at(self.tpr, self.fpr)
         se = np.where(value == 0, 0, value * np.log(high / low) / (2 * self.z))
         return Interval(np.where(np.isfinite(value), se, np.nan), low, high)
 
-    def _overreach(self, recall: Number, fall_out: Number) -> Number:
-        """The factor by which a corner lies beyond the bound.
+    def _corner_to_bound(self, tpr: Number, fpr: Number) -> Number:
+        """Return the factor by which the ratio at a corner lies beyond the MOVER-R bound.
 
         Either class may be taken as the numerator, and only one of the two ways holds when a cell
         is empty, so the more cautious is used.
         """
-        corner = self.at(recall, fall_out)
-        sides = self.at(self.recall, fall_out), self.at(recall, self.fall_out)
-        one, other = (np.exp(-abs(np.log(side / corner))) for side in sides)
-        factor = np.fmin(_fieller(one, other), _fieller(other, one))
+        corner = self.value_at(tpr, fpr)
+        edges = self.value_at(self.tpr, fpr), self.value_at(tpr, self.fpr)
+        first, second = (np.exp(-abs(np.log(edge / corner))) for edge in edges)
+        factor = np.fmin(_fieller_factor(first, second), _fieller_factor(second, first))
         return np.where(np.isfinite(factor), factor, 1)
 
 
-def _fieller(above: Number, below: Number) -> Number:
-    """A ratio's lower bound over its corner, given the numerator's lower bound over its estimate,
-    and the denominator's estimate over its upper bound."""
-    return (2 - above) / (below + np.sqrt(below**2 - above * (2 - above) * (2 * below - 1)))
+def _fieller_factor(numerator: Number, denominator: Number) -> Number:
+    """Return a ratio's MOVER-R lower bound, divided by its value at the corner.
+
+    `numerator` is the numerator's lower bound over its estimate, and `denominator` is the
+    denominator's estimate over its upper bound.
+    """
+    root = np.sqrt(denominator**2 - numerator * (2 - numerator) * (2 * denominator - 1))
+    return (2 - numerator) / (denominator + root)

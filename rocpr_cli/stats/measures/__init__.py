@@ -1,1 +1,1 @@
-"""The estimates."""
+"""Point estimates (AUC, AP, losses, calibration), and the data behind the plots."""

@@ -1,6 +1,8 @@
 """How the scores are distributed: their range, their medians and their histogram.
 
-The thinned curve suggests the axis and the ties. A sweep then gives each bar its exact weight.
+For a histogram, `choose_bars` picks the axis from the thinned curve, and a sweep with
+`sums_between` then gives each bar its exact weight. A *key* is the score negated, so that the most
+positive row sorts first; where lower is positive (`is_lower`), it is the score itself.
 """
 
 from functools import reduce
@@ -12,15 +14,23 @@ from rocpr_cli.stats.core.reducer import Reducer
 from rocpr_cli.stats.core.segments import Array, Number, Segments
 from rocpr_cli.stats.core.sorted_blocks import SortedBlock
 from rocpr_cli.stats.core.sorting import to_keys
-from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, ROWS, ClassSums, Totals, WeightSums
+from rocpr_cli.stats.core.sums import (
+    NEGATIVE,
+    POSITIVE,
+    ROWS,
+    ClassRows,
+    ClassSums,
+    Totals,
+    WeightSums,
+)
 from rocpr_cli.stats.measures.trace import Trace
 
-_FEW_SCORES = 20  # each gets a stem of its own
+_FEW_SCORES = 20  # with no more distinct scores than this, each is drawn as a stem
 _FEW_REPEATED_SCORES = 120  # likewise, if they have several rows each
-_LARGE_TIE = 0.04  # of a class
+_LARGE_TIE = 0.04  # a score gets a stem if it holds this share of a class, in enough rows
 _LARGE_TIE_ROWS = 8
 _MOST_BINS = 50
-_CROWDED = 0.6  # the share of a class in one of that many bins
+_CROWDED = 0.6  # with more of a class than this in one bin, a nonlinear axis is tried
 _LARGEST = 1e300  # beyond it, the width of an axis may overflow
 
 
@@ -42,11 +52,11 @@ class KeyRanges(NamedTuple):
 
     @property
     def are_separated(self) -> Number:
-        """Whether the classes overlap in one key at the most."""
+        """Whether one class ranks wholly before the other, apart from at most one shared key."""
         return (self.pos_last <= self.neg_first) | (self.neg_last <= self.pos_first)
 
     def are_probabilities(self, is_lower: bool, are_logits: bool) -> Number:
-        """Or stand for them."""
+        """Return whether each slice's scores can be read as probabilities of the positive class."""
         if are_logits:
             return ~np.isnan(self.first)
         return (self.first >= -1) & (self.last <= 0) & (not is_lower)
@@ -55,8 +65,8 @@ class KeyRanges(NamedTuple):
 class Extent(Reducer[KeyRanges, KeyRanges]):
     """The range of each class's keys."""
 
-    def of(self, block: SortedBlock) -> KeyRanges:
-        pos, neg = block.spans
+    def per_block(self, block: SortedBlock) -> KeyRanges:
+        pos, neg = block.class_segments
         return KeyRanges(
             block.key_at(POSITIVE, pos.firsts),
             block.key_at(POSITIVE, pos.ends - 1),
@@ -64,51 +74,54 @@ class Extent(Reducer[KeyRanges, KeyRanges]):
             block.key_at(NEGATIVE, neg.ends - 1),
         )
 
-    def finish(self, parts: KeyRanges, by_slice: Segments, totals: Totals) -> KeyRanges:
+    def finish(self, partials: KeyRanges, by_slice: Segments, totals: Totals) -> KeyRanges:
         return KeyRanges(
-            by_slice.min(parts.pos_first),
-            by_slice.max(parts.pos_last),
-            by_slice.min(parts.neg_first),
-            by_slice.max(parts.neg_last),
+            by_slice.min(partials.pos_first),
+            by_slice.max(partials.pos_last),
+            by_slice.min(partials.neg_first),
+            by_slice.max(partials.neg_last),
         )
 
 
 class Medians(Reducer[tuple[Array, ...], tuple[Array, ...]]):
-    """The key of each class's middle row."""
+    """The median key of each class, by rows and not by weight. Of two middle rows, the first."""
 
-    def of(self, block: SortedBlock) -> tuple[Array, ...]:
-        def median(side: int) -> Array:
-            span, rows = block.spans[side], block.totals.of_class(side).rows
-            passed = block.through(side, np.arange(1, span.starts[-1] + 1), span, ROWS)
-            return block.key_at(side, span.find(2 * passed >= span.spread(rows)).first)
+    def per_block(self, block: SortedBlock) -> tuple[Array, ...]:
+        def median(class_index: int) -> Array:
+            segments = block.class_segments[class_index]
+            rows = segments.broadcast(block.totals.of_class(class_index).rows)
+            row_ends = np.arange(1, segments.starts[-1] + 1)
+            rows_so_far = block.cumulative(class_index, row_ends, segments, ROWS)
+            return block.key_at(class_index, segments.find(2 * rows_so_far >= rows).first)
 
         return median(POSITIVE), median(NEGATIVE)
 
     def finish(
-        self, parts: tuple[Array, ...], by_slice: Segments, totals: Totals
+        self, partials: tuple[Array, ...], by_slice: Segments, totals: Totals
     ) -> tuple[Array, ...]:
-        return tuple(map(by_slice.min, parts))
+        return tuple(map(by_slice.min, partials))
 
 
 class DistinctKeys(Reducer[Array, Array]):
-    """How many keys there are, exactly up to three: enough to tell hard predictions from scores."""
+    """The number of distinct keys, exact below three, which tells hard predictions from scores."""
 
-    def of(self, block: SortedBlock) -> Array:
-        first = block.cuts_at(block.first_keys, block.one_each)
+    def per_block(self, block: SortedBlock) -> Array:
+        first = block.cuts_at(block.first_keys, block.one_per_segment)
         second = block.next_keys(first.pos_end, first.neg_end)
         return np.where(np.isnan(second), 1, np.where(second == block.last_keys, 2, 3))
 
-    def finish(self, parts: Array, by_slice: Segments, totals: Totals) -> Array:
-        return by_slice.sum(parts)
+    def finish(self, partials: Array, by_slice: Segments, totals: Totals) -> Array:
+        return by_slice.sum(partials)
 
 
 class Scale(NamedTuple):
-    """A way to space scores. `asinh` is linear within `unit` of zero, and logarithmic beyond."""
+    """The scale of a score axis. `asinh` is linear within `unit` of 0, and logarithmic beyond."""
 
     kind: Literal["linear", "log", "logit", "asinh"] = "linear"
     unit: float = 1.0
 
     def forward(self, scores: Array) -> Array:
+        """Map scores to positions along the axis."""
         with np.errstate(all="ignore"):
             if self.kind == "asinh":
                 scores = np.arcsinh(scores / self.unit)
@@ -119,6 +132,7 @@ class Scale(NamedTuple):
         return scores
 
     def inverse(self, values: Array) -> Array:
+        """Map positions along the axis back to scores."""
         with np.errstate(all="ignore"):
             if self.kind == "asinh":
                 values = self.unit * np.sinh(values)
@@ -130,7 +144,7 @@ class Scale(NamedTuple):
 
 
 class Bars(NamedTuple):
-    """Where the bars stand. All three arrays are of scores, rising."""
+    """The layout of a histogram. All three arrays hold scores, in ascending order."""
 
     scale: Scale
     edges: Array
@@ -138,11 +152,12 @@ class Bars(NamedTuple):
     extremes: Array  # the lowest score and the highest
 
     def cuts(self, is_lower: bool) -> Array:
-        """The keys at which to part the rows: around each tie and extreme, and at each edge."""
-        alone = to_keys(np.concatenate((self.ties, self.extremes, self.edges[[0, -1]])), is_lower)
+        """Return the keys at which to cut the rows: at each edge, and around ties and extremes."""
+        scores = np.concatenate((self.ties, self.extremes, self.edges[[0, -1]]))
+        isolated = to_keys(scores, is_lower)
         with np.errstate(over="ignore"):
-            before = np.nextafter(alone, -np.inf)
-        return np.unique(np.concatenate((before, alone, to_keys(self.edges, is_lower))))
+            before = np.nextafter(isolated, -np.inf)
+        return np.unique(np.concatenate((before, isolated, to_keys(self.edges, is_lower))))
 
 
 class Histogram(NamedTuple):
@@ -150,105 +165,120 @@ class Histogram(NamedTuple):
 
     bars: Bars
     binned: Array  # the first and last columns are of the scores below and above the edges
-    tied: Array
-    is_one_beyond: tuple[bool, bool]  # whether all that lies below, or above, is the extreme
+    tied: Array  # a column for each of `bars.ties`
+    is_one_beyond: tuple[bool, bool]  # whether only the extreme score lies below, or above
 
     @classmethod
     def of(cls, bars: Bars, is_lower: bool, sums: ClassSums) -> "Histogram":
-        """`sums` are of the rows up to each of the bars' cuts, from the cut before."""
+        """Build the histogram from the `sums_between` the keys of `bars.cuts`."""
         scores, edges = to_keys(bars.cuts(is_lower), is_lower), bars.edges
-        masses = np.array([own.weight_sum for own in sums])
-        shares = masses / masses.sum(1, keepdims=True)
+        weight_sums = np.array([by_class.weight_sum for by_class in sums])
+        shares = weight_sums / weight_sums.sum(1, keepdims=True)
         # A threshold at an edge flags a bin whole or not at all. The outer edges are inside.
         columns = np.digitize(scores, edges[1:-1], right=is_lower) + 1
         columns[scores < edges[0]] = 0
         columns[scores > edges[-1]] = len(edges)
         is_tie = np.isin(scores, bars.ties)
-        binned = [np.bincount(columns[~is_tie], own[~is_tie], len(edges) + 1) for own in shares]
-        is_other = (shares.sum(0) > 0) & ~np.isin(scores, bars.extremes)
-        below, above = (not is_other[columns == end].any() for end in (0, len(edges)))
+        binned = [
+            np.bincount(columns[~is_tie], by_class[~is_tie], len(edges) + 1) for by_class in shares
+        ]
+        is_not_extreme = (shares.sum(0) > 0) & ~np.isin(scores, bars.extremes)
+        below, above = (not is_not_extreme[columns == end].any() for end in (0, len(edges)))
         tied = shares[:, is_tie][:, scores[is_tie].argsort()]
         return cls(bars, np.array(binned), tied, (below, above))
 
 
 def sums_between(cuts: Array, block: SortedBlock) -> ClassSums:
-    """Of each class's rows up to each of some keys, from the key before."""
-    pos, neg = (
-        rows.select(slice(ends[-1])).sums(Segments(np.append(0, ends)))
-        for rows in block.classes
-        for ends in [rows.keys.searchsorted(cuts, "right")]
-    )
+    """Sum each class's rows between consecutive keys in `cuts`, in a block of one slice.
+
+    Each interval includes its upper key, and the first has no lower limit.
+    """
+
+    def class_sums(rows: ClassRows) -> WeightSums:
+        ends = rows.keys.searchsorted(cuts, "right")
+        return rows.select(slice(ends[-1])).sums(Segments(np.append(0, ends)))
+
+    pos, neg = map(class_sums, block.classes)
     return pos, neg
 
 
-def total(parts: list[ClassSums]) -> ClassSums:
-    pos, neg = (reduce(WeightSums.plus, own) for own in zip(*parts, strict=True))
+def total(by_block: list[ClassSums]) -> ClassSums:
+    """Add up the `sums_between` of several blocks."""
+    pos, neg = (reduce(WeightSums.plus, class_sums) for class_sums in zip(*by_block, strict=True))
     return pos, neg
 
 
 def choose_bars(trace: Trace, class_rows: tuple[float, float], is_lower: bool) -> Bars:
-    step = 1 if is_lower else -1
-    scores = to_keys(trace.keys, is_lower)[::step]
-    shares = np.array([np.diff(own, prepend=0)[::step] / own[-1] for own in trace[1:]])
+    """Choose a histogram's scale, its bin edges and the tied scores to draw as stems.
+
+    `class_rows` is the number of positives and of negatives. The rules are our own.
+    """
+    direction = 1 if is_lower else -1
+    scores = to_keys(trace.keys, is_lower)[::direction]
+    cumulative = np.array([trace.tp, trace.fp])
+    shares = np.diff(cumulative, prepend=0)[:, ::direction] / cumulative[:, -1:]
     rows = sum(class_rows)
     if len(scores) <= max(_FEW_SCORES, min(_FEW_REPEATED_SCORES, rows / 5)):
         is_tie = np.ones(len(scores), bool)
-        shares = spread = np.full((1, len(scores)), 1 / max(len(scores), _FEW_SCORES / 4))
+        shares = binned_shares = np.full((1, len(scores)), 1 / max(len(scores), _FEW_SCORES / 4))
     else:
-        is_many = shares * np.array(class_rows)[:, None] >= _LARGE_TIE_ROWS
-        is_tie = ((shares >= _LARGE_TIE) & is_many).any(0)
-        spread = np.where(is_tie, 0, shares)
-    scale = _scale_for(scores, shares, spread)
-    low, high = _span(scale, scores, shares)
-    count = int(np.clip(2 * rows ** (1 / 3), 10, _MOST_BINS))
+        has_many_rows = shares * np.array(class_rows)[:, None] >= _LARGE_TIE_ROWS
+        is_tie = ((shares >= _LARGE_TIE) & has_many_rows).any(0)
+        binned_shares = np.where(is_tie, 0, shares)
+    scale = _choose_scale(scores, shares, binned_shares)
+    low, high = _axis_limits(scale, scores, shares)
+    bin_count = int(np.clip(2 * rows ** (1 / 3), 10, _MOST_BINS))
     first, last = scale.forward(np.array([low, high]))
-    inner = scale.inverse(np.linspace(first, last, count + 1)[1:-1])
+    inner = scale.inverse(np.linspace(first, last, bin_count + 1)[1:-1])
     edges = np.concatenate(([low], inner.clip(low, high), [high]))
     is_inside = (low <= scores) & (scores <= high)
     return Bars(scale, edges, scores[is_tie & is_inside], scores[[0, -1]])
 
 
-def _scale_for(scores: Array, shares: Array, spread: Array) -> Scale:
-    """Linear, unless most of a class would fall in one bin, which another scale opens up."""
+def _choose_scale(scores: Array, shares: Array, binned_shares: Array) -> Scale:
+    """Return a linear scale, unless most of a class falls in one bin that another scale opens up.
+
+    `shares` is classes × scores, and `binned_shares` is the same without the large ties.
+    """
 
     def binned(scale: Scale) -> Array:
-        low, high = scale.forward(np.array(_span(scale, scores, shares)))
+        low, high = scale.forward(np.array(_axis_limits(scale, scores, shares)))
         values = scale.forward(scores)
         is_inside = (low <= values) & (values <= high)
-        places = (values[is_inside] - low) / (high - low) * _MOST_BINS
-        bins = places.astype(int).clip(0, _MOST_BINS - 1)
-        return np.array([np.bincount(bins, own[is_inside], _MOST_BINS) for own in spread])
+        positions = (values[is_inside] - low) / (high - low) * _MOST_BINS
+        bins = positions.astype(int).clip(0, _MOST_BINS - 1)
+        return np.array([np.bincount(bins, row[is_inside], _MOST_BINS) for row in binned_shares])
 
     linear = binned(Scale())
     if linear.max() <= _CROWDED:
         return Scale()
     finite = scores[np.abs(scores) < _LARGEST]
-    sizes = np.abs(finite[finite != 0])
-    if len(sizes) < 3:
+    magnitudes = np.abs(finite[finite != 0])
+    if len(magnitudes) < 3:
         return Scale()
     if finite[0] < 0:
-        other = Scale("asinh", float(10 ** np.round(np.log10(np.quantile(sizes, 0.1)))))
+        nonlinear = Scale("asinh", float(10 ** np.round(np.log10(np.quantile(magnitudes, 0.1)))))
     elif finite[-1] <= 1 and linear[:, -1].max() > _CROWDED / 2:
-        other = Scale("logit")
+        nonlinear = Scale("logit")
     else:
-        other = Scale("log")
-    values = other.forward(finite)
+        nonlinear = Scale("log")
+    values = nonlinear.forward(finite)
     values = values[np.isfinite(values)]
     if len(values) < 3 or values[-1] - values[0] < np.log(100):
         return Scale()
-    crowded = linear.max(1).argmax()
-    return other if binned(other)[crowded].max() < 0.7 * linear.max() else Scale()
+    crowded_class = linear.max(1).argmax()
+    return nonlinear if binned(nonlinear)[crowded_class].max() < 0.7 * linear.max() else Scale()
 
 
-def _span(scale: Scale, scores: Array, shares: Array) -> tuple[float, float]:
-    """The lowest score and the highest, unless a few far out would squeeze the rest together."""
+def _axis_limits(scale: Scale, scores: Array, shares: Array) -> tuple[float, float]:
+    """Return the lowest and highest score to draw, leaving out outliers that squeeze the rest."""
     values = scale.forward(scores)
     is_drawable = np.abs(values) < _LARGEST
     if not is_drawable.any():
         return -1.0, 1.0
     scores, values = scores[is_drawable], values[is_drawable]
-    reached = shares.sum(0)[is_drawable].cumsum()
-    first, last = values[reached.searchsorted(reached[-1] * np.array([0.01, 0.99]))]
+    cumulative = shares.sum(0)[is_drawable].cumsum()
+    first, last = values[cumulative.searchsorted(cumulative[-1] * np.array([0.01, 0.99]))]
     if (width := last - first) > 0:
         scores = scores[(first - width <= values) & (values <= last + width)]
     low, high = float(scores[0]), float(scores[-1])

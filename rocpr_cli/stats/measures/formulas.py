@@ -1,4 +1,4 @@
-"""From a measure's name to its computation."""
+"""Look up how a measure is computed from its name."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -33,12 +33,13 @@ _CALIBRATION: dict[str, type[calibration.CalibrationMeasure[Any]]] = {
 
 
 def calibration_measure(name: Name, are_logits: bool) -> calibration.CalibrationMeasure[Any]:
+    """Return the object that fits a measure of calibration, which may take several sweeps."""
     return _CALIBRATION[name.measure](are_logits)
 
 
 @cache
 def over_curve(name: Name, are_logits: bool = False) -> Reducer[Any, Array]:
-    """The reducer of a measure that takes no threshold, and one sweep."""
+    """Return the reducer of a measure that needs no threshold and only one sweep."""
     if name.about.kind == "probability":
         return _OVER_CURVE[name.measure](are_logits)
     limits = map(float, name.point.numbers) if name.point else ()
@@ -48,13 +49,17 @@ def over_curve(name: Name, are_logits: bool = False) -> Reducer[Any, Array]:
 def at_point(
     measure: str, tp: Number, fp: Number, totals: Totals, threshold: Number, odds: Number = np.nan
 ) -> Number:
-    """A measure on the reported scale, from the flagged mass of each class."""
+    """Compute a measure from the weighted TP and FP at a threshold, applying any `--prevalence`.
+
+    `threshold` is a score, and `odds` is the same as p / (1 - p), which only net benefit uses.
+    """
     return all_at_point([measure], tp, fp, totals, threshold, odds)[0]
 
 
 def all_at_point(
     measures: Sequence[str], tp: Number, fp: Number, totals: Totals, threshold: Number, odds: Number
 ) -> list[Number]:
+    """Compute several measures from one confusion matrix. See `at_point`."""
     tp, fp = np.asarray(tp)[()], np.asarray(fp)[()]  # numpy's numbers may be divided by zero
     fn, tn = totals.pos.weight_sum - tp, totals.neg.weight_sum - fp
     plain = rescaled = Confusion(tp, fp, fn, tn, threshold, odds)
@@ -62,7 +67,8 @@ def all_at_point(
         rescaled = plain._replace(fp=fp * totals.factor, tn=plain.tn * totals.factor)
     values = []
     with np.errstate(all="ignore"):
-        for about in map(MEASURES.__getitem__, measures):
-            assert about.formula is not None
-            values.append(about.formula(plain if about.ignores_prevalence else rescaled))
+        for measure in measures:
+            definition = MEASURES[measure]
+            assert definition.formula is not None
+            values.append(definition.formula(plain if definition.ignores_prevalence else rescaled))
     return values

@@ -1,4 +1,8 @@
-"""Measures that read the scores as probabilities, and the bins of a reliability diagram."""
+"""Losses that read the scores as probabilities, and the bins for ECE and reliability diagrams.
+
+The code works on *keys*: the scores negated, so that the most positive row sorts first. A
+probability p has the key -p, so `1 + keys` is 1 - p.
+"""
 
 from functools import reduce
 from typing import NamedTuple
@@ -17,12 +21,12 @@ _LOGIT_EDGE_KEYS = np.append(-np.inf, np.log(np.arange(1, 10) / np.arange(9, 0, 
 _BINS = len(_BIN_EDGE_KEYS)
 
 _FEWEST_BINS, _MOST_BINS = 3, 10
-_BIN_ROWS = 40
-_TOP_POSITIVES = 20  # a top bin with fewer is not halved
+_BIN_ROWS = 40  # a reliability diagram has a bin for every so many rows, within those limits
+_FEWEST_TOP_POSITIVES = 20  # a top bin with fewer is not halved
 
 
 class Probabilities:
-    """Reads keys as probabilities, or as the logits that stand for them."""
+    """Converts keys to probabilities, odds or log-odds. The scores are logits if `are_logits`."""
 
     def __init__(self, are_logits: bool) -> None:
         self.are_logits = are_logits
@@ -36,7 +40,7 @@ class Probabilities:
         return log_odds
 
     def odds(self, keys: Array) -> Array:
-        """Undefined for a probability of 1, and for what is none."""
+        """Return p / (1 - p), or NaN if p is 1 or is not a probability."""
         odds = np.exp(-keys) if self.are_logits else -keys / (1 + keys)
         return np.where((odds >= 0) & (odds < np.inf), odds, np.nan)
 
@@ -44,51 +48,52 @@ class Probabilities:
 class MeanLoss(Probabilities, Reducer[Array, Number]):
     """The weighted mean of a loss on each row."""
 
-    def loss(self, keys: Array, side: int) -> Number:
+    def loss(self, keys: Array, class_index: int) -> Number:
+        """Return the loss of each row of one class."""
         raise NotImplementedError
 
-    def of(self, block: SortedBlock) -> Array:
-        def total(side: int) -> Number:
-            rows = block.classes[side]
-            loss, weight_sum = self.loss(rows.keys, side), rows.column(WEIGHT_SUM)
+    def per_block(self, block: SortedBlock) -> Array:
+        def total(class_index: int) -> Number:
+            rows = block.classes[class_index]
+            loss, weight_sum = self.loss(rows.keys, class_index), rows.column(WEIGHT_SUM)
             if weight_sum is not None:
                 loss = np.where(weight_sum > 0, weight_sum * loss, 0)
-            return block.spans[side].sum(loss)
+            return block.class_segments[class_index].sum(loss)
 
         losses: Array = total(POSITIVE) + block.totals.factor * total(NEGATIVE)
         return losses
 
-    def finish(self, parts: Array, by_slice: Segments, totals: Totals) -> Number:
-        return by_slice.sum(parts) / totals.weight_sum
+    def finish(self, partials: Array, by_slice: Segments, totals: Totals) -> Number:
+        return by_slice.sum(partials) / totals.weight_sum
 
 
 class MeanProbability(MeanLoss):
-    """The share of rows that the scores expect to be positive."""
+    """The mean predicted probability: the prevalence that the scores expect."""
 
-    def loss(self, keys: Array, side: int) -> Number:
+    def loss(self, keys: Array, class_index: int) -> Number:
         return self.probability(keys)
 
 
 class Brier(MeanLoss):
-    """The squared error, as in scikit-learn's brier_score_loss."""
+    """Brier's (1950) score, the mean of (label - p)², as in scikit-learn's brier_score_loss."""
 
-    def loss(self, keys: Array, side: int) -> Number:
-        if side == NEGATIVE:
+    def loss(self, keys: Array, class_index: int) -> Number:
+        if class_index == NEGATIVE:
             return np.square(self.probability(keys))
         return np.square(self.probability(-keys) if self.are_logits else 1 + keys)
 
 
 class LogLoss(MeanLoss):
-    """The negative log of the true class's probability: scikit-learn's log_loss, unclipped."""
+    """The mean of -ln(the true class's probability): scikit-learn's log_loss, unclipped."""
 
-    def loss(self, keys: Array, side: int) -> Number:
+    def loss(self, keys: Array, class_index: int) -> Number:
         if self.are_logits:
-            return np.logaddexp(0, keys if side == POSITIVE else -keys)
-        return 0.0 - (np.log(-keys) if side == POSITIVE else np.log1p(keys))
+            return np.logaddexp(0, keys if class_index == POSITIVE else -keys)
+        return 0.0 - (np.log(-keys) if class_index == POSITIVE else np.log1p(keys))
 
 
 class Bins(NamedTuple):
-    """Ten bins of score, lowest first: their weight, that of their positives, and the expected."""
+    """For each of ten bins, lowest score first: Σw, the positives' Σw, and the expected Σwp."""
 
     weight_sum: Array
     observed: Array
@@ -96,66 +101,74 @@ class Bins(NamedTuple):
 
 
 class TenBins(Probabilities, Reducer[Bins, Bins]):
-    """The bins of equal width that ECE is defined on."""
+    """The sums in the ten probability bins of equal width on which ECE is defined."""
 
     @property
     def _edges(self) -> Array:
         return _LOGIT_EDGE_KEYS if self.are_logits else _BIN_EDGE_KEYS
 
     def bin_of(self, keys: Array) -> Array:
+        """Return each key's bin, from 0 for the lowest probabilities to 9."""
         return _BINS - self._edges.searchsorted(keys, "right")
 
-    def _binned(self, block: SortedBlock, side: int) -> tuple[Array, Array]:
-        """One class's weight and summed probability, as segments × bins."""
-        rows = block.classes[side]
+    def _class_bin_sums(self, block: SortedBlock, class_index: int) -> tuple[Array, Array]:
+        """Return one class's Σw and Σwp, each as segments × bins."""
+        rows = block.classes[class_index]
         edges = np.tile(self._edges, block.count)
-        firsts = block.search(side, edges, Segments.equal(block.count, _BINS), "left")
+        firsts = block.search(class_index, edges, Segments.equal(block.count, _BINS), "left")
         bins = Segments(np.append(firsts, len(rows.keys)))
         weights, probability = rows.column(WEIGHT_SUM), self.probability(rows.keys)
         weight_sum = bins.sizes if weights is None else bins.sum(weights)
         expected = bins.sum(probability if weights is None else weights * probability)
         return weight_sum.reshape(-1, _BINS)[:, ::-1], expected.reshape(-1, _BINS)[:, ::-1]
 
-    def of(self, block: SortedBlock) -> Bins:
-        pos_mass, pos_expected = self._binned(block, POSITIVE)
-        neg_mass, neg_expected = self._binned(block, NEGATIVE)
+    def per_block(self, block: SortedBlock) -> Bins:
+        pos_weight, pos_expected = self._class_bin_sums(block, POSITIVE)
+        neg_weight, neg_expected = self._class_bin_sums(block, NEGATIVE)
         factor = np.reshape(block.totals.factor, (-1, 1))
         return Bins(
-            pos_mass + factor * neg_mass, pos_mass + 0.0, pos_expected + factor * neg_expected
+            pos_weight + factor * neg_weight, pos_weight + 0.0, pos_expected + factor * neg_expected
         )
 
-    def finish(self, parts: Bins, by_slice: Segments, totals: Totals) -> Bins:
-        return Bins._make(by_slice.sum(column) for column in parts)
+    def finish(self, partials: Bins, by_slice: Segments, totals: Totals) -> Bins:
+        return Bins._make(by_slice.sum(column) for column in partials)
 
 
-class Edges(NamedTuple):
-    """The last key of each bin."""
+class BinEdges(NamedTuple):
+    """The last key in each bin of a reliability diagram, and whether the top bin was split."""
 
     keys: Array
     is_top_split: bool
 
 
-def bin_edges(trace: Trace, totals: Totals) -> Edges:
-    """No bin parts equal scores. Where the top bin would hold most of the positives, as it does
-    when they are rare, it is halved until it holds few."""
-    count = int(np.clip(totals.rows // _BIN_ROWS, _FEWEST_BINS, _MOST_BINS))
-    reached = trace.tp + totals.factor * trace.fp
-    steps = np.diff(reached, prepend=0)
-    for _ in range(count):  # a tie fills one bin however large it is, and the rest share the others
-        steps = np.minimum(steps, steps.sum() / count)
-    filled = steps.cumsum()
-    levels = filled[-1] * np.arange(1, count + 1) / count
-    ends = np.unique(abs(filled - levels[:, None]).argmin(1)[:-1]).tolist()
-    found, halves = trace.tp / totals.pos.weight_sum, []
-    if ends and found[top := ends[0]] > 0.5:
-        while top and found[top] > max(0.2, _TOP_POSITIVES / totals.pos.effective_rows):
-            top = int(abs(reached[:top] - reached[top] / 2).argmin())
-            halves.append(top)
-    return Edges(trace.keys[np.unique([*halves, *ends, len(reached) - 1])], bool(halves))
+def bin_edges(trace: Trace, totals: Totals) -> BinEdges:
+    """Choose the bins of a reliability diagram: of about equal weight, and never splitting a tie.
+
+    Where the top bin would hold most of the positives, as it does when they are rare, it is halved
+    until it holds few. That rule is our own.
+    """
+    bin_count = int(np.clip(totals.rows // _BIN_ROWS, _FEWEST_BINS, _MOST_BINS))
+    flagged_weight = trace.tp + totals.factor * trace.fp
+    step_weights = np.diff(flagged_weight, prepend=0)
+    # A tie fills one bin however large it is, and the rest share the others.
+    for _ in range(bin_count):
+        step_weights = np.minimum(step_weights, step_weights.sum() / bin_count)
+    cumulative = step_weights.cumsum()
+    levels = cumulative[-1] * np.arange(1, bin_count + 1) / bin_count
+    ends = np.unique(abs(cumulative - levels[:, None]).argmin(1)[:-1]).tolist()
+    recall = trace.tp / totals.pos.weight_sum
+    extra_ends = []
+    if ends and recall[top_end := ends[0]] > 0.5:
+        max_recall = max(0.2, _FEWEST_TOP_POSITIVES / totals.pos.effective_rows)
+        while top_end and recall[top_end] > max_recall:
+            top_end = int(abs(flagged_weight[:top_end] - flagged_weight[top_end] / 2).argmin())
+            extra_ends.append(top_end)
+    all_ends = np.unique([*extra_ends, *ends, len(flagged_weight) - 1])
+    return BinEdges(trace.keys[all_ends], is_top_split=bool(extra_ends))
 
 
 class BinSums(NamedTuple):
-    """Each bin's rows by class, and the positives that its probabilities expect."""
+    """For each bin of a reliability diagram, the sums of each class and the expected Σwp."""
 
     pos: WeightSums
     neg: WeightSums
@@ -163,6 +176,7 @@ class BinSums(NamedTuple):
 
     @classmethod
     def of(cls, edges: Array, are_logits: bool, block: SortedBlock) -> "BinSums":
+        """Sum a block of one slice into the bins whose last keys are `edges`."""
         sums, expected = [], []
         for rows in block.classes:
             bins = Segments(np.append(0, rows.keys.searchsorted(edges, "right")))
@@ -176,15 +190,15 @@ class BinSums(NamedTuple):
         return cls(sums[0], sums[1], expected[0] + block.totals.factor * expected[1])
 
     @classmethod
-    def total(cls, parts: list["BinSums"]) -> "BinSums":
-        pos, neg, expected = zip(*parts, strict=True)
+    def total(cls, by_block: list["BinSums"]) -> "BinSums":
+        pos, neg, expected = zip(*by_block, strict=True)
         return cls(
             reduce(WeightSums.plus, pos), reduce(WeightSums.plus, neg), reduce(np.add, expected)
         )
 
 
 class Reliability(NamedTuple):
-    """Each bin's mean probability, and its share of positives with an interval, if any."""
+    """Each bin's mean probability, and its share of positives with confidence bounds, if any."""
 
     predicted: Array
     observed: Array

@@ -1,4 +1,7 @@
-"""One slice's curve as points: whole, or thinned for drawing in a way of our own."""
+"""The points of one slice's curve: all of them, or a subset that is enough for drawing.
+
+Thresholds are given as *keys*: the scores negated, so that the most positive row sorts first.
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -13,11 +16,11 @@ from rocpr_cli.stats.core.sorted_blocks import Cuts, SortedBlock
 from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, ROWS
 
 WHOLE_BELOW = 4000  # rows; a shorter curve keeps every threshold
-EVEN_STEPS = 1000
+_EVEN_STEPS = 1000
 
 
 class Trace(NamedTuple):
-    """Real thresholds, in order of key, with the exact mass that each flags in each class."""
+    """Thresholds in order of key, with the exact weight of true and false positives at each."""
 
     keys: Array
     tp: Array
@@ -28,75 +31,86 @@ class Trace(NamedTuple):
 
 
 def _trace_at(block: SortedBlock, cuts: Cuts) -> Trace:
-    tp = block.through(POSITIVE, cuts.pos_end, cuts.segments)
-    return Trace(cuts.keys, tp, block.through(NEGATIVE, cuts.neg_end, cuts.segments))
+    tp = block.cumulative(POSITIVE, cuts.pos_end, cuts.segments)
+    return Trace(cuts.keys, tp, block.cumulative(NEGATIVE, cuts.neg_end, cuts.segments))
 
 
 def whole_trace(block: SortedBlock) -> Trace:
+    """Return a point for every distinct key in a block."""
     return _trace_at(block, block.every_cut())
 
 
-class Thinned(NamedTuple):
-    """The points that one band keeps, followed by its last, which the next band may call for."""
+class ThinnedBlock(NamedTuple):
+    """The points kept from one block, followed by its last, which the next block may need."""
 
     trace: Trace
     is_kept: Array
-    keeps_previous: bool
+    keeps_previous: bool  # whether the previous block's last point is needed
 
 
-def thin(block: SortedBlock) -> Thinned:
-    """Keeps the threshold at which a class passes each level, and the one before a tie's leap.
+def thin(block: SortedBlock) -> ThinnedBlock:
+    """Select the points of a block that are needed to draw the curve, by a method of our own.
 
-    The levels depend only on the totals, so the trace does not depend on how bands are cut.
+    It keeps the threshold at which either class passes each of `_levels`, and the one before it if
+    tied rows make the curve jump there. The levels depend only on the totals, so the result does
+    not depend on where blocks are cut.
     """
     if block.totals.rows.item() <= WHOLE_BELOW:
         trace = whole_trace(block)
-        return Thinned(trace, np.ones(len(trace.keys), bool), False)
-    stops = np.unique(np.concatenate([_stops(block, side) for side in (POSITIVE, NEGATIVE)]))
-    tied_rows = np.zeros(len(stops))
-    before = np.full(len(stops), np.nan)
-    for side, rows in enumerate(block.classes):
+        return ThinnedBlock(trace, np.ones(len(trace.keys), bool), False)
+    level_keys = np.union1d(_keys_at_levels(block, POSITIVE), _keys_at_levels(block, NEGATIVE))
+    tied_rows = np.zeros(len(level_keys))
+    previous_keys = np.full(len(level_keys), np.nan)
+    for class_index, rows in enumerate(block.classes):
         if len(rows.keys):
-            start, end = rows.keys.searchsorted(stops), rows.keys.searchsorted(stops, "right")
-            tied_rows += block.through(side, end, block.one_each, ROWS)
-            tied_rows -= block.through(side, start, block.one_each, ROWS)
-            before = np.fmax(before, np.where(start > 0, rows.keys[start - 1], np.nan))
-    before = before[tied_rows > 1]
-    kept = np.union1d(stops, before[~np.isnan(before)])
+            start = rows.keys.searchsorted(level_keys)
+            end = rows.keys.searchsorted(level_keys, "right")
+            tied_rows += block.cumulative(class_index, end, block.one_per_segment, ROWS)
+            tied_rows -= block.cumulative(class_index, start, block.one_per_segment, ROWS)
+            previous_in_class = np.where(start > 0, rows.keys[start - 1], np.nan)
+            previous_keys = np.fmax(previous_keys, previous_in_class)
+    previous_keys = previous_keys[tied_rows > 1]
+    kept = np.union1d(level_keys, previous_keys[~np.isnan(previous_keys)])
     keys = np.union1d(kept, block.last_keys)
-    trace = _trace_at(block, block.cuts_at(keys, block.one_each))
-    return Thinned(trace, np.isin(keys, kept), bool(np.isnan(before).any()))
+    trace = _trace_at(block, block.cuts_at(keys, block.one_per_segment))
+    return ThinnedBlock(trace, np.isin(keys, kept), bool(np.isnan(previous_keys).any()))
 
 
-def join_thinned(parts: Sequence[Thinned]) -> Trace:
-    for part, following in pairwise(parts):
-        part.is_kept[-1] |= following.keeps_previous
-    return concatenate([part.trace.select(part.is_kept) for part in parts])
+def join_thinned(blocks: Sequence[ThinnedBlock]) -> Trace:
+    """Join the thinned blocks of one slice, given in order, into its curve."""
+    for block, following in pairwise(blocks):
+        block.is_kept[-1] |= following.keeps_previous
+    return concatenate([block.trace.select(block.is_kept) for block in blocks])
 
 
 @lru_cache(maxsize=8)
 def _levels(rows: float, weight_sum: float) -> Array:
-    """Masses to stop at: even steps, and finer ones at both ends, where precision and DET move."""
-    first = min(weight_sum / rows, weight_sum / EVEN_STEPS) / 2
-    span = np.log(weight_sum / 5 / first)
-    head = np.geomspace(first, weight_sum / 5, int(span * 200))
-    tail = weight_sum - np.geomspace(first, weight_sum / 50, int(span * 20))
-    even = np.arange(1, EVEN_STEPS + 1) / EVEN_STEPS * weight_sum
-    # Off the round numbers, so that rounding in weighted sums cannot move a stop.
+    """Return the cumulative weights of a class at which to keep a point.
+
+    They are evenly spaced, with finer ones at both ends, where precision and the DET curve move.
+    """
+    first = min(weight_sum / rows, weight_sum / _EVEN_STEPS) / 2
+    log_range = np.log(weight_sum / 5 / first)
+    head = np.geomspace(first, weight_sum / 5, int(log_range * 200))
+    tail = weight_sum - np.geomspace(first, weight_sum / 50, int(log_range * 20))
+    even = np.arange(1, _EVEN_STEPS + 1) / _EVEN_STEPS * weight_sum
+    # Off the round numbers, so that rounding in weighted sums cannot move a point.
     levels: Array = np.unique(np.concatenate((head, tail, even))) * (1 - 1e-11)
     return levels
 
 
-def _stops(block: SortedBlock, side: int) -> Array:
-    keys, total = block.classes[side].keys, block.totals.of_class(side)
+def _keys_at_levels(block: SortedBlock, class_index: int) -> Array:
+    """Return the keys at which one class passes a level, with the slice's first and last."""
+    keys, total = block.classes[class_index].keys, block.totals.of_class(class_index)
     if not len(keys):
         return keys
-    running = block.through(side, np.arange(len(keys) + 1), block.one_each)
+    running = block.cumulative(class_index, np.arange(len(keys) + 1), block.one_per_segment)
     levels = _levels(total.rows.item(), total.weight_sum.item())
     first, last = levels.searchsorted((running[0], running[-1]), "right")
-    stops = [keys[running.searchsorted(levels[first:last]) - 1]]
-    if not block.above[side].rows.item():
-        stops.append(keys[:1])
-    if block.through(side, block.spans[side].ends, block.one_each, ROWS) == total.rows:
-        stops.append(keys[-1:])
-    return np.concatenate(stops)
+    selected = [keys[running.searchsorted(levels[first:last]) - 1]]
+    if not block.sums_before[class_index].rows.item():
+        selected.append(keys[:1])
+    block_end = block.class_segments[class_index].ends
+    if block.cumulative(class_index, block_end, block.one_per_segment, ROWS) == total.rows:
+        selected.append(keys[-1:])
+    return np.concatenate(selected)

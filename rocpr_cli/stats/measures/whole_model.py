@@ -1,4 +1,4 @@
-"""What a model with a score for each class makes of each row.
+"""Each row's top-1 hit, top-5 hit and cross-entropy, for a model with a score for every class.
 
 The measures are the means of these, as in scikit-learn's top_k_accuracy_score and log_loss, except
 that a tie goes to the earlier column and that no probability is clipped.
@@ -9,25 +9,32 @@ import numpy as np
 from rocpr_cli.stats.core.segments import Array
 
 _ROUNDING = 0.0051  # of a probability written with two decimals
-_MOST_SLACK = 0.05
+_MAX_SUM_ERROR = 0.05
 
 
-def row_values(keys: Array, truth: Array, are_log_odds: bool) -> Array:
-    """`top1`, `top5` and `cross_entropy` × rows, from the keys as classes × rows."""
-    own = np.take_along_axis(keys, truth[None], 0)[0]
-    ahead = np.count_nonzero(keys < own, axis=0)
-    tied = np.flatnonzero(np.count_nonzero(keys == own, axis=0) > 1)
-    is_earlier = np.arange(len(keys))[:, None] < truth[tied]
-    ahead[tied] += np.count_nonzero((keys[:, tied] == own[tied]) & is_earlier, axis=0)
+def row_values(keys: Array, true_class: Array, are_log_odds: bool) -> Array:
+    """Return an array of 3 × rows: `top1`, `top5` and `cross_entropy`.
+
+    `keys` is classes × rows, and holds the scores negated, so that the likeliest class is lowest.
+    `true_class` is the index of each row's class.
+    """
+    true_keys = np.take_along_axis(keys, true_class[None], 0)[0]
+    classes_ahead = np.count_nonzero(keys < true_keys, axis=0)
+    tied = np.flatnonzero(np.count_nonzero(keys == true_keys, axis=0) > 1)
+    is_earlier = np.arange(len(keys))[:, None] < true_class[tied]
+    classes_ahead[tied] += np.count_nonzero((keys[:, tied] == true_keys[tied]) & is_earlier, axis=0)
     with np.errstate(all="ignore"):
         if are_log_odds:
-            loss = np.logaddexp(0, own)
+            loss = np.logaddexp(0, true_keys)
         else:
-            loss = np.where(_are_probabilities(keys), 0.0 - np.log(-own), np.nan)
-    return np.stack((ahead < 1, ahead < 5, loss))
+            loss = np.where(_are_probabilities(keys), 0.0 - np.log(-true_keys), np.nan)
+    return np.stack((classes_ahead < 1, classes_ahead < 5, loss))
 
 
 def _are_probabilities(keys: Array) -> Array:
-    slack = min(_ROUNDING * len(keys), _MOST_SLACK)
-    fits: Array = (keys.max(0) <= 0) & (keys.min(0) >= -1) & (abs(keys.sum(0) + 1) <= slack)
-    return fits
+    """Return whether each row's scores lie in [0, 1] and add up to 1, to within rounding."""
+    tolerance = min(_ROUNDING * len(keys), _MAX_SUM_ERROR)
+    is_distribution: Array = (
+        (keys.max(0) <= 0) & (keys.min(0) >= -1) & (abs(keys.sum(0) + 1) <= tolerance)
+    )
+    return is_distribution

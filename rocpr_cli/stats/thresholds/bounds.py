@@ -1,7 +1,7 @@
-"""Thresholds that do their best while meeting a bound on a rate, and their intervals.
+"""Rules that choose the best threshold meeting a bound on a rate, and that threshold's interval.
 
-It runs from where the rate's interval surely meets the bound to where it possibly does. For recall
-and FPR, that is Woodruff's (1952) interval for a quantile, with Wilson's bounds.
+Thresholds are *keys*: the scores negated, so that the most positive row sorts first. So a later
+threshold flags more rows, and "the first" is the one that flags fewest.
 """
 
 from fractions import Fraction
@@ -21,19 +21,24 @@ from rocpr_cli.stats.measures.formulas import at_point
 from rocpr_cli.stats.thresholds.choice import (
     EXACT_FLOATS,
     ROUNDING,
+    Candidate,
     ChosenThreshold,
-    Offer,
     Rule,
-    accept,
+    pick_candidates,
     threshold_at,
 )
 
-# These pick the first threshold that meets the bound, and the others the last.
-_RISING = ("recall", "npv")
+# A bound on these is met from some threshold onwards, and on the others up to some threshold.
+_RISING_RATES = ("recall", "npv")
 
 
 class BoundLine(NamedTuple):
-    """A bound is met where this weighted sum of counts is 0 or more."""
+    """A bound as a linear inequality, which unlike a rate can be checked in exact integers.
+
+    The fields are coefficients, and the bound is met where
+
+        tp × TP + fp × FP + pos × positives + neg × negatives + constant ≥ 0
+    """
 
     tp: Number = 0
     fp: Number = 0
@@ -43,49 +48,55 @@ class BoundLine(NamedTuple):
 
 
 class Bound(Rule):
-    """The highest recall among the thresholds that meet a bound on `measure`."""
+    """A rule that takes the highest recall among the thresholds that meet a bound on `measure`."""
 
     measure: str
-    is_ceiling = False
-    flags_fewest = False  # and not the highest recall
+    is_ceiling = False  # whether the measure is better when lower
+    flags_fewest = False  # whether the first threshold that meets the bound wins instead
 
     def __init__(self, bound: Fraction) -> None:
         self.bound = bound
 
     def line(self, bound: Number, scale: Number) -> BoundLine:
+        """Return the bound as an inequality. `scale` is the factor on the negatives' weight."""
         raise NotImplementedError
 
     def meets(self, tp: Array, fp: Array, segments: Segments, totals: Totals) -> Array:
-        pos, neg = segments.spread(totals.pos.weight_sum), segments.spread(totals.neg.weight_sum)
+        """Return whether each threshold meets the bound: exactly, or if weighted, to rounding."""
+        pos = segments.broadcast(totals.pos.weight_sum)
+        neg = segments.broadcast(totals.neg.weight_sum)
         if totals.is_exact:
             return self._meets_exactly(tp, fp, pos, neg, totals.scale)
-        line = self.line(float(self.bound), segments.spread(totals.factor))
-        rest = line.pos * pos + line.neg * neg + line.constant
-        size = abs(line.tp) * tp + abs(line.fp) * fp + abs(rest)
-        is_met: Array = line.tp * tp + line.fp * fp + rest >= -ROUNDING * size
+        line = self.line(float(self.bound), segments.broadcast(totals.factor))
+        offset = line.pos * pos + line.neg * neg + line.constant
+        magnitude = abs(line.tp) * tp + abs(line.fp) * fp + abs(offset)
+        is_met: Array = line.tp * tp + line.fp * fp + offset >= -ROUNDING * magnitude
         return is_met
 
     def _meets_exactly(self, tp: Array, fp: Array, pos: Array, neg: Array, scale: Number) -> Array:
+        """Check the bound with integer coefficients, using Python's ints where floats may round."""
         terms = list(map(Fraction, self.line(self.bound, scale)))
-        common = lcm(*(term.denominator for term in terms))
-        whole = BoundLine._make(int(term * common) for term in terms)
-        line = BoundLine._make(map(float, whole))
-        rest = line.pos * pos + line.neg * neg + line.constant
-        room = line.tp * tp + line.fp * fp + rest
-        is_met: Array = room >= 0
-        span = abs(line.tp) * pos + abs(line.fp) * neg + abs(rest)
-        if span.max() >= EXACT_FLOATS:
+        denominator = lcm(*(term.denominator for term in terms))
+        integer_line = BoundLine._make(int(term * denominator) for term in terms)
+        line = BoundLine._make(map(float, integer_line))
+        offset = line.pos * pos + line.neg * neg + line.constant
+        margin = line.tp * tp + line.fp * fp + offset
+        is_met: Array = margin >= 0
+        magnitude = abs(line.tp) * pos + abs(line.fp) * neg + abs(offset)
+        if magnitude.max() >= EXACT_FLOATS:
             counts = np.broadcast_arrays(tp, fp, pos, neg, 1)
-            for at in (abs(room) <= ROUNDING * span).nonzero()[0]:
-                is_met[at] = sum(w * int(c[at]) for w, c in zip(whole, counts, strict=True)) >= 0
+            for index in (abs(margin) <= ROUNDING * magnitude).nonzero()[0]:
+                factors = zip(integer_line, counts, strict=True)
+                is_met[index] = sum(factor * int(column[index]) for factor, column in factors) >= 0
         return is_met
 
-    def met(self, block: SortedBlock) -> Array:
+    def steps_meeting_bound(self, block: SortedBlock) -> Array:
+        """Return a mask of the block's steps that meet the bound."""
         return self.meets(block.steps.tp, block.steps.fp, block.cuts.segments, block.totals)
 
-    def values(self, block: SortedBlock) -> Array:
-        """The bounded measure at each step."""
-        totals = map_columns(block.cuts.segments.spread, block.totals)
+    def step_values(self, block: SortedBlock) -> Array:
+        """Return the bounded measure at each of the block's steps."""
+        totals = map_columns(block.cuts.segments.broadcast, block.totals)
         values: Array = at_point(self.measure, block.steps.tp, block.steps.fp, totals, np.nan)
         return values
 
@@ -93,27 +104,31 @@ class Bound(Rule):
         return segments.min(values) if self.is_ceiling else segments.max(values)
 
     def choose(self, block: SortedBlock) -> ChosenThreshold:
-        is_met = self.met(block) if block.candidates is None else self.met(block) & block.candidates
-        met = block.cuts.segments.find(is_met)
-        chosen = threshold_at(block, block.cuts, met.first if self.flags_fewest else met.last)
-        if met.times.all():
+        meets_bound = self.steps_meeting_bound(block)
+        if block.is_candidate is not None:
+            meets_bound = meets_bound & block.is_candidate
+        hits = block.cuts.segments.find(meets_bound)
+        chosen = threshold_at(block, block.cuts, hits.first if self.flags_fewest else hits.last)
+        if hits.counts.all():
             return chosen
-        return chosen._replace(reach=self._best(self.values(block), block.cuts.segments))
+        return chosen._replace(reach=self._best(self.step_values(block), block.cuts.segments))
 
-    def best_offers(self, offered: ChosenThreshold, by_slice: Segments) -> Array:
+    def best_candidates(self, candidates: ChosenThreshold, by_slice: Segments) -> Array:
+        """Return the index of each slice's best candidate among those of its blocks."""
         if self.flags_fewest:
-            return by_slice.find(offered.exists).first
-        found = offered.pos.rows
-        return by_slice.find(found == by_slice.spread(by_slice.max(found))).first
+            return by_slice.find(candidates.exists).first
+        tp = candidates.pos.rows
+        return by_slice.find(tp == by_slice.broadcast(by_slice.max(tp))).first
 
-    def finish(self, parts: Offer, by_slice: Segments, totals: Totals) -> ChosenThreshold:
-        chosen = accept(parts, by_slice, self.best_offers(parts.threshold, by_slice))
-        reach = self._best(parts.threshold.reach, by_slice)
-        return chosen._replace(reach=np.where(chosen.exists, np.nan, reach))
+    def finish(self, candidates: Candidate, by_slice: Segments, totals: Totals) -> ChosenThreshold:
+        best = self.best_candidates(candidates.threshold, by_slice)
+        chosen = pick_candidates(candidates, by_slice, best)
+        best_attained = self._best(candidates.threshold.reach, by_slice)
+        return chosen._replace(reach=np.where(chosen.exists, np.nan, best_attained))
 
 
 class Precision(Bound):
-    """Precision is at least the bound."""
+    """The highest recall with a precision of at least the bound."""
 
     measure = "precision"
 
@@ -122,7 +137,7 @@ class Precision(Bound):
 
 
 class FalsePositiveRate(Bound):
-    """FPR is at most the bound."""
+    """The highest recall with an FPR of at most the bound."""
 
     measure = "fpr"
     is_ceiling = True
@@ -132,7 +147,7 @@ class FalsePositiveRate(Bound):
 
 
 class Specificity(FalsePositiveRate):
-    """Specificity is at least the bound."""
+    """The highest recall with a specificity of at least the bound."""
 
     measure = "specificity"
     is_ceiling = False
@@ -142,7 +157,7 @@ class Specificity(FalsePositiveRate):
 
 
 class PrecisionFloor(Bound):
-    """The lower end of precision's interval is at least the bound, though all are tried."""
+    """The highest recall with a lower confidence bound on precision of at least the bound."""
 
     def __init__(self, bound: Fraction, z: float, effects: DesignEffects) -> None:
         super().__init__(bound)
@@ -153,30 +168,33 @@ class PrecisionFloor(Bound):
         return PrecisionFloor(self.bound, self.z, row_of(self.effects, index))
 
     def quantile(self, totals: Totals) -> Number:
-        """The larger z at which the bound holds, whichever threshold meets it.
+        """Return z, enlarged to allow for trying every threshold.
 
         A running z-score passes z somewhere with a chance of about φ(z) (1 / z + z L / 2), where L
         is the log of the number of rows (after Miller and Siegmund 1982).
         """
         z = self.z
         rows = np.nan_to_num(totals.pos.effective_rows) + np.nan_to_num(totals.neg.effective_rows)
-        span = np.log(np.maximum(rows, 1))
-        wider: Number = z
-        for _ in range(8):
-            wider = np.sqrt(z * z + 2 * np.log(np.maximum(z / wider + z * wider * span / 2, 1)))
-        return wider
+        log_rows = np.log(np.maximum(rows, 1))
+        adjusted_z: Number = z
+        for _ in range(8):  # fixed-point iteration
+            density_ratio = np.maximum(z / adjusted_z + z * adjusted_z * log_rows / 2, 1)
+            adjusted_z = np.sqrt(z * z + 2 * np.log(density_ratio))
+        return adjusted_z
 
-    def values(self, block: SortedBlock) -> Array:
+    def step_values(self, block: SortedBlock) -> Array:
+        """Return the lower confidence bound on precision at each of the block's steps."""
         cuts, segments = block.cuts, block.cuts.segments
-        pos = block.flagged(POSITIVE, cuts.pos_end, segments)
-        neg = block.flagged(NEGATIVE, cuts.neg_end, segments)
-        own = block.totals, self.quantile(block.totals), map_columns(block.own, self.effects)
-        totals, z, effects = map_columns(segments.spread, own)
-        floors: Array = rate_interval("precision", pos, neg, totals, z, effects).low
-        return floors
+        pos = block.flagged_sums(POSITIVE, cuts.pos_end, segments)
+        neg = block.flagged_sums(NEGATIVE, cuts.neg_end, segments)
+        block_effects = map_columns(block.for_segments, self.effects)
+        by_segment = block.totals, self.quantile(block.totals), block_effects
+        totals, z, effects = map_columns(segments.broadcast, by_segment)
+        lower_bounds: Array = rate_interval("precision", pos, neg, totals, z, effects).low
+        return lower_bounds
 
-    def met(self, block: SortedBlock) -> Array:
-        return self.values(block) >= float(self.bound)
+    def steps_meeting_bound(self, block: SortedBlock) -> Array:
+        return self.step_values(block) >= float(self.bound)
 
 
 class Recall(Bound):
@@ -187,21 +205,22 @@ class Recall(Bound):
     def line(self, bound: Number, scale: Number) -> BoundLine:
         return BoundLine(tp=1, pos=-bound)
 
-    def met(self, block: SortedBlock) -> Array:
+    def steps_meeting_bound(self, block: SortedBlock) -> Array:
         if self.bound < 1:
-            return super().met(block)
+            return super().steps_meeting_bound(block)
         # Finding every positive is a matter of rows, however light the last of them is.
         cuts = block.cuts
-        found = block.through(POSITIVE, cuts.pos_end, cuts.segments, ROWS)
-        has_all: Array = found == cuts.segments.spread(block.totals.pos.rows)
+        flagged_positives = block.cumulative(POSITIVE, cuts.pos_end, cuts.segments, ROWS)
+        has_all: Array = flagged_positives == cuts.segments.broadcast(block.totals.pos.rows)
         return has_all
 
     def choose(self, block: SortedBlock) -> ChosenThreshold:
-        return threshold_at(block, block.cuts, block.cuts.segments.find(self.met(block)).first)
+        hits = block.cuts.segments.find(self.steps_meeting_bound(block))
+        return threshold_at(block, block.cuts, hits.first)
 
 
 class NegativePredictiveValue(Bound):
-    """The first threshold that passes some rows, with an NPV of at least the bound."""
+    """The first threshold that leaves some rows unflagged, with an NPV of at least the bound."""
 
     measure = "npv"
     flags_fewest = True
@@ -209,8 +228,8 @@ class NegativePredictiveValue(Bound):
     def line(self, bound: Number, scale: Number) -> BoundLine:
         return BoundLine(tp=bound, fp=(bound - 1) * scale, pos=-bound, neg=(1 - bound) * scale)
 
-    def met(self, block: SortedBlock) -> Array:
-        is_met: Array = super().met(block) & ~np.isnan(self.values(block))
+    def steps_meeting_bound(self, block: SortedBlock) -> Array:
+        is_met: Array = super().steps_meeting_bound(block) & ~np.isnan(self.step_values(block))
         return is_met
 
 
@@ -229,39 +248,45 @@ class TopRows(Bound):
             return BoundLine(tp=-1, fp=-scale, pos=bound, neg=bound * scale)
         return BoundLine(tp=-1, fp=-scale, constant=bound)
 
-    def _fits(self, block: SortedBlock, cuts: Cuts) -> tuple[Array, Array]:
-        """Whether each cut is within the bound, and how much each segment's first one flags."""
-        tp = block.through(POSITIVE, cuts.pos_end, cuts.segments)
-        fp = block.through(NEGATIVE, cuts.neg_end, cuts.segments)
+    def _within_budget(self, block: SortedBlock, cuts: Cuts) -> tuple[Array, Array]:
+        """Return whether each cut is within the bound, and the least that each segment flags."""
+        tp = block.cumulative(POSITIVE, cuts.pos_end, cuts.segments)
+        fp = block.cumulative(NEGATIVE, cuts.neg_end, cuts.segments)
         firsts = cuts.segments.firsts
-        fewest = tp[firsts] + block.totals.factor * fp[firsts]
-        return self.meets(tp, fp, cuts.segments, block.totals), fewest
+        least_flagged = tp[firsts] + block.totals.factor * fp[firsts]
+        return self.meets(tp, fp, cuts.segments, block.totals), least_flagged
 
     def choose(self, block: SortedBlock) -> ChosenThreshold:
-        # In most bands of a large slice every threshold fits or none does, as its ends show.
-        ends = np.column_stack((block.first_keys, block.last_keys)).ravel()
-        cuts = block.cuts_at(ends, Segments.equal(block.count, 2))
-        fits, fewest = self._fits(block, cuts)
+        # In most blocks of a large slice every threshold fits or none does, as its ends show.
+        end_keys = np.column_stack((block.first_keys, block.last_keys)).ravel()
+        cuts = block.cuts_at(end_keys, Segments.equal(block.count, 2))
+        fits, least_flagged = self._within_budget(block, cuts)
         if (fits[::2] & ~fits[1::2]).any():
             cuts = block.every_cut()
-            fits, _ = self._fits(block, cuts)
-        return threshold_at(block, cuts, cuts.segments.find(fits).last)._replace(reach=fewest)
+            fits, _ = self._within_budget(block, cuts)
+        chosen = threshold_at(block, cuts, cuts.segments.find(fits).last)
+        return chosen._replace(reach=least_flagged)
 
-    def best_offers(self, offered: ChosenThreshold, by_slice: Segments) -> Array:
-        return by_slice.find(offered.exists).last
+    def best_candidates(self, candidates: ChosenThreshold, by_slice: Segments) -> Array:
+        return by_slice.find(candidates.exists).last
 
 
-class _Meeting(NamedTuple):
-    """Where a segment's first or last threshold to meet the bound is; NaN if none does."""
+class _PlausibleKeys(NamedTuple):
+    """The key of each segment's first (for a rising rate) or last threshold to meet a bound."""
 
-    surely: Array
-    possibly: Array
+    surely: Array  # where all of the rate's interval meets the bound
+    possibly: Array  # where any of it does
     after_possibly: Array  # the next key in the segment
-    first_key: Array
+    first_key: Array  # of the segment
 
 
-class ThresholdRange(Reducer[_Meeting, tuple[Array, Array]]):
-    """The first and the last plausible key. An end that the rows cannot bound is infinite."""
+class ThresholdRange(Reducer[_PlausibleKeys, tuple[Array, Array]]):
+    """The confidence interval of a threshold that meets a bound, as its first and last key.
+
+    It runs between the threshold at which the rate's whole interval meets the bound and the one at
+    which any of it does. For recall and FPR, that is Woodruff's (1952) interval for a quantile,
+    with Wilson's bounds. An end that the rows cannot bound is infinite.
+    """
 
     def __init__(self, point: Point, z: float, effects: DesignEffects) -> None:
         self.measure = point.kind
@@ -269,31 +294,42 @@ class ThresholdRange(Reducer[_Meeting, tuple[Array, Array]]):
         self.z = z
         self.effects = effects
 
-    def of(self, block: SortedBlock) -> _Meeting:
+    def per_block(self, block: SortedBlock) -> _PlausibleKeys:
         cuts = block.every_cut()
         segments = cuts.segments
-        pos = block.flagged(POSITIVE, cuts.pos_end, segments)
-        neg = block.flagged(NEGATIVE, cuts.neg_end, segments)
-        own = block.totals, map_columns(block.own, self.effects)
-        totals, effects = map_columns(segments.spread, own)
+        pos = block.flagged_sums(POSITIVE, cuts.pos_end, segments)
+        neg = block.flagged_sums(NEGATIVE, cuts.neg_end, segments)
+        by_segment = block.totals, map_columns(block.for_segments, self.effects)
+        totals, effects = map_columns(segments.broadcast, by_segment)
         _, low, high = rate_interval(self.measure, pos, neg, totals, self.z, effects)
         masks = low >= self.bound, high >= self.bound
         if self.measure == "fpr":
             masks = high <= self.bound, low <= self.bound
-        hits_of = map(segments.find, masks)
-        surely, possibly = (one.first if self.measure in _RISING else one.last for one in hits_of)
+        is_rising = self.measure in _RISING_RATES
+        surely, possibly = (
+            hits.first if is_rising else hits.last for hits in map(segments.find, masks)
+        )
         following = np.where(possibly + 1 < segments.ends, possibly + 1, NOWHERE)
-        keys = (np.where(at == NOWHERE, np.nan, cuts.keys[at]) for at in (surely, possibly))
-        after = np.where(following == NOWHERE, np.nan, cuts.keys[following])
-        return _Meeting._make((*keys, after, block.first_keys))
 
-    def finish(self, parts: _Meeting, by_slice: Segments, totals: Totals) -> tuple[Array, Array]:
-        if self.measure in _RISING:
-            first, last = by_slice.min(parts.possibly), by_slice.min(parts.surely)
-            first = np.where(first == parts.first_key[by_slice.firsts], np.nan, first)
+        def keys_at(positions: Array) -> Array:
+            return np.where(positions == NOWHERE, np.nan, cuts.keys[positions])
+
+        return _PlausibleKeys(
+            keys_at(surely), keys_at(possibly), keys_at(following), block.first_keys
+        )
+
+    def finish(
+        self, partials: _PlausibleKeys, by_slice: Segments, totals: Totals
+    ) -> tuple[Array, Array]:
+        if self.measure in _RISING_RATES:
+            first, last = by_slice.min(partials.possibly), by_slice.min(partials.surely)
+            first = np.where(first == partials.first_key[by_slice.firsts], np.nan, first)
         else:
-            first = by_slice.max(parts.surely)
-            reached = by_slice.spread(by_slice.max(parts.possibly))
-            beyond = np.where(parts.possibly == reached, parts.after_possibly, parts.first_key)
-            last = by_slice.min(np.where(beyond > reached, beyond, np.nan))
+            first = by_slice.max(partials.surely)
+            # The range ends at the key after the last possible one, which may be in a later block.
+            last_possible = by_slice.broadcast(by_slice.max(partials.possibly))
+            beyond = np.where(
+                partials.possibly == last_possible, partials.after_possibly, partials.first_key
+            )
+            last = by_slice.min(np.where(beyond > last_possible, beyond, np.nan))
         return np.where(np.isnan(first), -np.inf, first), np.where(np.isnan(last), np.inf, last)

@@ -1,7 +1,8 @@
-"""Thresholds that maximise something. Youden's (1950) and the top left are as in pROC's coords.
+"""Rules that choose the threshold which maximises an objective, such as Youden's J or F1.
 
-Floating point finds the candidates near the top. Exact arithmetic decides among them, in the few
-slices that are large enough for two different merits to lie so near. That device is our own.
+Floating point finds the thresholds near the maximum. Exact arithmetic then decides among them, in
+the few slices so large that two different values could lie within rounding of each other. That
+method is our own.
 """
 
 from fractions import Fraction
@@ -16,16 +17,16 @@ from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, Totals, WeightSums
 from rocpr_cli.stats.thresholds.choice import (
     EXACT_FLOATS,
     ROUNDING,
+    Candidate,
     ChosenThreshold,
-    Offer,
     Rule,
-    accept,
+    pick_candidates,
     threshold_at,
 )
 
 
-class Counts(NamedTuple):
-    """What a merit depends on: the flagged mass and the whole of each class, and their scale."""
+class ClassWeights(NamedTuple):
+    """An objective's inputs: weighted TP and FP, each class's weight sum, and `Totals.scale`."""
 
     tp: Number
     fp: Number
@@ -35,156 +36,169 @@ class Counts(NamedTuple):
 
 
 class Optimum(Rule):
-    """The first threshold with the highest merit."""
+    """A rule that maximises `objective`. Of equal thresholds, the one that flags fewest wins."""
 
-    def merit(self, c: Counts) -> Number:
-        """Rises and falls with the measure. It must take floats and fractions alike."""
+    def objective(self, sums: ClassWeights) -> Number:
+        """Return a value that ranks thresholds as the measure does, for floats or Fractions."""
         raise NotImplementedError
 
-    def slack(self, best: Array, totals: Totals) -> Number:
-        """How far below the best a merit may be through rounding alone."""
+    def tolerance(self, best: Array, totals: Totals) -> Number:
+        """Return how far below the best an objective may fall through rounding alone."""
         return ROUNDING * abs(best)
 
-    def may_blur(self, totals: Totals) -> Number:
-        """Whether two merits within the slack could differ, given how large their terms can be."""
+    def needs_exact_comparison(self, totals: Totals) -> Number:
+        """Return whether a slice is so large that objectives within the tolerance may differ."""
         return (totals.rows**6 * ROUNDING > 1) | totals.rescaled
 
-    def _winners(self, tp: Array, fp: Array, segments: Segments, totals: Totals) -> Array:
-        """Which candidates tie for the best. One whose `tp` is NaN is no candidate."""
-        whole = map(segments.spread, (totals.pos.weight_sum, totals.neg.weight_sum, totals.factor))
-        merits = self.merit(Counts(tp, fp, *whole))
-        best = segments.max(merits)
-        is_best: Array = merits >= segments.spread(best - self.slack(best, totals))
-        if totals.is_exact and np.count_nonzero(is_best) > np.count_nonzero(best == best):
-            is_open = (segments.find(is_best).times > 1) & totals.has_both_classes
-            for segment in (is_open & self.may_blur(totals)).nonzero()[0]:
+    def _find_best(self, tp: Array, fp: Array, segments: Segments, totals: Totals) -> Array:
+        """Return which thresholds tie for their segment's best. NaN `tp` never wins."""
+        pos = segments.broadcast(totals.pos.weight_sum)
+        neg = segments.broadcast(totals.neg.weight_sum)
+        scale = segments.broadcast(totals.factor)
+        objectives = self.objective(ClassWeights(tp, fp, pos, neg, scale))
+        best = segments.max(objectives)
+        is_best: Array = objectives >= segments.broadcast(best - self.tolerance(best, totals))
+        if totals.is_exact and np.count_nonzero(is_best) > np.count_nonzero(~np.isnan(best)):
+            has_near_tie = (segments.find(is_best).counts > 1) & totals.has_both_classes
+            for segment in (has_near_tie & self.needs_exact_comparison(totals)).nonzero()[0]:
                 span = slice(segments.firsts[segment], segments.ends[segment])
                 near = is_best[span].nonzero()[0] + span.start
-                is_best[near] = self._exactly_best(tp[near], fp[near], totals, segment)
+                is_best[near] = self._find_best_exactly(tp[near], fp[near], totals, segment)
         return is_best
 
-    def _exactly_best(self, tp: Array, fp: Array, totals: Totals, segment: int) -> list[bool]:
-        whole = (
-            Fraction(totals.pos.weight_sum[segment]),
-            Fraction(totals.neg.weight_sum[segment]),
-            totals.scale,
-        )
-        merits = [
-            self.merit(Counts(Fraction(own_tp), Fraction(own_fp), *whole))
-            for own_tp, own_fp in zip(tp, fp, strict=True)
+    def _find_best_exactly(self, tp: Array, fp: Array, totals: Totals, segment: int) -> list[bool]:
+        """Return which of one segment's nearly tied thresholds are best in exact arithmetic."""
+        pos = Fraction(totals.pos.weight_sum[segment])
+        neg = Fraction(totals.neg.weight_sum[segment])
+        objectives = [
+            self.objective(ClassWeights(Fraction(cut_tp), Fraction(cut_fp), pos, neg, totals.scale))
+            for cut_tp, cut_fp in zip(tp, fp, strict=True)
         ]
-        best = max(merits)
-        return [merit == best for merit in merits]
+        best = max(objectives)
+        return [objective == best for objective in objectives]
 
     def choose(self, block: SortedBlock) -> ChosenThreshold:
         steps = block.steps
-        tp = steps.tp if block.candidates is None else np.where(block.candidates, steps.tp, np.nan)
+        tp = steps.tp
+        if block.is_candidate is not None:
+            tp = np.where(block.is_candidate, tp, np.nan)
         return self._best_cut(block, steps.cuts, tp, steps.fp)
 
     def _best_cut(self, block: SortedBlock, cuts: Cuts, tp: Array, fp: Array) -> ChosenThreshold:
-        winners = cuts.segments.find(self._winners(tp, fp, cuts.segments, block.totals))
-        return threshold_at(block, cuts, winners.first)._replace(ties=winners.times + 0.0)
+        winners = cuts.segments.find(self._find_best(tp, fp, cuts.segments, block.totals))
+        return threshold_at(block, cuts, winners.first)._replace(ties=winners.counts + 0.0)
 
-    def finish(self, parts: Offer, by_slice: Segments, totals: Totals) -> ChosenThreshold:
-        offered = parts.threshold
-        if len(offered.key) == by_slice.count:
-            return offered
-        is_best = self._winners(offered.pos.weight_sum, offered.neg.weight_sum, by_slice, totals)
-        ties = by_slice.sum(np.where(is_best, offered.ties, 0))
-        return accept(parts, by_slice, by_slice.find(is_best).first)._replace(ties=ties)
+    def finish(self, candidates: Candidate, by_slice: Segments, totals: Totals) -> ChosenThreshold:
+        thresholds = candidates.threshold
+        if len(thresholds.key) == by_slice.count:  # every slice was in one block
+            return thresholds
+        tp, fp = thresholds.pos.weight_sum, thresholds.neg.weight_sum
+        is_best = self._find_best(tp, fp, by_slice, totals)
+        ties = by_slice.sum(np.where(is_best, thresholds.ties, 0))
+        chosen = pick_candidates(candidates, by_slice, by_slice.find(is_best).first)
+        return chosen._replace(ties=ties)
 
 
 class BestF(Optimum):
-    """The highest F-beta."""
+    """The highest F-beta, which is proportional to TP / (TP + FP + β² × positives)."""
 
     def __init__(self, beta: int) -> None:
         self.beta = beta
 
-    def merit(self, c: Counts) -> Number:
-        return c.tp / (c.tp + c.scale * c.fp + self.beta**2 * c.pos)
+    def objective(self, sums: ClassWeights) -> Number:
+        return sums.tp / (sums.tp + sums.scale * sums.fp + self.beta**2 * sums.pos)
 
-    def may_blur(self, totals: Totals) -> Number:
+    def needs_exact_comparison(self, totals: Totals) -> Number:
         largest_product = totals.pos.rows * (1 + self.beta**2) * totals.rows
         return (2 * largest_product * ROUNDING > 1) | totals.rescaled
 
 
 class BestMcc(Optimum):
-    """The highest Matthews correlation, by its signed square, which needs no root."""
+    """The highest correlation of Matthews (1975), compared by its signed square to avoid a root."""
 
-    def merit(self, c: Counts) -> Number:
-        covariance = c.tp * c.neg - c.fp * c.pos
-        flagged = c.tp + c.scale * c.fp
-        passed = c.pos - c.tp + c.scale * (c.neg - c.fp)
-        return covariance * abs(covariance) / (flagged * passed)
+    def objective(self, sums: ClassWeights) -> Number:
+        covariance = sums.tp * sums.neg - sums.fp * sums.pos
+        flagged = sums.tp + sums.scale * sums.fp
+        unflagged = sums.pos - sums.tp + sums.scale * (sums.neg - sums.fp)
+        return covariance * abs(covariance) / (flagged * unflagged)
 
 
 class TopLeft(Optimum):
-    """The point of the ROC curve that is closest to (0, 1)."""
+    """The point of the ROC curve that is closest to (0, 1), as in pROC's coords."""
 
-    def merit(self, c: Counts) -> Number:
-        return -(((c.pos - c.tp) / c.pos) ** 2) - (c.fp / c.neg) ** 2
+    def objective(self, sums: ClassWeights) -> Number:
+        return -(((sums.pos - sums.tp) / sums.pos) ** 2) - (sums.fp / sums.neg) ** 2
 
 
-class Linear(Optimum):
-    """A merit of whole multiples of TP and FP, which floats hold exactly while it is small."""
+class LinearOptimum(Optimum):
+    """An optimum whose objective sums integer multiples of TP and FP, so is exact while small."""
 
-    def is_whole(self, totals: Totals) -> bool:
+    def has_integer_terms(self, totals: Totals) -> bool:
         return not totals.weighted
 
-    def _span(self, totals: Totals) -> Number:
+    def _magnitude(self, totals: Totals) -> Number:
+        """Return a bound on the size of the objective's terms."""
         pos, neg = totals.pos.weight_sum, totals.neg.weight_sum
-        return self.merit(Counts(pos, -neg, pos, neg, totals.factor))
+        return self.objective(ClassWeights(pos, -neg, pos, neg, totals.factor))
 
-    def may_blur(self, totals: Totals) -> Number:
-        return (self._span(totals) >= EXACT_FLOATS) | (not self.is_whole(totals))
+    def needs_exact_comparison(self, totals: Totals) -> Number:
+        return (self._magnitude(totals) >= EXACT_FLOATS) | (not self.has_integer_terms(totals))
 
-    def slack(self, best: Array, totals: Totals) -> Number:
-        return np.where(self.may_blur(totals), ROUNDING * self._span(totals), 0)
-
-
-class Youden(Linear):
-    """The highest TPR - FPR."""
-
-    def merit(self, c: Counts) -> Number:
-        return c.tp * c.neg - c.fp * c.pos
+    def tolerance(self, best: Array, totals: Totals) -> Number:
+        return np.where(self.needs_exact_comparison(totals), ROUNDING * self._magnitude(totals), 0)
 
 
-class EqualErrors(Linear):
-    """The smallest distance between FPR and FNR. A threshold at a negative may be the one."""
+class Youden(LinearOptimum):
+    """The highest TPR - FPR (Youden 1950), as in pROC's coords."""
 
-    def merit(self, c: Counts) -> Number:
-        return -abs(c.fp * c.pos - (c.pos - c.tp) * c.neg)
+    def objective(self, sums: ClassWeights) -> Number:
+        return sums.tp * sums.neg - sums.fp * sums.pos
 
-    def _span(self, totals: Totals) -> Number:
+
+class EqualErrors(LinearOptimum):
+    """The smallest |FPR - FNR|. That may lie at a negative, so every threshold is tried."""
+
+    def objective(self, sums: ClassWeights) -> Number:
+        return -abs(sums.fp * sums.pos - (sums.pos - sums.tp) * sums.neg)
+
+    def _magnitude(self, totals: Totals) -> Number:
         return 2 * totals.pos.weight_sum * totals.neg.weight_sum
 
     def choose(self, block: SortedBlock) -> ChosenThreshold:
         cuts = block.every_cut()
-        tp = block.through(POSITIVE, cuts.pos_end, cuts.segments)
-        fp = block.through(NEGATIVE, cuts.neg_end, cuts.segments)
+        tp = block.cumulative(POSITIVE, cuts.pos_end, cuts.segments)
+        fp = block.cumulative(NEGATIVE, cuts.neg_end, cuts.segments)
         return self._best_cut(block, cuts, tp, fp)
 
 
-class LeastCost(Linear):
-    """The lowest cost of false positives and false negatives. Flagging nothing competes."""
+class LeastCost(LinearOptimum):
+    """The lowest total cost, given that of a false positive and of a false negative.
+
+    Flagging nothing is a candidate too.
+    """
 
     def __init__(self, false_positive: Fraction, false_negative: Fraction) -> None:
+        # Only their ratio matters, so both are scaled up to integers.
         self.fp_cost = false_positive.numerator * false_negative.denominator
         self.fn_cost = false_negative.numerator * false_positive.denominator
 
-    def is_whole(self, totals: Totals) -> bool:
+    def has_integer_terms(self, totals: Totals) -> bool:
         return not totals.weighted and not totals.rescaled
 
-    def merit(self, c: Counts) -> Number:
-        kind = Fraction if isinstance(c.tp, Fraction) else float
-        return c.tp * kind(self.fn_cost) - c.fp * (kind(self.fp_cost) * c.scale)
+    def objective(self, sums: ClassWeights) -> Number:
+        number_type = Fraction if isinstance(sums.tp, Fraction) else float
+        fn_cost, fp_cost = number_type(self.fn_cost), number_type(self.fp_cost)
+        return sums.tp * fn_cost - sums.fp * (fp_cost * sums.scale)
 
-    def finish(self, parts: Offer, by_slice: Segments, totals: Totals) -> ChosenThreshold:
-        # No key flags nothing if the first is -inf.
-        first_keys = parts.first_key[by_slice.firsts]
+    def finish(self, candidates: Candidate, by_slice: Segments, totals: Totals) -> ChosenThreshold:
+        # Each slice gets a first candidate that flags nothing. Its key is -inf, or is undefined if
+        # a row has that key.
+        first_keys = candidates.first_key[by_slice.firsts]
         keys = np.where(first_keys == -np.inf, np.nan, -np.inf)
-        none = WeightSums.zeros(by_slice.count)
-        nothing = ChosenThreshold(keys, first_keys, none, none, none.rows + 1, none.rows + np.nan)
-        offers = concatenate([Offer(first_keys, nothing), parts])
+        zeros = WeightSums.zeros(by_slice.count)
+        flag_nothing = ChosenThreshold(
+            keys, first_keys, zeros, zeros, ties=zeros.rows + 1, reach=zeros.rows + np.nan
+        )
+        extended = concatenate([Candidate(first_keys, flag_nothing), candidates])
         order = np.concatenate((np.arange(by_slice.count), by_slice.owners)).argsort(kind="stable")
-        return super().finish(take(offers, order), by_slice.one_longer(), totals)
+        return super().finish(take(extended, order), by_slice.each_one_longer(), totals)

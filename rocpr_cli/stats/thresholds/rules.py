@@ -1,4 +1,4 @@
-"""The rule behind each kind of point."""
+"""Look up the threshold rule for an operating point, such as `youden` or `precision=0.9`."""
 
 from collections.abc import Callable
 from fractions import Fraction
@@ -28,7 +28,7 @@ _RULES: dict[str, Callable[[Point], Rule]] = {
 
 
 def rule_for(point: Point, z: float) -> Rule:
-    """For a point that the rows choose."""
+    """Return the rule of a point chosen from the rows. Only `precision.low` uses the quantile z."""
     if point.kind == "precision.low":
         return bounds.PrecisionFloor(point.numbers[0], z, INDEPENDENT)
     return _RULES[point.kind](point)
