@@ -594,11 +594,6 @@ class Report:
         return f"Report(results={len(self._evaluation.results)}, passed={self.passed})"
 
 
-def _check_choice(word: str, valid: Collection[str]) -> None:
-    if word not in valid:
-        raise UsageError(f"{quote(word)} is not one of {', '.join(valid)}.{hint(word, valid)}")
-
-
 def _as_paths(data: Any) -> list[str] | None:
     """Return `data` as a list of paths, or None if it is data in memory."""
     if data is None:

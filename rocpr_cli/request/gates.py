@@ -64,23 +64,6 @@ class RegressionGate(NamedTuple):
 Gate = Requirement | RegressionGate
 
 
-def _with_scope(gate: str, scope: str) -> str:
-    return f"{gate} on {scope}" if scope else gate
-
-
-def _split_scope(typed: str) -> tuple[str, str]:
-    """Split `GATE on SCOPE` into its two parts. The scope is "" if there is none."""
-    gate, *rest = re.split(r"(?i)\s+on(?:\s+|$)", typed.strip(), maxsplit=1)
-    if not rest or "=" in rest[0]:
-        return gate, "".join(rest)
-    if (scope := rest[0].lower()) not in _SCOPE_WORDS:
-        advice = hint(scope, _SCOPE_WORDS) or (
-            " Write all, slices, a slice such as site=eu, an average such as macro, or class=NAME."
-        )
-        raise UsageError(f"unknown scope {quote(rest[0])} in {quote(typed)}.{advice}")
-    return gate, scope
-
-
 def parse_requirement(typed: str, parser: NameParser) -> Requirement:
     """Parse one --require, refusing a bound outside the measure's range."""
     gate, scope = _split_scope(typed)

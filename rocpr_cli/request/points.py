@@ -95,16 +95,6 @@ YOUDEN, MAX_F1 = Point("youden"), Point("max_f1")
 OWN_YOUDEN = Point("own youden")
 
 
-def _parse_decimal(text: str) -> Decimal:
-    return Decimal(text[:-1]).scaleb(-2) if text.endswith("%") else Decimal(text)
-
-
-def _format_decimal(number: Decimal) -> str:
-    """Format a number with no exponent and no trailing zeros after the decimal point."""
-    text = f"{number:f}"
-    return text.rstrip("0").rstrip(".") if "." in text else text
-
-
 def parse_point(typed: str, are_logits: bool = False) -> Point:
     """Parse the value of --at, or the text after `@` in a name, or raise `UsageError`."""
     text = typed.strip().lower()

@@ -7,13 +7,6 @@ from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.request.outputs import FORMATS
 
 
-def _render_chunks(evaluation: Evaluation, format_name: str, digits: int) -> Iterable[str]:
-    """Call the format's function, which may return one string or an iterator of them."""
-    render = resolve_name(f"rocpr_cli.render.formats.{FORMATS[format_name].function}")
-    text: str | Iterable[str] = render(evaluation, digits)
-    return [text] if isinstance(text, str) else text
-
-
 def render_report(evaluation: Evaluation, format_name: str, digits: int) -> str:
     """Return the whole report as text."""
     return "".join(_render_chunks(evaluation, format_name, digits))

@@ -9,14 +9,6 @@ from rocpr_cli.render.common.words import check_value
 from rocpr_cli.support.prose import printable
 
 
-def _subject(result: Result) -> str:
-    """Return the text that identifies a result in a test case's name."""
-    file, score, group, class_name = result.identity
-    if result.provenance.is_one_of_classes:
-        return f"{file}, {score}, {class_name}, {group}"
-    return f"{file}, {score}, {group}"
-
-
 def render(evaluation: Evaluation, digits: int) -> str:
     """Return the XML. With no gates, each result is a passing test case."""
     suite = Element("testsuite", name="rocpr")
