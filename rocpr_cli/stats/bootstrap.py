@@ -59,7 +59,9 @@ class Urn:
         is_crowded = self.total > 8 * self.items
         self.shares = copies / self.total if is_crowded else None
         has_copies = not is_crowded and self.total > self.items
-        self.owners = np.repeat(np.arange(self.items), copies.astype(int)) if has_copies else None
+        self.item_of_copy: Array | None = None
+        if has_copies:
+            self.item_of_copy = np.repeat(np.arange(self.items), copies.astype(int))
 
     def draw(self, generator: "np.random.Generator", resamples: int) -> Array:
         """Return resamples × items: how often each item came up in `total` draws."""
@@ -68,8 +70,8 @@ class Urn:
         if self.shares is not None:
             return generator.multinomial(self.total, self.shares, resamples)
         drawn = generator.integers(self.total, size=(resamples, self.total))
-        if self.owners is not None:
-            drawn = self.owners[drawn]
+        if self.item_of_copy is not None:
+            drawn = self.item_of_copy[drawn]
         if resamples > 1:  # give each resample its own range, so that one bincount serves all
             drawn += np.arange(resamples)[:, None] * self.items
         return np.bincount(drawn.ravel(), minlength=resamples * self.items).reshape(resamples, -1)
