@@ -1,4 +1,9 @@
-"""The whole run, for the command and the library alike: open, scan, sort, measure and judge."""
+"""The whole evaluation, for the command and the library alike: read, measure, check the gates.
+
+A *data set* is what is scored as one: a file, a pool of shards, or data in memory. Several of them
+are a *batch*. `engines/` reads and sorts each data set, `analysis/` turns it into tables of
+results, and the caller hands the finished `Evaluation` to `render/`.
+"""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -11,7 +16,7 @@ from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import Results
 from rocpr_cli.analysis.study import DatasetResults, study
 from rocpr_cli.engines.fan_out import fan_out, open_engine
-from rocpr_cli.engines.loading import Needs, load
+from rocpr_cli.engines.loading import Needs, load_dataset
 from rocpr_cli.engines.local import Engine
 from rocpr_cli.inputs.opening import InputSpec
 from rocpr_cli.support.budget import BatchMemory
@@ -24,75 +29,123 @@ from rocpr_cli.support.prose import listing
 def run(
     specs: Sequence[InputSpec], plan: EvaluationPlan, progress: Progress, may_spawn: bool
 ) -> Evaluation:
-    """A bad data set is an entry in `errors`, unless it is the only one."""
+    """Evaluate every data set, and check the gates on the results.
+
+    Parameters
+    ----------
+    specs : sequence of InputSpec
+        The data sets, not yet opened.
+    plan : EvaluationPlan
+        What to compute, with the user's options in `plan.settings`.
+    progress : Progress
+        Receives updates on long steps. A plain `Progress()` shows nothing.
+    may_spawn : bool
+        Whether a large batch may be spread over worker processes.
+
+    Returns
+    -------
+    Evaluation
+        The results in the order of `specs`, the outcome of each gate, and the warnings. In a
+        batch, a data set that cannot be evaluated is listed in `errors`, and the rest go on.
+
+    Raises
+    ------
+    InputError
+        If the only data set, or a truth, baseline or tuning file, cannot be evaluated; or if
+        a problem concerns the batch as a whole.
+    UsageError
+        If the options do not fit together.
+    """
     with open_engine(plan.settings, progress) as engine:
         if plan.settings.against_best:
-            return _against_best(specs, plan, engine, may_spawn)
-        return _run(specs, plan, None, engine, may_spawn)
+            return _evaluate_against_best(specs, plan, engine, may_spawn)
+        return _evaluate_all(specs, plan, engine, may_spawn)
 
 
-def _against_best(
-    specs: Sequence[InputSpec], plan: EvaluationPlan, engine: Engine, may_spawn: bool
-) -> Evaluation:
-    specs = [spec.with_pipes_copied() for spec in specs]
-    found = _run(specs, against_best.ranking_plan(plan), None, engine, may_spawn, may_repeat=True)
-    if not found.results:
-        return found._replace(plan=plan)
-    tried = [against_best.highest(found.results, len(specs), plan.settings)]
-    while True:
-        settings, best = against_best.as_baseline(tried[-1], specs, plan.settings)
-        found = _run(specs, plan.remake(settings), best, engine, may_spawn)
-        if (rival := against_best.challenger(found.results, settings, tried)) is None:
-            return found
-        tried.append(rival)
-
-
-def _run(
+def _evaluate_all(
     specs: Sequence[InputSpec],
     plan: EvaluationPlan,
-    best: InputSpec | None,
     engine: Engine,
     may_spawn: bool,
+    baseline: InputSpec | None = None,
     may_repeat: bool = False,
 ) -> Evaluation:
+    """Evaluate each data set once, and then judge all their results together.
+
+    `baseline` is the baseline, if it is one of `specs`. `may_repeat` accepts repeated rows.
+    """
     settings = plan.settings
     title = listing((spec.title for spec in specs), 3)
     warnings = list(same_files(specs, settings))
-    raise_stops(warnings, title)
-    context = open_context(plan, engine, best, is_batch=len(specs) > 1)
-    plan, engine = context.plan, engine.with_settings(context.plan.settings)
-    needs = Needs(plan.retention, plan.needs_both_classes, plan.keeps_mistakes, may_repeat)
-    work = context.work(partial(_evaluate, context, needs))
+    raise_stops(warnings, title)  # the gravest diagnostics are errors
+
+    # Read what all the data sets share: any truth, baseline and tuning files.
+    context = open_context(plan, engine, baseline, is_batch=len(specs) > 1)
     warnings += context.warnings
-    tables, errors, used_options = [], [], context.used_options
+    plan = context.plan  # it differs if the baseline turned out to be a stored report
+    engine = engine.with_settings(plan.settings)
+
+    # Evaluate each data set: here, in a worker process or on Dask.
+    needs = Needs(plan.retention, plan.needs_both_classes, plan.keeps_mistakes, may_repeat)
+    job = context.work(partial(_load_and_evaluate, context, needs))
+    tables, errors = [], []
+    used_options = context.used_options
     memory = BatchMemory(len(specs), engine.budget)
-    with closing(fan_out(work, specs, engine, may_spawn)) as answers:
-        for spec, answer in zip(specs, answers, strict=True):
-            if isinstance(answer, DatasetResults):
-                memory.admit(spec.name, answer.tables, len(answer.warnings))
-                tables += answer.tables
-                warnings += answer.warnings
-                used_options = used_options.plus(answer.used_options)
+    with closing(fan_out(job, specs, engine, may_spawn)) as outcomes:
+        for spec, outcome in zip(specs, outcomes, strict=True):
+            if isinstance(outcome, DatasetResults):
+                memory.add(spec.name, outcome.tables, len(outcome.warnings))
+                tables += outcome.tables
+                warnings += outcome.warnings
+                used_options = used_options.plus(outcome.used_options)
             elif len(specs) == 1:
-                raise answer
+                raise outcome
             else:
-                errors.append(answer.under(spec.name))
+                errors.append(outcome.for_dataset(spec.name))
+
+    # The rest needs every result at once: p-values, for example, are adjusted for their number.
     results = Results(tables)
     if results:
         gates.adjust_p_values(results, plan)
         warnings += review.unused_options(used_options, results, settings, is_all_read=not errors)
         warnings += review.review(results, plan)
         raise_stops(warnings, title)
-    return Evaluation(plan, results, gates.run_checks(results, plan, warnings), warnings, errors)
+    checks = gates.run_checks(results, plan, warnings)
+    return Evaluation(plan, results, checks, warnings, errors)
 
 
-def _evaluate(
+def _load_and_evaluate(
     context: RunContext, needs: Needs, spec: InputSpec, engine: Engine
 ) -> DatasetResults | InputError:
-    """One data set, in whichever process it was sent to."""
+    """Read, sort and measure one data set. An error is returned, so that a batch can go on."""
     try:
-        dataset = load(spec, engine, context.joined_files, needs)
+        dataset = load_dataset(spec, engine, context.joined_files, needs)
         return study(dataset, context.plan, engine, context.tunings, context.log, context.reference)
     except InputError as error:
         # A fresh error, since a traceback would keep the rows alive for the rest of the batch.
         return type(error)(error.file, error.cause, error.place)
+
+
+def _evaluate_against_best(
+    specs: Sequence[InputSpec], plan: EvaluationPlan, engine: Engine, may_spawn: bool
+) -> Evaluation:
+    """Find the model with the highest AUC, and evaluate again with it as the baseline.
+
+    If models lack scores for some rows, another may beat it on the rows that both have. That one
+    then becomes the baseline, and so on until none does.
+    """
+    specs = [spec.with_pipes_copied() for spec in specs]  # each is read more than once
+    # The ranking ignores --by, so rows that only their slice tells apart will look repeated.
+    ranking_plan = against_best.ranking_plan(plan)
+    evaluation = _evaluate_all(specs, ranking_plan, engine, may_spawn, may_repeat=True)
+    if not evaluation.results:
+        return evaluation._replace(plan=plan)
+
+    tried = [against_best.highest(evaluation.results, len(specs), plan.settings)]
+    while True:
+        settings, baseline = against_best.as_baseline(tried[-1], specs, plan.settings)
+        evaluation = _evaluate_all(specs, plan.remake(settings), engine, may_spawn, baseline)
+        better_model = against_best.challenger(evaluation.results, settings, tried)
+        if better_model is None:
+            return evaluation
+        tried.append(better_model)

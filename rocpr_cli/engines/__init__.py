@@ -1,1 +1,1 @@
-"""Batches of rows to sweeps: in memory, spilled to disk, or on Dask."""
+"""Reading data sets into sorted rows, ready to measure: in memory, on disk or on Dask."""

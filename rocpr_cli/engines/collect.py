@@ -1,4 +1,9 @@
-"""Collecting a data set's batches: into sorted runs, or side by side if the plan needs that."""
+"""Collecting the decoded blocks of a data set, ready to be measured.
+
+A *task* is one score column against one class, and a *slice* is the rows that share their --by
+values. Usually each task's rows are split by class and sorted (`sort_buffers.py`). For statistics
+that need whole rows they are *retained* instead: kept unsorted until later (`retained.py`).
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -8,15 +13,16 @@ from typing import NamedTuple
 import numpy as np
 
 from rocpr_cli.engines.extremes import Extremes
-from rocpr_cli.engines.retained import RetainedRows, RowRetention, Tally, class_sums
+from rocpr_cli.engines.retained import RetainedRows, RowRetention, Tally, sum_by_class
 from rocpr_cli.engines.sort_buffers import SortBuffers, split_by_class
-from rocpr_cli.engines.store import ModelStores, pooled
+from rocpr_cli.engines.store import ModelStores, pool_stores
 from rocpr_cli.engines.whole_model import ScoredRows, WholeModelSums, score_rows
-from rocpr_cli.inputs.decoding.decoder import DecodedBlock
+from rocpr_cli.inputs.decoding.decoder import DecodedBlock, Decoder
 from rocpr_cli.inputs.decoding.findings import ScanStats
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.tasks import ClassSet
 from rocpr_cli.inputs.rows.slices import SliceNumbering, Slices
+from rocpr_cli.inputs.rows.view import JoinedBlock
 from rocpr_cli.request.measures import MICRO
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.rows import Rows
@@ -25,38 +31,45 @@ from rocpr_cli.stats.core.sums import ClassSums
 from rocpr_cli.support.budget import Budget
 from rocpr_cli.support.partitions import Getter, LocalPartitions, SpillCache
 
-RESULT_BYTES = 2500  # a slice's columns, and its line in a report
-_ALL_ROWS = 1 << 60
-_ONE_PART_ROWS, _ONE_PART_ROW_BYTES = 1 << 21, 250  # so few are quicker with no exchange
-_ROWS_PER_KNOWN_SLICE = 4  # wait for this many before numbering slices, which rehashes the known
+_SLICE_RESULT_BYTES = 2500  # a slice's values, and its line in a report
+_UNLIMITED_ROWS = 1 << 60
+# This few retained rows are quicker as one partition, with no shuffle, if memory allows.
+_SINGLE_PARTITION_ROWS = 1 << 21
+_SINGLE_PARTITION_ROW_BYTES = 250
+# Numbering new slices hashes the known ones again, so blocks wait until they have enough rows.
+_ROWS_PER_KNOWN_SLICE = 4
 
 
-class Collected(NamedTuple):
-    """All the rows of a data set: in `stores`, or else in `retained`."""
+class CollectedRows(NamedTuple):
+    """All the rows of a data set: either sorted, in `stores`, or unsorted, in `retained`."""
 
     scan_stats: ScanStats
     slices: Slices
-    dropped: list[Array]  # by task, then slice
-    stores: list[list[ModelStores]]  # by task: the model's, then any baseline's
+    dropped: list[Array]  # for each task, the number of rows left out of each slice
     whole_models: dict[ClassSet, WholeModelSums]
-    micro_stores: dict[ClassSet, list[ModelStores]]  # all its classes' rows together, if wanted
+    stores: list[list[ModelStores]]  # for each task: the model's, then any baseline's
+    micro_stores: dict[ClassSet, list[ModelStores]]  # all classes pooled, for the micro average
     retained: RetainedRows | None = None
-    extremes: Sequence[Extremes] = ()  # by task
+    extremes: Sequence[Extremes] = ()  # for each task, if mistakes are to be listed
 
     def class_sums(self, task: int) -> ClassSums:
+        """Return the totals of the positives and of the negatives of the task at this position."""
         return self.retained.sums(task) if self.retained else self.stores[task][0].overall.sums
 
 
-class Prepared(NamedTuple):
-    """A batch, and what its thread has worked out from it. Slices have the batch's own numbers."""
+class PreparedBlock(NamedTuple):
+    """A block and what its thread computed from it. Slices are still numbered within the block."""
 
-    batch: DecodedBlock
-    by_class: list[list[Rows]]  # for each task, unless the rows are to be retained
+    decoded: DecodedBlock
+    by_class: list[list[Rows]]  # `split_by_class` of each task; empty if rows are retained
     scored: dict[ClassSet, ScoredRows]
 
 
 class Collector:
-    """Takes a data set's batches in order, numbers their slices, and keeps their rows."""
+    """Gathers a data set's rows, block by block, and numbers their slices.
+
+    Call `decode_block` and `prepare` on any thread, `add` in the order of the file, then `finish`.
+    """
 
     def __init__(
         self,
@@ -66,149 +79,178 @@ class Collector:
         budget: Budget,
         cache: SpillCache,
         retention: RowRetention | None,
-        keeps_rows: bool = False,
+        always_retain: bool = False,
     ) -> None:
-        """`keeps_rows` leaves them unsorted in any case, for an exchange with other collectors'."""
+        """`always_retain` is for Dask, where rows are sorted later, with other workers' rows."""
         tasks = read_plan.tasks
         if retention and retention.is_for_classes and not any(task.class_set for task in tasks):
             retention = None
         self.title = title
         self.read_plan = read_plan
+        self.settings = settings
         self.budget = budget
         self.cache = cache
+
         self.retention = retention
-        self.keeps_rows = keeps_rows or retention is not None
+        self.is_retaining = always_retain or retention is not None
         self.is_clustered = bool(read_plan.cluster and retention)
-        self.kept: dict[Hashable, list[Getter]] = defaultdict(list)
+        self.retained_blocks: dict[Hashable, list[Getter]] = defaultdict(list)
         self.tally = Tally()
-        self.whole_bytes = 0
-        # Sorting takes several times the room of what is sorted, unless that is bare keys.
-        is_bare = not (read_plan.by or read_plan.weight or read_plan.counts)
-        most_bytes = budget.for_rows // (4 if is_bare else 10)
-        models = 2 if settings.is_paired else 1
+        self.bootstrap_bytes = 0
+
+        # Sorting takes several times the memory of what is sorted, unless that is only keys.
+        has_only_keys = not (read_plan.by or read_plan.weight or read_plan.counts)
         self.buffers = SortBuffers(
-            len(tasks), models, bool(read_plan.by), most_bytes, budget.threads
+            task_count=len(tasks),
+            model_count=2 if settings.is_paired else 1,
+            is_sliced=bool(read_plan.by),
+            max_bytes=budget.for_rows // (4 if has_only_keys else 10),
+            threads=budget.threads,
         )
+
         self.scan_stats = ScanStats()
         self.slices = SliceNumbering(read_plan.by)
         self.dropped = [np.zeros(len(self.slices)) for _ in tasks]
-        self.settings = settings
         self.class_sets = read_plan.class_sets
-        self.whole_models = {one: WholeModelSums() for one in self.class_sets if one.is_exclusive}
+        self.whole_models = {
+            class_set: WholeModelSums() for class_set in self.class_sets if class_set.is_exclusive
+        }
         self.extremes = [Extremes() for _ in tasks if read_plan.keeps_extremes]
-        self.input_rows = 0
-        self.waiting: list[Prepared] = []
-        self.waiting_rows = 0
+        self.rows_read = 0
+        self.pending: list[PreparedBlock] = []  # blocks whose slices are yet to be numbered
+        self.pending_rows = 0
 
-    def prepare(self, batch: DecodedBlock) -> Prepared:
-        """The part of the work that can run on the thread that parsed the rows."""
+    def decode_block(self, block: JoinedBlock) -> DecodedBlock:
+        """Validate a block's cells, and return its rows for each task."""
+        return Decoder(block, self.read_plan, self.settings).batch()
+
+    def prepare(self, decoded: DecodedBlock) -> PreparedBlock:
+        """Do the work on a block that needs no other block, and so suits any thread."""
         if self.read_plan.cluster and not self.is_clustered:
-            batch = batch._replace(rows=[rows._replace(cluster_names=None) for rows in batch.rows])
+            without_clusters = [rows._replace(cluster_names=None) for rows in decoded.rows]
+            decoded = decoded._replace(rows=without_clusters)
         scored = {}
         for class_set in self.whole_models:
-            span = slice(self.class_sets[class_set][0], self.class_sets[class_set][-1] + 1)
+            tasks = self.class_sets[class_set]
+            span = slice(tasks[0], tasks[-1] + 1)
             scored[class_set] = score_rows(
-                batch.rows[span], batch.taken[span], self.settings.logits
+                decoded.rows[span], decoded.taken[span], self.settings.logits
             )
-        by_class = [] if self.keeps_rows else list(map(split_by_class, batch.rows))
-        return Prepared(batch, by_class, scored)
+        by_class = [] if self.is_retaining else list(map(split_by_class, decoded.rows))
+        return PreparedBlock(decoded, by_class, scored)
 
-    def add(self, prepared: Prepared) -> None:
-        batch = prepared.batch
-        self.scan_stats.add(batch.scan_stats)
-        self._note_extremes(batch)
-        self.waiting.append(prepared)
-        self.waiting_rows += sum(len(rows.keys) for rows in batch.rows)
-        if self.waiting_rows >= _ROWS_PER_KNOWN_SLICE * self.slices.hashed or not batch.rows:
-            self._admit_waiting()
+    def add(self, prepared: PreparedBlock) -> None:
+        """Take the next block of the data set."""
+        decoded = prepared.decoded
+        self.scan_stats.add(decoded.scan_stats)
+        self._update_extremes(decoded)
+        self.pending.append(prepared)
+        self.pending_rows += sum(len(rows.keys) for rows in decoded.rows)
+        if self.pending_rows >= _ROWS_PER_KNOWN_SLICE * self.slices.hashed or not decoded.rows:
+            self._flush_pending()
 
-    def _note_extremes(self, batch: DecodedBlock) -> None:
-        for extremes, rows, taken in zip(self.extremes, batch.rows, batch.taken, strict=False):
-            places = np.arange(batch.input_rows) if batch.places is None else batch.places
-            extremes.add(rows, self.input_rows + (places if taken is None else places[taken]))
-        self.input_rows += batch.input_rows
+    def finish(self) -> CollectedRows:
+        """Sort the rows, unless they are retained, and return all that was collected."""
+        self._flush_pending()
+        self.budget.reserve(self.title, "the bootstrap", self.bootstrap_bytes)
+        slices = self.slices.finish()
+        collected = CollectedRows(
+            self.scan_stats,
+            slices,
+            [_zero_padded(counts, len(slices)) for counts in self.dropped],
+            self.whole_models,
+            stores=[],
+            micro_stores={},
+            extremes=self.extremes,
+        )
+        if self.retained_blocks:
+            return collected._replace(retained=self._retained_rows())
+        stores = self.buffers.finish(max(len(slices), 1))
+        micro_stores = {}
+        if MICRO in self.settings.average:
+            for class_set, tasks in self.class_sets.items():
+                by_model = zip(*(stores[task] for task in tasks), strict=True)
+                micro_stores[class_set] = list(map(pool_stores, by_model))
+        return collected._replace(stores=stores, micro_stores=micro_stores)
 
-    def _admit_waiting(self) -> None:
-        waiting, self.waiting, self.waiting_rows = self.waiting, [], 0
-        numbers = self.slices.number([prepared.batch.slices for prepared in waiting])
+    def _update_extremes(self, decoded: DecodedBlock) -> None:
+        for extremes, rows, kept in zip(self.extremes, decoded.rows, decoded.taken, strict=False):
+            offsets = np.arange(decoded.input_rows) if decoded.places is None else decoded.places
+            extremes.add(rows, self.rows_read + (offsets if kept is None else offsets[kept]))
+        self.rows_read += decoded.input_rows
+
+    def _flush_pending(self) -> None:
+        """Number the slices of the pending blocks, and buffer or retain their rows."""
+        pending, self.pending, self.pending_rows = self.pending, [], 0
+        numbers_by_block = self.slices.number([prepared.decoded.slices for prepared in pending])
         if self.read_plan.by:
-            size = len(self.slices) * len(self.read_plan.tasks) * RESULT_BYTES
+            size = len(self.slices) * len(self.read_plan.tasks) * _SLICE_RESULT_BYTES
             self.budget.reserve(self.title, "a report on this many slices", size, is_partial=True)
-        for prepared, own in zip(waiting, numbers, strict=True):
-            self._count_dropped(prepared.batch, own)
+        for prepared, slice_numbers in zip(pending, numbers_by_block, strict=True):
+            self._count_dropped(prepared.decoded, slice_numbers)
             for class_set, scored in prepared.scored.items():
-                self.whole_models[class_set].add(scored, own)
-            if self.keeps_rows:
-                self._retain(prepared, own)
+                self.whole_models[class_set].add(scored, slice_numbers)
+            if self.is_retaining:
+                self._retain(prepared, slice_numbers)
             for task, pieces in enumerate(prepared.by_class):
-                self.buffers.add(task, [renumbered(piece, own) for piece in pieces])
+                self.buffers.add(task, [renumber_slices(rows, slice_numbers) for rows in pieces])
 
-    def _count_dropped(self, batch: DecodedBlock, numbers: Array) -> None:
-        for task, dropped in enumerate(batch.dropped):
-            if dropped is not None:
-                self.dropped[task] = _padded(self.dropped[task], len(self.slices))
-                np.add.at(self.dropped[task], numbers, dropped)
+    def _count_dropped(self, decoded: DecodedBlock, slice_numbers: Array) -> None:
+        for task, counts in enumerate(decoded.dropped):
+            if counts is not None:
+                self.dropped[task] = _zero_padded(self.dropped[task], len(self.slices))
+                np.add.at(self.dropped[task], slice_numbers, counts)
 
-    def _retain(self, prepared: Prepared, numbers: Array) -> None:
-        """Past the budget, rows that must all be in memory are only counted, to say their need."""
-        batch = prepared.batch
+    def _retain(self, prepared: PreparedBlock, slice_numbers: Array) -> None:
+        """Put a block's rows in the cache, unsorted."""
+        decoded = prepared.decoded
         if self.retention:
-            row_count = sum(len(rows.keys) for rows in batch.rows)
-            self.whole_bytes += row_count * self.retention.whole_row_bytes
-        if not self.budget.allows(self.whole_bytes):
-            self.kept.clear()
+            row_count = sum(len(rows.keys) for rows in decoded.rows)
+            self.bootstrap_bytes += row_count * self.retention.whole_row_bytes
+        if not self.budget.allows(self.bootstrap_bytes):
+            # `finish` will refuse. Only go on counting, so that it can say how much is needed.
+            self.retained_blocks.clear()
             return
-        rows_by_key: dict[Hashable, Rows] = dict(enumerate(batch.rows))
+        rows_by_key: dict[Hashable, Rows] = dict(enumerate(decoded.rows))
         if self.is_clustered:
             rows_by_key |= {class_set: scored.rows for class_set, scored in prepared.scored.items()}
         for key, rows in rows_by_key.items():
-            self.tally.add(key, len(rows.keys), class_sums(rows))
-            self.kept[key].append(self.cache.keep(renumbered(rows, numbers)).get)
-        self.tally.are_shared &= all(_are_same(taken, batch.taken[0]) for taken in batch.taken)
+            self.tally.add(key, len(rows.keys), sum_by_class(rows))
+            entry = self.cache.put(renumber_slices(rows, slice_numbers))
+            self.retained_blocks[key].append(entry.get)
+        self.tally.are_shared &= all(_same_rows(kept, decoded.taken[0]) for kept in decoded.taken)
 
-    def finish(self) -> Collected:
-        self._admit_waiting()
-        self.budget.reserve(self.title, "the bootstrap", self.whole_bytes)
-        slices = self.slices.finish()
-        dropped = [_padded(counts, len(slices)) for counts in self.dropped]
-        collected = Collected(
-            self.scan_stats, slices, dropped, [], self.whole_models, {}, None, self.extremes
+    def _retained_rows(self) -> RetainedRows:
+        row_count = sum(map(sum, self.tally.block_sizes.values()))
+        is_small = (
+            row_count <= _SINGLE_PARTITION_ROWS
+            and row_count * _SINGLE_PARTITION_ROW_BYTES <= self.budget.for_rows
         )
-        if self.kept:
-            batches = partial(_batches, self.cache, self.kept)
-            rows = sum(map(sum, self.tally.sizes.values()))
-            is_small = rows <= _ONE_PART_ROWS and rows * _ONE_PART_ROW_BYTES <= self.budget.for_rows
-            partition_rows = (
-                _ALL_ROWS if self.whole_bytes or is_small else self.budget.partition_rows
-            )
-            retained = RetainedRows(
-                batches, self.tally, partition_rows, self.is_clustered, bool(self.retention)
-            )
-            return collected._replace(retained=retained)
-        stores = self.buffers.finish(max(len(slices), 1))
-        micro = {
-            class_set: list(map(pooled, zip(*(stores[task] for task in tasks), strict=True)))
-            for class_set, tasks in self.class_sets.items()
-            if MICRO in self.settings.average
-        }
-        return collected._replace(stores=stores, micro_stores=micro)
+        is_unsplit = is_small or self.bootstrap_bytes > 0
+        return RetainedRows(
+            get_blocks=partial(_get_blocks, self.cache, self.retained_blocks),
+            tally=self.tally,
+            partition_rows=_UNLIMITED_ROWS if is_unsplit else self.budget.partition_rows,
+            is_clustered=self.is_clustered,
+            is_traced=bool(self.retention),
+        )
 
 
-def renumbered(rows: Rows, numbers: Array) -> Rows:
-    return rows if rows.slices is None else rows._replace(slices=numbers.take(rows.slices))
+def renumber_slices(rows: Rows, slice_numbers: Array) -> Rows:
+    """Return the rows with each slice number `i` replaced by `slice_numbers[i]`."""
+    return rows if rows.slices is None else rows._replace(slices=slice_numbers.take(rows.slices))
 
 
-def _batches(
-    cache: SpillCache, kept: dict[Hashable, list[Getter]], key: Hashable, is_last: bool
+def _get_blocks(
+    cache: SpillCache, getters: dict[Hashable, list[Getter]], key: Hashable, is_last_read: bool
 ) -> LocalPartitions[Rows]:
-    return LocalPartitions(cache, kept.pop(key) if is_last else kept[key], is_last)
+    return LocalPartitions(cache, getters.pop(key) if is_last_read else getters[key], is_last_read)
 
 
-def _are_same(taken: Array | None, other: Array | None) -> bool:
-    return taken is other or (
-        taken is not None and other is not None and np.array_equal(taken, other)
-    )
+def _same_rows(left: Array | None, right: Array | None) -> bool:
+    """Return whether two arrays of row positions are equal. None stands for all rows."""
+    return left is right or (left is not None and right is not None and np.array_equal(left, right))
 
 
-def _padded(values: Array, length: int) -> Array:
+def _zero_padded(values: Array, length: int) -> Array:
     return values if len(values) == length else np.pad(values, (0, length - len(values)))

@@ -1,4 +1,4 @@
-"""Connecting to a Dask cluster, and keeping partitions on its workers."""
+"""Connecting to a Dask cluster, and `Partitions` that live on its workers."""
 
 import logging
 import pickle
@@ -17,23 +17,18 @@ from rocpr_cli.support.errors import RocprError, UsageError
 from rocpr_cli.support.partitions import Item, Output, Partitions, ShuffleOutput, size_of
 from rocpr_cli.support.version import VERSION
 
-CONNECT_SECONDS, WORKER_SECONDS = 5, 10
+CONNECT_SECONDS = 5
+_WORKER_SECONDS = 10  # to wait for a worker when there is none
 _POLL_SECONDS = 2
-
-_AHEAD = 8  # results that are asked for at once, for each of the workers' threads
-# Dask spills once the parts fill 60% of a worker, and knows nothing of the libraries, the task in
-# hand or the shuffle's buffers. Counting each part this many times leaves room for those.
-_OVERHEAD = 4
-
-
-def _installed_version() -> str:
-    from rocpr_cli.support.version import VERSION as installed
-
-    return installed
+_TASKS_PER_THREAD = 8  # submitted ahead of the result that is being read
+# Dask spills once partitions fill 60% of a worker, and knows nothing of the libraries, the current
+# task or the shuffle's buffers. Counting each partition this many times leaves room for those.
+_SIZE_FACTOR = 4
 
 
 @contextmanager
 def connect(address: str) -> Iterator[Any]:
+    """Yield a client of the scheduler at `address`. Failures of the cluster become our errors."""
     try:
         import dask.dataframe  # noqa: F401
         from distributed import Client, KilledWorker
@@ -42,7 +37,7 @@ def connect(address: str) -> Iterator[Any]:
         raise UsageError(
             "--scheduler needs Dask: install rocpr with its dask extra, as in pip install '.[dask]'"
         ) from None
-    with _without_dasks_log():
+    with _silence_dask_logs():
         try:
             client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -66,19 +61,19 @@ def connect(address: str) -> Iterator[Any]:
 
 
 @contextmanager
-def _without_dasks_log() -> Iterator[None]:
-    """A lost connection is one error of ours, and not pages of tracebacks."""
+def _silence_dask_logs() -> Iterator[None]:
+    """Silence Dask, so that a lost connection shows as one error and not pages of tracebacks."""
     logs = [logging.getLogger(f"distributed.{name}") for name in ("client", "batched", "core")]
     for log in logs:
-        log.addFilter(_nothing)
+        log.addFilter(_reject_record)
     try:
         yield
     finally:
         for log in logs:
-            log.removeFilter(_nothing)
+            log.removeFilter(_reject_record)
 
 
-def _nothing(_: logging.LogRecord) -> bool:
+def _reject_record(_: logging.LogRecord) -> bool:
     return False
 
 
@@ -90,6 +85,7 @@ def _is_reachable(client: Any) -> bool:
 
 
 def _check_workers(client: Any, address: str) -> None:
+    """Raise unless the cluster has workers, and all of them have this version of rocpr."""
     _await_worker(client, f"the scheduler at {address} has no workers")
     try:
         versions = set(client.run(_installed_version).values())
@@ -99,15 +95,22 @@ def _check_workers(client: Any, address: str) -> None:
         raise RocprError(f"every worker of {address} needs rocpr {VERSION} installed")
 
 
-def _await_worker(client: Any, otherwise: str) -> None:
+def _installed_version() -> str:
+    """Return the version of rocpr on the worker that calls this."""
+    from rocpr_cli.support.version import VERSION as installed
+
+    return installed
+
+
+def _await_worker(client: Any, error_message: str) -> None:
     try:
-        client.wait_for_workers(1, timeout=WORKER_SECONDS)
+        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
     except TimeoutError:
-        raise RocprError(otherwise) from None
+        raise RocprError(error_message) from None
 
 
-def wait_for(future: Any) -> None:
-    """Dask would wait for ever for a worker to come back."""
+def _wait_for(future: Any) -> None:
+    """Wait until a future is done. Raise if no worker is left, where Dask would wait for ever."""
     while not future.done():
         with suppress(TimeoutError):
             future.exception(timeout=_POLL_SECONDS)
@@ -116,85 +119,60 @@ def wait_for(future: Any) -> None:
 
 
 def result_of(future: Any) -> Any:
-    wait_for(future)
+    """Wait for a future, for as long as the cluster has workers, and return its result."""
+    _wait_for(future)
     return future.result()
 
 
 def worker_memory(client: Any) -> int | None:
-    """The least that any worker's thread has, if they have limits."""
-    shares = client.run(_memory_for_each_thread).values()
-    return min(filter(None, shares), default=None)
+    """Return the lowest memory limit per thread among the workers, or None if none has a limit."""
+    limits = client.run(_memory_per_thread).values()
+    return min(filter(None, limits), default=None)
 
 
-def _memory_for_each_thread(dask_worker: Any) -> int:
+def _memory_per_thread(dask_worker: Any) -> int:
     return int((dask_worker.memory_manager.memory_limit or 0) // dask_worker.state.nthreads)
 
 
-def worker_count(client: Any) -> int:
+def worker_threads(client: Any) -> int:
+    """Return the number of threads on all the workers together."""
     return max(sum(client.nthreads().values()), 1)
 
 
-class _Sized:
-    """A part as Dask holds it. Dask spills by `sys.getsizeof`, which knows nothing of arrays."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __sizeof__(self) -> int:
-        return _OVERHEAD * size_of(self.value)
-
-
-class _Task:
-    """An opaque call, so that Dask does not search its small arguments for futures."""
-
-    def __init__(self, work: Callable[..., Any], small: dict[int, Any], keeps: bool) -> None:
-        self.work = work
-        self.small = small
-        self.keeps = keeps
-
-    def __call__(self, *held: _Sized) -> Any:
-        arguments = [part.value for part in held]
-        for position, value in self.small.items():
-            arguments.insert(position, value)
-        with np.errstate(all="ignore"):
-            found = self.work(*arguments)
-        pa.default_memory_pool().release_unused()  # or Dask would take it for memory in use
-        return _Sized(found) if self.keeps else found
-
-
 class DaskPartitions(Partitions[Item]):
-    """Futures. Dask works a lost one out again from those that it came from."""
+    """Partitions held as Dask futures. If a worker is lost, Dask computes its partitions again."""
 
     def __init__(self, client: Any, futures: list[Any]) -> None:
         self.client = client
-        self.futures = futures
+        self.futures = futures  # each of a `_Sized`
 
     @classmethod
     def of(
         cls, client: Any, name: str, work: Callable[..., Item], items: Sequence[Any]
     ) -> "DaskPartitions[Item]":
-        tasks = (_Task(work, {0: item}, keeps=True) for item in items)
+        """Return a partition, `work(item)`, for each item. `name` labels the tasks in Dask."""
+        tasks = (_Task(work, {0: item}, makes_partition=True) for item in items)
         return cls(client, [_submit(client, name, task) for task in tasks])
 
     def __len__(self) -> int:
         return len(self.futures)
 
-    def _submit(
-        self, work: Callable[..., Any], others: Sequence[Any], keeps: bool
-    ) -> Iterator[Any]:
-        for index, future in enumerate(self.futures):
-            held = [other.futures[index] for other in others if isinstance(other, DaskPartitions)]
-            small = {
-                at: o[index] for at, o in enumerate(others, 1) if not isinstance(o, DaskPartitions)
-            }
-            yield _submit(self.client, _name_of(work), _Task(work, small, keeps), future, *held)
+    def map(self, work: Callable[..., Output], *aligned: Any) -> Partitions[Output]:
+        futures = self._submit_each(work, aligned, makes_partition=True)
+        return DaskPartitions(self.client, list(futures))
 
-    def results(self, work: Callable[..., Output], *others: Any) -> Iterator[Output]:
-        most = _AHEAD * worker_count(self.client) if len(self) > _AHEAD else _AHEAD
+    def split(self, outputs: int, work: Callable[..., Sequence[Any]], *aligned: Any) -> list[Any]:
+        combined = self.map(work, *aligned)
+        return [combined.map(itemgetter(output)) for output in range(outputs)]
+
+    def results(self, work: Callable[..., Output], *aligned: Any) -> Iterator[Output]:
+        max_pending = _TASKS_PER_THREAD
+        if len(self) > max_pending:  # only then is it worth asking the scheduler
+            max_pending *= worker_threads(self.client)
         pending: deque[Any] = deque()
-        for future in self._submit(work, others, keeps=False):
+        for future in self._submit_each(work, aligned, makes_partition=False):
             pending.append(future)
-            if len(pending) > most:
+            if len(pending) > max_pending:
                 yield result_of(pending.popleft())
         while pending:
             yield result_of(pending.popleft())
@@ -202,70 +180,115 @@ class DaskPartitions(Partitions[Item]):
     def values(self) -> list[Item]:
         return [result_of(future).value for future in self.futures]
 
-    def map(self, work: Callable[..., Output], *others: Any) -> Partitions[Output]:
-        return DaskPartitions(self.client, list(self._submit(work, others, keeps=True)))
-
-    def split(self, outputs: int, work: Callable[..., Sequence[Any]], *others: Any) -> list[Any]:
-        whole = self.map(work, *others)
-        return [whole.map(itemgetter(position)) for position in range(outputs)]
-
-    def grouped(self, groups: Sequence[Sequence[int]]) -> Partitions[list[Item]]:
-        task = _Task(_listed, {}, keeps=True)
-        by_group = ([self.futures[index] for index in group] for group in groups)
-        return DaskPartitions(
-            self.client, [_submit(self.client, "group", task, *own) for own in by_group]
-        )
-
-    def picked(self, positions: Sequence[int]) -> Partitions[Item]:
-        return DaskPartitions(self.client, [self.futures[index] for index in positions])
-
     def shuffle(self, count: int) -> Partitions[list[Any]]:
-        """Each piece is one row of a data frame, which spares pandas the rows within it."""
+        """Use Dask's shuffle of data frames, with each piece pickled into one row of a frame."""
         import dask
         import dask.dataframe as dd
         from dask.delayed import delayed
 
         if count == 1:
             return self.map(itemgetter(0)).grouped([range(len(self))])
-        frames = [delayed(_as_frame)(part, index) for index, part in enumerate(self.futures)]
+        frames = [delayed(_as_frame)(future, index) for index, future in enumerate(self.futures)]
         with dask.config.set({"dataframe.convert-string": False}):
-            rows = dd.from_delayed(
-                frames, meta=_as_frame(_Sized(ShuffleOutput()), 0), verify_meta=False
-            )
-            shuffled = rows.set_index("to", divisions=list(range(count + 1)), shuffle_method="p2p")
-            received = [delayed(_from_frame)(one, len(self)) for one in shuffled.to_delayed()]
+            empty_frame = _as_frame(_Sized(ShuffleOutput()), 0)
+            pieces = dd.from_delayed(frames, meta=empty_frame, verify_meta=False)
+            divisions = list(range(count + 1))
+            shuffled = pieces.set_index("to", divisions=divisions, shuffle_method="p2p")
+            received = [delayed(_from_frame)(frame, len(self)) for frame in shuffled.to_delayed()]
         futures = self.client.compute(received)
-        for future in futures:  # each shuffle has buffers of its own, so one runs at a time
-            wait_for(future)
+        for future in futures:  # each shuffle has buffers of its own, so allow one at a time
+            _wait_for(future)
         return DaskPartitions(self.client, futures)
 
+    def grouped(self, groups: Sequence[Sequence[int]]) -> Partitions[list[Item]]:
+        task = _Task(_as_list, {}, makes_partition=True)
+        futures = [
+            _submit(self.client, "group", task, *(self.futures[index] for index in group))
+            for group in groups
+        ]
+        return DaskPartitions(self.client, futures)
 
-def _submit(client: Any, name: str, task: _Task, *held: Any) -> Any:
-    return client.submit(task, *held, key=f"{name}-{uuid4().hex}")
+    def select(self, positions: Sequence[int]) -> Partitions[Item]:
+        return DaskPartitions(self.client, [self.futures[index] for index in positions])
+
+    def _submit_each(
+        self, work: Callable[..., Any], aligned: Sequence[Any], makes_partition: bool
+    ) -> Iterator[Any]:
+        """Submit `work` on one partition after another, and yield the futures."""
+        for index in range(len(self)):
+            futures, plain_arguments = [], {}
+            for position, items in enumerate((self, *aligned)):
+                if isinstance(items, DaskPartitions):
+                    futures.append(items.futures[index])
+                else:
+                    plain_arguments[position] = items[index]
+            task = _Task(work, plain_arguments, makes_partition)
+            yield _submit(self.client, _task_name(work), task, *futures)
 
 
-def _name_of(work: Any) -> str:
-    """For Dask's dashboard, and its estimate of how long such tasks take."""
+class _Sized:
+    """Wraps a partition to tell Dask its size. `sys.getsizeof` alone would miss its arrays."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __sizeof__(self) -> int:
+        return _SIZE_FACTOR * size_of(self.value)
+
+
+class _Task:
+    """A call of `work` that hides its plain arguments, so that Dask does not search them."""
+
+    def __init__(
+        self, work: Callable[..., Any], plain_arguments: dict[int, Any], makes_partition: bool
+    ) -> None:
+        self.work = work
+        self.plain_arguments = plain_arguments  # by position; partitions fill the other positions
+        self.makes_partition = makes_partition  # the result stays on the worker
+
+    def __call__(self, *partitions: _Sized) -> Any:
+        arguments = [partition.value for partition in partitions]
+        for position, value in self.plain_arguments.items():
+            arguments.insert(position, value)
+        with np.errstate(all="ignore"):
+            result = self.work(*arguments)
+        pa.default_memory_pool().release_unused()  # or Dask would take it for memory in use
+        return _Sized(result) if self.makes_partition else result
+
+
+def _submit(client: Any, name: str, task: _Task, *futures: Any) -> Any:
+    return client.submit(task, *futures, key=f"{name}-{uuid4().hex}")
+
+
+def _task_name(work: Any) -> str:
+    """Return the function's name, by which Dask labels tasks and estimates their duration."""
     while hasattr(work, "func"):
         work = work.func
     return str(getattr(work, "__name__", type(work).__name__)).strip("_<>")
 
 
-def _listed(*values: Any) -> list[Any]:
+def _as_list(*values: Any) -> list[Any]:
     return list(values)
 
 
-def _as_frame(dealt: _Sized, source: int) -> Any:
+def _as_frame(output: _Sized, source: int) -> Any:
+    """Return a data frame with a row for each piece in the `ShuffleOutput` of one partition."""
     import pandas as pd
 
-    to = [index for index, piece in enumerate(dealt.value) if piece is not None]
-    pieces = [pickle.dumps(dealt.value[index], pickle.HIGHEST_PROTOCOL) for index in to]
-    numbers = {"to": np.array(to, np.int64), "source": np.full(len(to), source)}
-    return pd.DataFrame({**numbers, "piece": pd.Series(pieces, dtype=object)})
+    destinations = [index for index, piece in enumerate(output.value) if piece is not None]
+    pieces = [pickle.dumps(output.value[index], pickle.HIGHEST_PROTOCOL) for index in destinations]
+    return pd.DataFrame(
+        {
+            "to": np.array(destinations, np.int64),
+            "source": np.full(len(destinations), source),
+            "piece": pd.Series(pieces, dtype=object),
+        }
+    )
 
 
-def _from_frame(frame: Any, sources: int) -> _Sized:
-    pieces = [None] * sources
+def _from_frame(frame: Any, source_count: int) -> _Sized:
+    """Return the pieces that a new partition received, with None where a source sent nothing."""
+    pieces = [None] * source_count
     for source, piece in zip(frame["source"], frame["piece"], strict=True):
         pieces[source] = pickle.loads(piece)
     return _Sized(pieces)

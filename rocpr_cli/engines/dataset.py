@@ -1,9 +1,9 @@
-"""A data set that has been read and sorted."""
+"""A data set that has been read and sorted, and the check that it can be measured."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from rocpr_cli.engines.collect import Collected
+from rocpr_cli.engines.collect import CollectedRows
 from rocpr_cli.inputs.cells.classes import ClassCount, ClassCounts, describe, family_of, shown
 from rocpr_cli.inputs.cells.refs import DATA
 from rocpr_cli.inputs.decoding import findings
@@ -17,18 +17,19 @@ from rocpr_cli.support.prose import listing, quote
 
 
 class SortedDataset(NamedTuple):
-    """The rows, sorted or retained for sorting; their read plan; and what reading has to tell."""
+    """A data set's rows, sorted or retained for sorting, with how they were read and any notes."""
 
     tables: Mapping[str, Table]  # by file role
     read_plan: ReadPlan
-    collected: Collected
+    collected: CollectedRows
     notes: tuple[str, ...]
     warnings: tuple[Diagnostic, ...]
     used_options: findings.UsedOptions
-    is_stacked: bool  # --by tells apart several models or runs of the same rows
+    is_stacked: bool  # --by tells apart several models or training runs on the same rows
 
     @property
     def table(self) -> Table:
+        """The input itself, as opposed to its truth or baseline file."""
         return self.tables[DATA]
 
     @property
@@ -40,24 +41,27 @@ class SortedDataset(NamedTuple):
         return self.table.title
 
     def positive_class(self, task: BinaryTask) -> str:
-        """As the file spells it."""
+        """Return the task's positive class as the file spells it. Several are joined by "/"."""
         class_counts = self.collected.scan_stats.classes[task.label]
-        found = sorted(key for key in task.positive if key in class_counts)
-        return "/".join(shown(key, class_counts) for key in found or [max(task.positive, key=len)])
+        present = sorted(key for key in task.positive if key in class_counts)
+        keys = present or [max(task.positive, key=len)]
+        return "/".join(shown(key, class_counts) for key in keys)
 
     def negative_classes(self, task: BinaryTask) -> "NegativeClasses":
+        """Return the classes that the task counts as negative."""
         if self.read_plan.asks_if_correct:
             return NegativeClasses({"wrong": ClassCount("wrong", 0)}, task)
         return NegativeClasses(self.collected.scan_stats.classes[task.label], task)
 
 
 class NegativeClasses(NamedTuple):
-    """A task's negative classes. With a thousand tasks of a thousand, they are listed on demand."""
+    """A task's negative classes, listed only on demand: 1,000 tasks may each have 999."""
 
     class_counts: ClassCounts
     task: BinaryTask
 
     def spellings(self) -> list[str]:
+        """Return the classes as the file spells them."""
         keys = self.class_counts.keys() - self.task.positive
         if self.task.negative:
             keys &= self.task.negative
@@ -65,36 +69,43 @@ class NegativeClasses(NamedTuple):
 
 
 def check_usable(dataset: SortedDataset, needs_both_classes: bool) -> None:
+    """Raise `InputError` if a task lacks a class, or has unknown predictions or extreme weights."""
     read_plan, scan_stats = dataset.read_plan, dataset.collected.scan_stats
     for index, task in enumerate(read_plan.tasks):
         class_counts = scan_stats.classes[task.label]
-        class_sums = row_of(dataset.collected.class_sums(index), 0)
-        strangers = sorted(key for key in scan_stats.predicted if key not in class_counts)
-        if read_plan.asks_if_correct and class_sums[0].rows:
-            strangers = []
-        if strangers and not (family_of(class_counts) and family_of(scan_stats.predicted)):
+        pos, neg = row_of(dataset.collected.class_sums(index), 0)
+
+        unknown = sorted(key for key in scan_stats.predicted if key not in class_counts)
+        if read_plan.asks_if_correct and pos.rows:
+            unknown = []  # some predictions match their labels, so the rest are just wrong
+        if unknown and not (family_of(class_counts) and family_of(scan_stats.predicted)):
             cause = (
-                f"--predicted names {listing(map(quote, strangers))}, but the classes are"
+                f"--predicted names {listing(map(quote, unknown))}, but the classes are"
                 f" {describe(class_counts)}"
             )
             raise InputError(dataset.title, cause)
-        for sums, kind in zip(class_sums, ("positive", "negative"), strict=True):
+
+        may_lack_class = (task.class_set or not needs_both_classes) and (pos.rows or neg.rows)
+        for sums, kind in ((pos, "positive"), (neg, "negative")):
             if sums.rows >= 2**53 or (sums.rows and not 1e-60 < sums.weight_sum < 1e60):
                 raise InputError(
                     dataset.title, "the weights or counts are too extreme; rescale them"
                 )
-            may_be_empty = task.class_set or not needs_both_classes
-            if sums.rows or (may_be_empty and any(other.rows for other in class_sums)):
-                continue
-            if read_plan.asks_if_correct:
-                cause = f"no prediction is {'right' if kind == 'positive' else 'wrong'}"
-            elif scan_stats.weightless and len(class_counts) < 2:
-                cause = f"no {kind} rows have a weight or count above 0"
-            elif len(class_counts) > 1:
-                cause = f"no {kind} rows have a score in column {quote(str(task.score))}"
-            else:
-                cause = (
-                    f"no {kind} rows: column {quote(task.label.column)} holds only"
-                    f" {describe(class_counts)}"
+            if not sums.rows and not may_lack_class:
+                cause = _why_class_is_empty(dataset, task, kind)
+                raise InputError(
+                    dataset.title, f"{cause}; both positive and negative rows are needed"
                 )
-            raise InputError(dataset.title, f"{cause}; both positive and negative rows are needed")
+
+
+def _why_class_is_empty(dataset: SortedDataset, task: BinaryTask, kind: str) -> str:
+    """Explain why a task has no rows of one `kind`, which is "positive" or "negative"."""
+    scan_stats = dataset.collected.scan_stats
+    class_counts = scan_stats.classes[task.label]
+    if dataset.read_plan.asks_if_correct:
+        return f"no prediction is {'right' if kind == 'positive' else 'wrong'}"
+    if scan_stats.weightless and len(class_counts) < 2:
+        return f"no {kind} rows have a weight or count above 0"
+    if len(class_counts) > 1:
+        return f"no {kind} rows have a score in column {quote(str(task.score))}"
+    return f"no {kind} rows: column {quote(task.label.column)} holds only {describe(class_counts)}"

@@ -1,39 +1,42 @@
-"""Spreading data sets over processes or a Dask cluster. Answers come back in the order given."""
+"""Choosing where each data set is evaluated: in this process, in worker processes or on Dask."""
 
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 from rocpr_cli.engines.local import Engine
 from rocpr_cli.engines.retained import RowRetention
 from rocpr_cli.inputs.opening import InputSpec
 from rocpr_cli.request.settings import Settings
-from rocpr_cli.support.budget import MB, SMALLEST, Budget, OverBudget
+from rocpr_cli.support.budget import MB, MIN_BUDGET, Budget, OverBudget
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.progress import Progress
 
-Evaluate = Callable[[InputSpec, Engine], Any]
-Answers = Generator[Any, None, None]
-FILES_PER_PROCESS = 50  # fewer do not repay starting one; threads share the work within a file
-_FILE_COST = 1 * MB
-_RESULT_BYTES = 12_000  # of an ordinary file
-_RETAINED_COST = 20  # times that of a plain file
+Evaluate = Callable[[InputSpec, Engine], Any]  # returns a data set's results, or its error
+Outcomes = Generator[Any, None, None]  # what that returned, for each data set in order
+
+_FILES_PER_PROCESS = 50  # fewer do not repay starting one; threads share the work within a file
+_FILE_COST = 1 * MB  # opening and planning a file takes as long as reading this much of it
+_RETAINED_COST = 20  # how many times as long a file takes if its rows are retained
+_RESULT_BYTES = 12_000  # the results of an ordinary file
 
 
 class Work(NamedTuple):
-    """What to do with each data set, and what that asks of the place where it is done."""
+    """The function to apply to each data set, and the facts that limit where it can be called."""
 
     evaluate: Evaluate
-    is_picklable: bool  # another process can be given all that it needs
-    retains_rows: bool
-    needs_one_machine: bool
+    is_picklable: bool  # it can be sent to another process
+    retains_rows: bool  # it keeps the rows unsorted, which is far slower
+    needs_one_machine: bool  # a data set cannot be spread over Dask's workers
     writes_here: bool  # it leaves threshold tables in a scratch file of this process
 
 
 @contextmanager
 def open_engine(settings: Settings, progress: Progress) -> Iterator[Engine]:
+    """Yield a local engine or, with --scheduler, one that is connected to Dask for the duration."""
     budget = Budget.of(settings.memory, settings.jobs)
     if settings.scheduler is None:
         yield Engine(settings, budget, progress)
@@ -46,108 +49,121 @@ def open_engine(settings: Settings, progress: Progress) -> Iterator[Engine]:
 
 
 def engine_for(spec: InputSpec, retention: RowRetention | None, engine: Engine) -> Engine:
-    """For a tuning file or an unpaired baseline, which the client takes if a cluster cannot."""
-    is_spreadable = spec.is_plain_file and not (retention and retention.whole_row_bytes)
-    if is_spreadable or engine.settings.scheduler is None:
+    """Return the engine for a tuning file or an unpaired baseline: a local one, if Dask cannot."""
+    suits_dask = spec.is_plain_file and not (retention and retention.whole_row_bytes)
+    if suits_dask or engine.settings.scheduler is None:
         return engine
     return Engine(engine.settings, engine.budget, engine.progress)
 
 
-def fan_out(work: Work, specs: Sequence[InputSpec], engine: Engine, may_spawn: bool) -> Answers:
+def fan_out(job: Work, specs: Sequence[InputSpec], engine: Engine, may_spawn: bool) -> Outcomes:
+    """Yield `job.evaluate` of each data set, in order. Closing this stops any worker processes."""
+    if engine.settings.scheduler is not None:
+        outcomes = _on_dask(job, specs, engine)
+    elif may_spawn and (processes := _processes_worth_starting(job, specs, engine.budget)) > 1:
+        outcomes = _in_processes(job, specs, engine, processes)
+    else:
+        outcomes = (job.evaluate(spec, engine) for spec in specs)
     progress = engine.progress if len(specs) > 1 else Progress()
-    answers = _answers(work, specs, engine, may_spawn)
-    with closing(answers), progress.task("Files", len(specs)) as advance:
-        for answer in answers:
-            yield answer
+    with closing(outcomes), progress.task("Files", len(specs)) as advance:
+        for outcome in outcomes:
+            yield outcome
             advance(1)
 
 
-def _answers(work: Work, specs: Sequence[InputSpec], engine: Engine, may_spawn: bool) -> Answers:
-    if engine.settings.scheduler is not None:
-        yield from _on_dask(work, specs, engine)
-    elif may_spawn and (processes := _processes_worth_starting(work, specs, engine.budget)) > 1:
-        yield from _in_processes(work, specs, engine, processes)
-    else:
-        for spec in specs:
-            yield work.evaluate(spec, engine)
-
-
-def _to_share(budget: Budget, specs: Sequence[InputSpec]) -> int:
-    """This process has a share like a worker's, and more if the results will outgrow that."""
-    return budget.memory - max(_RESULT_BYTES * len(specs) - SMALLEST // 2, 0)
-
-
-def _processes_worth_starting(work: Work, specs: Sequence[InputSpec], budget: Budget) -> int:
-    most = min(budget.cores, len(specs), _to_share(budget, specs) // SMALLEST - 1)
-    if most < 2 or not work.is_picklable or work.writes_here:
+def _processes_worth_starting(job: Work, specs: Sequence[InputSpec], budget: Budget) -> int:
+    """Return how many worker processes the batch would repay. Below 2, none is started."""
+    limit = min(budget.cores, len(specs), _memory_to_share(budget, specs) // MIN_BUDGET - 1)
+    if limit < 2 or not job.is_picklable or job.writes_here:
         return 1
     if not all(spec.is_plain_file for spec in specs):
         return 1
-    files = sum(map(_cost, specs)) // _FILE_COST * (_RETAINED_COST if work.retains_rows else 1)
-    return min(most, files // FILES_PER_PROCESS)
+    cost_in_files = sum(map(_cost, specs)) // _FILE_COST
+    if job.retains_rows:
+        cost_in_files *= _RETAINED_COST
+    return min(limit, cost_in_files // _FILES_PER_PROCESS)
 
 
 def _cost(spec: InputSpec) -> int:
+    """Estimate the work on a data set, in bytes. It is capped, as threads share a large file."""
     sizes = (os.path.getsize(path) for path in spec.paths if os.path.isfile(path))
     return _FILE_COST + min(sum(sizes), 4 * _FILE_COST)
 
 
-def _lots(specs: Sequence[InputSpec], workers: int) -> list[Sequence[InputSpec]]:
-    size = max(1, min(16, len(specs) // (4 * workers)))
-    return [specs[start : start + size] for start in range(0, len(specs), size)]
+def _memory_to_share(budget: Budget, specs: Sequence[InputSpec]) -> int:
+    """Return the bytes to divide equally among the workers and this process.
+
+    If the results will outgrow this process's share, the excess is set aside first.
+    """
+    return budget.memory - max(_RESULT_BYTES * len(specs) - MIN_BUDGET // 2, 0)
 
 
-def _evaluate_lot(
-    evaluate: Evaluate, settings: Settings, budget: Budget, lot: Sequence[InputSpec]
-) -> list[Any]:
-    engine = Engine(settings, budget, Progress())
-    return [evaluate(spec, engine) for spec in lot]
-
-
-def _in_processes(work: Work, specs: Sequence[InputSpec], engine: Engine, count: int) -> Answers:
+def _in_processes(
+    job: Work, specs: Sequence[InputSpec], engine: Engine, processes: int
+) -> Outcomes:
     from rocpr_cli.support.processes import process_map
 
-    share = Budget(_to_share(engine.budget, specs) // (count + 1), engine.budget.cores // count)
-    evaluate = partial(_evaluate_lot, work.evaluate, engine.settings, share)
-    with closing(process_map(evaluate, _lots(specs, count), count)) as done:
-        answers = (answer for lot in done for answer in lot)
-        for spec, answer in zip(specs, answers, strict=True):
-            # What did not fit in a share of the budget may fit in the whole of it.
-            yield work.evaluate(spec, engine) if isinstance(answer, OverBudget) else answer
+    worker_budget = Budget(
+        memory=_memory_to_share(engine.budget, specs) // (processes + 1),
+        cores=engine.budget.cores // processes,
+    )
+    evaluate = partial(_evaluate_group, job.evaluate, engine.settings, worker_budget)
+    with closing(process_map(evaluate, _split_into_groups(specs, processes), processes)) as groups:
+        for spec, outcome in zip(specs, chain.from_iterable(groups), strict=True):
+            # What did not fit in a worker's budget may fit in the whole budget.
+            yield job.evaluate(spec, engine) if isinstance(outcome, OverBudget) else outcome
 
 
-def _evaluate_on_dask_worker(
-    work: Work, settings: Settings, lot: Sequence[InputSpec], folder: str
-) -> list[Any]:
-    from distributed import get_worker
-
-    budget = Budget.of(settings.memory or get_worker().memory_manager.memory_limit, 1)
-    located = [spec._replace(folder=folder) for spec in lot]
-    return _evaluate_lot(work.evaluate, settings, budget, located)
-
-
-def _on_dask(work: Work, specs: Sequence[InputSpec], engine: Engine) -> Answers:
+def _on_dask(job: Work, specs: Sequence[InputSpec], engine: Engine) -> Outcomes:
+    """Spread each data set over the whole cluster in turn, or else give each to one worker."""
     from dask.delayed import delayed
 
     from rocpr_cli.engines.dask_cluster import result_of
     from rocpr_cli.engines.dask_engine import DaskEngine
 
     assert isinstance(engine, DaskEngine)
-    if not work.is_picklable or not all(spec.is_plain_file for spec in specs):
+    if not job.is_picklable or not all(spec.is_plain_file for spec in specs):
         raise UsageError(
             "--scheduler cannot be used with a pipe or data in memory: the workers read files"
         )
-    if work.writes_here and work.needs_one_machine:
+    if job.writes_here and job.needs_one_machine:
         raise UsageError(
             "--scheduler cannot be used with both --curve and the bootstrap or --mistakes"
         )
-    if work.writes_here or (len(specs) == 1 and not work.needs_one_machine):
+    if job.writes_here or (len(specs) == 1 and not job.needs_one_machine):
         for spec in specs:
-            yield work.evaluate(spec, engine)
+            yield job.evaluate(spec, engine)
         return
-    # As tasks, so that a lost worker does not lose them.
-    shared = delayed(work, traverse=False), delayed(engine.settings, traverse=False)
-    lots = [delayed(lot, traverse=False) for lot in _lots(specs, engine.workers)]
-    tasks = [delayed(_evaluate_on_dask_worker)(*shared, lot, os.getcwd()) for lot in lots]
+    # The arguments are tasks too, so that they are not lost with a worker.
+    as_task = partial(delayed, traverse=False)
+    job_task, settings_task = as_task(job), as_task(engine.settings)
+    tasks = [
+        delayed(_evaluate_on_dask_worker)(job_task, settings_task, as_task(group), os.getcwd())
+        for group in _split_into_groups(specs, engine.worker_threads)
+    ]
     for future in engine.client.compute(tasks):
         yield from result_of(future)
+
+
+def _split_into_groups(specs: Sequence[InputSpec], workers: int) -> list[Sequence[InputSpec]]:
+    """Split a batch into groups to send to the workers: several for each, to balance the load."""
+    size = max(1, min(16, len(specs) // (4 * workers)))
+    return [specs[start : start + size] for start in range(0, len(specs), size)]
+
+
+def _evaluate_group(
+    evaluate: Evaluate, settings: Settings, budget: Budget, specs: Sequence[InputSpec]
+) -> list[Any]:
+    engine = Engine(settings, budget, Progress())
+    return [evaluate(spec, engine) for spec in specs]
+
+
+def _evaluate_on_dask_worker(
+    job: Work, settings: Settings, specs: Sequence[InputSpec], client_folder: str
+) -> list[Any]:
+    """Evaluate a group of data sets, whose paths are relative to the client's working folder."""
+    from distributed import get_worker
+
+    budget = Budget.of(settings.memory or get_worker().memory_manager.memory_limit, 1)
+    located = [spec._replace(folder=client_folder) for spec in specs]
+    return _evaluate_group(job.evaluate, settings, budget, located)

@@ -1,4 +1,8 @@
-"""Reading a data set until what was assumed of it has been seen to hold for every row."""
+"""Loading a data set: plan how to read it from a sample, scan every row, and check the result.
+
+A later row may contradict what the sample suggested, with a third class or a decimal comma, say.
+The `Attempt` then ends in a `Revision`, and another starts with the revised `Assumptions`.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -42,20 +46,23 @@ from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.support.diagnostics import diagnose, raise_stops, stops_among
 from rocpr_cli.support.errors import InputError
 
-JoinedFiles = Mapping[str, JoinedFile]  # by file role
-Classes = Mapping[ColumnRef, ClassCounts]  # by label
+JoinedFiles = Mapping[str, JoinedFile]  # the truth and baseline files, by file role
+Classes = Mapping[ColumnRef, ClassCounts]  # the classes in each label column
 
 
 class Needs(NamedTuple):
-    """What the evaluation plan asks of a read."""
+    """What the evaluation requires of the loading of a data set."""
 
-    retention: RowRetention | None
-    both_classes: bool = True
-    extremes: bool = False
-    may_repeat: bool = False  # the same rows may come several times, as the slices are not read
+    retention: RowRetention | None  # whether to keep the rows unsorted
+    both_classes: bool = True  # refuse data that has only one class
+    extremes: bool = False  # track the worst-ranked rows, for --mistakes
+    may_repeat: bool = False  # accept repeated rows, as the slices that tell them apart are unread
 
 
-def load(spec: InputSpec, engine: Engine, joined_files: JoinedFiles, needs: Needs) -> SortedDataset:
+def load_dataset(
+    spec: InputSpec, engine: Engine, joined_files: JoinedFiles, needs: Needs
+) -> SortedDataset:
+    """Open one of the inputs, pair it with `joined_files`, and return its rows, sorted."""
     table = open_input(spec, engine.settings, engine.budget)
     return _load_table(table, engine, joined_files, needs)
 
@@ -63,43 +70,52 @@ def load(spec: InputSpec, engine: Engine, joined_files: JoinedFiles, needs: Need
 def load_other_rows(
     spec: InputSpec, engine: Engine, joined_files: JoinedFiles, needs: Needs
 ) -> SortedDataset:
-    """A tuning file or an unpaired baseline. It takes --truth's labels only if it has none."""
+    """Load a tuning file or an unpaired baseline. It is joined to --truth if it has no labels."""
     settings = engine.settings
     if settings.positive_scores:  # it is a table, with labels of its own
         settings = replace(settings, positive_scores=None, negative_scores=None)
     table = open_extra_file(spec, settings, engine.budget)
     joined = {}
-    if TRUTH in joined_files:
-        sample = Sample(table)
-        if not settings.label:
-            label = named_label(sample, ())
-        else:
-            patterned = (name for name in table.columns if fits_pattern(name, settings.label))
-            label = match_column(table, settings.label) or next(patterned, None)
-        label = table.children.get(label or "", [label])[0]
-        if label is None or not sample.is_classlike(label):
-            joined[TRUTH] = joined_files[TRUTH]
-            if settings.pairs_truth_by_position:
-                reason = f"it has no labels, and those of {settings.truth} are the input's"
-                raise_stops([diagnose("unchecked_pairing", reason=reason)], table.title)
-    if not joined:
+    if TRUTH in joined_files and not _has_labels(table, settings.label):
+        joined[TRUTH] = joined_files[TRUTH]
+        if settings.pairs_truth_by_position:
+            reason = f"it has no labels, and those of {settings.truth} are the input's"
+            raise_stops([diagnose("unchecked_pairing", reason=reason)], table.title)
+    else:
         has_ids = all(match_column(table, name) for name in settings.id)
         settings = replace(settings, truth=None, id=settings.id if has_ids else ())
     return _load_table(table, engine.with_settings(settings), joined, needs)
 
 
+def _has_labels(table: Table, label_option: str | None) -> bool:
+    """Return whether a table has classes in the column that --label, or its own name, marks."""
+    sample = Sample(table)
+    if not label_option:
+        label = named_label(sample, ())
+    else:
+        pattern_matches = (name for name in table.columns if fits_pattern(name, label_option))
+        label = match_column(table, label_option) or next(pattern_matches, None)
+    label = table.children.get(label or "", [label])[0]
+    return label is not None and sample.is_classlike(label)
+
+
 def load_joined_files(
-    engine: Engine, baseline: InputSpec | None, are_shared: bool
+    engine: Engine, baseline: InputSpec | None, is_reused: bool
 ) -> dict[str, JoinedFile]:
+    """Open any truth file and paired baseline, and return them by file role.
+
+    `is_reused` says that several data sets will be joined to them, so the rows must be kept.
+    """
     truth = engine.settings.truth
     specs = {TRUTH: None if truth is None else extra_file(truth), BASELINE: baseline}
     files = {role: _load_joined_file(spec, role, engine) for role, spec in specs.items() if spec}
     for file in files.values():
-        file.is_shared = are_shared
+        file.is_shared = is_reused
     return files
 
 
 def _load_joined_file(spec: InputSpec, file_role: str, engine: Engine) -> JoinedFile:
+    """Open a truth or baseline file, and read its rows now if that is to be done here."""
     table = open_extra_file(spec, engine.settings, engine.budget, file_role)
     joined_file = JoinedFile(table, file_role)
     if file_role == TRUTH and engine.settings.pairs_truth_by_position:
@@ -109,7 +125,7 @@ def _load_joined_file(spec: InputSpec, file_role: str, engine: Engine) -> Joined
 
     def attempt(assumptions: Assumptions) -> JoinedFile:
         joined_file.assume(assumptions)
-        engine.hold(joined_file)
+        engine.read_joined_file(joined_file)
         return joined_file
 
     try:
@@ -119,40 +135,40 @@ def _load_joined_file(spec: InputSpec, file_role: str, engine: Engine) -> Joined
 
 
 def _load_table(
-    table: Table,
-    engine: Engine,
-    joined_files: JoinedFiles,
-    needs: Needs,
+    table: Table, engine: Engine, joined_files: JoinedFiles, needs: Needs
 ) -> SortedDataset:
-    def attempt(assumptions: Assumptions) -> SortedDataset | Revision:
-        return Attempt(table, joined_files, assumptions, engine).run(needs)
+    """Attempt to read a table until the assumptions hold for every row."""
 
-    known = Assumptions()
+    def attempt(assumptions: Assumptions) -> SortedDataset | Revision:
+        return Attempt(table, joined_files, assumptions, engine).read(needs)
+
+    initial = Assumptions()
     for joined_file in joined_files.values():
-        known = known.plus(joined_file.assumptions)
+        initial = initial.plus(joined_file.assumptions)
     try:
-        return until_settled(table.title, attempt, known)
+        return until_settled(table.title, attempt, initial)
     finally:
-        table.verify()  # a change in the file outranks whatever it led to
+        table.verify()  # if the file changed, report that and not the error that it caused
 
 
 class Attempt:
-    """One try at planning and scanning a data set. It gives the sorted rows, or a revision."""
+    """One try at planning and scanning a data set, under one set of assumptions."""
 
     def __init__(
-        self, opened: Table, joined_files: JoinedFiles, assumptions: Assumptions, engine: Engine
+        self, table: Table, joined_files: JoinedFiles, assumptions: Assumptions, engine: Engine
     ) -> None:
         self.joined_files = joined_files
         self.assumptions = assumptions
         self.engine = engine
-        self.table = opened.assuming(assumptions, DATA)
+        self.table = table.assuming(assumptions, DATA)
         self.tables = {DATA: self.table}
         for file_role, joined_file in joined_files.items():
             joined_file.assume(assumptions)
             self.tables[file_role] = joined_file.table
         self.files = [file for table in self.tables.values() for file in table.files]
 
-    def run(self, needs: Needs) -> SortedDataset | Revision:
+    def read(self, needs: Needs) -> SortedDataset | Revision:
+        """Return the checked data set, or the revision with which to try again."""
         try:
             outcome = self._plan_and_scan(needs)
             if isinstance(outcome, SortedDataset):
@@ -165,11 +181,13 @@ class Attempt:
             raise with_encoding_hint(error, next(filter(None, guesses), None)) from None
 
     def _check_ids(self, read_plan: ReadPlan, needs: Needs) -> None:
+        """Refuse repeated ids, unless a join has checked them or rows are allowed to repeat."""
         ids = [find_column(self.table, name, "--id") for name in self.engine.settings.id]
         if ids and not (self.joined_files or read_plan.cluster or needs.may_repeat):
             self.engine.refuse_repeated_ids(self.table, read_plan, ids)
 
     def _plan_and_scan(self, needs: Needs) -> SortedDataset | Revision:
+        """Plan from the classes known so far, scan, and check the plan against all the classes."""
         outliner = Outliner(self.tables, self.engine.settings)
         try:
             planner = Planner(
@@ -195,15 +213,16 @@ class Attempt:
         raise_stops(read_plan.warnings, self.table.title)
 
         scan = self._scan(read_plan._replace(keeps_extremes=needs.extremes), needs.retention)
-        found = self._classes_in(scan, read_plan)
-        if any(found[label].keys() != classes[label].keys() for label in read_plan.labels):
-            scanned = read_plan
-            read_plan = self._plan_for_all_rows(planner, found)
-            if not read_plan.decodes_like(scanned):
-                return AllClasses(found)
-        return self._dataset(read_plan, scan, needs)
+        all_classes = self._classes_in(scan, read_plan)
+        if any(all_classes[label].keys() != classes[label].keys() for label in read_plan.labels):
+            scanned_plan = read_plan
+            read_plan = self._plan_for_all_rows(planner, all_classes)
+            if not read_plan.decodes_like(scanned_plan):
+                return AllClasses(all_classes)
+        return self._build_dataset(read_plan, scan, needs)
 
     def _scan(self, read_plan: ReadPlan, retention: RowRetention | None) -> Scan:
+        """Scan the rows. If a column's number format is in doubt, find it and ask for a retry."""
         try:
             return self.engine.scan(self.table, self.joined_files, read_plan, retention)
         except UnsettledNumbers as unsettled:
@@ -214,24 +233,31 @@ class Attempt:
         raise RevisionNeeded(number_style(file, column))
 
     def _wider_samples(self, is_forced: bool = False) -> WiderSamples | None:
+        """Sample from all through each table whose top may be unlike the rest; None if none is.
+
+        `is_forced` does so even for a table that shows no sign of being sorted.
+        """
         samples = {
-            file_role: self.engine.run(wide_sample, table)
+            file_role: self.engine.call_on_worker(wide_sample, table)
             for file_role, table in self.tables.items()
             if not (table.complete or table.is_widened) and (is_forced or may_be_sorted(table))
         }
         return WiderSamples(samples) if samples else None
 
     def _widen_or_raise(self, error: InputError) -> WiderSamples:
-        """More rows may settle a guess, but they cannot supply a column or mend a line."""
+        """Return wider samples if they might avoid a planning error, or else raise it."""
+        # More rows may settle a guess, but they cannot supply a column or mend a line.
         is_final = isinstance(error, NoSuchColumn) or error.place
         if not is_final and (wider := self._wider_samples()):
             return wider
         raise error
 
     def _count_classes(self, outline: ReadPlan) -> AllClasses:
+        """Scan the labels with no scores, to learn all the classes before planning again."""
         return AllClasses(self._classes_in(self._scan(outline, None), outline))
 
     def _classes_in(self, scan: Scan, read_plan: ReadPlan) -> Classes:
+        """Return the classes that a scan met, or raise if it was left with no rows."""
         scan_stats = scan.collected.scan_stats
         if not scan_stats.classes:
             raise InputError(self.table.title, "no rows of data")
@@ -241,23 +267,28 @@ class Attempt:
         return scan_stats.classes
 
     def _plan_for_all_rows(self, planner: Planner, classes: Classes) -> ReadPlan:
-        """A third class of one row is likely a slip or a footer, so the error gives its line."""
+        """Plan the read, given the classes of all rows.
+
+        A third class with a single row is likely a typo or a footer, so its error gives the line.
+        """
         try:
             return planner.plan(classes)
         except ClassError as error:
             label, class_counts = next(iter(classes.items()))
-            odd = [key for key, count in class_counts.items() if count.rows == 1]
-            if len(class_counts) != 3 or len(odd) != 1 or self.engine.settings.scheduler:
+            strays = [key for key, count in class_counts.items() if count.rows == 1]
+            if len(class_counts) != 3 or len(strays) != 1 or self.engine.settings.scheduler:
                 raise
             for chunk in self.tables[label.file_role].chunks(ColumnRequest(coded=(label.column,))):
                 block = chunk.load()
                 values, codes = block.coded(label.column)
-                is_odd = np.array([class_key(value) == odd[0] for value in values], bool)[codes]
-                if is_odd.any():
-                    raise block.error(int(is_odd.argmax()), error.cause) from None
+                is_stray_value = [class_key(value) == strays[0] for value in values]
+                is_stray = np.array(is_stray_value, bool)[codes]
+                if is_stray.any():
+                    raise block.error(int(is_stray.argmax()), error.cause) from None
             raise
 
-    def _dataset(self, read_plan: ReadPlan, scan: Scan, needs: Needs) -> SortedDataset:
+    def _build_dataset(self, read_plan: ReadPlan, scan: Scan, needs: Needs) -> SortedDataset:
+        """Put the scanned rows together with every note and warning about how they were read."""
         for file_role, table in self.tables.items():
             table.check_numbers(read_plan.request(file_role).numbers)
         collected, settings = scan.collected, self.engine.settings
@@ -277,5 +308,5 @@ class Attempt:
             findings.notes(self.tables, read_plan, scan_stats, scan.notes),
             warnings,
             findings.used_options(self.tables, read_plan, settings),
-            is_stacked=any(one.ref in stacked for one in read_plan.by),
+            is_stacked=any(slice_column.ref in stacked for slice_column in read_plan.by),
         )

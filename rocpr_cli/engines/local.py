@@ -1,16 +1,19 @@
-"""Scanning on this machine: as a stream, or in sections when files must be joined."""
+"""The engine that reads tables on this machine's threads.
+
+A *scan* is one pass over a table. Each chunk is parsed and decoded on some thread, and its rows go
+in order to a `Collector`. Files that must be joined are first read into partitions, and matched.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import pyarrow as pa
 
-from rocpr_cli.engines.collect import Collected, Collector, Prepared
+from rocpr_cli.engines.collect import CollectedRows, Collector, PreparedBlock
 from rocpr_cli.engines.retained import RowRetention
 from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH
-from rocpr_cli.inputs.decoding.decoder import Decoder
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.join.partitioned import (
     JoinedFile,
@@ -25,28 +28,49 @@ from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.budget import Budget
 from rocpr_cli.support.diagnostics import Diagnostic
-from rocpr_cli.support.partitions import LocalPartitions, SpillCache
+from rocpr_cli.support.partitions import LocalPartitions, Output, SpillCache
 from rocpr_cli.support.progress import Progress
 from rocpr_cli.support.threads import ordered_map
 
 if TYPE_CHECKING:
     from rocpr_cli.inputs.join.base import Join, JoinedPartitions
 
-Output = TypeVar("Output")
+# A function that loads a block, and how far that block advances the progress bar.
+_LazyBlock = tuple[Callable[[], JoinedBlock], int]
 
 
 class Scan(NamedTuple):
-    """The rows that one pass over a data set collected, and what any join has to tell."""
+    """The rows that one pass over a data set collected, and the notes and warnings of any join."""
 
-    collected: Collected
+    collected: CollectedRows
     notes: tuple[str, ...] = ()
     warnings: tuple[Diagnostic, ...] = ()
 
 
 class Engine:
-    """Where the passes over a table run, and within what budget: here, on threads."""
+    """Makes the passes over tables, on this machine's threads and within a memory budget.
 
-    streams_labels = True  # those that are paired by position need no sections
+    `DaskEngine` overrides some of the methods to do the same on a cluster.
+
+    Parameters
+    ----------
+    settings : Settings
+        The user's options.
+    budget : Budget
+        The memory and the cores to use.
+    progress : Progress
+        Receives updates on each pass.
+
+    Attributes
+    ----------
+    cache : SpillCache
+        Holds partitions between passes, in memory or on disk.
+    can_stream_labels : bool
+        Whether a truth file that is paired by position can be read in step with the input, with
+        no need for partitions.
+    """
+
+    can_stream_labels = True
 
     def __init__(self, settings: Settings, budget: Budget, progress: Progress) -> None:
         self.settings = settings
@@ -56,16 +80,17 @@ class Engine:
 
     @property
     def match_bytes(self) -> int:
-        """The most that a part of a join may take."""
+        """The size limit for a partition in which a join matches rows."""
         return 2 * self.budget.partition_bytes
 
     def with_settings(self, settings: Settings) -> Self:
+        """Return a copy with other settings, which shares this engine's cache."""
         engine = copy(self)
         engine.settings = settings
         return engine
 
-    def run(self, work: Callable[..., Output], *arguments: Any) -> Output:
-        """Some work that streams through a table, where the tables are read."""
+    def call_on_worker(self, work: Callable[..., Output], *arguments: Any) -> Output:
+        """Return `work(*arguments)`, called where tables are read: here, in this process."""
         return work(*arguments)
 
     def scan(
@@ -75,9 +100,30 @@ class Engine:
         read_plan: ReadPlan,
         retention: RowRetention | None,
     ) -> Scan:
-        """Decode and collect every row. A row that belies the plan raises `RevisionNeeded`."""
+        """Decode and collect every row of a data set.
+
+        Parameters
+        ----------
+        table : Table
+            The input.
+        joined_files : mapping of str to JoinedFile
+            Any truth and baseline files to pair with its rows, by file role.
+        read_plan : ReadPlan
+            The columns to read, and what each means.
+        retention : RowRetention or None
+            Whether to keep the rows unsorted, for statistics that need whole rows.
+
+        Returns
+        -------
+        Scan
+
+        Raises
+        ------
+        RevisionNeeded
+            If a row contradicts what was assumed from the sample, so that the scan must restart.
+        """
         if not joined_files:
-            return Scan(self._scan_alone(table, read_plan, retention))
+            return Scan(self._scan_table(table, read_plan, retention))
         from rocpr_cli.inputs.join.by_position import PositionJoin
 
         tables = {DATA: table} | {role: file.table for role, file in joined_files.items()}
@@ -88,9 +134,10 @@ class Engine:
             join = IdJoin(tables, read_plan, self.settings)
         else:
             join = PositionJoin(tables, read_plan, self.settings)
-        if isinstance(join, PositionJoin) and self.streams_labels and BASELINE not in tables:
-            views = ((partial(_as_it_is, v), size) for v, size in join.stream(self.budget.threads))
-            collected = self._collect(table, views, read_plan, retention)
+        if isinstance(join, PositionJoin) and self.can_stream_labels and BASELINE not in tables:
+            stream = join.stream(self.budget.threads)
+            lazy_blocks = ((partial(_identity, block), size) for block, size in stream)
+            collected = self._collect_stream(table, lazy_blocks, read_plan, retention)
         else:
             collected = self._scan_joined(join, joined_files, retention)
         if self.settings.pairs_truth_by_position and TRUTH in tables:
@@ -98,86 +145,41 @@ class Engine:
         collected.scan_stats.add(join.scan_stats)
         return Scan(collected, tuple(join.notes), tuple(join.warnings))
 
-    def _scan_alone(
-        self, table: Table, read_plan: ReadPlan, retention: RowRetention | None
-    ) -> Collected:
-        chunks = table.chunks(read_plan.request())
-        views = ((partial(_view_of, chunk), chunk.size) for chunk in chunks)
-        return self._collect(table, views, read_plan, retention)
+    def read_partitions(
+        self, table: Table, request: ColumnRequest, extra_row_bytes: float
+    ) -> PartitionedFile:
+        """Read some columns of a table into partitions, for a join.
 
-    def _collector(
-        self, table: Table, read_plan: ReadPlan, retention: RowRetention | None
-    ) -> Collector:
-        return Collector(table.title, read_plan, self.settings, self.budget, self.cache, retention)
+        Parameters
+        ----------
+        table : Table
+        request : ColumnRequest
+            The columns to read.
+        extra_row_bytes : float
+            What each row will gain from the other files, for which partitions leave room.
 
-    def _collect(
-        self,
-        table: Table,
-        views: Iterable[tuple[Callable[[], JoinedBlock], int]],
-        read_plan: ReadPlan,
-        retention: RowRetention | None,
-    ) -> Collected:
-        """Each view is made, on some thread, by a function that comes with its size."""
-        collector = self._collector(table, read_plan, retention)
-        threads = self.budget.threads
-        is_wide = table.block_rows(read_plan.request().columns) < BLOCK_ROWS
-        ahead = threads if is_wide else 2 * threads  # wide blocks are large
+        Returns
+        -------
+        PartitionedFile
+        """
 
-        def prepare(item: tuple[Callable[[], JoinedBlock], int]) -> tuple[Prepared, int]:
-            load, size = item
-            return collector.prepare(Decoder(load(), read_plan, self.settings).batch()), size
-
-        with self.progress.task(f"Reading {table.title}", table.size) as advance:
-            for prepared, size in ordered_map(prepare, views, threads, ahead):
-                collector.add(prepared)
+        def load_blocks() -> Iterator[Block]:
+            chunks = table.chunks(request)
+            for block, size in ordered_map(_load_with_size, chunks, self.budget.threads):
                 advance(size)
-            return collector.finish()
+                yield block
 
-    def _scan_joined(
-        self, join: "Join", joined_files: Mapping[str, JoinedFile], retention: RowRetention | None
-    ) -> Collected:
-        files = {}
-        for role, joined_file in joined_files.items():
-            if role == TRUTH and self.settings.pairs_truth_by_position:
-                files[role] = self.read_partitions(join.tables[role], join.request(role), 0)
-            else:
-                self.hold(joined_file)
-                files[role] = joined_file.lend()
-        more_row_bytes = sum(file.size / max(file.rows, 1) for file in files.values())
-        files[DATA] = self.read_partitions(join.tables[DATA], join.request(DATA), more_row_bytes)
-        with self.progress.task("Matching rows", None):
-            views = join.views(files, self.match_bytes)
-            del files
-            pa.default_memory_pool().release_unused()  # so that numpy can have the room
-            return self._collect_joined(join.tables, views, join.read_plan, retention)
+        getters, sizes = [], []
+        max_bytes = self.budget.partition_bytes
+        with self.progress.task(f"Reading {table.title}", table.size) as advance:
+            for partition in into_partitions(load_blocks(), max_bytes, extra_row_bytes):
+                getters.append(self.cache.put(partition).get)
+                sizes.append(measure(partition))
+        partitions: LocalPartitions[Any] = LocalPartitions(self.cache, getters)
+        return PartitionedFile.of(Origin(table, request), partitions, sizes)
 
-    def _collect_joined(
-        self,
-        tables: Mapping[str, Table],
-        views: Sequence["JoinedPartitions"],
-        read_plan: ReadPlan,
-        retention: RowRetention | None,
-    ) -> Collected:
-        collector = self._collector(tables[DATA], read_plan, retention)
-
-        def prepare(make: Callable[..., JoinedBlock], *part: Any) -> Prepared:
-            return collector.prepare(Decoder(make(*part), read_plan, self.settings).batch())
-
-        for make, parts, others in views:
-            for prepared in parts.results(partial(prepare, make), *others):
-                collector.add(prepared)
-        return collector.finish()
-
-    def refuse_repeated_ids(self, table: Table, read_plan: ReadPlan, ids: Sequence[str]) -> None:
-        """With nothing to join, a pass of its own checks that each slice has an id only once."""
-        from rocpr_cli.inputs.join.by_id import refuse_repeated_ids
-
-        request = ReadPlan((), (), read_plan.where, read_plan.by).request()
-        file = self.read_partitions(table, request._replace(text=(*request.text, *ids)), 0)
-        refuse_repeated_ids(file, ids, read_plan, self.match_bytes)
-
-    def hold(self, joined_file: JoinedFile) -> None:
-        """Reads a truth or baseline file's rows, unless it has them already."""
+    def read_joined_file(self, joined_file: JoinedFile) -> None:
+        """Read a truth or baseline file into `joined_file.rows`, unless that is already done."""
         if joined_file.rows is None:
             table = joined_file.table
             request = table.at_least_one(joined_file.request(self.settings))
@@ -186,29 +188,98 @@ class Engine:
             finally:
                 table.verify()
 
-    def read_partitions(
-        self, table: Table, request: ColumnRequest, more_row_bytes: float
-    ) -> PartitionedFile:
-        def blocks() -> Iterator[Block]:
-            for block, size in ordered_map(_load, table.chunks(request), self.budget.threads):
-                advance(size)
-                yield block
+    def refuse_repeated_ids(self, table: Table, read_plan: ReadPlan, ids: Sequence[str]) -> None:
+        """Raise `InputError` if an id occurs twice in one slice. `ids` are the id columns.
 
-        kept, sizes = [], []
+        This takes a pass of its own, so it is only for a table that no join has checked.
+        """
+        from rocpr_cli.inputs.join.by_id import refuse_repeated_ids
+
+        request = ReadPlan((), (), read_plan.where, read_plan.by).request()
+        file = self.read_partitions(table, request._replace(text=(*request.text, *ids)), 0)
+        refuse_repeated_ids(file, ids, read_plan, self.match_bytes)
+
+    def _scan_table(
+        self, table: Table, read_plan: ReadPlan, retention: RowRetention | None
+    ) -> CollectedRows:
+        """Scan a table that has no other file joined to it."""
+        chunks = table.chunks(read_plan.request())
+        lazy_blocks = ((partial(_load_unjoined, chunk), chunk.size) for chunk in chunks)
+        return self._collect_stream(table, lazy_blocks, read_plan, retention)
+
+    def _collect_stream(
+        self,
+        table: Table,
+        lazy_blocks: Iterable[_LazyBlock],
+        read_plan: ReadPlan,
+        retention: RowRetention | None,
+    ) -> CollectedRows:
+        """Load and decode the blocks on several threads, and collect them in order."""
+        collector = self._new_collector(table, read_plan, retention)
+        threads = self.budget.threads
+        is_wide = table.block_rows(read_plan.request().columns) < BLOCK_ROWS
+        ahead = threads if is_wide else 2 * threads  # wide blocks are large
+
+        def prepare(lazy_block: _LazyBlock) -> tuple[PreparedBlock, int]:
+            load_block, size = lazy_block
+            return collector.prepare(collector.decode_block(load_block())), size
+
         with self.progress.task(f"Reading {table.title}", table.size) as advance:
-            for section in into_partitions(blocks(), self.budget.partition_bytes, more_row_bytes):
-                kept.append(self.cache.keep(section).get)
-                sizes.append(measure(section))
-        return PartitionedFile.of(Origin(table, request), LocalPartitions(self.cache, kept), sizes)
+            for prepared, size in ordered_map(prepare, lazy_blocks, threads, ahead):
+                collector.add(prepared)
+                advance(size)
+            return collector.finish()
+
+    def _scan_joined(
+        self, join: "Join", joined_files: Mapping[str, JoinedFile], retention: RowRetention | None
+    ) -> CollectedRows:
+        """Read every file of a join into partitions, match their rows, and collect the result."""
+        files = {}
+        for role, joined_file in joined_files.items():
+            if role == TRUTH and self.settings.pairs_truth_by_position:
+                files[role] = self.read_partitions(join.tables[role], join.request(role), 0)
+            else:
+                self.read_joined_file(joined_file)
+                files[role] = joined_file.lend()
+        extra_row_bytes = sum(file.size / max(file.rows, 1) for file in files.values())
+        files[DATA] = self.read_partitions(join.tables[DATA], join.request(DATA), extra_row_bytes)
+        with self.progress.task("Matching rows", None):
+            join_outputs = join.views(files, self.match_bytes)
+            del files
+            pa.default_memory_pool().release_unused()  # so that numpy can use that memory
+            return self._collect_joined(join.tables[DATA], join_outputs, join.read_plan, retention)
+
+    def _collect_joined(
+        self,
+        table: Table,
+        join_outputs: Sequence["JoinedPartitions"],
+        read_plan: ReadPlan,
+        retention: RowRetention | None,
+    ) -> CollectedRows:
+        """Build and decode a block from each matched partition, and collect them in order."""
+        collector = self._new_collector(table, read_plan, retention)
+
+        def prepare(build_block: Callable[..., JoinedBlock], *arguments: Any) -> PreparedBlock:
+            return collector.prepare(collector.decode_block(build_block(*arguments)))
+
+        for build_block, partitions, aligned in join_outputs:
+            for prepared in partitions.results(partial(prepare, build_block), *aligned):
+                collector.add(prepared)
+        return collector.finish()
+
+    def _new_collector(
+        self, table: Table, read_plan: ReadPlan, retention: RowRetention | None
+    ) -> Collector:
+        return Collector(table.title, read_plan, self.settings, self.budget, self.cache, retention)
 
 
-def _view_of(chunk: Chunk) -> JoinedBlock:
+def _load_unjoined(chunk: Chunk) -> JoinedBlock:
     return JoinedBlock.of(chunk.load())
 
 
-def _as_it_is(view: JoinedBlock) -> JoinedBlock:
-    return view
-
-
-def _load(chunk: Chunk) -> tuple[Block, int]:
+def _load_with_size(chunk: Chunk) -> tuple[Block, int]:
     return chunk.load(), chunk.size
+
+
+def _identity(block: JoinedBlock) -> JoinedBlock:
+    return block

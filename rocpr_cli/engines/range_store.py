@@ -1,6 +1,8 @@
-"""Rows in parts, sorted by an exchange: each new part holds one range of slices and keys.
+"""Sorting partitioned rows with a shuffle, so that each new partition holds one *range* of them.
 
-Sorting can leave a trail, along which a value for each sorted entry goes back to its row.
+Each partition is sorted, cut at boundaries that a sample of all the keys gives, and shuffled; each
+range then merges its pieces. The sort can record its permutations, so that a value computed for
+each sorted row can be sent back to where the row came from, as paired and clustered tests need.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +19,7 @@ from rocpr_cli.engines.sorted_runs import (
     make_sorted_run,
     make_sorted_run_with_permutation,
 )
-from rocpr_cli.engines.store import Output, Store
+from rocpr_cli.engines.store import Store
 from rocpr_cli.stats.core import sorted_blocks
 from rocpr_cli.stats.core.columns import take
 from rocpr_cli.stats.core.rows import Rows
@@ -25,229 +27,273 @@ from rocpr_cli.stats.core.segments import Array, Segments
 from rocpr_cli.stats.core.sorted_blocks import SortedBlock, SortedRows, split_into_blocks
 from rocpr_cli.stats.core.sorting import join_rows, paired
 from rocpr_cli.stats.core.sums import ClassRows, ClassSums, Totals, WeightSums
-from rocpr_cli.stats.inference.influence import BlockSummary, BlockValues, Influence, sweep_block
-from rocpr_cli.stats.inference.influence import placements as place_effects
-from rocpr_cli.support.partitions import Partitions, ShuffleOutput
+from rocpr_cli.stats.inference.influence import (
+    BlockSummary,
+    BlockValues,
+    Influence,
+    placements,
+    sweep_block,
+)
+from rocpr_cli.support.partitions import Output, Partitions, ShuffleOutput
 from rocpr_cli.support.threads import ordered_map
 
 
 class SortSpec(NamedTuple):
-    """How to sort some parts."""
+    """How a `RangeStore` is to sort its rows."""
 
-    slices: int | None  # how many there are; None to take all rows as one
-    is_baseline: bool
-    is_traced: bool
-    range_rows: int
+    slice_count: int | None  # None takes all rows as one slice
+    is_baseline: bool  # sort by the baseline's scores, and not by the model's
+    is_traced: bool  # record the permutations, which `row_effects` needs
+    range_rows: int  # the number of rows to aim for in a range
 
 
 class _Piece(NamedTuple):
-    """The sorted entries of one class that one part has in one range."""
+    """The sorted rows of one class that one partition sends to one range."""
 
     rows: ClassRows
     slices: Array | None
 
 
 class _RangeSums(NamedTuple):
-    """A range's sums, for the slices from its first to its last."""
+    """A range's totals, for each slice from its first to its last."""
 
     first_slice: int
     sums: ClassSums
 
 
 class _RangePermutation(NamedTuple):
-    """Of one class of a range: the way to its pieces, and how long each part's piece is."""
+    """Maps one class of a range back to the pieces that it was merged from."""
 
     permutation: SortPermutation
-    lengths: list[int]
+    piece_lengths: list[int]  # one for each original partition
 
 
 class RangeStore(Store):
-    """One model's sorted rows, wherever their parts are."""
+    """A store whose sorted rows are partitions, in memory, on disk or on Dask."""
 
-    def __init__(self, parts: Partitions[Rows], layout: SortSpec) -> None:
-        count, threads = layout.slices or 1, parts.spare_threads
-        by_part, self.permutations, marks = parts.split(3, partial(_sort_part, layout, threads))
+    def __init__(self, partitions: Partitions[Rows], spec: SortSpec) -> None:
+        sort = partial(_sort_partition, spec, partitions.threads_per_partition)
+        sorted_partitions, self.permutations, key_samples = partitions.split(3, sort)
         self.range_permutations: Partitions[list[_RangePermutation]] | None = None
-        if len(parts) == 1:
-            self.ranges, sums = by_part.consume().split(2, partial(_as_range, 0))
+        if len(partitions) == 1:
+            self.ranges, range_sums = sorted_partitions.consume().split(2, partial(_as_range, 0))
         else:
-            edges = _edges(marks.values(), layout.range_rows)
-            pieces = by_part.consume().map(partial(_deal, edges, layout)).shuffle(len(edges) + 1)
-            del by_part
-            self.ranges, sums, self.range_permutations = pieces.split(3, partial(_merge, layout))
-        self.spans: list[range] = []  # each range's slices
-        self.tops: list[Array] = []  # the sums that earlier ranges hold of each one's first slice
-        total = np.zeros((2, len(WeightSums._fields), count))
-        for first, own in sums.values():
-            self.spans.append(range(first, first + len(own[0].rows)))
-            self.tops.append(total[..., first].copy())
-            total[..., first : self.spans[-1].stop] += own
+            boundaries = _range_boundaries(key_samples.values(), spec.range_rows)
+            cut = partial(_cut_into_ranges, boundaries, spec)
+            pieces = sorted_partitions.consume().map(cut).shuffle(len(boundaries) + 1)
+            del sorted_partitions
+            self.ranges, range_sums, self.range_permutations = pieces.split(
+                3, partial(_merge_pieces, spec)
+            )
+
+        # For each range: the slices in it, and what earlier ranges hold of the first of those.
+        self.slice_spans: list[range] = []
+        self.sums_before: list[Array] = []
+        total = np.zeros((2, len(WeightSums._fields), spec.slice_count or 1))  # class, sum, slice
+        for first_slice, sums in range_sums.values():
+            stop_slice = first_slice + len(sums[0].rows)
+            self.slice_spans.append(range(first_slice, stop_slice))
+            self.sums_before.append(total[..., first_slice].copy())
+            total[..., first_slice:stop_slice] += sums
         self.sums = WeightSums._make(total[0]), WeightSums._make(total[1])
-        self.is_large = total[:, 0].sum() > sorted_blocks.SORTED_BLOCK_ROWS
+        row_count = total[:, 0].sum()
+        self.is_worth_threads = row_count > sorted_blocks.SORTED_BLOCK_ROWS
 
     def map_blocks(
         self, work: Callable[[SortedBlock], Output], totals: Totals, only: int | None = None
     ) -> Iterator[Output]:
-        wanted = [at for at, span in enumerate(self.spans) if only is None or only in span]
-        ranges = self.ranges.picked(wanted)
-        sweep = partial(_sweep, work, totals, only, ranges.spare_threads if self.is_large else 1)
-        return chain.from_iterable(ranges.results(sweep, [self.tops[at] for at in wanted]))
+        wanted = [
+            index for index, span in enumerate(self.slice_spans) if only is None or only in span
+        ]
+        ranges = self.ranges.select(wanted)
+        threads = ranges.threads_per_partition if self.is_worth_threads else 1
+        sweep = partial(_sweep_range, work, totals, only, threads)
+        sums_before = [self.sums_before[index] for index in wanted]
+        return chain.from_iterable(ranges.results(sweep, sums_before))
 
     def row_effects(self, influence: Influence, totals: Totals) -> Partitions[Array]:
-        """The influence of a unit of each row's weight on its slice's estimate."""
-        threads = self.ranges.spare_threads if self.is_large else 1
-        summaries, values = self.ranges.split(
-            2, partial(_sweep_effects, influence, totals, threads), self.tops
-        )
-        by_range = summaries.values()
-        found = iter(place_effects(influence, list(chain(*by_range)), totals))
-        placements = [list(islice(found, len(blocks))) for blocks in by_range]
+        """Return how much a unit of each row's weight moves the estimate of its slice.
+
+        The arrays line up with the unsorted partitions from which the store was made.
+        """
+        threads = self.ranges.threads_per_partition if self.is_worth_threads else 1
+        sweep = partial(_sweep_effects, influence, totals, threads)
+        summaries, raw_effects = self.ranges.split(2, sweep, self.sums_before)
+
+        # A block's effects are centred and scaled by amounts that depend on all the other blocks.
+        summaries_by_range = summaries.values()
+        by_block = iter(placements(influence, list(chain(*summaries_by_range)), totals))
+        adjustments = [list(islice(by_block, len(blocks))) for blocks in summaries_by_range]
+
         if self.range_permutations is None:
-            return values.consume().map(_place_whole, placements, self.permutations)
-        dealt = values.consume().map(_deal_effects, placements, self.range_permutations)
-        del values
-        return dealt.shuffle(len(self.permutations)).map(_gather_effects, self.permutations)
+            return raw_effects.consume().map(_unsort_only_range, adjustments, self.permutations)
+        pieces = raw_effects.consume().map(_unmerge_effects, adjustments, self.range_permutations)
+        del raw_effects
+        return pieces.shuffle(len(self.permutations)).map(_unsort_effects, self.permutations)
 
     def release(self) -> None:
-        self.ranges = self.permutations = self.ranges.picked([])
+        self.ranges = self.permutations = self.ranges.select([])
         self.range_permutations = None
 
 
-def _sort_part(
-    layout: SortSpec, threads: int, rows: Rows
+def _sort_partition(
+    spec: SortSpec, threads: int, rows: Rows
 ) -> tuple[list[SortedRun], list[SortPermutation], Array]:
-    """A run for each class, their trails, and the slice and key of one entry in thousands."""
-    by_class, permutations, marks = [], [], []
-    for is_member in (rows.positive, ~rows.positive):
-        members = is_member.nonzero()[0]
-        own = rows.for_sorting(members, layout.is_baseline)
-        slices = None if rows.slices is None or layout.slices is None else rows.slices[members]
-        if layout.is_traced:
-            run, permutation = make_sorted_run_with_permutation(own, slices, threads, members)
+    """Return a sorted run for each class, any permutations, and a sample of the keys.
+
+    The sample is of complex numbers, with the slice as the real part and the key as the imaginary.
+    """
+    by_class, permutations, key_samples = [], [], []
+    for is_in_class in (rows.positive, ~rows.positive):
+        positions = is_in_class.nonzero()[0]
+        class_rows = rows.for_sorting(positions, spec.is_baseline)
+        slices = None if rows.slices is None or spec.slice_count is None else rows.slices[positions]
+        if spec.is_traced:
+            sorted_run, permutation = make_sorted_run_with_permutation(
+                class_rows, slices, threads, positions
+            )
             permutations.append(permutation)
         else:
-            run = make_sorted_run(own, slices, threads)
-        by_class.append(run)
-        marked = np.arange(0, len(run.rows.keys), sorted_runs.STRIDE)
-        marks.append(paired(run.starts.searchsorted(marked, "right") - 1, run.marks))
-    return by_class, permutations, np.concatenate(marks)
+            sorted_run = make_sorted_run(class_rows, slices, threads)
+        by_class.append(sorted_run)
+        indexed = np.arange(0, len(sorted_run.rows.keys), sorted_runs.INDEX_STRIDE)
+        indexed_slices = sorted_run.starts.searchsorted(indexed, "right") - 1
+        key_samples.append(paired(indexed_slices, sorted_run.index_keys))
+    return by_class, permutations, np.concatenate(key_samples)
 
 
-def _edges(marks: Sequence[Array], range_rows: int) -> Array:
-    """The slice and key at which each range but the first starts."""
-    step = max(range_rows // sorted_runs.STRIDE, 1)
-    edges: Array = np.unique(np.sort(np.concatenate(marks))[step::step])
-    return edges
+def _range_boundaries(key_samples: Sequence[Array], range_rows: int) -> Array:
+    """Return the slice and key, as a complex number, at which each range but the first starts."""
+    step = max(range_rows // sorted_runs.INDEX_STRIDE, 1)
+    boundaries: Array = np.unique(np.sort(np.concatenate(key_samples))[step::step])
+    return boundaries
 
 
-def _deal(edges: Array, layout: SortSpec, by_class: list[SortedRun]) -> ShuffleOutput:
-    def pieces(run: SortedRun) -> Iterator[_Piece]:
-        cuts = [0]
-        for edge in edges.tolist():
-            start, stop = run.starts_of(int(edge.real), int(edge.real) + 1).tolist()
-            cuts.append(start + int(run.rows.keys[start:stop].searchsorted(edge.imag)))
-        slices = None if layout.slices is None else Segments(run.starts).owners.astype(np.int32)
-        whole = _Piece(run.rows, slices)
-        return (take(whole, slice(*span)) for span in pairwise([*cuts, len(run.rows.keys)]))
+def _cut_into_ranges(boundaries: Array, spec: SortSpec, by_class: list[SortedRun]) -> ShuffleOutput:
+    """Cut a sorted partition into a pair of pieces, positives and negatives, for each range."""
 
-    by_range = zip(*map(pieces, by_class), strict=True)
+    def cut(sorted_run: SortedRun) -> Iterator[_Piece]:
+        keys = sorted_run.rows.keys
+        offsets = [0]
+        for boundary in boundaries.tolist():
+            slice_number, key = int(boundary.real), boundary.imag
+            start, stop = sorted_run.slice_bounds(slice_number, slice_number + 1).tolist()
+            offsets.append(start + int(keys[start:stop].searchsorted(key)))
+        offsets.append(len(keys))
+        slices = None
+        if spec.slice_count is not None:
+            slices = Segments(sorted_run.starts).owners.astype(np.int32)
+        uncut = _Piece(sorted_run.rows, slices)
+        return (take(uncut, slice(*span)) for span in pairwise(offsets))
+
+    by_range = zip(*map(cut, by_class), strict=True)
     return ShuffleOutput(
-        pair if any(len(one.rows.keys) for one in pair) else None for pair in by_range
+        pair if any(len(piece.rows.keys) for piece in pair) else None for pair in by_range
     )
 
 
-def _merge(
-    layout: SortSpec, dealt: list[Any]
+def _merge_pieces(
+    spec: SortSpec, received: list[Any]
 ) -> tuple[SortedRows, _RangeSums, list[_RangePermutation]]:
-    nothing = _Piece(
-        ClassRows(np.empty(0)), None if layout.slices is None else np.empty(0, np.int32)
-    )
-    by_class = list(zip(*(pair or (nothing, nothing) for pair in dealt), strict=True))
-    firsts = (
-        p.slices[0] for own in by_class for p in own if p.slices is not None and len(p.slices)
-    )
-    first = int(min(firsts, default=0))
+    """Merge the pairs of pieces that a range received. Return its rows, sums and permutations."""
+    no_slices = None if spec.slice_count is None else np.empty(0, np.int32)
+    empty = _Piece(ClassRows(np.empty(0)), no_slices)
+    by_class = list(zip(*(pair or (empty, empty) for pair in received), strict=True))
+    first_slices = [
+        piece.slices[0]
+        for piece in chain(*by_class)
+        if piece.slices is not None and len(piece.slices)
+    ]
+    first_slice = int(min(first_slices, default=0))
     merged, permutations = [], []
     for pieces in by_class:
-        rows, slices = join_rows([piece.rows for piece in pieces]), None
-        if layout.slices is not None:
-            slices = np.concatenate([piece.slices for piece in pieces]) - first
-        if layout.is_traced:
-            run, permutation = make_sorted_run_with_permutation(rows, slices)
-            permutations.append(
-                _RangePermutation(permutation, [len(piece.rows.keys) for piece in pieces])
-            )
+        rows = join_rows([piece.rows for piece in pieces])
+        slices = None
+        if spec.slice_count is not None:
+            slices = np.concatenate([piece.slices for piece in pieces]) - first_slice
+        if spec.is_traced:
+            sorted_run, permutation = make_sorted_run_with_permutation(rows, slices)
+            piece_lengths = [len(piece.rows.keys) for piece in pieces]
+            permutations.append(_RangePermutation(permutation, piece_lengths))
         else:
-            run = make_sorted_run(rows, slices)
-        merged.append(run)
-    return *_as_range(first, merged), permutations
+            sorted_run = make_sorted_run(rows, slices)
+        merged.append(sorted_run)
+    return *_as_range(first_slice, merged), permutations
 
 
-def _as_range(first: int, by_class: list[SortedRun]) -> tuple[SortedRows, _RangeSums]:
-    count = max(len(run.starts) for run in by_class) - 1
+def _as_range(first_slice: int, by_class: list[SortedRun]) -> tuple[SortedRows, _RangeSums]:
+    """Pair up the sorted runs of the two classes, whose slices count from `first_slice`."""
     pos, neg = by_class
-    rows = SortedRows(
-        (pos.rows, neg.rows), (pos.starts_of(0, count), neg.starts_of(0, count)), first
-    )
-    return rows, _RangeSums(first, (pos.sums_of(count), neg.sums_of(count)))
+    slice_count = max(len(pos.starts), len(neg.starts)) - 1
+    starts = pos.slice_bounds(0, slice_count), neg.slice_bounds(0, slice_count)
+    sums = pos.padded_sums(slice_count), neg.padded_sums(slice_count)
+    return SortedRows((pos.rows, neg.rows), starts, first_slice), _RangeSums(first_slice, sums)
 
 
-def _sweep(
+def _sweep_range(
     work: Callable[[SortedBlock], Output],
     totals: Totals,
     only: int | None,
     threads: int,
     rows: SortedRows,
-    top: Array,
+    sums_before: Array,
 ) -> list[Output]:
-    above = np.zeros((*top.shape, len(totals.pos.rows)))
-    above[..., rows.first_slice] = top
+    """Apply `work` to each block of one range, or `only` to those of one slice."""
+    by_slice = np.zeros((*sums_before.shape, len(totals.pos.rows)))
+    by_slice[..., rows.first_slice] = sums_before
     if only is not None:
         rows = rows.part(only - rows.first_slice, only - rows.first_slice + 1)
-    before = WeightSums._make(above[0]), WeightSums._make(above[1])
+    class_sums = WeightSums._make(by_slice[0]), WeightSums._make(by_slice[1])
     negatives_per_row = sorted_blocks.NEGATIVES_PER_STEP if only is None else 1
-    return list(
-        ordered_map(work, split_into_blocks(rows, before, totals, negatives_per_row), threads)
-    )
+    blocks = split_into_blocks(rows, class_sums, totals, negatives_per_row)
+    return list(ordered_map(work, blocks, threads))
 
 
 def _sweep_effects(
-    influence: Influence, totals: Totals, threads: int, rows: SortedRows, top: Array
+    influence: Influence, totals: Totals, threads: int, rows: SortedRows, sums_before: Array
 ) -> tuple[list[BlockSummary], list[list[BlockValues]]]:
-    found = _sweep(partial(sweep_block, influence), totals, None, threads, rows, top)
-    return [summary for summary, _ in found], [values for _, values in found]
+    """Return the summary of each block of a range, and its effects before they are adjusted."""
+    work = partial(sweep_block, influence)
+    by_block = _sweep_range(work, totals, None, threads, rows, sums_before)
+    return [summary for summary, _ in by_block], [effects for _, effects in by_block]
 
 
-def _placed(blocks: list[Any], placements: list[Any], side: int) -> Array:
-    """The effect of each entry of one class."""
-    found = (block[side].placed(own[side]) for block, own in zip(blocks, placements, strict=True))
-    return np.concatenate([np.empty(0), *found])
+def _class_effects(raw_effects: list[Any], adjustments: list[Any], class_index: int) -> Array:
+    """Return the adjusted effects of one class in a range. The lists are by block, then class."""
+    by_block = (
+        effects[class_index].placed(adjustment[class_index])
+        for effects, adjustment in zip(raw_effects, adjustments, strict=True)
+    )
+    return np.concatenate([np.empty(0), *by_block])
 
 
-def _deal_effects(
-    blocks: list[Any], placements: list[Any], permutations: list[_RangePermutation]
+def _unmerge_effects(
+    raw_effects: list[Any], adjustments: list[Any], permutations: list[_RangePermutation]
 ) -> ShuffleOutput:
+    """Undo `_merge_pieces`: split a range's effects by the partition that sent their rows."""
     by_class = []
-    for side, (permutation, lengths) in enumerate(permutations):
-        effects = np.empty(sum(lengths))
-        permutation.put(_placed(blocks, placements, side), effects)
-        by_class.append([effects[a:b] for a, b in pairwise(accumulate(lengths, initial=0))])
+    for class_index, (permutation, piece_lengths) in enumerate(permutations):
+        effects = np.empty(sum(piece_lengths))
+        permutation.unsort(_class_effects(raw_effects, adjustments, class_index), effects)
+        offsets = accumulate(piece_lengths, initial=0)
+        by_class.append([effects[start:stop] for start, stop in pairwise(offsets)])
     return ShuffleOutput(
         pair if any(map(len, pair)) else None for pair in zip(*by_class, strict=True)
     )
 
 
-def _gather_effects(dealt: list[Any], permutations: list[SortPermutation]) -> Array:
+def _unsort_effects(received: list[Any], permutations: list[SortPermutation]) -> Array:
+    """Undo `_sort_partition`: put the effects from every range in the partition's row order."""
     effects = np.empty(sum(len(permutation.order) for permutation in permutations))
-    for side, permutation in enumerate(permutations):
-        permutation.put(
-            np.concatenate([np.empty(0), *(pair[side] for pair in dealt if pair)]), effects
-        )
+    for class_index, permutation in enumerate(permutations):
+        pieces = [pair[class_index] for pair in received if pair]
+        permutation.unsort(np.concatenate([np.empty(0), *pieces]), effects)
     return effects
 
 
-def _place_whole(
-    blocks: list[Any], placements: list[Any], permutations: list[SortPermutation]
+def _unsort_only_range(
+    raw_effects: list[Any], adjustments: list[Any], permutations: list[SortPermutation]
 ) -> Array:
-    """Where the one part is the one range."""
-    return _gather_effects([[_placed(blocks, placements, side) for side in range(2)]], permutations)
+    """Put the effects in row order when there was one partition, and so no shuffle."""
+    pair = [_class_effects(raw_effects, adjustments, class_index) for class_index in range(2)]
+    return _unsort_effects([pair], permutations)

@@ -1,4 +1,8 @@
-"""Adding up, batch by batch, how a model with a score for each class does on whole rows."""
+"""Adding up, block by block, the measures of a multi-class model as a whole.
+
+Top-k accuracy, cross-entropy and the confusion matrix need all of a row's scores at once, so they
+are computed during the scan, before each class's scores are sorted separately.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,77 +19,103 @@ from rocpr_cli.stats.measures.whole_model import row_values
 
 
 class ScoredRows(NamedTuple):
-    """The rows of a batch that have every class's score."""
+    """The measures of those rows of a block that have a score for every class."""
 
-    rows: Rows  # its values are each measure, then any baseline's, then their differences
-    sums: Array  # by the batch's own slices
-    confusion: dict[int, float]
+    rows: Rows  # its `values` are each measure, then any baseline's, then their differences
+    sums: Array  # the `mean_sums` of those values, for each of the block's slices
+    confusion: dict[int, float]  # as in `WholeModelSums`
 
 
 def score_rows(
-    classes: Sequence[Rows], taken: Sequence[Array | None], are_log_odds: bool
+    by_class: Sequence[Rows], positions: Sequence[Array | None], are_log_odds: bool
 ) -> ScoredRows:
-    classes = _shared_rows(classes, taken)
-    truth = np.zeros(len(classes[0].keys), np.intp)
-    for index, rows in enumerate(classes):
-        truth[rows.positive] = index
-    keys = np.stack([rows.keys for rows in classes])
-    values = row_values(keys, truth, are_log_odds)
-    if classes[0].baseline is not None:
-        old = row_values(np.stack([rows.keys_of(True) for rows in classes]), truth, are_log_odds)
-        change = np.subtract(values, old, out=np.zeros_like(old), where=values != old)
-        values = np.concatenate((values, old, change))
-    first = classes[0]._replace(positive=np.ones(len(truth), bool), baseline=None)
-    sliced = SlicedRows(first, 1 if first.slices is None else first.slices.max(initial=-1) + 1)
-    cells, codes = np.unique(truth * len(classes) + keys.argmin(0), return_inverse=True)
-    masses = np.bincount(codes, sliced.times_weight(np.ones(len(truth))))
-    confusion = dict(zip(cells.tolist(), masses.tolist(), strict=True))
-    return ScoredRows(first._replace(values=values.T), mean_sums(values, sliced), confusion)
+    """Compute the measures of each row in a block, and their sums.
+
+    `by_class` has the rows of each class's task, and `positions` says which of the block's rows
+    those are, or None for all.
+    """
+    by_class = _common_rows(by_class, positions)
+    row_count = len(by_class[0].keys)
+    true_class = np.zeros(row_count, np.intp)
+    for class_index, class_rows in enumerate(by_class):
+        true_class[class_rows.positive] = class_index
+
+    keys = np.stack([class_rows.keys for class_rows in by_class])
+    values = row_values(keys, true_class, are_log_odds)
+    if by_class[0].baseline is not None:
+        baseline_keys = np.stack([class_rows.keys_of(True) for class_rows in by_class])
+        baseline = row_values(baseline_keys, true_class, are_log_odds)
+        # Two infinite losses differ by 0, and not by NaN.
+        change = np.subtract(
+            values, baseline, out=np.zeros_like(baseline), where=values != baseline
+        )
+        values = np.concatenate((values, baseline, change))
+
+    # Weights, slices and clusters are the same in every class's rows.
+    rows = by_class[0]._replace(positive=np.ones(row_count, bool), baseline=None)
+    sliced = SlicedRows(rows, 1 if rows.slices is None else rows.slices.max(initial=-1) + 1)
+    predicted_class = keys.argmin(0)  # the lowest key is the highest score
+    cells, codes = np.unique(true_class * len(by_class) + predicted_class, return_inverse=True)
+    cell_weights = np.bincount(codes, sliced.times_weight(np.ones(row_count)))
+    confusion = dict(zip(cells.tolist(), cell_weights.tolist(), strict=True))
+    return ScoredRows(rows._replace(values=values.T), mean_sums(values, sliced), confusion)
 
 
-def _shared_rows(classes: Sequence[Rows], taken: Sequence[Array | None]) -> Sequence[Rows]:
-    """Under --drop-missing, each class has left out rows of its own."""
-    if not (kept := [positions for positions in taken if positions is not None]):
-        return classes
-    common = reduce(lambda a, b: a if np.array_equal(a, b) else np.intersect1d(a, b), kept)
+def _common_rows(by_class: Sequence[Rows], positions: Sequence[Array | None]) -> Sequence[Rows]:
+    """Keep only the rows that every class has, as --drop-missing drops different ones from each."""
+    subsets = [kept for kept in positions if kept is not None]
+    if not subsets:
+        return by_class
+    common = reduce(_intersection, subsets)
     return [
-        take_rows(rows, common if positions is None else positions.searchsorted(common))
-        for rows, positions in zip(classes, taken, strict=True)
+        take_rows(rows, common if kept is None else kept.searchsorted(common))
+        for rows, kept in zip(by_class, positions, strict=True)
     ]
 
 
+def _intersection(left: Array, right: Array) -> Array:
+    return left if np.array_equal(left, right) else np.intersect1d(left, right)
+
+
 class WholeModelSums:
-    """`confusion` has the weight of each cell, numbered `true × classes + highest-scoring`."""
+    """The running totals of one multi-class model: `mean_sums` by slice, and a confusion matrix.
+
+    `confusion` has the weight of each cell, keyed by `true class × classes + predicted class`.
+    """
 
     def __init__(self) -> None:
         self.confusion: Counter[int] = Counter()
-        self._sums: Array | None = None  # with spare room for slices
+        self._sums: Array | None = None  # sums × slices, with spare columns for slices to come
 
-    def add(self, scored: ScoredRows, numbers: Array) -> None:
-        """`numbers` has the number of each of the batch's slices."""
-        self._add_sums(scored.sums, numbers)
+    def add(self, scored: ScoredRows, slice_numbers: Array) -> None:
+        """Add a block. `slice_numbers` has the data set's number for each of the block's slices."""
+        self._add_sums(scored.sums, slice_numbers)
         self.confusion.update(scored.confusion)
 
-    def merge(self, other: "WholeModelSums", numbers: Array) -> None:
+    def merge(self, other: "WholeModelSums", slice_numbers: Array) -> None:
+        """Add another worker's totals. `slice_numbers` is as for `add`."""
         if other._sums is not None:
-            self._add_sums(other._sums[:, : len(numbers)], numbers)
+            self._add_sums(other._sums[:, : len(slice_numbers)], slice_numbers)
             self.confusion.update(other.confusion)
 
-    def _add_sums(self, sums: Array, numbers: Array) -> None:
-        numbers = numbers[: sums.shape[1]]
+    def _add_sums(self, sums: Array, slice_numbers: Array) -> None:
+        slice_numbers = slice_numbers[: sums.shape[1]]
         if self._sums is None:
             self._sums = np.zeros((len(sums), 0))
-        if (needed := numbers.max(initial=0) + 1) > self._sums.shape[1]:
+        if (needed := slice_numbers.max(initial=0) + 1) > self._sums.shape[1]:
             self._sums = np.pad(self._sums, ((0, 0), (0, needed)))
         with np.errstate(all="ignore"):
-            for total, more in zip(self._sums, sums, strict=True):
-                np.add.at(total, numbers, more)
+            for total, addend in zip(self._sums, sums, strict=True):
+                np.add.at(total, slice_numbers, addend)
 
     def overall(self) -> Array:
+        """Return the sums over all rows, as a single column."""
         assert self._sums is not None
         total: Array = self._sums.sum(1, keepdims=True)
         return total
 
-    def by_slice(self, slices: int) -> Array:
+    def by_slice(self, slice_count: int) -> Array:
+        """Return the sums with a column for each slice."""
         assert self._sums is not None
-        return np.pad(self._sums, ((0, 0), (0, max(slices - self._sums.shape[1], 0))))[:, :slices]
+        missing = max(slice_count - self._sums.shape[1], 0)
+        return np.pad(self._sums, ((0, 0), (0, missing)))[:, :slice_count]

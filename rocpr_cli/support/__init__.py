@@ -1,1 +1,1 @@
-"""What every layer needs: errors, warnings, prose, threads and scratch files."""
+"""What every layer needs: errors, diagnostics, the memory budget, partitions and parallelism."""

@@ -1,8 +1,8 @@
-"""The table of diagnostics, each with its consequence. A code is permanent; a message is not.
+"""Every diagnostic that rocpr can give about the data or the options, and its consequence.
 
-Someone who never reads stderr must never be misled. So a diagnostic is only advice if the numbers
-and the gates are sound either way. `raise_stops` applies the stops, and `analysis/gates.py` the
-blocks.
+A diagnostic *stops* the evaluation (`raise_stops`), *blocks* a gate, which then fails
+(`analysis/gates.py`), or is *advice*: a plain warning. Someone who never reads stderr must not be
+misled, so it is advice only if the numbers and the gates are sound either way.
 """
 
 from collections.abc import Iterable, Sequence
@@ -13,14 +13,15 @@ from rocpr_cli.support.errors import InputError
 
 
 class Consequence(Enum):
-    """What a diagnostic does to the run."""
+    """What a diagnostic does to the evaluation."""
 
     STOP = "the numbers may not be of what the user meant, so none are given"
     BLOCK = "the numbers are right, but cannot show what a gate claims, so that gate fails"
     ADVISE = "the numbers and the gates are sound either way"
 
 
-# A key is a code, or `code.variant` where one code has several messages.
+# A key is a code, or `code.variant` where one code has several messages. Users rely on the
+# codes, which never change. The messages may.
 _STOPS = {
     # What was typed
     "same_file": "{flag} names this very file, so {effect}; give it another, or a copy",
@@ -68,7 +69,7 @@ _STOPS = {
     "unchecked_pairing.ranked": "the scores in {ranked} are ranked and the rows of {other} are not,"
     " so they may be in another order; pair them with --id",
     "no_auc": "no result has an AUC, as each has one class; name the true classes with --label",
-    # What was guessed. Naming it settles the doubt
+    # What was guessed, and the user can settle with an option
     "guessed_encoding": "the text is read as {encoding}, a guess that decides {name}; name the"
     " encoding with --encoding",
     "guessed_label": "{label} is taken as the label {why}",
@@ -211,7 +212,7 @@ MESSAGES = {
 
 
 class Diagnostic(NamedTuple):
-    """A doubt, and what it concerns: some results, a file, or with neither the whole run."""
+    """A warning or an error about some results, about a file, or else about the evaluation."""
 
     code: str
     message: str
@@ -222,35 +223,41 @@ class Diagnostic(NamedTuple):
     gates: tuple[object, ...] = ()  # those that it blocks
 
     def at(self, file: str, place: str | None = None) -> "Diagnostic":
+        """Return a copy that points at a file, and perhaps at a line or row in it."""
         return self._replace(file=file, place=place)
 
     def as_advice(self) -> "Diagnostic":
+        """Return a copy that only warns."""
         return self._replace(consequence=Consequence.ADVISE)
 
     def unless_named(self, is_named: object, flags: str) -> "Diagnostic":
-        """What the user named is used, with advice. A guess stops, and says how to name it."""
+        """Return advice if the user made the doubtful choice, and a stop if rocpr guessed it.
+
+        The stop's message then offers `flags`, the options that would confirm the guess.
+        """
         if is_named:
             return self.as_advice()
         return self._replace(message=f"{self.message}. To take it as it is, add {flags}")
 
     def blocking(self, gates: Iterable[object]) -> "Diagnostic":
-        """With no gate to block, it is advice."""
+        """Return a copy that makes `gates` fail, or that only warns if there are none."""
         blocked = tuple(gates)
         return self._replace(gates=blocked) if blocked else self.as_advice()
 
 
 def diagnose(key: str, /, **fields: object) -> Diagnostic:
+    """Return the diagnostic with this key in `MESSAGES`, with `fields` filled into its text."""
     consequence, message = MESSAGES[key]
     return Diagnostic(key.partition(".")[0], message.format(**fields), consequence)
 
 
 def stops_among(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    return [one for one in diagnostics if one.consequence is Consequence.STOP]
+    """Return the diagnostics that stop the evaluation."""
+    return [diagnostic for diagnostic in diagnostics if diagnostic.consequence is Consequence.STOP]
 
 
 def raise_stops(diagnostics: Iterable[Diagnostic], file: str = "") -> None:
-    """Ends the work on a data set at its first stop. `file` is blamed if that names none."""
+    """Raise the first stop, if any, as an `InputError`. It names `file` if the stop names none."""
     for stop in stops_among(diagnostics):
-        raise InputError(
-            file if stop.file in (None, "-") else str(stop.file), stop.message, stop.place
-        )
+        blamed_file = file if stop.file in (None, "-") else str(stop.file)
+        raise InputError(blamed_file, stop.message, stop.place)

@@ -1,4 +1,4 @@
-"""Errors that the user can mend."""
+"""Errors that the user can fix, which are shown as a message with no traceback."""
 
 
 class RocprError(ValueError):
@@ -16,9 +16,10 @@ class InputError(RocprError):
         super().__init__(file, cause, place)
         self.file, self.cause, self.place = file, cause, place
 
-    def under(self, name: str) -> "InputError":
-        """As an error of the data set of this name, even if another file was its cause."""
+    def for_dataset(self, name: str) -> "InputError":
+        """Return this as an error of the data set `name`, even if another file caused it."""
         return self if self.file in (name, "stdin") else InputError(name, str(self))
 
     def __str__(self) -> str:
-        return f"{self.file}{', ' + self.place if self.place else ''}: {self.cause}"
+        location = f"{self.file}, {self.place}" if self.place else self.file
+        return f"{location}: {self.cause}"

@@ -1,4 +1,4 @@
-"""Limits well above real use. Past them a file is refused before it can exhaust time or memory."""
+"""Limits on input, far above real use, that refuse a file before it exhausts time or memory."""
 
 LINE_BYTES = 16 << 20
 COLUMNS = 20_000

@@ -1,4 +1,4 @@
-"""Worker processes for a batch, each on a pipe of its own.
+"""A parallel map over worker processes, each on a pipe of its own, for a batch of files.
 
 `concurrent.futures.ProcessPoolExecutor` does not serve, because its workers share one pipe. If one
 is killed halfway through sending a result, by the system or after Ctrl-C, the pool waits for the
@@ -21,7 +21,7 @@ from rocpr_cli.support.errors import RocprError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_MOST_ON_WINDOWS = 61  # it cannot wait on more handles
+_MAX_ON_WINDOWS = 61  # it cannot wait on more handles
 
 
 def process_map(
@@ -36,7 +36,7 @@ def process_map(
         with suppress(OSError):  # a limit on files or processes; go on with those that started
             while len(workers) < most_processes(processes):
                 workers.update([_start_worker()])
-        yield from _share_out(function, items, list(workers)) if workers else map(function, items)
+        yield from _dispatch(function, items, list(workers)) if workers else map(function, items)
     finally:
         for pipe, process in workers.items():
             process.kill()
@@ -45,10 +45,12 @@ def process_map(
 
 
 def most_processes(wanted: int) -> int:
-    return min(wanted, _MOST_ON_WINDOWS) if sys.platform == "win32" else wanted
+    """Return `wanted`, or the platform's limit on workers if that is lower."""
+    return min(wanted, _MAX_ON_WINDOWS) if sys.platform == "win32" else wanted
 
 
 def _start_worker() -> tuple[Any, Any]:
+    """Start a worker, and return our end of its pipe and its process."""
     context = get_context("spawn")
     parent_end, worker_end = context.Pipe()
     with worker_end:
@@ -57,7 +59,7 @@ def _start_worker() -> tuple[Any, Any]:
     return parent_end, process
 
 
-def _share_out(
+def _dispatch(
     function: Callable[[Item], Result], items: Sequence[Item], idle: list[Any]
 ) -> Iterator[Result]:
     """Send the next item down each `idle` pipe, and yield the replies in the items' order."""
@@ -88,7 +90,7 @@ def _share_out(
 
 
 def _serve(pipe: Any) -> None:
-    """A worker's life: receive the function, then reply to each item with `(result, error)`."""
+    """Be a worker: receive the function, then reply to each item with `(result, error)`."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers
     Thread(target=_exit_with_parent, daemon=True).start()
     with suppress(EOFError, OSError):  # the parent has gone
@@ -98,10 +100,10 @@ def _serve(pipe: Any) -> None:
         gc.set_threshold(50_000)
         gc.enable()
         while True:
-            pipe.send(_attempt(function, pipe.recv()))
+            pipe.send(_call_catching(function, pipe.recv()))
 
 
-def _attempt(function: Callable[[Any], Any], item: Any) -> tuple[Any, BaseException | None]:
+def _call_catching(function: Callable[[Any], Any], item: Any) -> tuple[Any, BaseException | None]:
     try:
         return function(item), None
     except (RocprError, MemoryError) as error:
@@ -111,6 +113,7 @@ def _attempt(function: Callable[[Any], Any], item: Any) -> tuple[Any, BaseExcept
 
 
 def _exit_with_parent() -> None:
+    """Wait for the parent to end and then exit, so that a killed parent leaves no workers."""
     if parent := parent_process():
         parent.join()
         os._exit(0)

@@ -1,15 +1,15 @@
-"""How long work tells a watcher where it is."""
+"""The interface through which long steps report their progress."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-Advance = Callable[[float], None]
+Advance = Callable[[float], None]  # takes the amount of work done since the last call
 
 
 class Progress:
-    """A watcher of long work that shows nothing. The command substitutes one that draws bars."""
+    """A progress reporter that shows nothing. The command uses a subclass that draws bars."""
 
     @contextmanager
     def task(self, description: str, total: float | None) -> Iterator[Advance]:
-        """Yields a function to call with each amount done. `total` is None when unknown."""
+        """Start a step, and yield the function that advances it. `total` is None if unknown."""
         yield lambda _amount: None

@@ -1,62 +1,66 @@
-"""Helpers for wording messages."""
+"""Helpers for wording messages: quoting, lists, plurals and suggestions for typos."""
 
 import re
 from collections.abc import Iterable
 
-_UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # A secret key may hold a slash. `pathlib` leaves only one slash after a scheme.
 _URL_USER = re.compile(r"(://|\b(?:s3|gs):/(?!/))(?:[^/\s]*:\S*|[^/\s]*)@")
 _URL_QUERY = re.compile(r"(://[^?\s]*\?)[\w-]+=\S*")
 
 
 def without_credentials(text: str) -> str:
-    """With `***` for the user, password and query of any URL in it."""
+    """Return the text with `***` in place of the user, password and query of any URL."""
     return _URL_QUERY.sub(r"\1***", _URL_USER.sub(r"\1***@", text))
 
 
 def printable(text: str) -> str:
-    """Control characters are spelt out, so that no cell can move a cursor or break a line."""
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    """Escape control characters, so that a file's text cannot move the cursor or break a line."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def quote(text: str) -> str:
-    """A cell or a name, made short enough for a one-line message."""
+    """Put a cell or a name in quotes, without credentials and short enough for a message."""
     text = without_credentials(text)
     return f"'{text}'" if len(text) <= 40 else f"'{text[:37]}...'"
 
 
-def listing(items: Iterable[str], most: int = 8) -> str:
+def listing(items: Iterable[str], limit: int = 8) -> str:
+    """Join the first `limit` items with commas, and count the rest: "a, b and 3 more"."""
     names = list(items)
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest
 
 
 def plural(count: float, noun: str) -> str:
+    """Return a count with its noun: "1 row", "2,000 rows"."""
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
+def hint(wrong: str, valid: Iterable[str]) -> str:
+    """Return " Did you mean ...?" with the nearest valid word, or "" if none is near."""
+    suggestion = nearest(wrong, valid)
+    return "" if suggestion is None else f" Did you mean {quote(suggestion)}?"
+
+
 def nearest(wrong: str, valid: Iterable[str]) -> str | None:
-    """The valid word that a slip of the fingers, or stopping early, would turn into this one."""
+    """Return the valid word of which `wrong` is likely a typo or an abbreviation, if any."""
     from difflib import get_close_matches
 
     typed = wrong.lower()
-    alike = {word.lower(): word for word in valid if _marks(word) == _marks(wrong)}
-    swapped = [word for word in alike if sorted(word) == sorted(typed)]
-    begun = [word for word in alike if len(typed) > 2 and word.startswith(typed)]
-    # `male` is not a slip for `female`, nor `treated` for `untreated`.
-    close = [word for word in alike if word[:1] == typed[:1] or abs(len(word) - len(typed)) < 2]
-    near = swapped or get_close_matches(typed, close, n=1, cutoff=0.75)
-    if not near and len(begun) == 1:
-        near = begun
-    return alike[near[0]] if near else None
+    candidates = {word.lower(): word for word in valid if _symbols(word) == _symbols(wrong)}
+    anagrams = [word for word in candidates if sorted(word) == sorted(typed)]
+    completions = [word for word in candidates if len(typed) > 2 and word.startswith(typed)]
+    # `male` is not a typo for `female`, nor `treated` for `untreated`.
+    similar = [
+        word for word in candidates if word[:1] == typed[:1] or abs(len(word) - len(typed)) < 2
+    ]
+    matches = anagrams or get_close_matches(typed, similar, n=1, cutoff=0.75)
+    if not matches and len(completions) == 1:
+        matches = completions
+    return candidates[matches[0]] if matches else None
 
 
-def _marks(word: str) -> list[str]:
-    """Numbers, signs and lone letters: a word that differs in these means something else."""
+def _symbols(word: str) -> list[str]:
+    """Return a word's numbers, signs and lone letters. A difference in these is not a typo."""
     return re.findall(r"\d+|[<>!+~]|(?<![^\W_])-|(?<![^\W\d_])[a-z](?![^\W\d_])", word.lower())
-
-
-def hint(wrong: str, valid: Iterable[str]) -> str:
-    """A sentence that offers what was likely meant, or nothing."""
-    near = nearest(wrong, valid)
-    return "" if near is None else f" Did you mean {quote(near)}?"

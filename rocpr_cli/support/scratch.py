@@ -10,9 +10,11 @@ from rocpr_cli.support.errors import RocprError
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
+_HEADER_BYTES = 8  # before each value of a `DiskDict`, to hold its size
 
 
 def _disk_error(error: OSError) -> RocprError:
+    """Return the error to show when a temporary file cannot be created or written."""
     import tempfile
 
     folder = f" {tempfile.tempdir}" if tempfile.tempdir else ""
@@ -38,26 +40,27 @@ class ScratchFile:
         self.size = 0
 
     def append(self, data: Any) -> int:
-        """Write a buffer at the end, and return where it starts."""
-        left = memoryview(data).cast("B")
+        """Write bytes or an array at the end of the file, and return their offset."""
+        unwritten = memoryview(data).cast("B")
         with self._lock:
-            start = self._file.seek(self.size)
-            self.size += len(left)
+            offset = self._file.seek(self.size)
+            self.size += len(unwritten)
             try:
-                while left:
-                    left = left[self._file.write(left) :]
+                while unwritten:
+                    unwritten = unwritten[self._file.write(unwritten) :]
             except OSError as error:
                 raise _disk_error(error) from None
-        return start
+        return offset
 
-    def read_into(self, buffer: Any, start: int) -> int:
+    def read_into(self, buffer: Any, offset: int) -> int:
+        """Fill `buffer` from `offset` onwards, and return the number of bytes read."""
         with self._lock:
-            self._file.seek(start)
+            self._file.seek(offset)
             return self._file.readinto(buffer) or 0
 
 
 class ScratchFileReader(io.RawIOBase):
-    """A scratch file as a stream with a position of its own."""
+    """Reads a scratch file as a stream. Each reader has its own position."""
 
     def __init__(self, scratch: ScratchFile) -> None:
         self._scratch, self._position = scratch, 0
@@ -69,7 +72,8 @@ class ScratchFileReader(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = 0, /) -> int:
-        self._position = offset + (0, self._position, self._scratch.size)[whence]
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._scratch.size}
+        self._position = origins[whence] + offset
         return self._position
 
     def readinto(self, buffer: Any, /) -> int:
@@ -79,42 +83,44 @@ class ScratchFileReader(io.RawIOBase):
 
 
 class DiskDict(MutableMapping[Key, Value]):
-    """A dict whose values are read back each time that they are looked up."""
+    """A dict that pickles its values to a scratch file, and reads one back at each lookup."""
 
-    __slots__ = ("_scratch", "_starts")
+    __slots__ = ("_offsets", "_scratch")
 
     def __init__(self, scratch: ScratchFile, values: Mapping[Key, Value]) -> None:
         self._scratch = scratch
-        self._starts: dict[Key, int] = {}
+        self._offsets: dict[Key, int] = {}
         self.update(values)
 
     def beside(self, values: Mapping[Key, Value]) -> "DiskDict[Key, Value]":
-        """Other values, in the same file."""
+        """Return a new dict of `values` that shares this one's file."""
         return DiskDict(self._scratch, values)
 
     def __setitem__(self, key: Key, value: Value) -> None:
         data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-        self._starts[key] = self._scratch.append(len(data).to_bytes(8) + data)
+        self._offsets[key] = self._scratch.append(len(data).to_bytes(_HEADER_BYTES) + data)
 
     def __getitem__(self, key: Key) -> Value:
-        start = self._starts[key]
-        self._scratch.read_into(size := bytearray(8), start)
-        self._scratch.read_into(data := bytearray(int.from_bytes(size)), start + 8)
+        offset = self._offsets[key]
+        header = bytearray(_HEADER_BYTES)
+        self._scratch.read_into(header, offset)
+        data = bytearray(int.from_bytes(header))
+        self._scratch.read_into(data, offset + _HEADER_BYTES)
         value: Value = pickle.loads(data)  # only this process can write to the file
         return value
 
     def __delitem__(self, key: Key) -> None:
-        del self._starts[key]
+        del self._offsets[key]
 
     def __contains__(self, key: object) -> bool:
-        return key in self._starts
+        return key in self._offsets
 
     def __iter__(self) -> Iterator[Key]:
-        return iter(self._starts)
+        return iter(self._offsets)
 
     def __len__(self) -> int:
-        return len(self._starts)
+        return len(self._offsets)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process cannot open the file, so it gets a plain dict."""
+        """Pickle as a plain dict, since another process cannot open the file."""
         return dict, (), None, None, iter(self.items())

@@ -1,4 +1,4 @@
-"""A parallel map for work that releases the GIL."""
+"""A parallel map over threads, for work that releases the GIL."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,19 +12,23 @@ Result = TypeVar("Result")
 def ordered_map(
     function: Callable[[Item], Result], items: Iterable[Item], jobs: int, ahead: int | None = None
 ) -> Iterator[Result]:
-    """Results in order, with few items in hand at once. One item alone starts no thread."""
-    failure: list[Exception] = []
-    items = _until_failure(items, failure)
-    first = list(islice(items, 2 if jobs > 1 else 0))
-    if len(first) < 2:
-        yield from map(function, chain(first, items))
+    """Yield `function(item)` for each item, in order, using up to `jobs` threads.
+
+    To bound memory, only about `ahead` items (by default twice `jobs`) are taken before their
+    results are read. A single item starts no thread.
+    """
+    errors: list[Exception] = []
+    items = _until_error(items, errors)
+    first_two = list(islice(items, 2 if jobs > 1 else 0))
+    if len(first_two) < 2:
+        yield from map(function, chain(first_two, items))
     else:
         from concurrent.futures import ThreadPoolExecutor
 
         pool = ThreadPoolExecutor(jobs)
         try:
-            pending = deque(pool.submit(function, item) for item in first)
-            first.clear()
+            pending = deque(pool.submit(function, item) for item in first_two)
+            first_two.clear()  # or they would stay in memory to the end
             for item in items:
                 pending.append(pool.submit(function, item))
                 if len(pending) > (2 * jobs if ahead is None else ahead):
@@ -33,13 +37,16 @@ def ordered_map(
                 yield pending.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
-    if failure:
-        raise failure.pop()
+    if errors:
+        raise errors.pop()
 
 
-def _until_failure(items: Iterable[Item], failure: list[Exception]) -> Iterator[Item]:
-    """Holds an error back, so that earlier items' errors come first with any number of threads."""
+def _until_error(items: Iterable[Item], errors: list[Exception]) -> Iterator[Item]:
+    """Yield the items until their iterator fails, and put its error in `errors` to raise later.
+
+    An error from the work on an earlier item then comes first, with any number of threads.
+    """
     try:
         yield from items
     except Exception as error:
-        failure.append(error)
+        errors.append(error)

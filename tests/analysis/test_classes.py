@@ -62,7 +62,7 @@ def test_classes_past_the_budget_keep_their_values_and_intervals(rocpr, monkeypa
     monkeypatch.setattr(text, "CHUNK_BYTES", 40_000)
     path = write(frame_of(*three_classes(9000)))
     held = rocpr(path, "--print auc,ap,auc.low").rows
-    monkeypatch.setattr(budget, "SMALLEST", budget.PROCESS + budget.MB)
+    monkeypatch.setattr(budget, "MIN_BUDGET", budget.PROCESS_BYTES + budget.MB)
     ran = rocpr(path, "--print auc,ap,auc.low --memory 1M")
     np.testing.assert_allclose(ran.rows, held, rtol=1e-12)
     assert not ran.err

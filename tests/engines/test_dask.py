@@ -159,7 +159,7 @@ def busy_run(tmp_path):
     """A scheduler, a worker, and the command with a task on that worker that does not end."""
     (stall := tmp_path / "stall.py").write_text(
         "import pathlib, time, rocpr_cli.engines.dask_engine as reading\n"
-        "reading._collect_views = lambda *_: pathlib.Path('busy').touch() or time.sleep(99)\n"
+        "reading._scan_blocks = lambda *_: pathlib.Path('busy').touch() or time.sleep(99)\n"
     )
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
@@ -217,9 +217,11 @@ def test_a_run_that_cannot_go_on_stops_cleanly(tmp_path, victim, number, status,
 def test_a_file_that_cannot_be_entered_midway_is_still_shared_out(address, name, monkeypatch):
     frame = shaped("shuffled", 200_000)[["label", "score", "w"]]
     getattr(frame.reset_index(drop=True), f"to_{name.split('.')[1]}")(name)
-    shares, count = [], dask_engine.DaskEngine._shares
+    shares, count = [], dask_engine.DaskEngine._split_table
     monkeypatch.setattr(
-        dask_engine.DaskEngine, "_shares", lambda *given: shares.extend(count(*given)) or shares
+        dask_engine.DaskEngine,
+        "_split_table",
+        lambda *given: shares.extend(count(*given)) or shares,
     )
     monkeypatch.setattr(Budget, "partition_bytes", 1 << 19)
     spread = evaluate(name, weight="w", scheduler=address)

@@ -27,8 +27,8 @@ from rocpr_cli.support import budget, partitions
 def spills(monkeypatch):
     """Makes a small file spill into many runs and stretches, and counts the runs."""
     monkeypatch.setattr(text, "CHUNK_BYTES", 40_000)
-    monkeypatch.setattr(sorted_runs, "STRIDE", 64)
-    monkeypatch.setattr(store, "STRETCH_ROWS", 4096 * 40)
+    monkeypatch.setattr(sorted_runs, "INDEX_STRIDE", 64)
+    monkeypatch.setattr(store, "MERGE_ROWS", 4096 * 40)
     spilled, spill = [], sorted_runs.SortedRun.spill
     monkeypatch.setattr(
         sorted_runs.SortedRun,
@@ -62,7 +62,7 @@ def test_joins_pairs_and_clusters_spill_and_equal_the_run_in_memory(spills, name
     held = evaluate(path, **options)
     shelved, spill = [], partitions._OnDisk
     monkeypatch.setattr(partitions, "_OnDisk", lambda *kept: shelved.append(1) or spill(*kept))
-    monkeypatch.setattr(budget, "_SMALLEST_PART", 50_000)
+    monkeypatch.setattr(budget, "_MIN_PARTITION_BYTES", 50_000)
     spilled = evaluate(path, memory="64K", **options)
     assert len(shelved) > 10 or name == "labels by position"
     assert_same(spilled.to_frame(), held.to_frame())
@@ -79,7 +79,7 @@ def test_rows_meet_their_partners_across_partitions(spills, name, monkeypatch):
         return views(join, files, partition_bytes)
 
     monkeypatch.setattr(PositionJoin, "views", noting_edges)
-    monkeypatch.setattr(budget, "_SMALLEST_PART", 10_000)
+    monkeypatch.setattr(budget, "_MIN_PARTITION_BYTES", 10_000)
     report = evaluate(path, memory="64K", **options)
     assert len(set(edges.values())) == 3 and all(len(own) > 3 for own in edges.values())
 
@@ -153,14 +153,14 @@ def test_a_signal_during_a_spill_leaves_nothing(tmp_path, number, status, nth):
     (folder := tmp_path / "tmp").mkdir()
     script = (
         "import itertools, os, time\n"
-        "from rocpr_cli.support.scratch import Scratch\n"
+        "from rocpr_cli.support.scratch import ScratchFile\n"
         "from rocpr_cli.cli.main import run\n"
-        "append, calls = Scratch.append, itertools.count(1)\n"
+        "append, calls = ScratchFile.append, itertools.count(1)\n"
         "def signalling(scratch, data):\n"
         f"    if next(calls) == {nth}:\n"
         f"        os.kill(os.getpid(), {int(number)})\n"
         "    return append(scratch, data)\n"
-        "Scratch.append = signalling\n"
+        "ScratchFile.append = signalling\n"
         "run()\n"
     )
     path, _ = row_work("gate")
@@ -179,7 +179,7 @@ def test_a_signal_during_a_spill_leaves_nothing(tmp_path, number, status, nth):
     "flags", ["", "--baseline-score w", "--cluster site", "--baseline copy.csv"]
 )
 def test_the_bootstrap_says_what_it_needs(rocpr, monkeypatch, flags):
-    monkeypatch.setattr(budget, "SMALLEST", budget.PROCESS + budget.MB)
+    monkeypatch.setattr(budget, "MIN_BUDGET", budget.PROCESS_BYTES + budget.MB)
     write(shaped("sorted"), "copy.csv")
     assert rocpr(write(shaped("sorted")), "--memory 1M --interval bootstrap", flags).refused(
         "needs", "M of memory", "--memory"
