@@ -117,19 +117,23 @@ class RangeStore(Store):
         The arrays line up with the unsorted partitions from which the store was made.
         """
         threads = self.ranges.threads_per_partition if self.is_worth_threads else 1
-        sweep = partial(_sweep_effects, influence, totals, threads)
-        summaries, raw_effects = self.ranges.split(2, sweep, self.sums_before)
+        sweep = partial(_sweep_influences, influence, totals, threads)
+        summaries, raw_influences = self.ranges.split(2, sweep, self.sums_before)
 
-        # A block's effects are centred and scaled by amounts that depend on all the other blocks.
+        # A block's influences are centred and scaled by amounts that depend on all the blocks.
         summaries_by_range = summaries.values()
         by_block = iter(placements(influence, list(chain(*summaries_by_range)), totals))
-        adjustments = [list(islice(by_block, len(blocks))) for blocks in summaries_by_range]
+        standardisations = [list(islice(by_block, len(blocks))) for blocks in summaries_by_range]
 
         if self.range_permutations is None:
-            return raw_effects.consume().map(_unsort_only_range, adjustments, self.permutations)
-        pieces = raw_effects.consume().map(_unmerge_effects, adjustments, self.range_permutations)
-        del raw_effects
-        return pieces.shuffle(len(self.permutations)).map(_unsort_effects, self.permutations)
+            return raw_influences.consume().map(
+                _unsort_only_range, standardisations, self.permutations
+            )
+        pieces = raw_influences.consume().map(
+            _unmerge_influences, standardisations, self.range_permutations
+        )
+        del raw_influences
+        return pieces.shuffle(len(self.permutations)).map(_unsort_influences, self.permutations)
 
     def release(self) -> None:
         self.ranges = self.permutations = self.ranges.select([])
@@ -249,51 +253,57 @@ def _sweep_range(
     return list(ordered_map(work, blocks, threads))
 
 
-def _sweep_effects(
+def _sweep_influences(
     influence: Influence, totals: Totals, threads: int, rows: SortedRows, sums_before: Array
 ) -> tuple[list[BlockSummary], list[list[BlockValues]]]:
-    """Return the summary of each block of a range, and its effects before they are adjusted."""
+    """Return the summary of each block of a range, and its influences before standardising."""
     work = partial(sweep_block, influence)
     by_block = _sweep_range(work, totals, None, threads, rows, sums_before)
-    return [summary for summary, _ in by_block], [effects for _, effects in by_block]
+    return [summary for summary, _ in by_block], [influences for _, influences in by_block]
 
 
-def _class_effects(raw_effects: list[Any], adjustments: list[Any], class_index: int) -> Array:
-    """Return the adjusted effects of one class in a range. The lists are by block, then class."""
+def _class_influences(
+    raw_influences: list[Any], standardisations: list[Any], class_index: int
+) -> Array:
+    """Return the final influences of one class in a range. The lists are by block, then class."""
     by_block = (
-        effects[class_index].placed(adjustment[class_index])
-        for effects, adjustment in zip(raw_effects, adjustments, strict=True)
+        influences[class_index].placed(standardisation[class_index])
+        for influences, standardisation in zip(raw_influences, standardisations, strict=True)
     )
     return np.concatenate([np.empty(0), *by_block])
 
 
-def _unmerge_effects(
-    raw_effects: list[Any], adjustments: list[Any], permutations: list[_RangePermutation]
+def _unmerge_influences(
+    raw_influences: list[Any], standardisations: list[Any], permutations: list[_RangePermutation]
 ) -> ShuffleOutput:
-    """Undo `_merge_pieces`: split a range's effects by the partition that sent their rows."""
+    """Undo `_merge_pieces`: split a range's influences by the partition that sent their rows."""
     by_class = []
     for class_index, (permutation, piece_lengths) in enumerate(permutations):
-        effects = np.empty(sum(piece_lengths))
-        permutation.unsort(_class_effects(raw_effects, adjustments, class_index), effects)
+        influences = np.empty(sum(piece_lengths))
+        permutation.unsort(
+            _class_influences(raw_influences, standardisations, class_index), influences
+        )
         offsets = accumulate(piece_lengths, initial=0)
-        by_class.append([effects[start:stop] for start, stop in pairwise(offsets)])
+        by_class.append([influences[start:stop] for start, stop in pairwise(offsets)])
     return ShuffleOutput(
         pair if any(map(len, pair)) else None for pair in zip(*by_class, strict=True)
     )
 
 
-def _unsort_effects(received: list[Any], permutations: list[SortPermutation]) -> Array:
-    """Undo `_sort_partition`: put the effects from every range in the partition's row order."""
-    effects = np.empty(sum(len(permutation.order) for permutation in permutations))
+def _unsort_influences(received: list[Any], permutations: list[SortPermutation]) -> Array:
+    """Undo `_sort_partition`: put the influences from every range in the partition's row order."""
+    influences = np.empty(sum(len(permutation.order) for permutation in permutations))
     for class_index, permutation in enumerate(permutations):
         pieces = [pair[class_index] for pair in received if pair]
-        permutation.unsort(np.concatenate([np.empty(0), *pieces]), effects)
-    return effects
+        permutation.unsort(np.concatenate([np.empty(0), *pieces]), influences)
+    return influences
 
 
 def _unsort_only_range(
-    raw_effects: list[Any], adjustments: list[Any], permutations: list[SortPermutation]
+    raw_influences: list[Any], standardisations: list[Any], permutations: list[SortPermutation]
 ) -> Array:
-    """Put the effects in row order when there was one partition, and so no shuffle."""
-    pair = [_class_effects(raw_effects, adjustments, class_index) for class_index in range(2)]
-    return _unsort_effects([pair], permutations)
+    """Put the influences in row order when there was one partition, and so no shuffle."""
+    pair = [
+        _class_influences(raw_influences, standardisations, class_index) for class_index in range(2)
+    ]
+    return _unsort_influences([pair], permutations)
