@@ -14,10 +14,10 @@ from rocpr_cli.analysis.plan import EXPLORER_NAMES, EvaluationPlan, plan_evaluat
 from rocpr_cli.analysis.result import Result
 from rocpr_cli.inputs import in_memory
 from rocpr_cli.inputs.in_memory import Columns
-from rocpr_cli.inputs.opening import InputSpec, data_sets
-from rocpr_cli.inputs.tables.columnar import table_of
+from rocpr_cli.inputs.opening import InputSpec, input_specs
+from rocpr_cli.inputs.tables.columnar import table_from_columns
 from rocpr_cli.pipeline import run
-from rocpr_cli.render.document.titles import presented
+from rocpr_cli.render.document.titles import apply_presentation
 from rocpr_cli.render.formats import json_report
 from rocpr_cli.render.formats.dispatch import render_report
 from rocpr_cli.request.keywords import Options
@@ -162,7 +162,7 @@ def evaluate(
     specs = _input_specs(paths, columns, settings)
     # Starting processes needs an `if __name__ == "__main__"` guard, so only `jobs` asks for them.
     run_plan = partial(run, specs, progress=Progress(), may_spawn="jobs" in converted)
-    return Report(presented(run_plan(plan), presentation), settings, run_plan)
+    return Report(apply_presentation(run_plan(plan), presentation), settings, run_plan)
 
 
 class Report:
@@ -370,7 +370,7 @@ class Report:
         results = self._evaluation.results
         with suppress(UsageError):  # a name such as top1 may belong to only one of the results
             parsed = self._settings.parser.name(name)
-            if len(positions := results.places_of(parsed)) == 1:
+            if len(positions := results.indexes_with(parsed)) == 1:
                 return results[positions.item()][name]
         if len(results) != 1:
             raise KeyError(
@@ -616,10 +616,10 @@ def _columns_and_options(
         in_memory.refuse_arrays(options)
         return {}, merge_config(options)
     if scores is None:
-        columns, implied = in_memory.of_table(data), dict[str, Any]()
+        columns, implied = in_memory.columns_of_table(data), dict[str, Any]()
     else:
         in_memory.refuse_numbers(options)
-        columns, implied = in_memory.of_labels_and_scores(data, scores)
+        columns, implied = in_memory.columns_of_arrays(data, scores)
     columns, options_by_column_name = in_memory.with_arrays(columns, options)
     return columns, implied | merge_config(options_by_column_name)
 
@@ -629,10 +629,10 @@ def _input_specs(paths: list[str] | None, columns: Columns, settings: Settings) 
     if paths is not None:
         if not paths and not settings.demo and not settings.positive_scores:
             raise UsageError("nothing to evaluate")
-        return data_sets(paths, settings)
+        return input_specs(paths, settings)
     if settings.demo or settings.positive_scores:
         raise UsageError("data cannot be used with demo or positive_scores")
-    return [InputSpec("data", table=table_of("data", columns, settings.decimal))]
+    return [InputSpec("data", table=table_from_columns("data", columns, settings.decimal))]
 
 
 def _check_choice(word: str, valid: Collection[str]) -> None:

@@ -10,13 +10,13 @@ from contextlib import closing
 from functools import partial
 
 from rocpr_cli.analysis import against_best, gates, review
-from rocpr_cli.analysis.context import RunContext, open_context, same_files
+from rocpr_cli.analysis.context import RunContext, open_context, same_file_diagnostics
+from rocpr_cli.analysis.evaluate_dataset import DatasetResults, evaluate_dataset
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import Results
-from rocpr_cli.analysis.study import DatasetResults, study
 from rocpr_cli.engines.fan_out import fan_out, open_engine
-from rocpr_cli.engines.loading import Needs, load_dataset
+from rocpr_cli.engines.loading import LoadRequirements, load_dataset
 from rocpr_cli.engines.local import Engine
 from rocpr_cli.inputs.opening import InputSpec
 from rocpr_cli.support.budget import BatchMemory
@@ -76,7 +76,7 @@ def _evaluate_all(
     """
     settings = plan.settings
     title = listing((spec.title for spec in specs), 3)
-    warnings = list(same_files(specs, settings))
+    warnings = list(same_file_diagnostics(specs, settings))
     raise_stops(warnings, title)  # the gravest diagnostics are errors
 
     # Read what all the data sets share: any truth, baseline and tuning files.
@@ -86,7 +86,9 @@ def _evaluate_all(
     engine = engine.with_settings(plan.settings)
 
     # Evaluate each data set: here, in a worker process or on Dask.
-    needs = Needs(plan.retention, plan.needs_both_classes, plan.keeps_mistakes, may_repeat)
+    needs = LoadRequirements(
+        plan.retention, plan.needs_both_classes, plan.keeps_mistakes, may_repeat
+    )
     job = context.work(partial(_load_and_evaluate, context, needs))
     tables, errors = [], []
     used_options = context.used_options
@@ -107,7 +109,9 @@ def _evaluate_all(
     results = Results(tables)
     if results:
         gates.adjust_p_values(results, plan)
-        warnings += review.unused_options(used_options, results, settings, is_all_read=not errors)
+        warnings += review.unused_option_warnings(
+            used_options, results, settings, is_all_read=not errors
+        )
         warnings += review.review(results, plan)
         raise_stops(warnings, title)
     checks = gates.run_checks(results, plan, warnings)
@@ -115,12 +119,14 @@ def _evaluate_all(
 
 
 def _load_and_evaluate(
-    context: RunContext, needs: Needs, spec: InputSpec, engine: Engine
+    context: RunContext, needs: LoadRequirements, spec: InputSpec, engine: Engine
 ) -> DatasetResults | InputError:
     """Read, sort and measure one data set. An error is returned, so that a batch can go on."""
     try:
         dataset = load_dataset(spec, engine, context.joined_files, needs)
-        return study(dataset, context.plan, engine, context.tunings, context.log, context.reference)
+        return evaluate_dataset(
+            dataset, context.plan, engine, context.tunings, context.threshold_log, context.reference
+        )
     except InputError as error:
         # A fresh error, since a traceback would keep the rows alive for the rest of the batch.
         return type(error)(error.file, error.cause, error.place)
@@ -141,9 +147,9 @@ def _evaluate_against_best(
     if not evaluation.results:
         return evaluation._replace(plan=plan)
 
-    tried = [against_best.highest(evaluation.results, len(specs), plan.settings)]
+    tried = [against_best.best_model(evaluation.results, len(specs), plan.settings)]
     while True:
-        settings, baseline = against_best.as_baseline(tried[-1], specs, plan.settings)
+        settings, baseline = against_best.baseline_settings(tried[-1], specs, plan.settings)
         evaluation = _evaluate_all(specs, plan.remake(settings), engine, may_spawn, baseline)
         better_model = against_best.challenger(evaluation.results, settings, tried)
         if better_model is None:

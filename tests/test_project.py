@@ -1,6 +1,7 @@
 """The layering, the packaging, and the truth of the docs."""
 
 import ast
+import doctest
 import json
 import os
 import re
@@ -10,6 +11,7 @@ import sys
 import sysconfig
 from collections import defaultdict
 from graphlib import TopologicalSorter
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -88,6 +90,17 @@ def test_every_class_says_what_it_is():
         if isinstance(node, ast.ClassDef) and not ast.get_docstring(node)
     ]
     assert silent == []
+
+
+@pytest.mark.parametrize(
+    "path",
+    [path for path in sorted(PACKAGE.rglob("*.py")) if ">>> " in path.read_text("utf-8")],
+    ids=lambda path: path.stem,
+)
+def test_the_examples_in_docstrings_print_what_is_shown(path):
+    name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    outcome = doctest.testmod(import_module(name), optionflags=doctest.ELLIPSIS)
+    assert outcome.attempted and not outcome.failed
 
 
 def shell(script):

@@ -31,7 +31,7 @@ def add_summaries(
         values = rows = np.empty(0)
         if sliced is not None:
             values, rows = sliced.numbers(name.estimate), sliced.values[ROWS]
-        overall.values[name] = np.array([summaries(values, rows)[name.field]])
+        overall.values[name] = np.array([summary_statistics(values, rows)[name.field]])
         if sliced is not None and (is_left_out := np.isnan(values)).any():
             has_one_class = np.isnan(sliced.values[AUC][is_left_out])
             counts = len(has_one_class), int(np.count_nonzero(has_one_class))
@@ -55,7 +55,7 @@ def add_summaries(
         yield overall.attach(warning.blocking(gates))
 
 
-def slices_differ(sliced: ResultTable) -> Heterogeneity | None:
+def slice_heterogeneity(sliced: ResultTable) -> Heterogeneity | None:
     """Test whether the slices' AUCs differ.
 
     Return None if there are no standard errors, or if the slices hold the same rows.
@@ -89,7 +89,7 @@ def _pooled_differs(overall: ResultTable, sliced: ResultTable) -> Iterator[Diagn
     """
     is_defined = ~np.isnan(sliced.values[AUC])
     auc, pos, neg = (sliced.values[name][is_defined] for name in (AUC, POSITIVES, NEGATIVES))
-    if len(auc) < 2 or overall.provenance.is_one_of_classes != overall.is_average:
+    if len(auc) < 2 or overall.provenance.is_in_class_set != overall.is_average:
         return
     if sliced.values[ROWS].sum() < _MIN_ROW_COVERAGE * overall.values[ROWS].item():
         return  # --min-rows has left too few to stand for the whole
@@ -101,7 +101,7 @@ def _pooled_differs(overall: ResultTable, sliced: ResultTable) -> Iterator[Diagn
         yield overall.attach(diagnose("pooled_differs", pooled=pooled, within=within))
 
 
-def summaries(values: Array, rows: Array) -> dict[str, float]:
+def summary_statistics(values: Array, rows: Array) -> dict[str, float]:
     """Return each summary field over the slices that have a value. `rows` are their sizes."""
     is_defined = ~np.isnan(values)
     values, rows = values[is_defined], rows[is_defined]

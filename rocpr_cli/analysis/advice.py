@@ -10,10 +10,10 @@ from rocpr_cli.analysis.estimates import OperatingPoint
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import Result, ResultTable
 from rocpr_cli.request.names import AUC, COMPARISON_FIELDS, OE, PREVALENCE, SLOPE, Name
-from rocpr_cli.request.points import OPTIMA, RATE_BOUNDS, Point
+from rocpr_cli.request.points import OPTIMUM_TITLES, RATE_BOUNDS, Point
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.segments import Array, Number, Segments
-from rocpr_cli.stats.inference.intervals import Sizes
+from rocpr_cli.stats.inference.intervals import EffectiveSizes
 from rocpr_cli.stats.measures.distribution import KeyRanges
 from rocpr_cli.stats.measures.probability import Probabilities
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
@@ -63,7 +63,7 @@ def rows_by_pattern(flags: Array) -> Iterator[tuple[Array, Array]]:
 
 
 def misleading_value_warnings(
-    table: ResultTable, sizes: Sizes | None, plan: EvaluationPlan
+    table: ResultTable, sizes: EffectiveSizes | None, plan: EvaluationPlan
 ) -> Iterator[Diagnostic]:
     """Yield warnings about values that are defined but may mislead, such as from few rows.
 
@@ -72,7 +72,7 @@ def misleading_value_warnings(
     assert table.totals is not None
     has_both_classes = table.totals.has_both_classes
     shown_points = {name.operating_point for name in plan.shown}
-    if not table.is_slices and has_both_classes.all():
+    if not table.is_by_slice and has_both_classes.all():
         yield from map(table.attach, _overall_warnings(Result(table, 0), plan.shown))
     for point, operating in table.points.items():
         if point.kind in RATE_BOUNDS and point in shown_points:
@@ -105,7 +105,7 @@ def _overall_warnings(result: Result, shown: Collection[Name]) -> Iterator[Diagn
         objective = "j" if is_untuned_youden else point.kind.removeprefix("max_")
         if not any(name.point == point and name.measure != objective for name in shown):
             continue
-        if ties > 1 and (point.kind in OPTIMA or point.kind == "cost"):
+        if ties > 1 and (point.kind in OPTIMUM_TITLES or point.kind == "cost"):
             yield diagnose("tied_optimum", ties=int(ties), point=point)
         if point.kind == "npv" and not operating.tuned and 1 - prevalence >= point.numbers[0]:
             yield diagnose("idle_bound", point=point, share=1 - prevalence)
@@ -191,7 +191,7 @@ def _why_no_estimate(name: Name, table: ResultTable, settings: Settings) -> Reas
     """Yield the reasons why an estimate may be NaN, the most basic first."""
     totals, point = table.totals, name.operating_point
     assert totals is not None
-    if name.about.needs_probabilities:
+    if name.definition.needs_probabilities:
         assert table.ranges is not None
         is_lower = table.provenance.lower_is_positive
         why = "lower is positive" if is_lower else "some lie outside 0 to 1"
@@ -206,14 +206,14 @@ def _why_no_estimate(name: Name, table: ResultTable, settings: Settings) -> Reas
     yield diagnose("one_class", kind="usable"), totals.rows == 0
     yield diagnose("one_class", kind="positive"), totals.pos.rows == 0
     yield diagnose("one_class", kind="negative"), totals.neg.rows == 0
-    if name.about.is_calibration:
+    if name.definition.is_calibration:
         assert table.ranges is not None
         yield from _why_no_fit(name, table.ranges, settings)
     if point:
         operating = table.points[point]
         for reason, applies in _why_no_threshold(point, operating):
             yield reason, applies & (~operating.chosen.exists | (name.measure == "threshold"))
-        if name.about.takes_odds:
+        if name.definition.takes_odds:
             yield diagnose("not_probabilities.threshold", point=point), True
         for cells, empty in _ZERO_DENOMINATORS:
             is_empty = sum(map(operating.value, cells)) == 0

@@ -31,12 +31,12 @@ def models_of(results: Results, settings: Settings) -> list[Result]:
     return [
         result
         for result in results.overall
-        if not result.provenance.is_one_of_classes
+        if not result.provenance.is_in_class_set
         or (result.table.is_average and result.identity.class_name == settings.average[0])
     ]
 
 
-def highest(ranked: Results, file_count: int, settings: Settings) -> Identity:
+def best_model(ranked: Results, file_count: int, settings: Settings) -> Identity:
     """Return the identity of the model with the highest AUC. An undefined AUC ranks last."""
     models = models_of(ranked, settings)
     if len(models) < 2 and file_count < 2:
@@ -66,7 +66,7 @@ def challenger(compared: Results, settings: Settings, tried: Sequence[Identity])
     )
 
 
-def as_baseline(
+def baseline_settings(
     best: Identity, specs: Sequence[InputSpec], settings: Settings
 ) -> tuple[Settings, InputSpec | None]:
     """Return settings with `best` as the baseline, and its input if there are several inputs."""

@@ -81,7 +81,7 @@ class Averages:
             negative=None,
             is_average=True,
             tuned_score=listing(str(table.provenance.tuned_score) for table in self.classes),
-            is_own_baseline=all(table.provenance.is_own_baseline for table in self.classes),
+            equals_baseline=all(table.provenance.equals_baseline for table in self.classes),
         )
         levels = [(self.overall, np.zeros(1, np.intp))]
         if self.sliced.classes and len(order := self.slices.in_order(self.sliced.reported)):
@@ -178,9 +178,9 @@ class _Averager:
         self, values: dict[Name, Array], name: Name, kind: str, weights: Array
     ) -> None:
         """Replace the averaged bounds in `values` by those from the rows' summed effects."""
-        row_effects = partial(_effects_on_average, name, kind, values[name], weights.sum(0))
+        row_influences = partial(_effects_on_average, name, kind, values[name], weights.sum(0))
         variance = pooled_variance(
-            RowValues.of(row_effects, self._sums), self._last_uncertainty.rows
+            RowValues.of(row_influences, self._sums), self._last_uncertainty.rows
         )
         settings, is_usable = self._last_uncertainty.settings, variance > _NO_VARIANCE
         if name.field == "delta":
@@ -232,7 +232,7 @@ class _Averager:
             for name in self._last_uncertainty.intervals | self._last_uncertainty.tests
             if name not in exact
         ]
-        if wide and not warnings and not table.is_slices:
+        if wide and not warnings and not table.is_by_slice:
             warnings.append(table.attach(diagnose("wide_average", names=listing(wide, 3))))
         return warnings
 

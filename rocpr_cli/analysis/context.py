@@ -11,17 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from rocpr_cli.analysis.curves import ThresholdLog
+from rocpr_cli.analysis.evaluate_dataset import evaluate_dataset
 from rocpr_cli.analysis.plan import EvaluationPlan, plan_evaluation
 from rocpr_cli.analysis.reference import Reference, read_report, reference_from_report
-from rocpr_cli.analysis.study import study
 from rocpr_cli.analysis.tuning import Tuning, tune, tuning_plan
-from rocpr_cli.engines.fan_out import Evaluate, Work, engine_for
-from rocpr_cli.engines.loading import Needs, load_joined_files, load_other_rows
+from rocpr_cli.engines.fan_out import DatasetJob, Evaluate, engine_for
+from rocpr_cli.engines.loading import LoadRequirements, load_extra_dataset, load_joined_files
 from rocpr_cli.engines.local import Engine
 from rocpr_cli.inputs.decoding.findings import UsedOptions
 from rocpr_cli.inputs.files.paths import expand, file_identity
 from rocpr_cli.inputs.join.partitioned import JoinedFile
-from rocpr_cli.inputs.opening import InputSpec, extra_file
+from rocpr_cli.inputs.opening import InputSpec, extra_file_spec
 from rocpr_cli.request.names import INTERVAL_FIELDS
 from rocpr_cli.request.settings import Settings, check_pairing
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose, raise_stops
@@ -35,26 +35,26 @@ class RunContext(NamedTuple):
 
     plan: EvaluationPlan
     joined_files: dict[str, JoinedFile]
-    log: ThresholdLog | None  # if full threshold tables are kept
+    threshold_log: ThresholdLog | None  # if full threshold tables are kept
     tunings: tuple[Tuning, ...] = ()  # thresholds chosen on the --tune-on file
     reference: Reference | None = None  # an unpaired baseline
     warnings: tuple[Diagnostic, ...] = ()
     used_options: UsedOptions = UsedOptions()
 
-    def work(self, evaluate: Evaluate) -> Work:
+    def work(self, evaluate: Evaluate) -> DatasetJob:
         """Wrap `evaluate` with what the scheduler must know to decide where it can run."""
         retention = self.plan.retention
-        return Work(
+        return DatasetJob(
             evaluate,
             is_picklable=all(joined.table.is_picklable for joined in self.joined_files.values()),
-            retains_rows=retention is not None and not retention.is_for_classes,
-            needs_one_machine=bool(retention and retention.whole_row_bytes)
+            retains_rows=retention is not None and not retention.only_if_multiclass,
+            needs_one_machine=bool(retention and retention.bootstrap_row_bytes)
             or self.plan.keeps_mistakes,
-            writes_here=self.log is not None,
+            writes_local_scratch=self.threshold_log is not None,
         )
 
 
-def same_files(specs: Sequence[InputSpec], settings: Settings) -> Iterator[Diagnostic]:
+def same_file_diagnostics(specs: Sequence[InputSpec], settings: Settings) -> Iterator[Diagnostic]:
     """Yield a diagnostic for each input that is also the baseline or the tuning file.
 
     It stops the run if that is the only input, and is just a warning in a batch.
@@ -84,7 +84,7 @@ def open_context(
     """
     report = None
     if (path := plan.settings.baseline) is not None:
-        baseline = baseline or extra_file(path).with_pipes_copied()
+        baseline = baseline or extra_file_spec(path).with_pipes_copied()
         report = read_report(baseline.source(0)) if baseline.is_one_file else None
     if report is not None:
         plan = plan.remake(replace(plan.settings, unpaired=True))
@@ -98,7 +98,7 @@ def open_context(
         ThresholdLog() if plan.keeps_thresholds else None,
     )
     if settings.tune_on is not None:
-        context = _with_tunings(context, extra_file(settings.tune_on), engine)
+        context = _with_tunings(context, extra_file_spec(settings.tune_on), engine)
     if baseline is None or settings.is_paired:
         return context
     if report is not None:
@@ -114,8 +114,10 @@ def _with_tunings(context: RunContext, spec: InputSpec, engine: Engine) -> RunCo
     engine = engine.with_settings(plan.settings)
     engine = engine_for(spec, plan.retention, engine)
     # If tuning ignores --by, rows that differ only in their slice look like repeats.
-    needs = Needs(plan.retention, may_repeat=plan.settings.by != context.plan.settings.by)
-    dataset = load_other_rows(spec, engine, context.joined_files, needs)
+    needs = LoadRequirements(
+        plan.retention, may_repeat=plan.settings.by != context.plan.settings.by
+    )
+    dataset = load_extra_dataset(spec, engine, context.joined_files, needs)
     with np.errstate(all="ignore"):
         tunings = tune(dataset, plan)
     diagnostics = (
@@ -145,8 +147,12 @@ def _evaluate_baseline(context: RunContext, spec: InputSpec, engine: Engine) -> 
         settings, names, curves="none" if run_plan.curves == "none" else "overall"
     )
     engine = engine_for(spec, plan.retention, engine.with_settings(settings))
-    dataset = load_other_rows(spec, engine, context.joined_files, Needs(plan.retention))
-    evaluated = study(dataset, plan, engine, context.tunings, log=None, reference=None)
+    dataset = load_extra_dataset(
+        spec, engine, context.joined_files, LoadRequirements(plan.retention)
+    )
+    evaluated = evaluate_dataset(
+        dataset, plan, engine, context.tunings, threshold_log=None, reference=None
+    )
     diagnostics = (
         warning for warning in evaluated.warnings if warning.code not in _INPUT_ONLY_WARNINGS
     )

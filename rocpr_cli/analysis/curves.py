@@ -13,7 +13,7 @@ from rocpr_cli.analysis.reference import Reference, compare_unpaired
 from rocpr_cli.analysis.result import Curves, Result, ResultTable
 from rocpr_cli.analysis.uncertainty import Uncertainty
 from rocpr_cli.inputs.detect.tasks import BinaryTask
-from rocpr_cli.request.names import AP, AUC, SIZES
+from rocpr_cli.request.names import AP, AUC, SIZE_NAMES
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import take
 from rocpr_cli.stats.core.rows import Rows, RowSet, SlicedRows
@@ -23,7 +23,7 @@ from rocpr_cli.stats.inference.variances import rate_design_effects
 from rocpr_cli.stats.inference.wilson import DesignEffects, normal_quantile, rate_interval
 from rocpr_cli.stats.measures.distribution import Histogram, choose_bars, sums_between, total
 from rocpr_cli.stats.measures.probability import BinSums, Reliability, bin_edges
-from rocpr_cli.stats.measures.trace import Trace, join_thinned, thin, whole_trace
+from rocpr_cli.stats.measures.trace import Trace, full_trace, join_thinned, thin_block
 from rocpr_cli.support.scratch import ScratchFile
 
 # How many slices of each kind keep their curves.
@@ -57,7 +57,7 @@ def _rows_to_draw(
     Of many slices, those are the worst and best by AUC, likely gate failures and a baseline slice.
     """
     if table.pools_models or (
-        table.is_slices and plan.curves == "overall" and not table.provenance.is_stacked
+        table.is_by_slice and plan.curves == "overall" and not table.provenance.is_stacked
     ):
         return []
     auc = table.values[AUC]
@@ -106,7 +106,7 @@ def add_curves(
 
 def _baseline_result(table: ResultTable, row: int, task: BinaryTask, curves: Curves) -> Result:
     """Return the paired baseline of one table row as a result of its own, for drawing."""
-    values = {name: table.values[name] for name in SIZES}
+    values = {name: table.values[name] for name in SIZE_NAMES}
     values |= {name: table.values[name.with_field("baseline")] for name in (AUC, AP)}
     values, totals = take((values, table.totals), np.array([row]))
     identity = table.identity._replace(score=str(task.baseline))
@@ -133,7 +133,7 @@ def _slice_curves(
     def sums_by_bin(cuts: Array) -> ClassSums:
         return total(list(model.store.map_blocks(partial(sums_between, cuts), model.totals, index)))
 
-    trace = join_thinned(list(model.store.map_blocks(thin, model.totals, index)))
+    trace = join_thinned(list(model.store.map_blocks(thin_block, model.totals, index)))
     class_rows = model.totals.pos.rows[index], model.totals.neg.rows[index]
     bars = choose_bars(trace, class_rows, model.is_lower)
     histogram = Histogram.of(bars, model.is_lower, sums_by_bin(bars.cuts(model.is_lower)))
@@ -186,7 +186,11 @@ def _bin_design_effects(
     return effects
 
 
-def add_thresholds(table: ResultTable, model: ModelScores, order: Array, log: ThresholdLog) -> None:
-    """Write each row's full threshold table to `log`. `order` gives each row's slice number."""
+def add_thresholds(
+    table: ResultTable, model: ModelScores, order: Array, threshold_log: ThresholdLog
+) -> None:
+    """Log each row's full threshold table. `order` gives each row's slice number."""
     for row, index in enumerate(order.tolist()):
-        table.thresholds[row] = log.record(model.store.map_blocks(whole_trace, model.totals, index))
+        table.thresholds[row] = threshold_log.record(
+            model.store.map_blocks(full_trace, model.totals, index)
+        )

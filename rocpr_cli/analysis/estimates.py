@@ -21,8 +21,8 @@ from rocpr_cli.request.measures import MEASURES, MICRO
 from rocpr_cli.request.names import Name
 from rocpr_cli.request.points import Point
 from rocpr_cli.request.settings import Settings
-from rocpr_cli.stats.core.columns import blank
-from rocpr_cli.stats.core.reducer import Reducer, Whole
+from rocpr_cli.stats.core.columns import nan_where
+from rocpr_cli.stats.core.reducer import Reducer, Statistic
 from rocpr_cli.stats.core.rows import RowSet, RowValues
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.core.sorting import to_keys
@@ -31,14 +31,18 @@ from rocpr_cli.stats.inference.influence import Influence
 from rocpr_cli.stats.inference.variances import design_effects
 from rocpr_cli.stats.inference.wilson import INDEPENDENT, DesignEffects, normal_quantile
 from rocpr_cli.stats.measures.calibration import Fit
-from rocpr_cli.stats.measures.distribution import Extent, KeyRanges
-from rocpr_cli.stats.measures.formulas import all_at_point, calibration_measure, over_curve
+from rocpr_cli.stats.measures.distribution import KeyRangeReducer, KeyRanges
+from rocpr_cli.stats.measures.formulas import (
+    calibration_measure,
+    curve_reducer,
+    measures_at_threshold,
+)
 from rocpr_cli.stats.measures.probability import Probabilities
 from rocpr_cli.stats.thresholds.bounds import PrecisionFloor
-from rocpr_cli.stats.thresholds.choice import ChosenThreshold, Fixed, Rule
+from rocpr_cli.stats.thresholds.choice import ChosenThreshold, FixedThreshold, Rule
 from rocpr_cli.stats.thresholds.rules import rule_for
 
-EXTENT = Extent()
+EXTENT = KeyRangeReducer()
 
 
 class ModelScores(NamedTuple):
@@ -55,9 +59,9 @@ class ModelScores(NamedTuple):
     def is_clustered(self) -> bool:
         return self.rows is not None and self.rows.is_clustered
 
-    def sweep(self, reducer: Reducer[Any, Whole]) -> Whole:
+    def sweep(self, reducer: Reducer[Any, Statistic]) -> Statistic:
         """Run one reducer over the sorted scores, and return its result."""
-        result: Whole = self.store.sweep([reducer], self.totals)[0]
+        result: Statistic = self.store.sweep([reducer], self.totals)[0]
         return result
 
     def design_effects(self, keys: Array, measure: str, confidence: float) -> DesignEffects:
@@ -66,10 +70,10 @@ class ModelScores(NamedTuple):
             return INDEPENDENT
         return design_effects(self.rows, keys, self.is_baseline, measure, confidence)
 
-    def row_effects(self, influence: Influence) -> RowValues:
+    def row_influences(self, influence: Influence) -> RowValues:
         """Return each row's influence on an area such as AUC. The rows must have been retained."""
         assert isinstance(self.store, RangeStore)
-        return RowValues.stored(self.store.row_effects(influence, self.totals))
+        return RowValues.stored(self.store.row_influences(influence, self.totals))
 
 
 class TaskRows:
@@ -115,15 +119,15 @@ class TaskRows:
             return [stores.of(slice_count is not None) for stores in self.stores]
         return [
             RangeStore(
-                self.rows.parts,
-                SortSpec(slice_count, is_baseline, retained.is_traced, retained.partition_rows),
+                self.rows.partitions,
+                SortSpec(slice_count, is_baseline, retained.tracks_rows, retained.partition_rows),
             )
             for is_baseline in ((False, True) if self.settings.is_paired else (False,))
         ]
 
     def _models(self, stores: list[Store], rows: RowSet | None) -> list[ModelScores]:
         """Wrap each store with its class totals and score direction."""
-        if self.collected.retained and not self.collected.retained.is_traced:
+        if self.collected.retained and not self.collected.retained.tracks_rows:
             rows = None
         is_weighted, is_rescaled = self.settings.weight is not None, bool(self.settings.prevalence)
         models = []
@@ -165,7 +169,7 @@ class OperatingPoint(NamedTuple):
         if self.typed is not None:
             threshold = np.where(np.isnan(threshold), np.nan, self.typed)[()]
         flagged = chosen.pos.weight_sum, chosen.neg.weight_sum
-        values = all_at_point(measures, *flagged, self.totals, threshold, self.odds)
+        values = measures_at_threshold(measures, *flagged, self.totals, threshold, self.odds)
         return [
             np.where(np.isinf(value), np.nan, value)[()] if MEASURES[measure].is_ratio else value
             for measure, value in zip(measures, values, strict=True)
@@ -205,12 +209,12 @@ def estimate(
     rules = {point: _rule(point, model, settings, tuned) for point in filter(None, by_point)}
     curve_names = by_point.pop(None, [])
     curve_reducers = {
-        name: over_curve(name, settings.logits)
+        name: curve_reducer(name, settings.logits)
         for name in curve_names
-        if not name.about.is_calibration
+        if not name.definition.is_calibration
     }
     reducers: list[Reducer[Any, Any]] = [*rules.values(), *curve_reducers.values(), *extras]
-    if needs_probabilities := any(name.about.needs_probabilities for name in names):
+    if needs_probabilities := any(name.definition.needs_probabilities for name in names):
         reducers.append(EXTENT)
     reducers = list(dict.fromkeys(reducers))
     swept = dict(zip(reducers, model.store.sweep(reducers, model.totals), strict=True))
@@ -225,9 +229,9 @@ def estimate(
                 model, rule, chosen, settings.confidence
             )
         if rule.needs_both_classes:
-            chosen = blank(chosen, lacks_a_class)
+            chosen = nan_where(chosen, lacks_a_class)
         source = tuned[point] if tuned is not None and point.is_chosen else None
-        is_fixed = isinstance(rule, Fixed)
+        is_fixed = isinstance(rule, FixedThreshold)
         operating = OperatingPoint(chosen, model.totals, model.is_lower, is_fixed, source)
         if point.kind == "number":
             operating = operating._replace(typed=point.threshold)
@@ -238,14 +242,14 @@ def estimate(
 
     values = {
         name: swept[reducer]
-        if name.about.needs_probabilities
-        else blank(swept[reducer], lacks_a_class)
+        if name.definition.needs_probabilities
+        else nan_where(swept[reducer], lacks_a_class)
         for name, reducer in curve_reducers.items()
     }
     fits = {
         name: calibration_measure(name, settings.logits).fit(model.sweep, model.totals)
         for name in curve_names
-        if name.about.is_calibration
+        if name.definition.is_calibration
     }
     values |= {name: fit.value for name, fit in fits.items()}
     for point, operating in points.items():
@@ -253,8 +257,10 @@ def estimate(
         values.update(zip(by_point[point], operating.values(measures), strict=True))
     if ranges:
         not_probabilities = ~ranges.are_probabilities(model.is_lower, settings.logits)
-        of_probabilities = {name: values[name] for name in values if name.about.needs_probabilities}
-        values |= blank(of_probabilities, not_probabilities)
+        of_probabilities = {
+            name: values[name] for name in values if name.definition.needs_probabilities
+        }
+        values |= nan_where(of_probabilities, not_probabilities)
     extra_results = {extra: swept[extra] for extra in extras}
     return Estimates(model, values, points, rules, extra_results, fits, ranges)
 
@@ -262,11 +268,11 @@ def estimate(
 def _rule(point: Point, model: ModelScores, settings: Settings, tuned: Points | None) -> Rule:
     """Return the reducer that finds the threshold of `point`."""
     if tuned is not None and point.is_chosen:
-        return Fixed(tuned[point].chosen.key)
+        return FixedThreshold(tuned[point].chosen.key)
     if point.kind == "number":
         # The 32-bit float that prints as 0.41 is a little less, and 0.41 must flag it.
         candidates = point.threshold, rounded_to(model.float_type, point.threshold)
-        return Fixed(max(to_keys(threshold, model.is_lower) for threshold in candidates))
+        return FixedThreshold(max(to_keys(threshold, model.is_lower) for threshold in candidates))
     return rule_for(point, normal_quantile(settings.confidence))
 
 

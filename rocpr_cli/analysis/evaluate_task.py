@@ -20,7 +20,7 @@ from rocpr_cli.engines.local import Engine
 from rocpr_cli.inputs.rows.slices import SliceNames
 from rocpr_cli.request.gates import OVERALL
 from rocpr_cli.request.measures import MICRO
-from rocpr_cli.request.names import AUC, SIZES, Name
+from rocpr_cli.request.names import AUC, SIZE_NAMES, Name
 from rocpr_cli.request.settings import REST
 from rocpr_cli.stats.core.columns import take
 from rocpr_cli.stats.core.segments import Array
@@ -42,14 +42,14 @@ class TaskEvaluator:
         rows: TaskRows,
         plan: EvaluationPlan,
         engine: Engine,
-        log: ThresholdLog | None,
+        threshold_log: ThresholdLog | None,
         reference: Reference | None,
     ) -> None:
         self.dataset = dataset
         self.rows = rows
         self.plan = plan
         self.engine = engine
-        self.log = log
+        self.threshold_log = threshold_log
         self.reference = reference
         self.settings = plan.settings
         self.task = rows.task
@@ -107,7 +107,7 @@ class TaskEvaluator:
         settings, quantities = self.settings, self.plan.quantities
         checks = plausibility.REDUCERS if overall is None else ()
         variances = [
-            INFLUENCES[name.about.influence]
+            INFLUENCES[name.definition.influence]
             for name, quantity in quantities.items()
             if quantity.interval == "influence" and not models[0].is_clustered
         ]
@@ -149,8 +149,8 @@ class TaskEvaluator:
             is_baseline_lower=task.is_baseline_lower,
             parser=settings.parser,
             class_set=task.class_set,
-            is_own_baseline=has_both_scores and bool(overall.is_identical.all()),
-            role_columns=RoleColumns._make(ref and ref.column for ref in roles),
+            equals_baseline=has_both_scores and bool(overall.is_identical.all()),
+            non_score_columns=RoleColumns._make(ref and ref.column for ref in roles),
             tuned_score=str(tuning.task.score) if tuning else None,
             is_stacked=dataset.is_stacked,
             is_average=self.rows.is_micro,
@@ -169,7 +169,11 @@ class TaskEvaluator:
         values |= dict.fromkeys(skipped, np.full(len(uncertainty.totals.rows), np.nan))
         if self.task.class_set is not None and not self.rows.is_micro:
             retained = self.dataset.collected.retained
-            shares_rows = retained is not None and retained.is_traced and retained.tally.are_shared
+            shares_rows = (
+                retained is not None
+                and retained.tracks_rows
+                and retained.tally.tasks_have_same_rows
+            )
             self.contributions.append(ClassContribution.of(values, uncertainty, shares_rows))
         if len(order):
             sizes = uncertainty.sizes if uncertainty.intervals or uncertainty.tests else None
@@ -180,14 +184,14 @@ class TaskEvaluator:
                 uncertainty.estimates.ranges,
                 sizes,
             )
-            if table.is_slices:
+            if table.is_by_slice:
                 columns = take(columns, order)
             table.values, table.totals, table.points, table.ranges, sizes = columns
             if uncertainty.intervals:
                 self._prepare_unpaired(table, uncertainty, order)
             add_curves(table, uncertainty, order, self.task, self.plan, self.reference)
-            if self.log is not None:
-                add_thresholds(table, uncertainty.estimates.model, order, self.log)
+            if self.threshold_log is not None:
+                add_thresholds(table, uncertainty.estimates.model, order, self.threshold_log)
             self.tables.append(table)
             self.warnings += undefined_value_warnings(table, self.plan, skipped)
             self.warnings += advice.misleading_value_warnings(table, sizes, self.plan)
@@ -222,7 +226,7 @@ class TaskEvaluator:
             if self.settings.prevalence and totals.has_both_classes.all():
                 prevalence = np.full(1, self.settings.prevalence)
         columns = totals.rows, totals.pos.rows, totals.neg.rows, dropped, prevalence
-        return dict(zip(SIZES, columns, strict=True))
+        return dict(zip(SIZE_NAMES, columns, strict=True))
 
     def _check_plausibility(
         self, overall: Uncertainty, tuning: Tuning | None

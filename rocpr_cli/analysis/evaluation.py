@@ -47,7 +47,7 @@ class Evaluation(NamedTuple):
     presentation: Presentation = Presentation()
 
     @classmethod
-    def of_failure(cls, plan: EvaluationPlan, error: InputError) -> "Evaluation":
+    def from_error(cls, plan: EvaluationPlan, error: InputError) -> "Evaluation":
         """Return an evaluation with no results, so that outputs can still report `error`."""
         return cls(plan, Results([]), Checks([]), [], [error])
 

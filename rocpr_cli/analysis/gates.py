@@ -103,7 +103,7 @@ class Checks:
     def __iter__(self) -> Iterator[Check]:
         return (column.check(row) for column in self.columns for row in range(len(column.passed)))
 
-    def those_that(self, passed: bool) -> Iterator[Check]:
+    def with_outcome(self, passed: bool) -> Iterator[Check]:
         """Yield only the checks that passed, or only those that failed."""
         for column in self.columns:
             yield from map(column.check, (column.passed == passed).nonzero()[0].tolist())
@@ -126,7 +126,7 @@ class Checks:
         return failed
 
 
-def significance(settings: Settings) -> float:
+def significance_level(settings: Settings) -> float:
     """Return the significance level, rounded so that a confidence of 0.95 gives exactly 0.05."""
     return round(1 - settings.confidence, 15)
 
@@ -139,7 +139,7 @@ def _holm_adjusted(
     pairs = max(len(models_of(results, settings)) / 2, 1) if settings.against_best else 1
     for family in families:
         # A model set against itself is no test, and must not weaken the others.
-        tested = [(table, rows) for table, rows in family if not table.provenance.is_own_baseline]
+        tested = [(table, rows) for table, rows in family if not table.provenance.equals_baseline]
         if tested:
             raw = [table.values[name.with_field("p")][rows] for table, rows in tested]
             adjusted = np.split(holm(np.concatenate(raw), pairs), np.cumsum(list(map(len, raw))))
@@ -168,8 +168,8 @@ def verdicts(
     fields = map(name.with_field, ("delta", "p", "p_holm"))
     delta, p, reported = np.broadcast_arrays(*(values.get(field, np.nan) for field in fields))
     p_holm = reported if p_holm is None else p_holm
-    better, settings = name.about.better, plan.settings
-    is_clear = (p_holm < significance(settings)) & (delta != 0)
+    better, settings = name.definition.better, plan.settings
+    is_clear = (p_holm < significance_level(settings)) & (delta != 0)
     is_at_floor = (p <= 2 / (settings.resamples + 1)) & (plan.test_of(name) == "bootstrap")
     rules = {  # the first that holds gives the verdict
         UNTESTED: np.isnan(p_holm) & (np.sign(delta) * better >= 0) & bool(better),
@@ -186,7 +186,7 @@ def verdicts(
 def _in_scope(table: ResultTable, scope: str) -> Array:
     """Return a mask of the rows that a scope such as `slices`, `macro` or `site=eu` covers."""
     if "=" not in scope:
-        kinds = {OVERALL: not table.is_slices, SLICES: table.is_slices, "": True}
+        kinds = {OVERALL: not table.is_by_slice, SLICES: table.is_by_slice, "": True}
         is_average = table.is_average and table.identity.class_name == scope
         return np.full(len(table), kinds.get(scope, is_average))
     word, _, name = scope.partition("=")
@@ -200,7 +200,7 @@ def _in_scope(table: ResultTable, scope: str) -> Array:
 def checked_rows(results: Results, name: Name, scope: str) -> CheckedRows:
     """Return the rows that a gate on `name` with this scope checks."""
     tables = (table for table in results.tables if name.is_summary or not table.pools_models)
-    masks = ((table, table.belongs(name) & _in_scope(table, scope)) for table in tables)
+    masks = ((table, table.applies_mask(name) & _in_scope(table, scope)) for table in tables)
     return [(table, mask.nonzero()[0]) for table, mask in masks if mask.any()]
 
 
@@ -223,7 +223,7 @@ def _check_gate(
     if isinstance(gate, Requirement):
         column = partial(CheckColumn, str(gate), gate.bound, gate.name, gate)
     else:
-        level = significance(plan.settings)
+        level = significance_level(plan.settings)
         column = partial(CheckColumn, f"no regression in {gate}", level, gate.name, None)
 
     def failure(table: ResultTable, verdict: str, reason: str) -> CheckColumn:
@@ -255,7 +255,7 @@ def _check_gate(
         is_subject = table.identity in models or (
             gate.name.is_of_whole_model and table.identity in reasons
         )
-        if reason and is_subject and not table.is_slices:
+        if reason and is_subject and not table.is_by_slice:
             yield failure(table, BLOCKED, reason)
         elif table in in_scope:
             judged = _judge_rows(table, gate, plan, p_values.get(table))
@@ -275,7 +275,7 @@ def _gate_p_values(
     families: dict[object, CheckedRows] = defaultdict(list)
     for table, rows in checked:
         average = table.identity.class_name if table.is_average else None
-        families[table.is_slices, average].append((table, rows))
+        families[table.is_by_slice, average].append((table, rows))
     return dict(_holm_adjusted(families.values(), gate.name, results, settings))
 
 

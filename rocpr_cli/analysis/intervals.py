@@ -11,30 +11,30 @@ import numpy as np
 from rocpr_cli.analysis.estimates import Estimates, ModelScores
 from rocpr_cli.request.names import AUC, Name
 from rocpr_cli.request.settings import Settings
-from rocpr_cli.stats.core.columns import blank
+from rocpr_cli.stats.core.columns import nan_where
 from rocpr_cli.stats.core.rows import SlicedRows
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.inference import intervals as bounds
 from rocpr_cli.stats.inference import wilson
-from rocpr_cli.stats.inference.intervals import Sizes, quantile
+from rocpr_cli.stats.inference.intervals import EffectiveSizes, quantile
 from rocpr_cli.stats.inference.variances import rate_design_effects
 from rocpr_cli.stats.inference.wilson import DesignEffects, Interval
 from rocpr_cli.stats.measures.areas import PartialAuc
 from rocpr_cli.stats.measures.distribution import Medians
-from rocpr_cli.stats.measures.formulas import over_curve
+from rocpr_cli.stats.measures.formulas import curve_reducer
 from rocpr_cli.stats.thresholds.bounds import PrecisionFloor, ThresholdRange
 
 
 class EffectiveSample(NamedTuple):
     """What the interval of an area needs to know about the sample, besides the variance."""
 
-    sizes: Sizes  # the effective numbers of positives and negatives
+    sizes: EffectiveSizes  # the effective numbers of positives and negatives
     excess_weight: Number  # of one negative, which lowers AP's bound; see `excess_weight`
     degrees_of_freedom: Array | None  # for Student's t; None for the normal quantile
 
 
-def effective_class_sizes(model: ModelScores) -> Sizes:
+def effective_class_sizes(model: ModelScores) -> EffectiveSizes:
     """Return how many independent rows each class is worth (Kish 1965).
 
     Under clusters this is divided by the design effect of lying above the class's median, which a
@@ -60,7 +60,7 @@ def area_interval(
     name: Name, estimate: Array, variance: Array, sample: EffectiveSample, settings: Settings
 ) -> Interval:
     """Return the interval of AUC, AP or a rescaling such as Gini, by the `--interval` method."""
-    minimum, maximum = name.about.limits
+    minimum, maximum = name.definition.limits
     se, confidence = np.sqrt(variance), settings.confidence
     share, share_se = (estimate - minimum) / (maximum - minimum), se / (maximum - minimum)
     z = quantile(confidence, sample.degrees_of_freedom)
@@ -68,7 +68,7 @@ def area_interval(
         ends = bounds.wald_bounds(share, z * share_se)
     elif settings.interval == "logit":
         ends = bounds.logit_bounds(share, z * share_se)
-    elif name.about.influence == "ap":
+    elif name.definition.influence == "ap":
         excess = sample.excess_weight
         ends = bounds.ap_bounds(share, share_se, sample.sizes, z, confidence, excess)
     else:
@@ -77,25 +77,27 @@ def area_interval(
 
 
 def widen_to_separated_bound(
-    name: Name, interval: Interval, estimates: Estimates, sizes: Sizes, confidence: float
+    name: Name, interval: Interval, estimates: Estimates, sizes: EffectiveSizes, confidence: float
 ) -> Interval:
     """Widen a curve measure's interval to the bound that a perfectly separated sample proves.
 
     Such a sample has no variance, so the bound comes from its size (Clopper and Pearson 1934).
     """
     is_reversed = estimates.values[AUC] < 0.5
-    if isinstance(area := over_curve(name), PartialAuc):
+    if isinstance(area := curve_reducer(name), PartialAuc):
         recall = bounds.separated_recall(sizes, area.max_fpr, confidence)
-        bound = blank(area.from_mean_recall(recall), is_reversed)
-    elif name.about.influence == "ap":
-        bound = blank(bounds.separated_ap(sizes, estimates.model.totals, confidence), is_reversed)
+        bound = nan_where(area.from_mean_recall(recall), is_reversed)
+    elif name.definition.influence == "ap":
+        bound = nan_where(
+            bounds.separated_ap(sizes, estimates.model.totals, confidence), is_reversed
+        )
     else:  # the others run from their worst to their best as AUC does
-        minimum, maximum = name.about.limits
+        minimum, maximum = name.definition.limits
         auc = bounds.separated_auc(sizes, confidence)
-        share = np.where(is_reversed == (name.about.better > 0), 1 - auc, auc)
+        share = np.where(is_reversed == (name.definition.better > 0), 1 - auc, auc)
         bound = minimum + (maximum - minimum) * share
     bound = np.where(np.isnan(interval.low), np.nan, bound)
-    is_floor = is_reversed != (name.about.better > 0)
+    is_floor = is_reversed != (name.definition.better > 0)
     low = np.where(is_floor, np.fmin(bound, interval.low), interval.low)
     high = np.where(is_floor, interval.high, np.fmax(bound, interval.high))
     return Interval(interval.se, low, high)

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from rocpr_cli.engines.retained import RowRetention
-from rocpr_cli.request.measures import CELLS, IDENTITY
+from rocpr_cli.request.measures import CONFUSION_CELLS, IDENTITY_FIELDS
 from rocpr_cli.request.names import (
     AP,
     AUC,
@@ -17,14 +17,14 @@ from rocpr_cli.request.names import (
     ECE,
     INTERVAL_FIELDS,
     PAIRED_FIELDS,
-    SIZES,
+    SIZE_NAMES,
     WHOLE_MODEL,
     Name,
 )
 from rocpr_cli.request.points import MAX_F1, RATE_BOUNDS, YOUDEN
 from rocpr_cli.request.settings import Settings
 
-AT_EACH_POINT = ("threshold", "f1", "precision", "recall", "specificity", "j")
+DEFAULT_POINT_MEASURES = ("threshold", "f1", "precision", "recall", "specificity", "j")
 # What the HTML threshold explorer and the figure of slices need, even if nothing prints it.
 EXPLORER_NAMES: tuple[Name, ...] = Name("threshold", "", YOUDEN), Name("threshold", "", MAX_F1)
 SLICE_FIGURE_NAMES = tuple(
@@ -175,21 +175,21 @@ def plan_evaluation(
     if settings.against_best:  # to check that the best model still wins on the shared rows
         unprinted.append(AUC.with_field("delta"))
     wanted = (*shown, *unprinted)
-    needed = _with_dependencies((*SIZES, AUC, *wanted), settings)
+    needed = _with_dependencies((*SIZE_NAMES, AUC, *wanted), settings)
     per_result_names, whole_model_names = _split_whole_model(needed)
     quantities = {
         estimate: _quantity(estimate, per_result_names, settings)
         for estimate in per_result_names
-        if not estimate.field and estimate not in SIZES
+        if not estimate.field and estimate not in SIZE_NAMES
     }
     has_bands = draws_bands and settings.interval == "bootstrap"
     retention = _retention(list(quantities.values()), has_bands, settings)
     needs_variance = any(
         name.field in (*INTERVAL_FIELDS, *PAIRED_FIELDS) for name in whole_model_names
     )
-    if settings.cluster and needs_variance and (retention is None or retention.is_for_classes):
+    if settings.cluster and needs_variance and (retention is None or retention.only_if_multiclass):
         retention = RowRetention()
-    measured = {name for name in wanted if name.measure not in IDENTITY}
+    measured = {name for name in wanted if name.measure not in IDENTITY_FIELDS}
     return EvaluationPlan(
         settings=settings,
         columns=columns,
@@ -239,7 +239,7 @@ def _with_dependencies(names: Iterable[Name], settings: Settings) -> tuple[Name,
             fields += INTERVAL_FIELDS
         if name.field in COMPARISON_FIELDS:
             fields += COMPARISON_FIELDS if name.field in PAIRED_FIELDS else ("baseline", "delta")
-        if name.measure not in IDENTITY:
+        if name.measure not in IDENTITY_FIELDS:
             needed |= dict.fromkeys(map(name.with_field, fields))
     return tuple(needed)
 
@@ -251,7 +251,7 @@ def _has_fixed_threshold(name: Name, settings: Settings) -> bool:
 
 def _method(name: Name, settings: Settings, may_use_wilson: bool) -> Method:
     """Return the analytic method for `name` if one applies, or else the bootstrap."""
-    measure = name.about
+    measure = name.definition
     if measure.influence and settings.interval != "bootstrap":
         return "influence"
     if measure.is_calibration and settings.interval != "bootstrap" and name != ECE:
@@ -279,7 +279,7 @@ def _quantity(name: Name, needed: Sequence[Name], settings: Settings) -> Quantit
     interval = slice_interval = test = None
     if not fields.isdisjoint(INTERVAL_FIELDS):
         interval = _interval_method(name, settings)
-        is_shared = settings.shared_threshold and name.about.kind == "point"
+        is_shared = settings.shared_threshold and name.definition.kind == "point"
         slice_interval = _method(name, settings, may_use_wilson=True) if is_shared else interval
     if settings.is_paired and not fields.isdisjoint(PAIRED_FIELDS):
         test = _method(name, settings, may_use_wilson=False)
@@ -296,7 +296,7 @@ def _retention(
         for quantity in quantities
     ):
         # The bootstrap holds all rows in memory at once.
-        return RowRetention(whole_row_bytes=330 if settings.is_paired else 240)
+        return RowRetention(bootstrap_row_bytes=330 if settings.is_paired else 240)
     if any(quantity.test for quantity in quantities):
         return RowRetention()
     has_intervals = any(quantity.interval for quantity in quantities)
@@ -306,7 +306,7 @@ def _retention(
     )
     if settings.cluster and (has_intervals or has_precision_floor):
         return RowRetention()
-    return RowRetention(is_for_classes=True) if has_intervals else None
+    return RowRetention(only_if_multiclass=True) if has_intervals else None
 
 
 def compared(settings: Settings) -> list[Name]:
@@ -327,7 +327,7 @@ def compared(settings: Settings) -> list[Name]:
 
 def _is_worth_comparing(name: Name) -> bool:
     """Return whether `name` is an estimate that has a better direction or measures calibration."""
-    return not name.field and (bool(name.about.better) or name.about.is_calibration)
+    return not name.field and (bool(name.definition.better) or name.definition.is_calibration)
 
 
 def _default_whole_model_names(settings: Settings) -> tuple[Name, ...]:
@@ -340,9 +340,11 @@ def point_measures(settings: Settings) -> list[str]:
     requested = (
         name.measure
         for name in settings.measure
-        if name.about.kind == "point" and name.point in settings.at and name.measure not in CELLS
+        if name.definition.kind == "point"
+        and name.point in settings.at
+        and name.measure not in CONFUSION_CELLS
     )
-    return list(dict.fromkeys((*AT_EACH_POINT, *requested)))
+    return list(dict.fromkeys((*DEFAULT_POINT_MEASURES, *requested)))
 
 
 def _shows_interval(name: Name, settings: Settings) -> bool:
@@ -352,18 +354,22 @@ def _shows_interval(name: Name, settings: Settings) -> bool:
     if name.is_of_whole_model or _interval_method(name, settings) not in ("bootstrap", "inversion"):
         return True
     is_given = name.measure == "threshold" and _has_fixed_threshold(name, settings)
-    return settings.interval == "bootstrap" and name.measure not in CELLS and not is_given
+    return settings.interval == "bootstrap" and name.measure not in CONFUSION_CELLS and not is_given
 
 
 def report_columns(settings: Settings) -> tuple[Name, ...]:
     """Return the columns of a full report, in order."""
     estimates = [AUC, AP, *_default_whole_model_names(settings)]
     for point in settings.at:
-        estimates += [Name(measure, "", point) for measure in (*point_measures(settings), *CELLS)]
+        estimates += [
+            Name(measure, "", point) for measure in (*point_measures(settings), *CONFUSION_CELLS)
+        ]
     estimates += [
-        name.estimate for name in settings.measure if name.about.kind not in ("identity", "size")
+        name.estimate
+        for name in settings.measure
+        if name.definition.kind not in ("identity", "size")
     ]
-    names = [*map(Name, IDENTITY), *SIZES]
+    names = [*map(Name, IDENTITY_FIELDS), *SIZE_NAMES]
     comparisons = compared(settings)
     for name in dict.fromkeys((*estimates, *comparisons)):
         names.append(name)

@@ -14,7 +14,7 @@ from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.engines.dataset import SortedDataset
 from rocpr_cli.inputs.cells import vocabulary
 from rocpr_cli.inputs.cells.refs import ColumnRef
-from rocpr_cli.inputs.detect.guesses import is_label_named, rival_label, threshold_scale
+from rocpr_cli.inputs.detect.guesses import find_rival_label, is_label_named, threshold_scale_stops
 from rocpr_cli.inputs.detect.tasks import BinaryTask
 from rocpr_cli.inputs.tables.sample import Sample
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS
@@ -81,7 +81,7 @@ def check_scores(
     may_be_ranks = task.is_guessed and not task.is_lower and rows > SAMPLE_ROWS
     if may_be_ranks and score_range(estimates) in ([1, rows], [0, rows - 1]):
         yield diagnose("guessed_score.rank", score=quote(str(task.score)), flag="--score")
-    if all(name.about.kind in ("identity", "size") for name in plan.shown):
+    if all(name.definition.kind in ("identity", "size") for name in plan.shown):
         return
     if (auc := estimates.values[AUC].item()) < 0.5:
         score = str(task.score)
@@ -112,7 +112,7 @@ def check_baseline(
     yield from _check_threshold_scale(baseline, task.baseline, dataset, plan)
     if _are_hard_predictions(baseline) and not _are_hard_predictions(estimates):
         settings = plan.settings
-        gates = (gate for gate in settings.comparing_gates if gate.name.about.kind != "point")
+        gates = (gate for gate in settings.comparing_gates if gate.name.definition.kind != "point")
         yield diagnose("hard_predictions.baseline").blocking(
             () if settings.baseline_score else gates
         )
@@ -158,7 +158,9 @@ def _check_threshold_scale(
     for point in estimates.points if not plan.settings.logits else ():
         if point.kind == "number" and isfinite(point.threshold):
             table = dataset.tables[score.file_role]
-            yield from threshold_scale(f"the threshold {point}", str(point), table, score, ends)
+            yield from threshold_scale_stops(
+                f"the threshold {point}", str(point), table, score, ends
+            )
 
 
 def _check_predicted_label(
@@ -179,7 +181,7 @@ def _check_predicted_label(
     max_score = max(lower_max, upper_max)
 
     def warning(key: str, is_settled: object, **fields: str) -> Diagnostic:
-        rival = rival_label(Sample(dataset.table), task)
+        rival = find_rival_label(Sample(dataset.table), task)
         rival_argument = f" {shlex.quote(rival)}" if rival else ""
         diagnostic = diagnose(key, label=quote(column), score=score, other=rival_argument, **fields)
         return diagnostic.unless_named(is_settled, f"--label {shlex.quote(column)}")
@@ -188,7 +190,7 @@ def _check_predicted_label(
     if task.class_set is not None:
         model, is_exclusive = task.class_set
         is_first = task is dataset.read_plan.tasks[dataset.read_plan.class_sets[task.class_set][0]]
-        if is_exclusive and is_first and model not in dataset.collected.scan_stats.mistaken:
+        if is_exclusive and is_first and model not in dataset.collected.scan_stats.imperfect_models:
             yield warning("predicted_label", is_excused, rule=f"the highest of {quote(model)}")
         return
     for cut in _USUAL_CUTS:
@@ -204,8 +206,10 @@ def _check_predicted_label(
         and max_score > 0.8 * full_scale
     )
     both_reach_high = min(lower_max, upper_max) > (lower_min + max_score) / 2
-    has_range_filter = any(condition.comparison.is_order for condition in dataset.read_plan.where)
+    has_range_filter = any(
+        condition.comparison.is_ordering for condition in dataset.read_plan.where
+    )
     if is_high and both_reach_high and classes <= _MAX_PREDICTED_CLASSES and not has_range_filter:
         yield warning("predicted_label.confidence", settings.score)
-    elif lower_max < upper_min and not is_excused and rival_label(Sample(dataset.table), task):
+    elif lower_max < upper_min and not is_excused and find_rival_label(Sample(dataset.table), task):
         yield warning("predicted_label", False, rule=f"{score} cut at {upper_min:g}")

@@ -20,8 +20,8 @@ from rocpr_cli.analysis.unpaired import Baseline, compare, compare_slices, estim
 from rocpr_cli.inputs.cells.classes import class_key, polarity
 from rocpr_cli.inputs.cells.vocabulary import label_rank
 from rocpr_cli.inputs.files.sources import Source
-from rocpr_cli.inputs.rows.slices import normal_group
-from rocpr_cli.inputs.tables.sample import fits_pattern
+from rocpr_cli.inputs.rows.slices import normal_slice_name
+from rocpr_cli.inputs.tables.sample import matches_pattern
 from rocpr_cli.request.gates import OVERALL
 from rocpr_cli.request.measures import AVERAGES
 from rocpr_cli.request.names import POSITIVES, ROWS, Name
@@ -92,18 +92,20 @@ class Reference(NamedTuple):
     def compare(self, table: ResultTable, plan: EvaluationPlan) -> Iterator[Diagnostic]:
         """Fill the comparison fields of `table` from the matching baseline, and yield warnings."""
         match = self._match(table)
-        row_by_group = {normal_group(group): row for row, group in enumerate(match.groups)}
-        rows = np.array([row_by_group.get(normal_group(group), NOWHERE) for group in table.groups])
+        row_by_group = {normal_slice_name(group): row for row, group in enumerate(match.groups)}
+        rows = np.array(
+            [row_by_group.get(normal_slice_name(group), NOWHERE) for group in table.groups]
+        )
         table.provenance = table.provenance._replace(
             baseline=f"{match.score} in {self.title}, unpaired",
             notes=(*table.provenance.notes, self.note),
         )
-        if match.with_curves and not table.is_slices and table.curves:
+        if match.with_curves and not table.is_by_slice and table.curves:
             table.curves[0] = table.curves[0]._replace(baseline=match.with_curves)
         names = filter(table.has, plan.compared)
         baselines = {name: Baseline(take_or_nan(match.estimates[name], rows)) for name in names}
         yield from compare(table, baselines, plan)
-        if not table.is_slices:
+        if not table.is_by_slice:
             table.baseline_sizes = match.sizes
             yield from map(table.attach, self._mismatches(table, match, plan.settings))
 
@@ -112,8 +114,10 @@ class Reference(NamedTuple):
     ) -> Iterator[Diagnostic]:
         """Yield diagnostics if the baseline has slices that the input lacks, or another label."""
         gates = settings.comparing_gates
-        input_groups = {OVERALL, *map(normal_group, overall.all_slices)}
-        lost = [quote(group) for group in match.groups if normal_group(group) not in input_groups]
+        input_groups = {OVERALL, *map(normal_slice_name, overall.all_slices)}
+        lost = [
+            quote(group) for group in match.groups if normal_slice_name(group) not in input_groups
+        ]
         if lost and settings.by:
             warning = diagnose("lost_slices", baseline=self.title, slices=listing(lost, 3))
             yield warning.blocking(gate for gate in gates if _covers_all_slices(gate.scope))
@@ -128,7 +132,7 @@ class Reference(NamedTuple):
         """Return the one baseline for `table`, by class, then score, then file; else InputError."""
         file, score, _, class_name = table.identity
         pattern = self.typed_score
-        is_binary = not table.provenance.is_one_of_classes
+        is_binary = not table.provenance.is_in_class_set
         if is_binary and any(candidate.class_name in AVERAGES for candidate in self.tables):
             is_binary = False
         matches = [
@@ -141,7 +145,9 @@ class Reference(NamedTuple):
             cause = f"no result for the class {quote(class_name)}, only for {classes}"
             raise InputError(self.title, cause)
         if pattern is not None:
-            matches = [candidate for candidate in matches if fits_pattern(candidate.score, pattern)]
+            matches = [
+                candidate for candidate in matches if matches_pattern(candidate.score, pattern)
+            ]
         matches = [candidate for candidate in matches if candidate.score == score] or matches
         matches = [
             candidate for candidate in matches if normpath(candidate.file) == normpath(file)
@@ -266,9 +272,9 @@ def _implied_se(name: Name, estimate: Estimate, z: float, method: str) -> Array:
     """Return the standard error that a stored interval implies, given its `--interval` method."""
     value, below, above = estimate.value, estimate.below, estimate.above
     se = np.fmax(below, above) / z  # the other side may have been cut off at a limit
-    if name.about.influence != "auc" or method not in ("logit", "auto"):
+    if name.definition.influence != "auc" or method not in ("logit", "auto"):
         return se
-    minimum, maximum = name.about.limits
+    minimum, maximum = name.definition.limits
     share = (value - minimum) / (maximum - minimum)
     # Under auto, only the end towards the nearer limit is sure to be that of the logit scale.
     end = share + np.where(share > 0.5, above, -below) / (maximum - minimum)
@@ -284,7 +290,7 @@ def _check_settings(stored: Report, title: str, plan: EvaluationPlan) -> Iterato
         raise _incomparable(title, "--prevalence", stored["prevalence"], settings.prevalence)
     if bool(stored["weight"]) != bool(settings.weight):
         raise _incomparable(title, "--weight", stored["weight"], settings.weight)
-    at_points = [name for name in plan.compared if name.about.kind == "point"]
+    at_points = [name for name in plan.compared if name.definition.kind == "point"]
     if any(name.measure == "threshold" or not name.is_at_chosen_point for name in at_points):
         _check_switch(stored, "logits", settings, title)
     if any(name.is_at_chosen_point for name in at_points):

@@ -18,7 +18,7 @@ from rocpr_cli.engines.dataset import NegativeClasses
 from rocpr_cli.inputs.detect.tasks import ClassSet
 from rocpr_cli.inputs.rows.slices import SliceNames
 from rocpr_cli.inputs.tables.rescans import FetchedRows
-from rocpr_cli.request.measures import IDENTITY
+from rocpr_cli.request.measures import IDENTITY_FIELDS
 from rocpr_cli.request.names import (
     AUC,
     COMPARISON_FIELDS,
@@ -75,14 +75,14 @@ class Provenance(NamedTuple):
     is_baseline_lower: bool
     parser: NameParser
     class_set: ClassSet | None  # the model, if it has a score for each class or label
-    is_own_baseline: bool  # the model and its baseline have the same score on every row
-    role_columns: RoleColumns
+    equals_baseline: bool  # the model and its baseline have the same score on every row
+    non_score_columns: RoleColumns
     tuned_score: str | None  # the score column of the --tune-on file
     is_stacked: bool  # the slices are several models or runs scored on the same rows
     is_average: bool = False
 
     @property
-    def is_one_of_classes(self) -> bool:
+    def is_in_class_set(self) -> bool:
         """Whether this is one class of a multiclass or multilabel model, or their average."""
         return self.class_set is not None
 
@@ -245,7 +245,7 @@ class ResultTable:
         self.points = DiskDict(scratch, self.points) if self.points else self.points
 
     @property
-    def is_slices(self) -> bool:
+    def is_by_slice(self) -> bool:
         """Whether the rows are slices, as opposed to one overall result."""
         return isinstance(self.groups, SliceNames)
 
@@ -256,7 +256,7 @@ class ResultTable:
     @property
     def pools_models(self) -> bool:
         """Whether this overall result mixes several models, so that reports and gates skip it."""
-        return self.provenance.is_stacked and not self.is_slices
+        return self.provenance.is_stacked and not self.is_by_slice
 
     @property
     def class_sizes(self) -> ClassSizes:
@@ -271,7 +271,7 @@ class ResultTable:
             return name in self.values and bool(self.is_compared.any())
         return not (name.is_of_whole_model or name.is_summary) or name in self.values
 
-    def belongs(self, name: Name) -> Array:
+    def applies_mask(self, name: Name) -> Array:
         """Return a mask of the rows to which `name` applies."""
         if self.is_compared is not None and name.field in COMPARISON_FIELDS and name in self.values:
             return self.is_compared
@@ -288,7 +288,7 @@ class ResultTable:
     def is_whole(self, name: Name) -> bool:
         """Return whether `name` is an unweighted count, and so is shown as an integer."""
         is_weighted = self.totals is not None and (self.totals.weighted or self.totals.rescaled)
-        measure = name.about
+        measure = name.definition
         if name.field == "slices":
             return True
         return measure.is_count and not name.field and (measure.kind == "size" or not is_weighted)
@@ -297,8 +297,8 @@ class ResultTable:
         """Return a column as Python values, of the types that `Result.value` gives."""
         if name.measure == "group":
             return self.groups
-        if name.measure in IDENTITY:
-            return [self.identity[IDENTITY.index(name.measure)]] * len(self)
+        if name.measure in IDENTITY_FIELDS:
+            return [self.identity[IDENTITY_FIELDS.index(name.measure)]] * len(self)
         numbers: list[float] = self.numbers(name).tolist()
         if self.is_whole(name):
             return [int(number) if number.is_integer() else number for number in numbers]
@@ -361,7 +361,7 @@ class Result:
         self.row = row
         self.identity = table.identity_of(row)
         self.provenance = table.provenance
-        self.is_slice = table.is_slices
+        self.is_slice = table.is_by_slice
         self.thresholds = table.thresholds.get(row)
 
     @cached_property
@@ -389,15 +389,17 @@ class Result:
 
     def number(self, name: Name) -> float:
         """Return a stored value, or derive it from a stored operating point; else KeyError."""
-        is_derivable = name.about.kind == "point" and not name.field and not name.about.takes_odds
+        is_derivable = (
+            name.definition.kind == "point" and not name.field and not name.definition.takes_odds
+        )
         if name in self.table.values or not is_derivable or not name.point:
             return float(self.table.numbers(name)[self.row])
         return float(self.points[name.point].value(name.measure))
 
     def value(self, name: Name) -> float | int | str:
         """Return text for an identity column, an int for an unweighted count, or else a float."""
-        if name.measure in IDENTITY:
-            return self.identity[IDENTITY.index(name.measure)]
+        if name.measure in IDENTITY_FIELDS:
+            return self.identity[IDENTITY_FIELDS.index(name.measure)]
         number = self.number(name)
         return int(number) if self.table.is_whole(name) and number.is_integer() else number
 
@@ -408,7 +410,7 @@ class Result:
             raise KeyError(f"{name} was not computed; ask for it with measure={name!r}") from None
 
     def __repr__(self) -> str:
-        pairs = zip(IDENTITY, self.identity, strict=True)
+        pairs = zip(IDENTITY_FIELDS, self.identity, strict=True)
         shown = ", ".join(f"{name}={text!r}" for name, text in pairs)
         return f"Result({shown}, auc={self.number(AUC):.4f})"
 
@@ -449,20 +451,20 @@ class Results:
     @cached_property
     def overall(self) -> list[Result]:
         """The results that are not slices."""
-        return [Result(table, 0) for table in self.tables if not table.is_slices]
+        return [Result(table, 0) for table in self.tables if not table.is_by_slice]
 
     @cached_property
     def whole_models(self) -> list[Result]:
         """The first average of each multiclass model, which holds measures such as `top1`."""
         return [Result(table, 0) for table in self.tables if table.confusion]
 
-    def having(self, name: Name) -> "Results":
+    def restricted_to(self, name: Name) -> "Results":
         """Return the results of only those tables to which `name` applies."""
         return Results([table for table in self.tables if table.has(name)])
 
-    def places_of(self, name: Name) -> Array:
+    def indexes_with(self, name: Name) -> Array:
         """Return the indexes of the results to which `name` applies."""
-        masks = [table.belongs(name) for table in self.tables]
+        masks = [table.applies_mask(name) for table in self.tables]
         return np.concatenate([np.empty(0, bool), *masks]).nonzero()[0]
 
     def mask(self, test: Callable[[ResultTable], bool]) -> Array:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from math import inf, log, sqrt
 
 from rocpr_cli.analysis.against_best import models_of
-from rocpr_cli.analysis.gates import checked_rows, significance
+from rocpr_cli.analysis.gates import checked_rows, significance_level
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.plausibility import is_clearly_reversed
 from rocpr_cli.analysis.result import ClassSizes, Results, ResultTable
@@ -41,7 +41,7 @@ def review(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
         yield from _prevalence_shifts(results, plan)
 
 
-def unused_options(
+def unused_option_warnings(
     used_options: UsedOptions, results: Results, settings: Settings, is_all_read: bool
 ) -> Iterator[Diagnostic]:
     """Yield a warning for each option that had no effect.
@@ -71,7 +71,7 @@ def _misleading_names(results: Results, plan: EvaluationPlan) -> Iterator[Diagno
     confusions = (model.table.confusion for model in results.whole_models)
     has_many_classes = any(confusion and len(confusion.classes) > 2 for confusion in confusions)
     for name in plan.requested_names:
-        if not results.having(name):
+        if not results.restricted_to(name):
             why = ", as no slice is left to compare"
             if name.is_of_whole_model:
                 why = ", which needs one label a row, and a score for each of three or more classes"
@@ -113,7 +113,7 @@ def _unmatched_gates(results: Results, settings: Settings) -> Iterator[Diagnosti
                     missing = diagnose("no_whole_model", name=gate.name, file=file)
                     yield table.attach(missing.blocking([gate]))
         if not checked_rows(results, gate.checked, gate.scope):
-            groups = next((table.groups for table in results.tables if table.is_slices), ())
+            groups = next((table.groups for table in results.tables if table.is_by_slice), ())
             advice = ""
             if gate.name.is_summary:
                 advice = "; a summary of the slices needs no scope"
@@ -140,10 +140,10 @@ def _too_few_resamples(results: Results, plan: EvaluationPlan) -> Iterator[Diagn
             checked_rows(results, name.with_field("p"), scope) for scope in (OVERALL, SLICES)
         )
         comparisons = max(
-            sum(len(rows) for table, rows in family if not table.provenance.is_own_baseline)
+            sum(len(rows) for table, rows in family if not table.provenance.equals_baseline)
             for family in families
         )
-        if settings.resamples < (needed := int(2 * comparisons / significance(settings)) + 1):
+        if settings.resamples < (needed := int(2 * comparisons / significance_level(settings)) + 1):
             yield diagnose(
                 "too_few_resamples",
                 resamples=settings.resamples,
@@ -165,7 +165,10 @@ def _underpowered_gates(results: Results, settings: Settings) -> Iterator[Diagno
             rarest[model] = min(rarest.get(model, inf), _fewest_rows(table))
     for gate in settings.no_regression:
         for table, _ in checked_rows(results, gate.checked, gate.scope):
-            if not table.is_slices and table.values[gate.checked][0] * gate.name.about.better < 0:
+            if (
+                not table.is_by_slice
+                and table.values[gate.checked][0] * gate.name.definition.better < 0
+            ):
                 fewest = _fewest_rows(table)
                 if table.is_average:
                     fewest = rarest.get(_model_key(table), fewest)

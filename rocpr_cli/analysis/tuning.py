@@ -10,7 +10,7 @@ from rocpr_cli.analysis import plausibility
 from rocpr_cli.analysis.estimates import Points, TaskRows, estimate
 from rocpr_cli.analysis.plan import EvaluationPlan, plan_evaluation
 from rocpr_cli.engines.dataset import SortedDataset
-from rocpr_cli.inputs.detect.tasks import BinaryTask, side_of
+from rocpr_cli.inputs.detect.tasks import BinaryTask, is_positive_prediction
 from rocpr_cli.inputs.rows.slices import Slices
 from rocpr_cli.request.measures import MICRO
 from rocpr_cli.stats.core.columns import take, take_or_nan
@@ -37,7 +37,7 @@ class Tuning(NamedTuple):
 
         `model` is 0 for the model and 1 for its baseline.
         """
-        return take_or_nan(self.sliced[model], slices.places_in(self.slices))
+        return take_or_nan(self.sliced[model], slices.numbers_in(self.slices))
 
 
 def repeat_for_slices(points: Points, slices: Slices) -> Points:
@@ -99,7 +99,7 @@ def tuning_for(
         scores = listing(str(tuning.task.score) for tuning in tunings)
         raise InputError(file, f"no score {quote(str(task.score))} to tune on; it has {scores}")
     tuned = matches[0].task
-    if not all(side_of(key, task) for key in tuned.positive):
+    if not all(is_positive_prediction(key, task) for key in tuned.positive):
         raise InputError(file, f"its positive class is not that of {dataset.title}; set --positive")
     is_baseline_reversed = tuned.baseline and tuned.is_baseline_lower != task.is_baseline_lower
     if tuned.is_lower != task.is_lower or is_baseline_reversed:

@@ -21,14 +21,14 @@ from rocpr_cli.analysis.intervals import (
 )
 from rocpr_cli.analysis.plan import EvaluationPlan, Method
 from rocpr_cli.engines.local import Engine
-from rocpr_cli.request.measures import CELLS
+from rocpr_cli.request.measures import CONFUSION_CELLS
 from rocpr_cli.request.names import AUC, ECE, INTERVAL_FIELDS, OE, PAIRED_FIELDS, Name
-from rocpr_cli.stats.core.columns import blank, choose
+from rocpr_cli.stats.core.columns import choose, nan_where
 from rocpr_cli.stats.core.rows import RowSet, RowValues
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.inference import calibration, intervals, variances
 from rocpr_cli.stats.inference.influence import INFLUENCES
-from rocpr_cli.stats.inference.intervals import Difference, Sizes, excess_weight
+from rocpr_cli.stats.inference.intervals import Difference, EffectiveSizes, excess_weight
 from rocpr_cli.stats.inference.wilson import Interval
 from rocpr_cli.stats.measures.calibration import NormalisedEntropy
 from rocpr_cli.stats.measures.formulas import calibration_measure
@@ -50,7 +50,7 @@ def paired_fields(name: Name, test: Difference) -> Iterable[tuple[Name, Array]]:
 
 def _width(name: Name) -> float:
     """Return the width of the range of values that the measure can take."""
-    minimum, maximum = name.about.limits
+    minimum, maximum = name.definition.limits
     return maximum - minimum
 
 
@@ -120,7 +120,7 @@ class Uncertainty:
         return variances.class_clusters(self.rows)
 
     @cached_property
-    def sizes(self) -> Sizes:
+    def sizes(self) -> EffectiveSizes:
         """How many independent, equally weighted rows each class is worth (Kish 1965)."""
         if not self.is_clustered:
             return self.totals.pos.effective_rows, self.totals.neg.effective_rows
@@ -189,11 +189,11 @@ class Uncertainty:
         else:
             interval = self._with_shared_optimism(name, Interval(*self.resampled.intervals[name]))
             interval = self._widened_if_error_free(name, interval)
-        return blank(interval, self._has_no_bounds(name))
+        return nan_where(interval, self._has_no_bounds(name))
 
     def _has_no_bounds(self, name: Name) -> Array:
         """Return a mask of slices with no interval. An infinite ratio still has a lower bound."""
-        if name.point is None or not name.about.is_ratio:
+        if name.point is None or not name.definition.is_ratio:
             return np.isnan(self.estimates.values[name])
         has_bounds: Array = (
             self.estimates.points[name.point].chosen.exists & self.totals.has_both_classes
@@ -225,7 +225,7 @@ class Uncertainty:
         fit, totals = self.estimates.fits[name], self.totals
         measure = calibration_measure(name, self.settings.logits)
         variance = independent = self.estimates.model.sweep(
-            calibration.EffectVariance(measure, fit)
+            calibration.CalibrationVariance(measure, fit)
         )
         if self.is_clustered:
             variance = variances.pooled_variance(self.effects(name), self.rows)
@@ -236,10 +236,10 @@ class Uncertainty:
         z = intervals.quantile(self.settings.confidence, degrees_of_freedom)
         if name == ECE:
             design_effect = np.fmax(variance / independent, 1)
-            return calibration.error_interval(fit, variance, z, totals, design_effect)
+            return calibration.ece_interval(fit, variance, z, totals, design_effect)
         if name == OE:
-            return calibration.ratio_interval(fit, variance, z, totals)
-        variance = blank(variance, self._has_single_row_class)
+            return calibration.oe_interval(fit, variance, z, totals)
+        variance = nan_where(variance, self._has_single_row_class)
         if is_loss:
             return calibration.loss_interval(fit.value, variance, z)
         return calibration.coefficient_interval(fit, variance, z, totals)
@@ -247,11 +247,16 @@ class Uncertainty:
     def _with_shared_optimism(self, name: Name, interval: Interval) -> Interval:
         """Widen a slice's interval by the overall optimism, if it helped choose the threshold."""
         is_shared = self.settings.shared_threshold and self.settings.tune_on is None
-        if self.overall is None or not is_shared or not self._is_fixed(name) or name.about.is_count:
+        if (
+            self.overall is None
+            or not is_shared
+            or not self._is_fixed(name)
+            or name.definition.is_count
+        ):
             return interval
         optimism = self.overall.resampled.optimism[name]
-        low = np.clip(interval.low - optimism, *name.about.limits)
-        high = np.clip(interval.high - optimism, *name.about.limits)
+        low = np.clip(interval.low - optimism, *name.definition.limits)
+        high = np.clip(interval.high - optimism, *name.definition.limits)
         return Interval(interval.se, np.fmin(interval.low, low), np.fmax(interval.high, high))
 
     def effects(self, name: Name) -> RowValues:
@@ -262,18 +267,20 @@ class Uncertainty:
             effects = RowValues.of(
                 lambda _, model, baseline: model - baseline, effects, baseline_effects
             )
-        if name.about.influence and (width := _width(name)) != 1:
+        if name.definition.influence and (width := _width(name)) != 1:
             effects = RowValues.of(lambda _, effect: width * effect, effects)
         return effects
 
     def _effects_on(self, estimates: Estimates, name: Name) -> RowValues:
         """Return each row's influence on one model's estimate. Those on areas are cached."""
-        model, area = estimates.model, name.about.influence
+        model, area = estimates.model, name.definition.influence
         if not area:
             measure, fit = calibration_measure(name, self.settings.logits), estimates.fits[name]
-            return calibration.row_effects(measure, fit, self.rows, model.is_baseline, self.totals)
+            return calibration.row_influences(
+                measure, fit, self.rows, model.is_baseline, self.totals
+            )
         if (model.is_baseline, area) not in self._effects:
-            self._effects[model.is_baseline, area] = model.row_effects(INFLUENCES[area])
+            self._effects[model.is_baseline, area] = model.row_influences(INFLUENCES[area])
         return self._effects[model.is_baseline, area]
 
     def release(self) -> None:
@@ -284,10 +291,10 @@ class Uncertainty:
 
     def _variance(self, name: Name) -> Number:
         """Return the variance of an area or its delta. For AUC it is DeLong et al.'s (1988)."""
-        influence = INFLUENCES[name.about.influence]
+        influence = INFLUENCES[name.definition.influence]
         if self.is_clustered:
             variance = variances.pooled_variance(self.effects(name), self.rows)
-            return blank(variance, self._clusters.counts.min(0) < 2)
+            return nan_where(variance, self._clusters.counts.min(0) < 2)
         if not name.field:
             return self.estimates.extras[influence] * _width(name) ** 2
         return variances.variance_by_class(self.effects(name), self.rows, influence, self.totals)
@@ -298,21 +305,21 @@ class Uncertainty:
         Every resample then has none either, so the bootstrap alone would be overconfident.
         """
         point, confidence = name.operating_point, self.settings.confidence
-        if point is None and name.about.kind == "curve":
+        if point is None and name.definition.kind == "curve":
             return widen_to_separated_bound(
                 name, interval, self.estimates, self.effective_sample.sizes, confidence
             )
         if point is None or name.measure == "threshold":
             return interval
         needs_widening = np.any(
-            [self.estimates.points[point].value(cell) == 0 for cell in CELLS], axis=0
+            [self.estimates.points[point].value(cell) == 0 for cell in CONFUSION_CELLS], axis=0
         )
         needs_widening |= name.measure == "dor"  # its optimism is larger than resamples show
-        needs_widening &= ~np.isnan(interval.low) | name.about.is_ratio
+        needs_widening &= ~np.isnan(interval.low) | name.definition.is_ratio
         if not needs_widening.any():
             return interval
         _, low, high = PointIntervals(self.estimates, name, confidence).at_corners()
-        low, high = blank((np.maximum(low, name.about.limits[0]), high), ~needs_widening)
+        low, high = nan_where((np.maximum(low, name.definition.limits[0]), high), ~needs_widening)
         return Interval(interval.se, np.fmin(low, interval.low), np.fmax(high, interval.high))
 
     @cached_property
@@ -341,13 +348,13 @@ class Uncertainty:
         if method == "influence":
             se = np.sqrt(self._variance(name.with_field("delta")))
             degrees_of_freedom = self.degrees_of_freedom
-            if degrees_of_freedom is None and name.about.influence == "ap":
+            if degrees_of_freedom is None and name.definition.influence == "ap":
                 # The variance of AP comes mostly from the positives.
                 degrees_of_freedom = np.fmax(self.sizes[0] - 1, 1)
             test = intervals.normal_difference(delta, se, confidence, degrees_of_freedom)
         elif method == "calibration":
             variance = variances.pooled_variance(self.effects(name.with_field("delta")), self.rows)
-            se = blank(np.sqrt(variance), self._has_single_row_class)
+            se = nan_where(np.sqrt(variance), self._has_single_row_class)
             test = intervals.normal_difference(
                 delta, se, confidence, self._rarer_class_degrees_of_freedom
             )
@@ -356,15 +363,15 @@ class Uncertainty:
         if width < np.inf:
             # A difference with no variance would have p = 0, so judge it by the sample size.
             is_unvaried = (test.se < 1e-9 * abs(delta)) & self.totals.has_both_classes
-            by_sign = intervals.unvaried_difference(delta, self.sizes, width, confidence)
+            by_sign = intervals.zero_variance_difference(delta, self.sizes, width, confidence)
             test = test.replaced(is_unvaried, by_sign)
         test = test._replace(
             low=np.maximum(np.minimum(test.low, delta), -width),
             high=np.minimum(np.maximum(test.high, delta), width),
         )
         test = test.replaced(self.is_identical & (delta == 0), Difference(0.0, 0.0, 0.0, 1.0))
-        is_infinitely_worse = np.isinf(delta) & (delta * name.about.better < 0)
-        return blank(test, np.isnan(delta) | is_infinitely_worse)
+        is_infinitely_worse = np.isinf(delta) & (delta * name.definition.better < 0)
+        return nan_where(test, np.isnan(delta) | is_infinitely_worse)
 
 
 def _bootstrapped_names(methods: dict[Name, Method]) -> list[Name]:

@@ -16,7 +16,7 @@ from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.analysis.uncertainty import Uncertainty, paired_fields
 from rocpr_cli.inputs.rows.slices import SliceNames
-from rocpr_cli.request.measures import CELLS, Confusion
+from rocpr_cli.request.measures import CONFUSION_CELLS, Confusion
 from rocpr_cli.request.names import AP, NEGATIVES, POSITIVES, ROWS, Name
 from rocpr_cli.request.settings import REST, Settings
 from rocpr_cli.stats.core.columns import take
@@ -27,7 +27,7 @@ from rocpr_cli.stats.inference import unpaired
 from rocpr_cli.stats.inference.intervals import Difference
 from rocpr_cli.stats.inference.unpaired import Dependence, Estimate, dependence
 from rocpr_cli.stats.inference.wilson import INDEPENDENT, normal_quantile, rate_interval, wilson
-from rocpr_cli.stats.measures.formulas import over_curve
+from rocpr_cli.stats.measures.formulas import curve_reducer
 from rocpr_cli.stats.measures.probability import MeanLoss
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.errors import InputError
@@ -81,7 +81,7 @@ def compare(
         )
         delta = np.where(current.value == baseline.value, 0, current.value - baseline.value)
         fields = {name.with_field("baseline"): baseline.value, name.with_field("delta"): delta}
-        is_expected = table.belongs(name.with_field("delta")) & ~np.isnan(current.value)
+        is_expected = table.applies_mask(name.with_field("delta")) & ~np.isnan(current.value)
         no_value[str(name)] = is_expected & np.isnan(baseline.value)
         if name.with_field("p") in table.values:
             test = _test(name, current, baseline, cluster_dependence, table, plan.settings)
@@ -90,7 +90,7 @@ def compare(
             shares_clusters[str(name)] = is_untested & np.isnan(cluster_dependence.correlation)
             no_test[str(name)] = is_untested & ~shares_clusters[str(name)]
         for field, column in fields.items():
-            table.values[field] = np.where(table.belongs(field), column, np.nan)
+            table.values[field] = np.where(table.applies_mask(field), column, np.nan)
     for key, by_name in (
         ("undefined_baseline.unpaired", no_value),
         ("no_variance.unpaired", no_test),
@@ -111,14 +111,14 @@ def _test(
 ) -> Difference:
     """Test a difference: by Welch's t for AUC, or else from the two intervals (Newcombe 1998)."""
     baseline = baseline.widened(np.sqrt(dependence.inflation))
-    is_delong = name.about.influence == "auc" and table.degrees_of_freedom is not None
+    is_delong = name.definition.influence == "auc" and table.degrees_of_freedom is not None
     if is_delong:
         current, baseline = (
             _with_nonzero_se(estimate, settings.confidence) for estimate in (current, baseline)
         )
     method = unpaired.welch if is_delong else unpaired.square_and_add
     test = method(current, baseline, dependence.correlation, settings.confidence)
-    minimum, maximum = name.about.limits
+    minimum, maximum = name.definition.limits
     return test._replace(
         low=np.maximum(test.low, minimum - maximum), high=np.minimum(test.high, maximum - minimum)
     )
@@ -142,7 +142,7 @@ def compare_slices(table: ResultTable, plan: EvaluationPlan) -> Iterator[Diagnos
         if baseline_slice == REST
         else baseline_slice
     )
-    table.is_compared = np.full(len(table), table.is_slices)
+    table.is_compared = np.full(len(table), table.is_by_slice)
     if not isinstance(table.groups, SliceNames):
         return
     baseline_index = (
@@ -171,7 +171,7 @@ def compare_slices(table: ResultTable, plan: EvaluationPlan) -> Iterator[Diagnos
 
 def _fixed_rate_point(name: Name, points: Points) -> OperatingPoint | None:
     """Return the operating point if `name` is a rate at a threshold that no slice chose itself."""
-    is_rate = name.about.rate and name.point in points
+    is_rate = name.definition.rate and name.point in points
     return points[name.point] if name.point and is_rate and points[name.point].is_fixed else None
 
 
@@ -180,7 +180,7 @@ def _weights_in_rest(name: Name, points: Points, rows: Array) -> Array:
 
     That is its number of rows or, for a rate at a fixed threshold, the rate's denominator.
     """
-    if not (operating := _fixed_rate_point(name, points)) or not (rate := name.about.rate):
+    if not (operating := _fixed_rate_point(name, points)) or not (rate := name.definition.rate):
         return rows
     denominator: Array = np.nan_to_num(np.sum(operating.values(rate.hits + rate.misses), axis=0))
     return denominator
@@ -248,14 +248,14 @@ def cluster_dependences(
 
 def _row_effects(uncertainty: Uncertainty, name: Name, plan: EvaluationPlan) -> RowValues | None:
     """Return each row's influence on its slice's estimate, or None if there is no formula."""
-    if name.about.influence or name.about.is_calibration:
+    if name.definition.influence or name.definition.is_calibration:
         return uncertainty.effects(name)
     factor, weight_sum = uncertainty.totals.factor, uncertainty.totals.weight_sum
     if (point := name.operating_point) is not None:
         operating = uncertainty.estimates.points[point]
-        slopes = _slopes(name, operating.values(CELLS), operating.odds)
+        slopes = _slopes(name, operating.values(CONFUSION_CELLS), operating.odds)
         effects = partial(_effects_at_point, operating.chosen.key, slopes)
-    elif isinstance(loss := over_curve(name, plan.settings.logits), MeanLoss):
+    elif isinstance(loss := curve_reducer(name, plan.settings.logits), MeanLoss):
         effects = partial(_effects_on_loss, loss, uncertainty.estimates.values[name], weight_sum)
     else:
         return None
@@ -267,7 +267,9 @@ def _row_effects(uncertainty: Uncertainty, name: Name, plan: EvaluationPlan) -> 
 def _effects_at_point(keys: Array, slopes: list[Array], partition: SlicedRows) -> Array:
     """Return each row's influence at a threshold: the slope for its confusion-matrix cell."""
     cells = partition.confusion(keys)
-    return np.select([cells[cell] for cell in CELLS], list(map(partition.per_row, slopes)))
+    return np.select(
+        [cells[cell] for cell in CONFUSION_CELLS], list(map(partition.per_row, slopes))
+    )
 
 
 def _effects_on_loss(
@@ -284,9 +286,9 @@ def _effects_on_loss(
 
 def _slopes(name: Name, cells: list[Array], odds: Array) -> list[Array]:
     """Return the measure's numerical derivative by each confusion cell, at a fixed threshold."""
-    formula = Name(name.point_measure).about.formula
+    formula = Name(name.point_measure).definition.formula
     assert formula is not None
     step = _DERIVATIVE_STEP * sum(cells)
     matrix = Confusion._make([*cells, np.zeros_like(step), odds])
-    nudged = (matrix._replace(**{cell: getattr(matrix, cell) + step}) for cell in CELLS)
+    nudged = (matrix._replace(**{cell: getattr(matrix, cell) + step}) for cell in CONFUSION_CELLS)
     return [(formula(nudged_matrix) - formula(matrix)) / step for nudged_matrix in nudged]

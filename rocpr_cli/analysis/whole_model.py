@@ -49,7 +49,7 @@ def add_whole_model(
         table_sums = (
             sums.by_slice(len(groups.slices)) if isinstance(groups, SliceNames) else sums.overall()
         )
-        clustered = rows.in_slices(table_sums.shape[1]) if rows and table.is_slices else rows
+        clustered = rows.in_slices(table_sums.shape[1]) if rows and table.is_by_slice else rows
         values = _WholeModelFields(Means.of(table_sums), clustered, plan.settings).values()
         if isinstance(groups, SliceNames):
             values = take(values, groups.numbers)
@@ -88,7 +88,7 @@ class _WholeModelFields:
         self.means = means
         self.settings = settings
         self.variance = means.variance
-        self.size = means.among.effective_rows  # how many independent rows they are worth
+        self.size = means.weight_sums.effective_rows  # how many independent rows they are worth
         self.degrees_of_freedom = None
         if clustered:
             self.variance = means.clustered_variance(clustered)
@@ -120,13 +120,13 @@ class _WholeModelFields:
         if self.degrees_of_freedom is not None:
             # With every row right, or none, there is nothing to measure: a cluster is one row.
             independent = means.variance[index]
-            at_most = means.among.effective_rows / self.size
+            at_most = means.weight_sums.effective_rows / self.size
             is_uniform = (means.mean[index] == 0) | (means.mean[index] == 1)
             effect = np.where(is_uniform, at_most, self.variance[index] / independent)
             design_effect = np.maximum(effect, 1)
-        hits = WeightSums(np.nan, means.total[index], means.by_square[index])
+        hits = WeightSums(np.nan, means.total[index], means.total_by_squared_weight[index])
         z = intervals.quantile(self.settings.confidence, self.degrees_of_freedom)
-        return wilson(hits, means.among, z, design_effect)
+        return wilson(hits, means.weight_sums, z, design_effect)
 
     def _loss_interval(self, index: int) -> Interval:
         z = intervals.quantile(self.settings.confidence, self.degrees_of_freedom)
@@ -143,7 +143,7 @@ class _WholeModelFields:
         # The normal test overstates the evidence when few rows differ, so use a sign test. Under
         # weights, rows are counted in units of a typical weight.
         means = self.means
-        unit = means.among.squared_weight_sum / means.among.weight_sum
+        unit = means.weight_sums.squared_weight_sum / means.weight_sums.weight_sum
         p = intervals.sign_test(means.squares[index] / unit**2, means.total[index] / unit)
         is_same = np.nansum(means.squares[_DELTA_START:], axis=0) == 0
         se = np.sqrt(self.variance[index] + np.where(is_same, 0, 1 / self.size**2))

@@ -26,10 +26,10 @@ from rocpr_cli.cli.console import (
     writing_stdout,
 )
 from rocpr_cli.cli.outputs import Outputs
-from rocpr_cli.inputs.opening import data_sets, input_files
+from rocpr_cli.inputs.opening import input_files, input_specs
 from rocpr_cli.pipeline import run
-from rocpr_cli.render.common import words
-from rocpr_cli.render.document.titles import Titles, presented
+from rocpr_cli.render.common import formatting
+from rocpr_cli.render.document.titles import Titles, apply_presentation
 from rocpr_cli.render.document.warning_lines import error_lines, warning_lines
 from rocpr_cli.render.files import Writer, check_targets, extension_of, write_all
 from rocpr_cli.render.formats.dispatch import report_bytes
@@ -59,15 +59,15 @@ def execute(arguments: Arguments, settings: Settings, outputs: Outputs) -> int:
     plan = _plan_for(outputs, settings)
     with _progress_display(outputs) as progress:
         try:
-            evaluation = run(data_sets(arguments.files, settings), plan, progress, may_spawn=True)
+            evaluation = run(input_specs(arguments.files, settings), plan, progress, may_spawn=True)
         except RocprError as error:  # overwrite old reports, which might still show a pass
             if not isinstance(error, InputError):
                 source = listing(map(without_credentials, arguments.files), 3) or "data"
                 error = InputError(source, str(error))
-            failure = presented(Evaluation.of_failure(plan, error), presentation)
+            failure = apply_presentation(Evaluation.from_error(plan, error), presentation)
             write_all(_file_writers(failure, outputs))
             raise
-        evaluation = presented(evaluation, presentation)
+        evaluation = apply_presentation(evaluation, presentation)
         evaluation.warnings[:0] = _option_warnings(arguments, outputs)
         if outputs.skips_unfit_figures and not evaluation.results.have_probabilities:
             suitable = {
@@ -129,7 +129,9 @@ def _option_warnings(arguments: Arguments, outputs: Outputs) -> Iterator[Diagnos
     if "measure" in arguments.options and not outputs.formats:
         reason = "--print shows only the names given to it"
         yield diagnose("unused_option", option="--measure", reason=reason)
-    shows_title = outputs.figures or any(FORMATS[name].is_for_people for name in outputs.formats)
+    shows_title = outputs.figures or any(
+        FORMATS[name].is_human_readable for name in outputs.formats
+    )
     if outputs.presentation.title and not shows_title:
         reason = "only tables and figures for people have a title"
         yield diagnose("unused_option", option="--title", reason=reason)
@@ -204,13 +206,16 @@ def _say_failures(evaluation: Evaluation, outputs: Outputs) -> None:
     failure_count = evaluation.checks.failures
     if failure_count and not (outputs.format == "table" and sys.stdout.isatty()):
         titles = Titles.of(evaluation)
-        for check in islice(evaluation.checks.those_that(passed=False), _MAX_FAILURES_SHOWN):
+        for check in islice(evaluation.checks.with_outcome(passed=False), _MAX_FAILURES_SHOWN):
             subject = ""
             if len(evaluation.results) > 1 and check.verdict != NO_RESULT:
                 title = titles.full(check.result.identity)
                 if not check.gate.endswith(f" on {title}"):
                     subject = f" {'for' if ' on ' in check.gate else 'on'} {title}"
-            say("failed", f"{check.gate}{subject}: {words.check_outcome(check, outputs.digits)}")
+            say(
+                "failed",
+                f"{check.gate}{subject}: {formatting.check_outcome(check, outputs.digits)}",
+            )
         if failure_count > _MAX_FAILURES_SHOWN:
             say("failed", f"{failure_count - _MAX_FAILURES_SHOWN:,} more checks")
     for line in error_lines(evaluation):

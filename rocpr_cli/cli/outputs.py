@@ -74,7 +74,9 @@ def plan_outputs(options: OutputOptions, presentation: Presentation, settings: S
 
 def _check_explain(stdout_format: str | None, reports: dict[str, str]) -> None:
     """Refuse --explain if no report is in a format that would show it."""
-    if not any(FORMATS[name].is_for_people for name in (stdout_format, *reports.values()) if name):
+    if not any(
+        FORMATS[name].is_human_readable for name in (stdout_format, *reports.values()) if name
+    ):
         flag = f"--format {stdout_format}" if stdout_format else "--print"
         raise UsageError(
             f"--explain cannot be used with {flag}, unless --output writes .txt, .md or .html"

@@ -21,8 +21,8 @@ from rocpr_cli.inputs.decoding.decoder import DecodedBlock, Decoder
 from rocpr_cli.inputs.decoding.findings import ScanStats
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.tasks import ClassSet
+from rocpr_cli.inputs.rows.joined_block import JoinedBlock
 from rocpr_cli.inputs.rows.slices import SliceNumbering, Slices
-from rocpr_cli.inputs.rows.view import JoinedBlock
 from rocpr_cli.request.measures import MICRO
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.rows import Rows
@@ -83,7 +83,7 @@ class Collector:
     ) -> None:
         """`always_retain` is for Dask, where rows are sorted later, with other workers' rows."""
         tasks = read_plan.tasks
-        if retention and retention.is_for_classes and not any(task.class_set for task in tasks):
+        if retention and retention.only_if_multiclass and not any(task.class_set for task in tasks):
             retention = None
         self.title = title
         self.read_plan = read_plan
@@ -122,7 +122,7 @@ class Collector:
 
     def decode_block(self, block: JoinedBlock) -> DecodedBlock:
         """Validate a block's cells, and return its rows for each task."""
-        return Decoder(block, self.read_plan, self.settings).batch()
+        return Decoder(block, self.read_plan, self.settings).decode()
 
     def prepare(self, decoded: DecodedBlock) -> PreparedBlock:
         """Do the work on a block that needs no other block, and so suits any thread."""
@@ -206,7 +206,7 @@ class Collector:
         decoded = prepared.decoded
         if self.retention:
             row_count = sum(len(rows.keys) for rows in decoded.rows)
-            self.bootstrap_bytes += row_count * self.retention.whole_row_bytes
+            self.bootstrap_bytes += row_count * self.retention.bootstrap_row_bytes
         if not self.budget.allows(self.bootstrap_bytes):
             # `finish` will refuse. Only go on counting, so that it can say how much is needed.
             self.retained_blocks.clear()
@@ -218,7 +218,9 @@ class Collector:
             self.tally.add(key, len(rows.keys), sum_by_class(rows))
             entry = self.cache.put(renumber_slices(rows, slice_numbers))
             self.retained_blocks[key].append(entry.get)
-        self.tally.are_shared &= all(_same_rows(kept, decoded.taken[0]) for kept in decoded.taken)
+        self.tally.tasks_have_same_rows &= all(
+            _same_rows(kept, decoded.taken[0]) for kept in decoded.taken
+        )
 
     def _retained_rows(self) -> RetainedRows:
         row_count = sum(map(sum, self.tally.block_sizes.values()))
@@ -232,7 +234,7 @@ class Collector:
             tally=self.tally,
             partition_rows=_UNLIMITED_ROWS if is_unsplit else self.budget.partition_rows,
             is_clustered=self.is_clustered,
-            is_traced=bool(self.retention),
+            tracks_rows=bool(self.retention),
         )
 
 

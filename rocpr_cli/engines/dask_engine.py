@@ -24,12 +24,12 @@ from rocpr_cli.inputs.join.partitioned import (
     Partition,
     PartitionedFile,
     into_partitions,
-    measure,
+    partition_size,
 )
+from rocpr_cli.inputs.rows.joined_block import JoinedBlock
 from rocpr_cli.inputs.rows.slices import BlockSlices, SliceNumbering
-from rocpr_cli.inputs.rows.view import JoinedBlock
 from rocpr_cli.inputs.tables.block import Block, Chunk, ColumnRequest
-from rocpr_cli.inputs.tables.lined import LinedTable
+from rocpr_cli.inputs.tables.lined import LineBasedTable
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.rows import Rows
@@ -111,7 +111,7 @@ class DaskEngine(Engine):
         spans = self._split_table(table, request, self.worker_budget.partition_bytes)
         with self.progress.task(f"Reading {table.title}", None):
             partitions = DaskPartitions.of(self.client, "read", partial(_read_span, request), spans)
-            sizes = list(partitions.results(measure))
+            sizes = list(partitions.results(partition_size))
             return PartitionedFile.of(Origin(table, request), partitions, sizes)
 
     def _scan_table(
@@ -146,7 +146,7 @@ class DaskEngine(Engine):
         """Divide a table into spans of up to about `max_bytes`, one for each Dask task."""
         table.check(request)
         size = max_bytes
-        if isinstance(table.files[0], LinedTable):
+        if isinstance(table.files[0], LineBasedTable):
             size = (table.size or 0) // (4 * self.worker_threads)
         size = min(max(size, SMALLEST_PARTITION), max_bytes)
         subtables = list(table.parts(size))
@@ -192,7 +192,7 @@ class DaskEngine(Engine):
             tally,
             partition_rows=self.worker_budget.partition_rows * (1 if collector.retention else 4),
             is_clustered=collector.is_clustered,
-            is_traced=bool(collector.retention),
+            tracks_rows=bool(collector.retention),
         )
         return CollectedRows(
             scan_stats,
@@ -212,7 +212,7 @@ def _chunk_bytes(chunk: Chunk, request: ColumnRequest) -> int:
 
 def _may_exceed(table: Table, request: ColumnRequest, size: int) -> bool:
     """Return whether a piece of a table may hold far more than the `size` bytes asked for."""
-    if isinstance(table, LinedTable):
+    if isinstance(table, LineBasedTable):
         ratio = 1 if table.text.is_raw else _COMPRESSION_RATIO
         return table.stop is None and ratio * table.text.source.size > 2 * size
     if table.size is None:

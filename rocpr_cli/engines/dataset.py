@@ -4,7 +4,13 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from rocpr_cli.engines.collect import CollectedRows
-from rocpr_cli.inputs.cells.classes import ClassCount, ClassCounts, describe, family_of, shown
+from rocpr_cli.inputs.cells.classes import (
+    ClassCount,
+    ClassCounts,
+    describe_classes,
+    known_class_pair,
+    shown,
+)
 from rocpr_cli.inputs.cells.refs import DATA
 from rocpr_cli.inputs.decoding import findings
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
@@ -78,10 +84,12 @@ def check_usable(dataset: SortedDataset, needs_both_classes: bool) -> None:
         unknown = sorted(key for key in scan_stats.predicted if key not in class_counts)
         if read_plan.asks_if_correct and pos.rows:
             unknown = []  # some predictions match their labels, so the rest are just wrong
-        if unknown and not (family_of(class_counts) and family_of(scan_stats.predicted)):
+        if unknown and not (
+            known_class_pair(class_counts) and known_class_pair(scan_stats.predicted)
+        ):
             cause = (
                 f"--predicted names {listing(map(quote, unknown))}, but the classes are"
-                f" {describe(class_counts)}"
+                f" {describe_classes(class_counts)}"
             )
             raise InputError(dataset.title, cause)
 
@@ -104,8 +112,9 @@ def _why_class_is_empty(dataset: SortedDataset, task: BinaryTask, kind: str) -> 
     class_counts = scan_stats.classes[task.label]
     if dataset.read_plan.asks_if_correct:
         return f"no prediction is {'right' if kind == 'positive' else 'wrong'}"
-    if scan_stats.weightless and len(class_counts) < 2:
+    if scan_stats.zero_weight_rows and len(class_counts) < 2:
         return f"no {kind} rows have a weight or count above 0"
     if len(class_counts) > 1:
         return f"no {kind} rows have a score in column {quote(str(task.score))}"
-    return f"no {kind} rows: column {quote(task.label.column)} holds only {describe(class_counts)}"
+    classes = describe_classes(class_counts)
+    return f"no {kind} rows: column {quote(task.label.column)} holds only {classes}"

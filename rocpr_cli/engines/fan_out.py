@@ -24,14 +24,14 @@ _RETAINED_COST = 20  # how many times as long a file takes if its rows are retai
 _RESULT_BYTES = 12_000  # the results of an ordinary file
 
 
-class Work(NamedTuple):
+class DatasetJob(NamedTuple):
     """The function to apply to each data set, and the facts that limit where it can be called."""
 
     evaluate: Evaluate
     is_picklable: bool  # it can be sent to another process
     retains_rows: bool  # it keeps the rows unsorted, which is far slower
     needs_one_machine: bool  # a data set cannot be spread over Dask's workers
-    writes_here: bool  # it leaves threshold tables in a scratch file of this process
+    writes_local_scratch: bool  # it leaves threshold tables in a scratch file of this process
 
 
 @contextmanager
@@ -50,13 +50,15 @@ def open_engine(settings: Settings, progress: Progress) -> Iterator[Engine]:
 
 def engine_for(spec: InputSpec, retention: RowRetention | None, engine: Engine) -> Engine:
     """Return the engine for a tuning file or an unpaired baseline: a local one, if Dask cannot."""
-    suits_dask = spec.is_plain_file and not (retention and retention.whole_row_bytes)
+    suits_dask = spec.is_reopenable and not (retention and retention.bootstrap_row_bytes)
     if suits_dask or engine.settings.scheduler is None:
         return engine
     return Engine(engine.settings, engine.budget, engine.progress)
 
 
-def fan_out(job: Work, specs: Sequence[InputSpec], engine: Engine, may_spawn: bool) -> Outcomes:
+def fan_out(
+    job: DatasetJob, specs: Sequence[InputSpec], engine: Engine, may_spawn: bool
+) -> Outcomes:
     """Yield `job.evaluate` of each data set, in order. Closing this stops any worker processes."""
     if engine.settings.scheduler is not None:
         outcomes = _on_dask(job, specs, engine)
@@ -71,12 +73,12 @@ def fan_out(job: Work, specs: Sequence[InputSpec], engine: Engine, may_spawn: bo
             advance(1)
 
 
-def _processes_worth_starting(job: Work, specs: Sequence[InputSpec], budget: Budget) -> int:
+def _processes_worth_starting(job: DatasetJob, specs: Sequence[InputSpec], budget: Budget) -> int:
     """Return how many worker processes the batch would repay. Below 2, none is started."""
     limit = min(budget.cores, len(specs), _memory_to_share(budget, specs) // MIN_BUDGET - 1)
-    if limit < 2 or not job.is_picklable or job.writes_here:
+    if limit < 2 or not job.is_picklable or job.writes_local_scratch:
         return 1
-    if not all(spec.is_plain_file for spec in specs):
+    if not all(spec.is_reopenable for spec in specs):
         return 1
     cost_in_files = sum(map(_cost, specs)) // _FILE_COST
     if job.retains_rows:
@@ -99,7 +101,7 @@ def _memory_to_share(budget: Budget, specs: Sequence[InputSpec]) -> int:
 
 
 def _in_processes(
-    job: Work, specs: Sequence[InputSpec], engine: Engine, processes: int
+    job: DatasetJob, specs: Sequence[InputSpec], engine: Engine, processes: int
 ) -> Outcomes:
     from rocpr_cli.support.processes import process_map
 
@@ -114,7 +116,7 @@ def _in_processes(
             yield job.evaluate(spec, engine) if isinstance(outcome, OverBudget) else outcome
 
 
-def _on_dask(job: Work, specs: Sequence[InputSpec], engine: Engine) -> Outcomes:
+def _on_dask(job: DatasetJob, specs: Sequence[InputSpec], engine: Engine) -> Outcomes:
     """Spread each data set over the whole cluster in turn, or else give each to one worker."""
     from dask.delayed import delayed
 
@@ -122,15 +124,15 @@ def _on_dask(job: Work, specs: Sequence[InputSpec], engine: Engine) -> Outcomes:
     from rocpr_cli.engines.dask_engine import DaskEngine
 
     assert isinstance(engine, DaskEngine)
-    if not job.is_picklable or not all(spec.is_plain_file for spec in specs):
+    if not job.is_picklable or not all(spec.is_reopenable for spec in specs):
         raise UsageError(
             "--scheduler cannot be used with a pipe or data in memory: the workers read files"
         )
-    if job.writes_here and job.needs_one_machine:
+    if job.writes_local_scratch and job.needs_one_machine:
         raise UsageError(
             "--scheduler cannot be used with both --curve and the bootstrap or --mistakes"
         )
-    if job.writes_here or (len(specs) == 1 and not job.needs_one_machine):
+    if job.writes_local_scratch or (len(specs) == 1 and not job.needs_one_machine):
         for spec in specs:
             yield job.evaluate(spec, engine)
         return
@@ -159,7 +161,7 @@ def _evaluate_group(
 
 
 def _evaluate_on_dask_worker(
-    job: Work, settings: Settings, specs: Sequence[InputSpec], client_folder: str
+    job: DatasetJob, settings: Settings, specs: Sequence[InputSpec], client_folder: str
 ) -> list[Any]:
     """Evaluate a group of data sets, whose paths are relative to the client's working folder."""
     from distributed import get_worker

@@ -28,19 +28,19 @@ from rocpr_cli.inputs.files.revisions import (
     Revision,
     RevisionNeeded,
     WiderSamples,
-    until_settled,
+    retry_with_revisions,
 )
 from rocpr_cli.inputs.join.partitioned import JoinedFile
-from rocpr_cli.inputs.opening import InputSpec, extra_file, open_extra_file, open_input
-from rocpr_cli.inputs.tables.block import ColumnRequest, UnsettledNumbers
+from rocpr_cli.inputs.opening import InputSpec, extra_file_spec, open_extra_file, open_input
+from rocpr_cli.inputs.tables.block import ColumnRequest, NumberStyleNeeded
 from rocpr_cli.inputs.tables.formats import with_encoding_hint
-from rocpr_cli.inputs.tables.rescans import may_be_sorted, number_style, wide_sample
+from rocpr_cli.inputs.tables.rescans import may_be_sorted, read_wide_sample, scan_number_style
 from rocpr_cli.inputs.tables.sample import (
     NoSuchColumn,
     Sample,
     find_column,
-    fits_pattern,
     match_column,
+    matches_pattern,
 )
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.support.diagnostics import diagnose, raise_stops, stops_among
@@ -50,7 +50,7 @@ JoinedFiles = Mapping[str, JoinedFile]  # the truth and baseline files, by file 
 Classes = Mapping[ColumnRef, ClassCounts]  # the classes in each label column
 
 
-class Needs(NamedTuple):
+class LoadRequirements(NamedTuple):
     """What the evaluation requires of the loading of a data set."""
 
     retention: RowRetention | None  # whether to keep the rows unsorted
@@ -60,15 +60,15 @@ class Needs(NamedTuple):
 
 
 def load_dataset(
-    spec: InputSpec, engine: Engine, joined_files: JoinedFiles, needs: Needs
+    spec: InputSpec, engine: Engine, joined_files: JoinedFiles, needs: LoadRequirements
 ) -> SortedDataset:
     """Open one of the inputs, pair it with `joined_files`, and return its rows, sorted."""
     table = open_input(spec, engine.settings, engine.budget)
     return _load_table(table, engine, joined_files, needs)
 
 
-def load_other_rows(
-    spec: InputSpec, engine: Engine, joined_files: JoinedFiles, needs: Needs
+def load_extra_dataset(
+    spec: InputSpec, engine: Engine, joined_files: JoinedFiles, needs: LoadRequirements
 ) -> SortedDataset:
     """Load a tuning file or an unpaired baseline. It is joined to --truth if it has no labels."""
     settings = engine.settings
@@ -93,7 +93,7 @@ def _has_labels(table: Table, label_option: str | None) -> bool:
     if not label_option:
         label = named_label(sample, ())
     else:
-        pattern_matches = (name for name in table.columns if fits_pattern(name, label_option))
+        pattern_matches = (name for name in table.columns if matches_pattern(name, label_option))
         label = match_column(table, label_option) or next(pattern_matches, None)
     label = table.children.get(label or "", [label])[0]
     return label is not None and sample.is_classlike(label)
@@ -107,7 +107,7 @@ def load_joined_files(
     `is_reused` says that several data sets will be joined to them, so the rows must be kept.
     """
     truth = engine.settings.truth
-    specs = {TRUTH: None if truth is None else extra_file(truth), BASELINE: baseline}
+    specs = {TRUTH: None if truth is None else extra_file_spec(truth), BASELINE: baseline}
     files = {role: _load_joined_file(spec, role, engine) for role, spec in specs.items() if spec}
     for file in files.values():
         file.is_shared = is_reused
@@ -129,13 +129,13 @@ def _load_joined_file(spec: InputSpec, file_role: str, engine: Engine) -> Joined
         return joined_file
 
     try:
-        return until_settled(joined_file.table.title, attempt, Assumptions())
+        return retry_with_revisions(joined_file.table.title, attempt, Assumptions())
     except InputError as error:
         raise with_encoding_hint(error, joined_file.table.guessed_encoding) from None
 
 
 def _load_table(
-    table: Table, engine: Engine, joined_files: JoinedFiles, needs: Needs
+    table: Table, engine: Engine, joined_files: JoinedFiles, needs: LoadRequirements
 ) -> SortedDataset:
     """Attempt to read a table until the assumptions hold for every row."""
 
@@ -146,7 +146,7 @@ def _load_table(
     for joined_file in joined_files.values():
         initial = initial.plus(joined_file.assumptions)
     try:
-        return until_settled(table.title, attempt, initial)
+        return retry_with_revisions(table.title, attempt, initial)
     finally:
         table.verify()  # if the file changed, report that and not the error that it caused
 
@@ -160,14 +160,14 @@ class Attempt:
         self.joined_files = joined_files
         self.assumptions = assumptions
         self.engine = engine
-        self.table = table.assuming(assumptions, DATA)
+        self.table = table.with_assumptions(assumptions, DATA)
         self.tables = {DATA: self.table}
         for file_role, joined_file in joined_files.items():
             joined_file.assume(assumptions)
             self.tables[file_role] = joined_file.table
         self.files = [file for table in self.tables.values() for file in table.files]
 
-    def read(self, needs: Needs) -> SortedDataset | Revision:
+    def read(self, needs: LoadRequirements) -> SortedDataset | Revision:
         """Return the checked data set, or the revision with which to try again."""
         try:
             outcome = self._plan_and_scan(needs)
@@ -180,13 +180,13 @@ class Attempt:
             guesses = (file.guessed_encoding for file in self.files)
             raise with_encoding_hint(error, next(filter(None, guesses), None)) from None
 
-    def _check_ids(self, read_plan: ReadPlan, needs: Needs) -> None:
+    def _check_ids(self, read_plan: ReadPlan, needs: LoadRequirements) -> None:
         """Refuse repeated ids, unless a join has checked them or rows are allowed to repeat."""
         ids = [find_column(self.table, name, "--id") for name in self.engine.settings.id]
         if ids and not (self.joined_files or read_plan.cluster or needs.may_repeat):
-            self.engine.refuse_repeated_ids(self.table, read_plan, ids)
+            self.engine.refuse_duplicate_ids(self.table, read_plan, ids)
 
-    def _plan_and_scan(self, needs: Needs) -> SortedDataset | Revision:
+    def _plan_and_scan(self, needs: LoadRequirements) -> SortedDataset | Revision:
         """Plan from the classes known so far, scan, and check the plan against all the classes."""
         outliner = Outliner(self.tables, self.engine.settings)
         try:
@@ -208,7 +208,7 @@ class Attempt:
                 return self._widen_or_raise(error)
             # The top of a file may be unlike the rest, so it alone is no reason to stop.
             has_stops = bool(stops_among(read_plan.warnings))
-            if read_plan.is_doubtful and (wider := self._wider_samples(has_stops)):
+            if read_plan.needs_wider_sample and (wider := self._wider_samples(has_stops)):
                 return wider
         raise_stops(read_plan.warnings, self.table.title)
 
@@ -225,12 +225,12 @@ class Attempt:
         """Scan the rows. If a column's number format is in doubt, find it and ask for a retry."""
         try:
             return self.engine.scan(self.table, self.joined_files, read_plan, retention)
-        except UnsettledNumbers as unsettled:
+        except NumberStyleNeeded as unsettled:
             title = unsettled.title
             column = unsettled.column
         # The scan may have seen just a part of the file, so the search starts from here.
         file = next(file for file in self.files if file.title == title and column in file.sample)
-        raise RevisionNeeded(number_style(file, column))
+        raise RevisionNeeded(scan_number_style(file, column))
 
     def _wider_samples(self, is_forced: bool = False) -> WiderSamples | None:
         """Sample from all through each table whose top may be unlike the rest; None if none is.
@@ -238,9 +238,10 @@ class Attempt:
         `is_forced` does so even for a table that shows no sign of being sorted.
         """
         samples = {
-            file_role: self.engine.call_on_worker(wide_sample, table)
+            file_role: self.engine.call_on_worker(read_wide_sample, table)
             for file_role, table in self.tables.items()
-            if not (table.complete or table.is_widened) and (is_forced or may_be_sorted(table))
+            if not (table.is_fully_sampled or table.has_wide_sample)
+            and (is_forced or may_be_sorted(table))
         }
         return WiderSamples(samples) if samples else None
 
@@ -261,7 +262,9 @@ class Attempt:
         scan_stats = scan.collected.scan_stats
         if not scan_stats.classes:
             raise InputError(self.table.title, "no rows of data")
-        if (scan_stats.filtered or scan_stats.weightless) and not any(scan_stats.classes.values()):
+        if (scan_stats.filtered or scan_stats.zero_weight_rows) and not any(
+            scan_stats.classes.values()
+        ):
             cause = findings.why_no_rows(self.tables, read_plan, scan_stats)
             raise InputError(self.table.title, cause)
         return scan_stats.classes
@@ -287,7 +290,9 @@ class Attempt:
                     raise block.error(int(is_stray.argmax()), error.cause) from None
             raise
 
-    def _build_dataset(self, read_plan: ReadPlan, scan: Scan, needs: Needs) -> SortedDataset:
+    def _build_dataset(
+        self, read_plan: ReadPlan, scan: Scan, needs: LoadRequirements
+    ) -> SortedDataset:
         """Put the scanned rows together with every note and warning about how they were read."""
         for file_role, table in self.tables.items():
             table.check_numbers(read_plan.request(file_role).numbers)

@@ -20,9 +20,9 @@ from rocpr_cli.inputs.join.partitioned import (
     Origin,
     PartitionedFile,
     into_partitions,
-    measure,
+    partition_size,
 )
-from rocpr_cli.inputs.rows.view import JoinedBlock
+from rocpr_cli.inputs.rows.joined_block import JoinedBlock
 from rocpr_cli.inputs.tables.block import BLOCK_ROWS, Block, Chunk, ColumnRequest
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
@@ -174,7 +174,7 @@ class Engine:
         with self.progress.task(f"Reading {table.title}", table.size) as advance:
             for partition in into_partitions(load_blocks(), max_bytes, extra_row_bytes):
                 getters.append(self.cache.put(partition).get)
-                sizes.append(measure(partition))
+                sizes.append(partition_size(partition))
         partitions: LocalPartitions[Any] = LocalPartitions(self.cache, getters)
         return PartitionedFile.of(Origin(table, request), partitions, sizes)
 
@@ -182,22 +182,22 @@ class Engine:
         """Read a truth or baseline file into `joined_file.rows`, unless that is already done."""
         if joined_file.rows is None:
             table = joined_file.table
-            request = table.at_least_one(joined_file.request(self.settings))
+            request = table.nonempty_request(joined_file.request(self.settings))
             try:
                 joined_file.rows = self.read_partitions(table, request, 0)
             finally:
                 table.verify()
 
-    def refuse_repeated_ids(self, table: Table, read_plan: ReadPlan, ids: Sequence[str]) -> None:
+    def refuse_duplicate_ids(self, table: Table, read_plan: ReadPlan, ids: Sequence[str]) -> None:
         """Raise `InputError` if an id occurs twice in one slice. `ids` are the id columns.
 
         This takes a pass of its own, so it is only for a table that no join has checked.
         """
-        from rocpr_cli.inputs.join.by_id import refuse_repeated_ids
+        from rocpr_cli.inputs.join.by_id import refuse_duplicate_ids
 
         request = ReadPlan((), (), read_plan.where, read_plan.by).request()
         file = self.read_partitions(table, request._replace(text=(*request.text, *ids)), 0)
-        refuse_repeated_ids(file, ids, read_plan, self.match_bytes)
+        refuse_duplicate_ids(file, ids, read_plan, self.match_bytes)
 
     def _scan_table(
         self, table: Table, read_plan: ReadPlan, retention: RowRetention | None
@@ -240,7 +240,7 @@ class Engine:
                 files[role] = self.read_partitions(join.tables[role], join.request(role), 0)
             else:
                 self.read_joined_file(joined_file)
-                files[role] = joined_file.lend()
+                files[role] = joined_file.borrow_rows()
         extra_row_bytes = sum(file.size / max(file.rows, 1) for file in files.values())
         files[DATA] = self.read_partitions(join.tables[DATA], join.request(DATA), extra_row_bytes)
         with self.progress.task("Matching rows", None):

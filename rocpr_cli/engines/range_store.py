@@ -25,13 +25,13 @@ from rocpr_cli.stats.core.columns import take
 from rocpr_cli.stats.core.rows import Rows
 from rocpr_cli.stats.core.segments import Array, Segments
 from rocpr_cli.stats.core.sorted_blocks import SortedBlock, SortedRows, split_into_blocks
-from rocpr_cli.stats.core.sorting import join_rows, paired
+from rocpr_cli.stats.core.sorting import concatenate_class_rows, slice_key_pairs
 from rocpr_cli.stats.core.sums import ClassRows, ClassSums, Totals, WeightSums
 from rocpr_cli.stats.inference.influence import (
     BlockSummary,
     BlockValues,
     Influence,
-    placements,
+    block_standardisations,
     sweep_block,
 )
 from rocpr_cli.support.partitions import Output, Partitions, ShuffleOutput
@@ -43,7 +43,7 @@ class SortSpec(NamedTuple):
 
     slice_count: int | None  # None takes all rows as one slice
     is_baseline: bool  # sort by the baseline's scores, and not by the model's
-    is_traced: bool  # record the permutations, which `row_effects` needs
+    tracks_rows: bool  # record the permutations, which `row_influences` needs
     range_rows: int  # the number of rows to aim for in a range
 
 
@@ -111,7 +111,7 @@ class RangeStore(Store):
         sums_before = [self.sums_before[index] for index in wanted]
         return chain.from_iterable(ranges.results(sweep, sums_before))
 
-    def row_effects(self, influence: Influence, totals: Totals) -> Partitions[Array]:
+    def row_influences(self, influence: Influence, totals: Totals) -> Partitions[Array]:
         """Return how much a unit of each row's weight moves the estimate of its slice.
 
         The arrays line up with the unsorted partitions from which the store was made.
@@ -122,7 +122,7 @@ class RangeStore(Store):
 
         # A block's influences are centred and scaled by amounts that depend on all the blocks.
         summaries_by_range = summaries.values()
-        by_block = iter(placements(influence, list(chain(*summaries_by_range)), totals))
+        by_block = iter(block_standardisations(influence, list(chain(*summaries_by_range)), totals))
         standardisations = [list(islice(by_block, len(blocks))) for blocks in summaries_by_range]
 
         if self.range_permutations is None:
@@ -152,7 +152,7 @@ def _sort_partition(
         positions = is_in_class.nonzero()[0]
         class_rows = rows.for_sorting(positions, spec.is_baseline)
         slices = None if rows.slices is None or spec.slice_count is None else rows.slices[positions]
-        if spec.is_traced:
+        if spec.tracks_rows:
             sorted_run, permutation = make_sorted_run_with_permutation(
                 class_rows, slices, threads, positions
             )
@@ -162,7 +162,7 @@ def _sort_partition(
         by_class.append(sorted_run)
         indexed = np.arange(0, len(sorted_run.rows.keys), sorted_runs.INDEX_STRIDE)
         indexed_slices = sorted_run.starts.searchsorted(indexed, "right") - 1
-        key_samples.append(paired(indexed_slices, sorted_run.index_keys))
+        key_samples.append(slice_key_pairs(indexed_slices, sorted_run.index_keys))
     return by_class, permutations, np.concatenate(key_samples)
 
 
@@ -186,7 +186,7 @@ def _cut_into_ranges(boundaries: Array, spec: SortSpec, by_class: list[SortedRun
         offsets.append(len(keys))
         slices = None
         if spec.slice_count is not None:
-            slices = Segments(sorted_run.starts).owners.astype(np.int32)
+            slices = Segments(sorted_run.starts).segment_ids.astype(np.int32)
         uncut = _Piece(sorted_run.rows, slices)
         return (take(uncut, slice(*span)) for span in pairwise(offsets))
 
@@ -211,11 +211,11 @@ def _merge_pieces(
     first_slice = int(min(first_slices, default=0))
     merged, permutations = [], []
     for pieces in by_class:
-        rows = join_rows([piece.rows for piece in pieces])
+        rows = concatenate_class_rows([piece.rows for piece in pieces])
         slices = None
         if spec.slice_count is not None:
             slices = np.concatenate([piece.slices for piece in pieces]) - first_slice
-        if spec.is_traced:
+        if spec.tracks_rows:
             sorted_run, permutation = make_sorted_run_with_permutation(rows, slices)
             piece_lengths = [len(piece.rows.keys) for piece in pieces]
             permutations.append(_RangePermutation(permutation, piece_lengths))
@@ -267,7 +267,7 @@ def _class_influences(
 ) -> Array:
     """Return the final influences of one class in a range. The lists are by block, then class."""
     by_block = (
-        influences[class_index].placed(standardisation[class_index])
+        influences[class_index].to_influences(standardisation[class_index])
         for influences, standardisation in zip(raw_influences, standardisations, strict=True)
     )
     return np.concatenate([np.empty(0), *by_block])

@@ -13,7 +13,13 @@ import numpy as np
 import pyarrow as pa
 
 from rocpr_cli.inputs.cells.arrays import Arrow, to_numpy
-from rocpr_cli.inputs.cells.keys import BUCKETS, alike, as_texts, buckets_of, rows_for_each
+from rocpr_cli.inputs.cells.keys import (
+    BUCKETS,
+    as_texts,
+    buckets_of,
+    in_same_form,
+    rows_by_partition,
+)
 from rocpr_cli.inputs.decoding.decoder import concatenate_rows, take_rows
 from rocpr_cli.stats.core.rows import ClusterSums, Rows, RowSet, RowValues, SlicedRows
 from rocpr_cli.stats.core.segments import Array, Segments
@@ -25,8 +31,8 @@ from rocpr_cli.support.partitions import Partitions, ShuffleOutput
 class RowRetention(NamedTuple):
     """A request that a scan retain its rows."""
 
-    is_for_classes: bool = False  # retain them only if a model has a score for each class
-    whole_row_bytes: int = 0  # the cost of a row if all must be in memory, as for the bootstrap
+    only_if_multiclass: bool = False  # retain them only if a model has a score for each class
+    bootstrap_row_bytes: int = 0  # the cost of a row if all must be in memory, as for the bootstrap
 
 
 class Tally:
@@ -38,7 +44,7 @@ class Tally:
     def __init__(self) -> None:
         self.block_sizes: dict[Hashable, list[int]] = {}
         self.sums: dict[Hashable, Array] = {}  # as `sum_by_class` returns them
-        self.are_shared = True  # no task has left out a row that another has
+        self.tasks_have_same_rows = True  # no task has left out a row that another has
 
     def add(self, key: Hashable, row_count: int, sums: Array) -> None:
         """Count one more block."""
@@ -49,7 +55,7 @@ class Tally:
         """Count all the blocks of `other` as one, since a worker has concatenated them."""
         for key, sizes in other.block_sizes.items():
             self.add(key, sum(sizes), other.sums[key])
-        self.are_shared &= other.are_shared
+        self.tasks_have_same_rows &= other.tasks_have_same_rows
 
 
 def sum_by_class(rows: Rows) -> Array:
@@ -72,10 +78,10 @@ class RetainedRows(NamedTuple):
     tally: Tally
     partition_rows: int  # the number of rows to aim for in a partition
     is_clustered: bool
-    is_traced: bool  # the statistics need whole rows; if not, they are here only to be sorted
+    tracks_rows: bool  # the statistics need whole rows; if not, they are here only to be sorted
 
     @property
-    def are_few(self) -> bool:
+    def fits_one_partition(self) -> bool:
         """Whether a task fits in one partition, so that threads are best spent on several tasks."""
         return sum(self.tally.block_sizes[0]) <= self.partition_rows
 
@@ -103,7 +109,7 @@ class RetainedRows(NamedTuple):
         cut = partial(_cut_block, len(piece_sizes))
         outputs = first_task.map(cut, first_pieces.tolist(), piece_counts.tolist(), *later_tasks)
         pieces = outputs.shuffle(len(piece_sizes))
-        if self.is_clustered or not (self.tally.are_shared and self.is_traced):
+        if self.is_clustered or not (self.tally.tasks_have_same_rows and self.tracks_rows):
             blocks = pieces.map(lambda received: concatenate_rows(_only_piece(received)))
             return self._repartition(blocks.consume(), piece_sizes)
         spans = group_slices(piece_sizes, self.partition_rows)
@@ -160,7 +166,7 @@ class PartitionedRows(RowSet):
         is_clustered: bool,
         global_clusters: list[Array | None] | None = None,
     ) -> None:
-        self.parts = partitions
+        self.partitions = partitions
         self.is_clustered = is_clustered
         self.global_clusters = global_clusters or [None] * len(partitions)
         self.count = 1
@@ -173,28 +179,28 @@ class PartitionedRows(RowSet):
         if (
             self.is_clustered
         ):  # numbering the clusters within each slice takes a sort, so do it once
-            sliced._cluster_codes = self.parts.map(lambda rows: SlicedRows(rows, count).pairs)
+            sliced._cluster_codes = self.partitions.map(lambda rows: SlicedRows(rows, count).pairs)
         return sliced
 
     def resliced(self, change: Callable[[Rows], Rows], count: int) -> "PartitionedRows":
-        row_set = PartitionedRows(self.parts, self.is_clustered, self.global_clusters)
+        row_set = PartitionedRows(self.partitions, self.is_clustered, self.global_clusters)
         row_set.count, row_set._reslice = count, change
         return row_set
 
     def add_up(self, terms: RowValues) -> Array:
         work = self._on_sliced_rows(terms.compute)
-        subtotals = self.parts.results(work, self._cluster_codes, *terms.inputs)
+        subtotals = self.partitions.results(work, self._cluster_codes, *terms.inputs)
         total: Array = reduce(np.add, map(np.asarray, subtotals))
         return total
 
     def store(self, values: RowValues) -> RowValues:
         work = self._on_sliced_rows(values.compute)
-        return RowValues.stored(self.parts.map(work, self._cluster_codes, *values.inputs))
+        return RowValues.stored(self.partitions.map(work, self._cluster_codes, *values.inputs))
 
-    def over_clusters(self, columns: RowValues, terms: Callable[[ClusterSums], Any]) -> Array:
+    def add_up_by_cluster(self, columns: RowValues, terms: Callable[[ClusterSums], Any]) -> Array:
         work = self._on_sliced_rows(partial(_sum_by_cluster, columns.compute, terms))
         is_split = [numbers is not None for numbers in self.global_clusters]
-        results = self.parts.results(work, self._cluster_codes, is_split, *columns.inputs)
+        results = self.partitions.results(work, self._cluster_codes, is_split, *columns.inputs)
         total: Any = 0.0
         split_sums: ClusterSums | None = None
         for result, numbers in zip(results, self.global_clusters, strict=True):
@@ -210,7 +216,7 @@ class PartitionedRows(RowSet):
 
     @cached_property
     def _only_partition(self) -> SlicedRows:
-        (rows,) = self.parts.values()
+        (rows,) = self.partitions.values()
         return SlicedRows(self._reslice(rows), self.count)
 
     def _on_sliced_rows(self, compute: Callable[..., Any]) -> Callable[..., Any]:
@@ -316,7 +322,7 @@ def _pack(sizes: Array, capacity: int) -> tuple[int, Array]:
 def _split_by_route(count: int, hashed: tuple[Rows, Array], route: Array) -> ShuffleOutput:
     """Split rows among `count` new partitions. `route` has the destination of each bucket."""
     rows, buckets = hashed
-    by_destination = rows_for_each(route.take(buckets), count)
+    by_destination = rows_by_partition(route.take(buckets), count)
     return ShuffleOutput(
         take_rows(rows, positions) if len(positions) else None for positions in by_destination
     )
@@ -333,7 +339,7 @@ def _number_clusters(received: list[Rows | None], is_split: bool) -> tuple[Rows,
 def _global_cluster_numbers(names_by_partition: list[Arrow | None]) -> list[Array | None]:
     """Replace each partition's cluster names, if any, by numbers that all partitions agree on."""
     present = [names for names in names_by_partition if names is not None]
-    encoded = pa.concat_arrays(alike(present)).dictionary_encode()
+    encoded = pa.concat_arrays(in_same_form(present)).dictionary_encode()
     ends = np.cumsum([len(names) for names in present], dtype=int)
     numbers = iter(np.split(to_numpy(encoded.indices, np.int32), ends))
     return [None if names is None else next(numbers) for names in names_by_partition]

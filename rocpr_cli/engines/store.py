@@ -17,7 +17,7 @@ from rocpr_cli.stats.core.sorted_blocks import (
     group_slices,
     split_into_blocks,
 )
-from rocpr_cli.stats.core.sorting import join_rows, sort_rows
+from rocpr_cli.stats.core.sorting import concatenate_class_rows, sort_rows
 from rocpr_cli.stats.core.sums import ClassRows, ClassSums, Totals, WeightSums
 from rocpr_cli.support.partitions import Output
 from rocpr_cli.support.threads import ordered_map
@@ -165,7 +165,7 @@ class LocalStore(Store):
                 pieces = (
                     sorted_run.read_key_range(slice_number, *limits) for sorted_run in sorted_runs
                 )
-                return sort_rows(join_rows(list(pieces)))
+                return sort_rows(concatenate_class_rows(list(pieces)))
 
             pos, neg = map(merge, self.sorted_runs_by_class)
             starts = np.array([0, len(pos.keys)]), np.array([0, len(neg.keys)])
@@ -222,9 +222,9 @@ def _merge_class(
         return pieces[0], all_bounds[0] - all_bounds[0][0]
     slices = None
     if stop - first > 1:
-        slices = np.concatenate([Segments(bounds).owners for bounds in all_bounds])
+        slices = np.concatenate([Segments(bounds).segment_ids for bounds in all_bounds])
     starts = np.sum([bounds - bounds[0] for bounds in all_bounds], axis=0)
-    return sort_rows(join_rows(pieces), slices), starts
+    return sort_rows(concatenate_class_rows(pieces), slices), starts
 
 
 def _total_sums(sorted_runs: Sequence[SortedRun], slice_count: int) -> WeightSums:

@@ -11,8 +11,8 @@ from numbers import Number
 from typing import Any
 
 from rocpr_cli.inputs.cells.vocabulary import label_rank
-from rocpr_cli.request.conditions import column_of
-from rocpr_cli.request.values import OneOfSeveral
+from rocpr_cli.request.conditions import strip_grouping
+from rocpr_cli.request.values import CandidateScoreColumn
 from rocpr_cli.support.errors import UsageError
 
 Columns = dict[Any, Any]
@@ -20,7 +20,7 @@ Columns = dict[Any, Any]
 _ARRAY_KEYWORDS = ("weight", "count", "cluster", "predicted", "by", "baseline", "baseline_score")
 
 
-def of_labels_and_scores(labels: Any, scores: Any) -> tuple[Columns, dict[str, Any]]:
+def columns_of_arrays(labels: Any, scores: Any) -> tuple[Columns, dict[str, Any]]:
     """Return the columns of one table, and the `label` and `score` options that name them.
 
     `scores` is one array, or several in a mapping or a table.
@@ -28,11 +28,11 @@ def of_labels_and_scores(labels: Any, scores: Any) -> tuple[Columns, dict[str, A
     columns = _named_arrays(scores) if _has_names(scores) else {"score": scores}
     if "label" in columns:
         raise UsageError("a score cannot be named 'label'")
-    names = tuple(map(OneOfSeveral if len(columns) > 1 else str, columns))
+    names = tuple(map(CandidateScoreColumn if len(columns) > 1 else str, columns))
     return {"label": labels, **columns}, {"label": "label", "score": names}
 
 
-def of_table(data: Any) -> Columns:
+def columns_of_table(data: Any) -> Columns:
     """Return the columns of a pandas DataFrame, a mapping, or any table that Arrow can read.
 
     A DataFrame's named index levels count as columns.
@@ -141,7 +141,7 @@ def _is_column_of_values(items: Any, columns: Columns) -> bool:
     if any(map(_is_array, items)):
         return False
     names = set(map(str, columns))
-    if all(isinstance(item, str) and {item, column_of(item)} & names for item in items):
+    if all(isinstance(item, str) and {item, strip_grouping(item)} & names for item in items):
         return False
     lengths = {len(column) for column in columns.values() if isinstance(column, Sized)}
     return len(items) in lengths or len(items) > len(columns)
@@ -149,7 +149,7 @@ def _is_column_of_values(items: Any, columns: Columns) -> bool:
 
 def _named_arrays(arrays: Any) -> Columns:
     """Return the arrays of a mapping or a table, with their names as text."""
-    mapping = arrays if hasattr(arrays, "keys") else of_table(arrays)
+    mapping = arrays if hasattr(arrays, "keys") else columns_of_table(arrays)
     columns = {str(name): mapping[name] for name in mapping.keys()}  # noqa: SIM118
     if len(columns) < len(mapping.keys()):
         raise UsageError("the names of the arrays repeat")

@@ -1,6 +1,6 @@
 """From a run's arguments to its data sets, and from each data set to an open `Table`.
 
-`data_sets` expands the arguments into `InputSpec`s without reading any rows. `open_input` then
+`input_specs` expands the arguments into `InputSpec`s without reading any rows. `open_input` then
 opens one, possibly in another process. Several files that are read as one data set are a pool,
 and each file of a pool is a shard.
 """
@@ -13,9 +13,9 @@ from itertools import filterfalse, pairwise
 from typing import NamedTuple
 
 from rocpr_cli.inputs.cells import vocabulary
-from rocpr_cli.inputs.cells.classes import family_of
+from rocpr_cli.inputs.cells.classes import known_class_pair
 from rocpr_cli.inputs.cells.refs import DATA, TRUTH
-from rocpr_cli.inputs.detect.score_columns import find_scores, score_doubts
+from rocpr_cli.inputs.detect.score_columns import find_scores, guessed_score_stops
 from rocpr_cli.inputs.files.filesystems import is_remote
 from rocpr_cli.inputs.files.lakes import TablePath, refuse_files_of_tables
 from rocpr_cli.inputs.files.paths import (
@@ -26,10 +26,10 @@ from rocpr_cli.inputs.files.paths import (
 )
 from rocpr_cli.inputs.files.sources import Source
 from rocpr_cli.inputs.tables.derived import (
-    with_constant,
+    with_constant_column,
     with_label_matrix,
     with_labelled_scores,
-    with_partitions,
+    with_partition_columns,
 )
 from rocpr_cli.inputs.tables.formats import open_table
 from rocpr_cli.inputs.tables.pool import open_shards
@@ -92,7 +92,7 @@ class InputSpec(NamedTuple):
 
     def with_pipes_copied(self) -> "InputSpec":
         """Read any pipes now, and return a spec that can be opened more than once."""
-        if self.is_plain_file or self.copies:
+        if self.is_reopenable or self.copies:
             return self
         paths = enumerate(self.paths)
         return self._replace(
@@ -100,12 +100,12 @@ class InputSpec(NamedTuple):
         )
 
     @property
-    def is_plain_file(self) -> bool:
+    def is_reopenable(self) -> bool:
         """Whether another process can open it by its paths: it is neither a pipe nor in memory."""
         return self.table is None and not any(map(_is_pipe, self.paths))
 
 
-def data_sets(arguments: Sequence[str], settings: Settings) -> list[InputSpec]:
+def input_specs(arguments: Sequence[str], settings: Settings) -> list[InputSpec]:
     """Return the data sets that the FILE arguments and the options describe.
 
     Folders and patterns are expanded. Each file is a data set, unless --pool makes them one.
@@ -152,7 +152,7 @@ def input_files(arguments: Sequence[str], settings: Settings) -> Iterator[str]:
             yield from expand([path])
 
 
-def extra_file(path: str) -> InputSpec:
+def extra_file_spec(path: str) -> InputSpec:
     """Return the spec of a truth, baseline or tuning file. A folder or pattern becomes a pool."""
     files = expand([path])
     refuse_files_of_tables(files)
@@ -169,13 +169,13 @@ def _pool_spec(name: str, files: Sequence[str]) -> InputSpec:
 def open_extra_file(
     spec: InputSpec, settings: Settings, budget: Budget, file_role: str = DATA
 ) -> Table:
-    """Open a spec from `extra_file` as a table."""
+    """Open a spec from `extra_file_spec` as a table."""
     without_lists = replace(settings, positive_scores=None, negative_scores=None)
     return _open(spec, without_lists, budget, file_role, is_joined=file_role != DATA)
 
 
 def open_input(spec: InputSpec, settings: Settings, budget: Budget) -> Table:
-    """Open a spec from `data_sets` as a table."""
+    """Open a spec from `input_specs` as a table."""
     is_joined = bool(settings.truth or (settings.baseline and settings.is_paired))
     return _open(spec, settings, budget, DATA, is_joined)
 
@@ -199,7 +199,7 @@ def _open(
         raise_stops(_shard_diagnostics(files, spec.folder))
     else:
         files = [open_file(index, budget) for index in range(len(spec.paths))]
-    files = with_partitions(files, settings)
+    files = with_partition_columns(files, settings)
     if spec.is_pool or len(files) == 1:
         files = with_label_matrix(files, settings, file_role)
     if not spec.is_pool and len(files) == 1:
@@ -234,7 +234,7 @@ def _open_lake(path: TablePath, folder: str, settings: Settings, is_joined: bool
     if is_joined and not settings.id and len(table.data_files) > 1:
         cause = f"the rows of this {path.kind} table have no order, so they cannot pair by position"
         raise InputError(table.title, f"{cause}; name a key column with --id")
-    return with_labelled_scores(table.with_structs())
+    return with_labelled_scores(table.with_struct_columns())
 
 
 def _as_labelled_list(table: Table, class_name: str, settings: Settings) -> Table:
@@ -251,20 +251,20 @@ def _as_labelled_list(table: Table, class_name: str, settings: Settings) -> Tabl
         score_names = {ref.column: "score" for ref in refs}
         if len(refs) > 1:
             raise InputError(table.title, f"choose among {listing(map(str, refs))} with --score")
-        raise_stops(score_doubts(sample, refs, (), frozenset(), "", settings))
+        raise_stops(guessed_score_stops(sample, refs, (), frozenset(), "", settings))
 
     reserved = {"label", "score", *score_names.values()}
     columns = [
         score_names.get(column, f"{column} (own)" if column in reserved else column)
         for column in table.columns
     ]
-    scores = with_constant(table.with_names(columns), "label", class_name)
+    scores = with_constant_column(table.with_names(columns), "label", class_name)
     # A list with a label column of both classes is not one class's, unless --where picks one.
     splits = (split for where in settings.where for split in where.splits)
     filtered_columns = {match_column(scores, split.column) for split in splits}
     for column, new_name in zip(table.columns, columns, strict=True):
         classes = sample.classes(column) if vocabulary.label_rank(column) > 1 else {}
-        if len(classes) > 1 and family_of(classes) and new_name not in filtered_columns:
+        if len(classes) > 1 and known_class_pair(classes) and new_name not in filtered_columns:
             alias = "" if new_name == column else f", which --where calls {quote(new_name)},"
             diagnostic = diagnose("labelled_list", column=quote(column) + alias, side=class_name)
             raise_stops([diagnostic], table.title)

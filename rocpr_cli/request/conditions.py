@@ -44,7 +44,7 @@ class Comparison(NamedTuple):
         return self.operator in ("=", "==")
 
     @property
-    def is_order(self) -> bool:
+    def is_ordering(self) -> bool:
         """Whether the operator is one of < <= > >=."""
         return self.operator[0] in "<>"
 
@@ -105,9 +105,9 @@ def parse_where(text: str) -> Where:
     return Where(tuple(splits))
 
 
-def fault_of(comparison: Comparison) -> str | None:
+def comparison_error(comparison: Comparison) -> str | None:
     """Return an error message if the comparison cannot be evaluated, or else None."""
-    if not comparison.is_order or comparison.number is not None or comparison.time:
+    if not comparison.is_ordering or comparison.number is not None or comparison.time:
         return None
     if str(comparison).startswith("<>"):
         return "write != for not equal"
@@ -144,7 +144,7 @@ class Periods(NamedTuple):
 Grouping = Bands | Periods
 
 
-def column_of(typed: str) -> str:
+def strip_grouping(typed: str) -> str:
     """Return the COL of `COL:SPEC`, or the whole text if it has no such form."""
     return typed.rpartition(":")[0].strip() or typed
 

@@ -75,7 +75,7 @@ def parse_requirement(typed: str, parser: NameParser) -> Requirement:
             " in quotes so that the shell leaves it alone: --require 'auc>=0.9'"
         )
     name = parser.name(match[1])
-    if name.about.kind == "identity":
+    if name.definition.kind == "identity":
         raise UsageError(f"{quote(typed)}: {name} is text, and a gate needs a number")
     minimum, maximum = name.limits
     if not minimum <= bound <= maximum:

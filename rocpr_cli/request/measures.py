@@ -229,6 +229,6 @@ MEASURES: dict[str, Measure] = {
 # fmt: on
 
 ALIASES = {alias: name for name, measure in MEASURES.items() for alias in measure.aliases}
-IDENTITY = tuple(name for name, measure in MEASURES.items() if measure.kind == "identity")
+IDENTITY_FIELDS = tuple(name for name, measure in MEASURES.items() if measure.kind == "identity")
 AVERAGES = MACRO, WEIGHTED, MICRO = "macro", "weighted", "micro"
-CELLS = ("tp", "fp", "fn", "tn")
+CONFUSION_CELLS = ("tp", "fp", "fn", "tn")

@@ -69,7 +69,7 @@ class Name(NamedTuple):
         return f"{self.measure}{field}{f'@{self.point}' if self.point else ''}"
 
     @property
-    def about(self) -> Measure:
+    def definition(self) -> Measure:
         """The measure's entry in `MEASURES`."""
         return MEASURES[self.measure]
 
@@ -81,20 +81,20 @@ class Name(NamedTuple):
     @property
     def operating_point(self) -> Point | None:
         """The point at which the value is computed, or None if it needs no threshold."""
-        if self.about.peak_of:
+        if self.definition.peak_of:
             return OWN_YOUDEN
-        return self.point if self.about.kind == "point" else None
+        return self.point if self.definition.kind == "point" else None
 
     @property
     def point_measure(self) -> str:
         """The measure whose formula gives the value at `operating_point`: "j" for `ks`."""
-        return self.about.peak_of or self.measure
+        return self.definition.peak_of or self.measure
 
     @property
     def is_at_chosen_point(self) -> bool:
         """Whether its threshold is chosen from data, as by `youden`, and not given as a number."""
         return (
-            self.about.kind == "point"
+            self.definition.kind == "point"
             and self.point is not None
             and not _is_fixed_threshold(self.point)
         )
@@ -105,7 +105,7 @@ class Name(NamedTuple):
 
         Such a value is stored only with the first of a model's averages over classes.
         """
-        return self.about.kind == "whole_model"
+        return self.definition.kind == "whole_model"
 
     @property
     def is_summary(self) -> bool:
@@ -115,7 +115,7 @@ class Name(NamedTuple):
     @property
     def limits(self) -> tuple[float, float]:
         """The minimum and maximum that the value can take."""
-        minimum, maximum = self.about.limits
+        minimum, maximum = self.definition.limits
         if self.measure == "pauc_raw" and self.point:
             maximum = float(self.point.numbers[0])
         if self.field in ("p", "p_holm"):
@@ -133,9 +133,9 @@ class Name(NamedTuple):
     @property
     def depends_on_prevalence(self) -> bool:
         """Whether the class balance affects it, by its formula or by the choice of threshold."""
-        if self.point is None or self.about.kind != "point":
-            return self.about.kind != "curve" or self.measure == "ap"
-        formula_ignores_it = self.about.ignores_prevalence or self.measure == "threshold"
+        if self.point is None or self.definition.kind != "point":
+            return self.definition.kind != "curve" or self.measure == "ap"
+        formula_ignores_it = self.definition.ignores_prevalence or self.measure == "threshold"
         return not formula_ignores_it or self.point.kind not in _PREVALENCE_FREE_POINTS
 
     def with_field(self, field: str) -> "Name":
@@ -146,7 +146,7 @@ AUC, AP, PREVALENCE = Name("auc"), Name("ap"), Name("prevalence")
 ECE, OE, SLOPE = Name("ece"), Name("oe"), Name("calibration_slope")
 WHOLE_MODEL = TOP1, TOP5, CROSS_ENTROPY = Name("top1"), Name("top5"), Name("cross_entropy")
 ROWS, POSITIVES, NEGATIVES, DROPPED = map(Name, ("rows", "positives", "negatives", "dropped"))
-SIZES = tuple(Name(name) for name, measure in MEASURES.items() if measure.kind == "size")
+SIZE_NAMES = tuple(Name(name) for name, measure in MEASURES.items() if measure.kind == "size")
 
 
 class NameParser(NamedTuple):

@@ -45,16 +45,18 @@ class ReportFormat(NamedTuple):
     function: str  # `module:function` in render/formats, returning text or an iterator of it
     extensions: tuple[str, ...]
     has_explorer: bool = False  # embeds curves on which the reader moves the threshold
-    is_for_people: bool = False  # so it takes --explain, --title and --name
+    is_human_readable: bool = False  # so it takes --explain, --title and --name
 
 
 FORMATS = {
-    "table": ReportFormat("terminal:as_text", (".txt",), is_for_people=True),
+    "table": ReportFormat("terminal:as_text", (".txt",), is_human_readable=True),
     "json": ReportFormat("json_report:render", (".json",)),
     "csv": ReportFormat("rows:as_csv", (".csv",)),
-    "markdown": ReportFormat("markdown:render", (".md", ".markdown"), is_for_people=True),
+    "markdown": ReportFormat("markdown:render", (".md", ".markdown"), is_human_readable=True),
     "junit": ReportFormat("junit:render", (".xml",)),
-    "html": ReportFormat("html:render", (".html", ".htm"), has_explorer=True, is_for_people=True),
+    "html": ReportFormat(
+        "html:render", (".html", ".htm"), has_explorer=True, is_human_readable=True
+    ),
 }
 FORMAT_BY_EXTENSION = {
     extension: name for name, declared in FORMATS.items() for extension in declared.extensions

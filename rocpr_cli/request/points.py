@@ -14,7 +14,7 @@ from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.prose import hint, quote
 
 # The points that take no argument, with their titles.
-OPTIMA = {
+OPTIMUM_TITLES = {
     "youden": "Youden",
     "max_f1": "Best F1",
     "max_f2": "Best F2",
@@ -28,7 +28,11 @@ RATE_BOUNDS = ("precision", "recall", "fpr", "specificity", "npv")
 BOUNDS = (*RATE_BOUNDS, "precision.low")
 # Every kind of point that takes an argument, with an example for help and error messages.
 _EXAMPLE_ARGUMENTS = {**dict.fromkeys(BOUNDS, "0.9"), "fpr": "0.01", "top": "100", "cost": "1:20"}
-SAMPLE_POINTS = [*OPTIMA, "0.5", *(f"{kind}={value}" for kind, value in _EXAMPLE_ARGUMENTS.items())]
+SAMPLE_POINTS = [
+    *OPTIMUM_TITLES,
+    "0.5",
+    *(f"{kind}={value}" for kind, value in _EXAMPLE_ARGUMENTS.items()),
+]
 _UNSIGNED_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?%?", re.ASCII)
 
 
@@ -64,7 +68,7 @@ class Point(NamedTuple):
     @property
     def title(self) -> str:
         """Its heading in reports."""
-        return f"At {self}" if self.kind == "number" else OPTIMA.get(self.kind, str(self))
+        return f"At {self}" if self.kind == "number" else OPTIMUM_TITLES.get(self.kind, str(self))
 
     @property
     def threshold(self) -> float:
@@ -102,7 +106,7 @@ def parse_point(typed: str, are_logits: bool = False) -> Point:
         raise UsageError(
             f"cannot read the point {quote(typed)}; repeat --at for each, and write decimals with ."
         )
-    if text in OPTIMA:
+    if text in OPTIMUM_TITLES:
         return Point(text)
     if (number := parse_real(text)) is not None:
         return _threshold_point(text.replace("−", "-"), number, are_logits)
@@ -111,7 +115,7 @@ def parse_point(typed: str, are_logits: bool = False) -> Point:
     kind = ALIASES.get(measure, measure) + dot + field
     if kind not in _EXAMPLE_ARGUMENTS:
         valid = [
-            *OPTIMA,
+            *OPTIMUM_TITLES,
             *(f"{name}={argument or value}" for name, value in _EXAMPLE_ARGUMENTS.items()),
         ]
         advice = hint(text, valid) or " Try youden, max_f1, a number or precision=0.9."
@@ -148,7 +152,7 @@ def parse_real(text: str) -> float | None:
     return None
 
 
-def spell_threshold(threshold: float, are_logits: bool) -> str:
+def format_threshold(threshold: float, are_logits: bool) -> str:
     """Format a threshold so that --at reads it back unchanged.
 
     Under --logits a short number such as 0.5 gets a plus sign, to mark it as log-odds and not a
@@ -164,7 +168,7 @@ def _threshold_point(text: str, number: float, are_logits: bool) -> Point:
         if not 0 <= number <= 1:
             raise UsageError(f"under --logits {quote(text)} is a probability, so 0% to 100%")
         return Point("number", _format_decimal(abs(_parse_decimal(text)).scaleb(2)) + "%")
-    spelling = spell_threshold(number, are_logits)
+    spelling = format_threshold(number, are_logits)
     if spelling.startswith("+") and not text.startswith("+"):
         raise UsageError(
             f"under --logits the threshold {text} may be a probability or a log-odds; write"

@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any, TypeVar
 
 from rocpr_cli.request import values
-from rocpr_cli.request.conditions import Where, column_of, parse_where
+from rocpr_cli.request.conditions import Where, parse_where, strip_grouping
 from rocpr_cli.request.declaration import choice, option, select_options, switch, to_flag
 from rocpr_cli.request.gates import (
     Gate,
@@ -311,19 +311,24 @@ class Settings:
         return self.weight is not None or self.prevalence is not None
 
     @property
-    def role_columns(self) -> tuple[str, ...]:
+    def non_score_columns(self) -> tuple[str, ...]:
         """Every text in the options that may name a column, apart from score columns."""
         single = (self.label, self.weight, self.count, self.cluster, self.predicted)
         filtered = (split.column for where in self.where for split in where.splits)
-        return (*filter(None, single), *self.id, *self.by, *map(column_of, self.by), *filtered)
+        return (*filter(None, single), *self.id, *self.by, *map(strip_grouping, self.by), *filtered)
 
     @property
     def column_names(self) -> tuple[str, ...]:
         """Every text in the options that may name a column."""
-        return (*self.role_columns, *self.score, *self.lower, *filter(None, [self.baseline_score]))
+        return (
+            *self.non_score_columns,
+            *self.score,
+            *self.lower,
+            *filter(None, [self.baseline_score]),
+        )
 
     @property
-    def typed_words(self) -> tuple[str, ...]:
+    def expected_words(self) -> tuple[str, ...]:
         """The column names, --where values and classes that the user expects in the file."""
         where_values = [split.comparison.value for where in self.where for split in where.splits]
         class_lists = filter(None, (self.positive, self.negative))
@@ -396,7 +401,7 @@ def _check_combinations(settings: Settings) -> None:
 def _check_regression_gate(name: Name, settings: Settings) -> None:
     if name.field:
         raise UsageError(f"--no-regression takes a measure with no field, such as {name.estimate}")
-    if not name.about.better:
+    if not name.definition.better:
         raise UsageError(f"--no-regression {name}: neither direction of {name.measure} is better")
     if not settings.compares:
         raise UsageError(f"--no-regression needs {_BASELINE_FLAGS}")

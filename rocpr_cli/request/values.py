@@ -24,7 +24,7 @@ _BYTES_PER_UNIT = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40
 _SMALLEST_SIZE = 1 << 16  # anything less was surely typed without its unit
 
 
-class OneOfSeveral(str):
+class CandidateScoreColumn(str):
     """The name of a score column that was passed to the library with others, as in a dict.
 
     It is treated like a column matched by a pattern, not like one named outright: it may be read as

@@ -21,9 +21,13 @@ from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, ClassRows, Totals, WeightSums
 from rocpr_cli.stats.inference.intervals import Difference
 from rocpr_cli.stats.inference.wilson import Interval
-from rocpr_cli.stats.measures.formulas import at_point, calibration_measure, over_curve
+from rocpr_cli.stats.measures.formulas import (
+    calibration_measure,
+    curve_reducer,
+    measure_at_threshold,
+)
 from rocpr_cli.stats.measures.probability import Probabilities
-from rocpr_cli.stats.thresholds.choice import Fixed, Rule
+from rocpr_cli.stats.thresholds.choice import FixedThreshold, Rule
 
 _CHUNK_CELLS = 1 << 18  # resamples × rows that are drawn and measured at once
 
@@ -260,10 +264,12 @@ class Replicator:
             replicates = {}
             for name, rule in rules.items():
                 if rule is None:
-                    look_up = calibration_measure if name.about.is_calibration else over_curve
+                    look_up = (
+                        calibration_measure if name.definition.is_calibration else curve_reducer
+                    )
                     measure = look_up(name, self.model.are_logits)
                     replicates[name] = Replicates(measure.on_whole_slices(in_bag))
-                elif isinstance(rule, Fixed) or name.measure == "threshold":
+                elif isinstance(rule, FixedThreshold) or name.measure == "threshold":
                     replicates[name] = Replicates(self._measure_at(name, in_bag, cuts[rule]))
                 else:
                     replicates[name] = Replicates(
@@ -288,12 +294,14 @@ class Replicator:
         fp = block.cumulative(NEGATIVE, cuts.neg_end + neg_segments.firsts, block.one_per_segment)
         thresholds = to_keys(cuts.keys, self.model.is_lower)
         odds = Probabilities(self.model.are_logits).odds(cuts.keys)
-        values: Array = at_point(name.point_measure, tp, fp, block.totals, thresholds, odds)
+        values: Array = measure_at_threshold(
+            name.point_measure, tp, fp, block.totals, thresholds, odds
+        )
         return values
 
     def _out_of_bag(self, name: Name, block: SortedBlock, cuts: Cuts) -> Array:
         values = self._measure_at(name, block, cuts)
-        if name.about.is_count:  # scale up from the third of the rows that are out of bag
+        if name.definition.is_count:  # scale up from the third of the rows that are out of bag
             values = values * (self.resampler.totals.weight_sum / block.totals.weight_sum)
         return values
 
@@ -305,7 +313,7 @@ class Replicator:
         fpr = np.stack((steps.fp_before, steps.fp)) / totals.neg.weight_sum
         tpr = np.stack((steps.tp - steps.gain, steps.tp)) / totals.pos.weight_sum
         fpr, tpr = fpr.T.reshape(block.count, -1), tpr.T.reshape(block.count, -1)
-        precision = at_point("precision", steps.tp, steps.fp, totals, np.nan)
+        precision = measure_at_threshold("precision", steps.tp, steps.fp, totals, np.nan)
         precision = precision.reshape(block.count, -1)
         curves = np.empty((block.count, len(FPR_GRID) + len(RECALL_GRID)))
         for index, curve in enumerate(curves):
@@ -359,7 +367,7 @@ class _StabilisingScale:
 
     def __init__(self, name: Name) -> None:
         self.low, self.high = MEASURES[name.point_measure].limits
-        self.is_odds = name.about.is_ratio
+        self.is_odds = name.definition.is_ratio
 
     def forward(self, value: Number) -> Number:
         if self.is_odds:
@@ -403,7 +411,7 @@ def bootstrap_interval(
             at_rule = _percentile_bounds(replicated + shift, confidence)
             low = scale.inverse(np.minimum(at_threshold[0], at_rule[0]))
             high = scale.inverse(np.maximum(at_threshold[1], at_rule[1]))
-            low = max(low, name.about.limits[0])
+            low = max(low, name.definition.limits[0])
         if np.isnan(low) or np.isnan(high):
             return Interval(np.nan, np.nan, np.nan)
         return Interval(_standard_error(in_bag), min(low, estimate), max(high, estimate))

@@ -12,7 +12,7 @@ from rocpr_cli.support.scratch import ScratchFile
 
 MB = 1 << 20
 PROCESS_BYTES = 170 * MB  # Python, the libraries, and the chunks being parsed on two threads
-IN_FLIGHT = 70 * MB  # the chunks' share of that, which is free before and after a scan
+IN_FLIGHT_BYTES = 70 * MB  # the chunks' share of that, which is free before and after a scan
 MIN_BUDGET = 256 * MB  # work that fits in this is never refused
 _THREAD_BYTES = 24 * MB
 _MIN_PARTITION_BYTES = MB // 8
@@ -72,7 +72,7 @@ class Budget(NamedTuple):
         return max(self.for_rows // 8, self.for_rows // 2 - 8 * _MAX_PARTITION_BYTES)
 
     @property
-    def for_small_things(self) -> int:
+    def for_file_details(self) -> int:
         """The bytes that the files of a pool or a batch may keep in memory, before they spill."""
         return (max(self.memory, MIN_BUDGET) - PROCESS_BYTES) // 8
 
@@ -153,10 +153,10 @@ class BatchMemory:
         for table in tables:
             self.kept_size += table.kept_bytes
             self.details_size += table.detail_bytes
-            if self.details_size > self.budget.for_small_things:
+            if self.details_size > self.budget.for_file_details:
                 self.scratch = self.scratch or ScratchFile()
                 table.spill_details(self.scratch)
-        if not self.budget.allows(self.kept_size - IN_FLIGHT):
+        if not self.budget.allows(self.kept_size - IN_FLIGHT_BYTES):
             purpose = f"a report on {self.file_count:,} files like this one"
             final_size = _ESTIMATE_MARGIN * self.kept_size * self.file_count / self.files_done
             self.budget.reserve(file_name, purpose, final_size)

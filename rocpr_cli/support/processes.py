@@ -34,7 +34,7 @@ def process_map(
     workers: dict[Any, Any] = {}  # each process, by our end of its pipe
     try:
         with suppress(OSError):  # a limit on files or processes; go on with those that started
-            while len(workers) < most_processes(processes):
+            while len(workers) < allowed_processes(processes):
                 workers.update([_start_worker()])
         yield from _dispatch(function, items, list(workers)) if workers else map(function, items)
     finally:
@@ -44,7 +44,7 @@ def process_map(
             pipe.close()
 
 
-def most_processes(wanted: int) -> int:
+def allowed_processes(wanted: int) -> int:
     """Return `wanted`, or the platform's limit on workers if that is lower."""
     return min(wanted, _MAX_ON_WINDOWS) if sys.platform == "win32" else wanted
 

@@ -92,7 +92,7 @@ class DiskDict(MutableMapping[Key, Value]):
         self._offsets: dict[Key, int] = {}
         self.update(values)
 
-    def beside(self, values: Mapping[Key, Value]) -> "DiskDict[Key, Value]":
+    def in_same_file(self, values: Mapping[Key, Value]) -> "DiskDict[Key, Value]":
         """Return a new dict of `values` that shares this one's file."""
         return DiskDict(self._scratch, values)
 

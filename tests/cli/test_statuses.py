@@ -135,6 +135,6 @@ def test_a_batch_ends_when_it_or_a_worker_is_stopped(victim, status, delay):
 
 
 def test_windows_gets_no_more_processes_than_it_can_wait_on(monkeypatch):
-    assert processes.most_processes(128) == 128
+    assert processes.allowed_processes(128) == 128
     monkeypatch.setattr(sys, "platform", "win32")
-    assert processes.most_processes(128) == 61
+    assert processes.allowed_processes(128) == 61

@@ -50,7 +50,7 @@ def frame_of(rows, seed=0):
 
 
 def shelve_everything(monkeypatch):
-    monkeypatch.setattr(Budget, "for_small_things", 0)
+    monkeypatch.setattr(Budget, "for_file_details", 0)
 
 
 # Workbooks, each with one more cell at a row and a column that count from 0

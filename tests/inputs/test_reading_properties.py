@@ -129,7 +129,7 @@ def test_the_column_converter_agrees_with_the_cell_parser(seed):
     )
     got = numbers.to_numbers(arrays.from_texts(cells), style)
     np.testing.assert_array_equal(got.values, [numbers.parse(cell, style) for cell in cells])
-    assert list(got.unreadable) == [numbers.literal(cell, style) is None for cell in cells]
+    assert list(got.unreadable) == [numbers.to_float_literal(cell, style) is None for cell in cells]
 
 
 def long_file(row, last, header="label,score", rows=1500):

@@ -13,9 +13,9 @@ from reference import sample
 
 from rocpr_cli import evaluate
 from rocpr_cli.inputs.files import revisions, sources, text
-from rocpr_cli.inputs.files.revisions import Assumptions, RevisionNeeded, until_settled
+from rocpr_cli.inputs.files.revisions import Assumptions, RevisionNeeded, retry_with_revisions
 from rocpr_cli.inputs.tables import block
-from rocpr_cli.inputs.tables.columnar import table_of
+from rocpr_cli.inputs.tables.columnar import table_from_columns
 from rocpr_cli.support import limits
 from rocpr_cli.support.errors import InputError
 
@@ -23,14 +23,14 @@ from rocpr_cli.support.errors import InputError
 def test_a_revision_may_be_returned_or_raised():
     def attempt(assumptions):
         if assumptions.may_grade:
-            return revisions.NamedClass()
+            return revisions.ComparisonIsClassName()
         if assumptions.file("a").encoding is None:
             needed = RevisionNeeded(revisions.OtherEncoding("a", "cp1252"))
             raise pickle.loads(pickle.dumps(needed))  # as from a Dask worker
         return assumptions
 
     first = Assumptions()
-    last = until_settled("a", attempt, first)
+    last = retry_with_revisions("a", attempt, first)
     assert (last.file("a").encoding, last.file("b").encoding) == ("cp1252", None)
     assert first == Assumptions()
 
@@ -40,15 +40,15 @@ def test_revisions_that_go_in_a_circle_end_in_an_error():
         return revisions.Indivisible("a") if assumptions.classes else revisions.AllClasses({0: {}})
 
     with pytest.raises(InputError, match="changed while it was read"):
-        until_settled("a", attempt, Assumptions())
+        retry_with_revisions("a", attempt, Assumptions())
 
 
 def test_deriving_a_table_leaves_the_opened_one_as_it_was():
-    opened = table_of("t", {"score": ["1"] * 300}, None)
+    opened = table_from_columns("t", {"score": ["1"] * 300}, None)
     wider = revisions.WiderSamples({"data": {"score": ["1", "0,5"]}}).apply(Assumptions())
     assert opened.style("score").mark is None
-    assert opened.assuming(wider, "data").style("score").mark == ","
-    assert (opened.style("score").mark, opened.is_widened) == (None, False)
+    assert opened.with_assumptions(wider, "data").style("score").mark == ","
+    assert (opened.style("score").mark, opened.has_wide_sample) == (None, False)
 
 
 def test_a_late_encoding_is_found_while_searching_for_a_decimal_mark(rocpr, monkeypatch):

@@ -69,7 +69,7 @@ def from_bytes(encoded: Sequence[bytes]) -> Arrow:
     return pa.Array.from_buffers(pa.large_binary(), len(encoded), buffers)
 
 
-def one_array(column: Arrow) -> Arrow:
+def to_single_array(column: Arrow) -> Arrow:
     """Return a column as a single array, combining its chunks if it has several."""
     if not isinstance(column, pa.ChunkedArray):
         return column

@@ -72,7 +72,7 @@ def predicted_key(cell: str) -> str:
     return class_key(class_key(cell).removeprefix("label_"))
 
 
-def typed_keys(*typed: str | None) -> frozenset[str]:
+def requested_class_keys(*typed: str | None) -> frozenset[str]:
     """Return the key of every class that these values of --positive or --negative could name.
 
     `a,b` may be one class or two, so all three keys are included.
@@ -95,7 +95,7 @@ def classes_listed(label: str, classes: Collection[str]) -> set[str]:
     return items if items <= set(classes) else set()
 
 
-def is_no_class(key: str, requested: Collection[str] = ()) -> bool:
+def is_missing_class(key: str, requested: Collection[str] = ()) -> bool:
     """Return whether a label is missing. `None` is a class if it is among the `requested` keys."""
     return (key in MISSING or is_unknown_to_weka(key)) and key not in requested
 
@@ -115,7 +115,7 @@ def _display_name(key: str, spelling: str) -> str:
     return key if _NUMBER.fullmatch(key) else unwrap(spelling)
 
 
-def family_of(keys: Collection[str]) -> ClassPair | None:
+def known_class_pair(keys: Collection[str]) -> ClassPair | None:
     """Return the known pair of classes that has all these keys, or None."""
     pairs = (pair for pair, words in _WORDS_BY_PAIR.items() if words.issuperset(keys))
     return next(pairs, None) if keys else None
@@ -124,7 +124,7 @@ def family_of(keys: Collection[str]) -> ClassPair | None:
 @lru_cache(maxsize=1024)
 def polarity(key: str) -> bool | None:
     """Return True for a known positive class such as `yes`, False for a negative, else None."""
-    pair = family_of([key])
+    pair = known_class_pair([key])
     return None if pair is None else key in pair.positive
 
 
@@ -136,7 +136,7 @@ def add_counts(total: ClassCounts, counts: Mapping[str, ClassCount]) -> None:
         total[key] = count
 
 
-def describe(class_counts: ClassCounts) -> str:
+def describe_classes(class_counts: ClassCounts) -> str:
     """List the classes for a message, largest first, each with its number of rows."""
     by_size = sorted(class_counts, key=lambda key: (-class_counts[key].rows, key))
     return listing(

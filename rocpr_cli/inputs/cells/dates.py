@@ -53,12 +53,12 @@ def without_times(texts: Arrow) -> Arrow:
     return pc.replace_substring_regex(texts, f"^{_SERIAL.pattern}$", r"\1")
 
 
-def is_no_date(text: str) -> bool:
+def is_missing_date(text: str) -> bool:
     """Return whether a date cell is missing."""
     return is_missing(text) or text == "NaT"
 
 
-def orders_of(text: str) -> set[bool]:
+def day_first_options(text: str) -> set[bool]:
     """Return the possible orders of a date like 03/04/2026: True is day first, False month first.
 
     The set is empty if the order cannot matter.
@@ -69,12 +69,14 @@ def orders_of(text: str) -> set[bool]:
     return {is_day_first for is_day_first, month in ((True, second), (False, first)) if month <= 12}
 
 
-def years_if_first(texts: Collection[str]) -> tuple[int, int] | None:
+def distinct_year_counts(texts: Collection[str]) -> tuple[int, int] | None:
     """Count the distinct years if the texts are read as YY-MM-DD, and if the year comes last.
 
     Returns None unless every date could be YY-MM-DD.
     """
-    matches = [_THREE_PAIRS.fullmatch(text.strip(" ,")) for text in texts if not is_no_date(text)]
+    matches = [
+        _THREE_PAIRS.fullmatch(text.strip(" ,")) for text in texts if not is_missing_date(text)
+    ]
     if not matches or not all(matches):
         return None
     first_fields = {match[1] for match in matches if match}

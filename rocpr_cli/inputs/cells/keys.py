@@ -40,7 +40,7 @@ def as_texts(keys: Arrow) -> Arrow:
     return pa.Array.from_buffers(pa.string(), len(keys), buffers)
 
 
-def alike(arrays: Sequence[Arrow]) -> list[Arrow]:
+def in_same_form(arrays: Sequence[Arrow]) -> list[Arrow]:
     """Convert arrays of keys to one form, to compare or concatenate them. Returns at least one."""
     if len({keys.type for keys in arrays}) > 1:
         return list(map(as_texts, arrays))
@@ -71,7 +71,7 @@ def hashes_of(keys: Arrow) -> Array:
     return _mix(to_numpy(keys, np.uint64)) if keys.type == pa.uint64() else _hash_texts(keys)
 
 
-def rows_for_each(destinations: Array, count: int) -> Iterator[Array]:
+def rows_by_partition(destinations: Array, count: int) -> Iterator[Array]:
     """Yield the row positions for each of `count` partitions, given each row's partition."""
     order = destinations.astype(np.min_scalar_type(count)).argsort(kind="stable")
     ends = np.bincount(destinations, minlength=count).cumsum().tolist()

@@ -67,7 +67,7 @@ _EXPONENT = r"(?:[eE](?P<exponent>[+-]?\d{1,9}))?"
 _WORTH_ARROW = 2000  # rows; importing pyarrow.compute costs more than parsing fewer in Python
 _MAX_WRAPPERS = 16  # one for each device that a tensor may be on
 _PLAIN_LIST = r"^\[ *[-+.\d][-+.,\deE\s]*\d\.? *\]$"
-WHOLE_DOUBLES = 2**53  # a float64 holds every integer up to this
+MAX_EXACT_INTEGER = 2**53  # a float64 holds every integer up to this
 
 
 def _number_pattern(mark: str, group_separator: str) -> re.Pattern[str]:
@@ -129,7 +129,7 @@ def _list_items(text: str) -> list[str]:
 
 
 @lru_cache(maxsize=256)  # a sample's cells are asked for each of their items in turn
-def items_of(cell: str) -> list[str]:
+def list_items_of(cell: str) -> list[str]:
     """Return the items of a cell such as `tensor([0.1, 0.9])`, or none if it holds no list."""
     return _list_items(unwrap(cell))
 
@@ -153,14 +153,14 @@ def looks_numeric(cell: str) -> bool:
     )
 
 
-def literal(cell: str, style: Style, element: int | None = None) -> str | None:
+def to_float_literal(cell: str, style: Style, element: int | None = None) -> str | None:
     """Rewrite a cell, or one `element` of its list, as a text that `float` reads.
 
     Returns "nan" if it is missing, and None if it is no number in this style.
     """
-    if element is not None and element < len(items := items_of(cell)) == style.width:
+    if element is not None and element < len(items := list_items_of(cell)) == style.width:
         item = items[element]
-        return item if _PLAIN.fullmatch(item) else literal(item, Style("."))
+        return item if _PLAIN.fullmatch(item) else to_float_literal(item, Style("."))
     if is_missing(cell):
         return "nan"
     if element is not None:
@@ -184,7 +184,7 @@ def parse(cell: str, style: Style, element: int | None = None) -> float:
     """Return the value of a cell, or of one `element` of its list, or NaN if it has none."""
     if element is None and style.mark == "." and not style.percent and _PLAIN.fullmatch(cell):
         return float(cell)
-    text = literal(cell, style, element)
+    text = to_float_literal(cell, style, element)
     return nan if text is None else float(text)
 
 
@@ -197,7 +197,7 @@ def _is_beyond_float64(text: str) -> bool:
     return text.lstrip("+-").isdigit() and int(mantissa.lstrip("0")) != abs(value)
 
 
-def mark_of(cell: str) -> str | None:
+def decimal_mark_of(cell: str) -> str | None:
     """Return the decimal mark if the cell is a number with just one of the two, else None."""
     if "." not in cell and "," not in cell:
         return None
@@ -212,12 +212,12 @@ def is_ambiguous(cell: str, mark: str) -> bool:
     return mark in cell and all(pattern.fullmatch(unwrap(cell)) for pattern in patterns)
 
 
-def is_whole(cell: str) -> bool:
+def is_integer_text(cell: str) -> bool:
     """Return whether a cell is an integer written in digits alone."""
     return cell.strip().lstrip("-").isdigit()
 
 
-def ask_for_mark(cell: str, column: str) -> str:
+def ambiguous_mark_message(cell: str, column: str) -> str:
     """Return the error text for a cell whose decimal mark is ambiguous."""
     return (
         f"{quote(cell.strip())} in column {quote(column)} may have a decimal mark or digit"
@@ -236,7 +236,7 @@ def style_of(cells: Iterable[str], mark: str | None) -> Style:
             if items := _list_items(unwrap(cell)):
                 return Style(".", percent=False, width=len(items), bare=False)
             bare = False
-        mark = mark or mark_of(cell)
+        mark = mark or decimal_mark_of(cell)
         if percent is None and (cell.rstrip().endswith(("%", "％")) or cell.strip(" 0.,")):
             percent = unwrap(cell).endswith("%")
         if mark and percent is not None:
@@ -274,7 +274,7 @@ def to_numbers(array: Arrow, style: Style) -> Numbers:
         values[is_converted] = converted
         remaining = (~is_converted).nonzero()[0]
     cells = texts_of(array if len(remaining) == len(array) else array.take(from_numpy(remaining)))
-    literals = {cell: literal(cell, style) for cell in set(cells)}
+    literals = {cell: to_float_literal(cell, style) for cell in set(cells)}
     values[remaining] = [float(literals[cell] or "nan") for cell in cells]
     unreadable = None
     if None in literals.values():
@@ -315,7 +315,7 @@ def _flatten_lists(array: Arrow, width: int) -> tuple[Arrow, Array]:
     items: list[str] = []
     is_misfit = np.zeros(len(array), bool)
     for row, cell in enumerate(texts_of(array)):
-        cell_items = items_of(cell)
+        cell_items = list_items_of(cell)
         if len(cell_items) != width:
             cell_items = [""] * width
             is_misfit[row] = not is_missing(cell)
@@ -384,7 +384,7 @@ def rounded_to(float_type: type, number: float) -> float:
 
 def _may_be_rounded(values: Array) -> Array:
     """Return a mask of the values that could result from underflow, overflow or a long integer."""
-    is_suspect: Array = (values == 0) | (np.abs(values) >= WHOLE_DOUBLES)
+    is_suspect: Array = (values == 0) | (np.abs(values) >= MAX_EXACT_INTEGER)
     return is_suspect
 
 
@@ -401,6 +401,6 @@ def _first_rounded(array: Arrow, values: Array, style: Style) -> str | None:
         all_cells = texts_of(array)
         cells = list(dict.fromkeys(all_cells[row] for row in suspects))
     for cell in cells:
-        if _is_beyond_float64(literal(cell, style) or "0"):
+        if _is_beyond_float64(to_float_literal(cell, style) or "0"):
             return cell
     return None

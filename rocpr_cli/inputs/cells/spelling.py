@@ -19,7 +19,7 @@ def normal_spelling(text: str) -> str:
     return re.sub(_INTEGER_AS_FLOAT, r"\1", text) if text.endswith("0") else text
 
 
-def may_be_respelt(texts: Arrow) -> bool:
+def may_need_normalizing(texts: Arrow) -> bool:
     """Return whether `normal_spelling` might change any of these stripped texts.
 
     It is a quick test, which spares most ids and names the slow path.
@@ -30,11 +30,11 @@ def may_be_respelt(texts: Arrow) -> bool:
     return bool(is_non_ascii.any() or np.any((data[:-1] == ord(".")) & (data[1:] == ord("0"))))
 
 
-def comparable(texts: Arrow) -> Arrow:
+def comparable_texts(texts: Arrow) -> Arrow:
     """Rewrite stripped texts so that they are equal wherever their normal spellings are."""
     import pyarrow.compute as pc
 
-    if not len(texts) or not may_be_respelt(texts):
+    if not len(texts) or not may_need_normalizing(texts):
         return texts
     return pc.replace_substring_regex(pc.utf8_normalize(texts, "NFD"), _INTEGER_AS_FLOAT, r"\1")
 

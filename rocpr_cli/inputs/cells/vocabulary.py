@@ -110,10 +110,10 @@ def is_bookkeeping(name: str) -> bool:
 
 def names_a_run(name: str) -> bool:
     """Return whether a name is like `model` or `seed`, which tell apart runs on the same rows."""
-    return not _RUN.isdisjoint(_terms_of(name)) and not is_known(name)
+    return not _RUN.isdisjoint(_terms_of(name)) and not is_known_name(name)
 
 
-def is_index(name: str) -> bool:
+def is_line_index_name(name: str) -> bool:
     """Return whether a name is one that tools give to line numbers, such as `Unnamed: 0`."""
     return words(name)[:1] in (("index",), ("unnamed",)) or name == "row name"
 
@@ -201,7 +201,7 @@ def label_rank(name: str) -> int:
     return int(not terms.isdisjoint(("label", "target", "outcome", "true")))
 
 
-def is_known(name: str) -> bool:
+def is_known_name(name: str) -> bool:
     """Return whether a text reads like the name of a label, score or prediction column."""
     return bool(label_rank(name) or names_a_score(name) or names_a_prediction(name))
 

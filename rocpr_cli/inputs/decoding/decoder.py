@@ -15,24 +15,24 @@ from rocpr_cli.inputs.cells.classes import (
     ClassCount,
     add_counts,
     class_key,
-    is_no_class,
+    is_missing_class,
     is_unknown_to_weka,
     predicted_key,
-    typed_keys,
+    requested_class_keys,
 )
-from rocpr_cli.inputs.cells.keys import alike, as_keys
-from rocpr_cli.inputs.cells.numbers import WHOLE_DOUBLES
+from rocpr_cli.inputs.cells.keys import as_keys, in_same_form
+from rocpr_cli.inputs.cells.numbers import MAX_EXACT_INTEGER
 from rocpr_cli.inputs.cells.refs import DATA, ColumnRef
-from rocpr_cli.inputs.cells.spelling import comparable
+from rocpr_cli.inputs.cells.spelling import comparable_texts
 from rocpr_cli.inputs.decoding import row_checks
 from rocpr_cli.inputs.decoding.findings import ScanStats
 from rocpr_cli.inputs.decoding.scores import ScoreReader
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.tasks import BinaryTask
 from rocpr_cli.inputs.files.revisions import NotOneHot, RevisionNeeded
+from rocpr_cli.inputs.rows.joined_block import ABSENT, JoinedBlock, intersect_masks
 from rocpr_cli.inputs.rows.slices import BlockSlices, slice_codes
-from rocpr_cli.inputs.rows.view import ABSENT, JoinedBlock, both
-from rocpr_cli.inputs.rows.where import matching
+from rocpr_cli.inputs.rows.where import passing_rows
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import concatenate, take
 from rocpr_cli.stats.core.rows import Rows
@@ -92,7 +92,7 @@ def concatenate_rows(pieces: Iterable[Rows | None]) -> Rows:
     present = [piece for piece in pieces if piece is not None]
     rows = concatenate(present)
     if len(present) > 1 and rows.cluster_names is not None:
-        names = alike([piece.cluster_names for piece in present])
+        names = in_same_form([piece.cluster_names for piece in present])
         return rows._replace(cluster_names=pa.concat_arrays(names))
     return rows
 
@@ -121,7 +121,7 @@ class _Labels(NamedTuple):
 class Decoder:
     """Filters the rows of one block, and checks and converts every cell that the plan needs.
 
-    Construction applies `--where` and reads the weights and labels, which all tasks share. `batch`
+    Construction applies `--where` and reads the weights and labels, which all tasks share. `decode`
     then reads the scores. Rows that are filtered out, or have a weight of 0, need not be valid.
 
     Parameters
@@ -155,15 +155,17 @@ class Decoder:
         self.scan_stats = ScanStats()
         self.kept: Array | None = None
         if not block.is_filtered:
-            self.kept = matching(block, read_plan.where, self.scan_stats.conditions)
+            self.kept = passing_rows(block, read_plan.where, self.scan_stats.conditions)
         if self.kept is not None:
             self.scan_stats.filtered = block.rows - int(np.count_nonzero(self.kept))
         self.weights = self._read_weights(read_plan.weight)
         self.counts = self._read_weights(read_plan.counts)
         for amounts in (self.weights, self.counts):
             if amounts is not None and not amounts.all():
-                self.scan_stats.weightless += int(np.count_nonzero(both(amounts == 0, self.kept)))
-                self.kept = both(amounts != 0, self.kept)
+                self.scan_stats.zero_weight_rows += int(
+                    np.count_nonzero(intersect_masks(amounts == 0, self.kept))
+                )
+                self.kept = intersect_masks(amounts != 0, self.kept)
         self.scores = ScoreReader(block, read_plan, settings.drop_missing, self.scan_stats)
         self.labels = {label: self._read_labels(label) for label in read_plan.labels}
 
@@ -177,10 +179,12 @@ class Decoder:
         is_valid = (values >= 0) & (values < np.inf)
         rule = "a weight: a finite number, 0 or more"
         if ref == self.read_plan.counts:
-            is_valid &= (values == np.floor(values)) & (values < WHOLE_DOUBLES)
+            is_valid &= (values == np.floor(values)) & (values < MAX_EXACT_INTEGER)
             rule = "a count: a whole number, 0 or more (for fractions, use --weight)"
         self.block.refuse(
-            ref, both(~is_valid, self.kept), f"{{}} in column {quote(ref.column)} is not {rule}"
+            ref,
+            intersect_masks(~is_valid, self.kept),
+            f"{{}} in column {quote(ref.column)} is not {rule}",
         )
         return values
 
@@ -202,12 +206,16 @@ class Decoder:
                 " right?"
             )
             raise self.block.error(label, 0, cause)
-        requested = typed_keys(self.settings.positive, self.settings.negative)
+        requested = requested_class_keys(self.settings.positive, self.settings.negative)
         class_counts = self.scan_stats.classes[label] = {}
         spellings: dict[str, list[int]] = {}
         kinds = np.full(len(values), _MISSING, np.int8)
         for code, (value, size) in enumerate(zip(values, sizes.tolist(), strict=True)):
-            if value != ABSENT and size and not is_no_class(key := class_key(value), requested):
+            if (
+                value != ABSENT
+                and size
+                and not is_missing_class(key := class_key(value), requested)
+            ):
                 add_counts(class_counts, {key: ClassCount(value, size)})
                 spellings.setdefault(key, []).append(code)
                 kinds[code] = _NEGATIVE
@@ -215,7 +223,7 @@ class Decoder:
                 kinds[code] = _OTHER
         return _Labels(codes, sizes, spellings, kinds)
 
-    def batch(self) -> DecodedBlock:
+    def decode(self) -> DecodedBlock:
         """Decode the block for every task."""
         block_slices, slices = slice_codes(self.block, self.read_plan.by, self.kept)
         # The columns that every task shares. Each then has labels and keys of its own.
@@ -239,7 +247,7 @@ class Decoder:
 
         if self.read_plan.is_one_hot and tasks:
             self._check_one_hot()
-        self.scan_stats.mistaken = row_checks.mistaken_models(tasks, decoded.rows)
+        self.scan_stats.imperfect_models = row_checks.find_imperfect_models(tasks, decoded.rows)
         if (check := self.read_plan.stack_check).suspects:
             labels = self.labels[self.read_plan.labels[0]]
             keys = {code: key for key, codes in labels.spellings.items() for code in codes}
@@ -254,7 +262,7 @@ class Decoder:
             return None
         import pyarrow.compute as pc
 
-        names = comparable(self.block.text(cluster))
+        names = comparable_texts(self.block.text(cluster))
         self.scan_stats.warnings.update(
             row_checks.missing_cluster_warnings(cluster, names, self.kept)
         )
@@ -270,8 +278,10 @@ class Decoder:
         positive = _lookup(kinds == _POSITIVE, codes) if is_correct is None else is_correct
         usable = self.kept
         if labels.sizes[kinds >= _MISSING].any():
-            self.scores.refuse_missing(task.label, both(kinds[codes] == _MISSING, usable), "label")
-            usable = both(kinds[codes] < _MISSING, usable)
+            self.scores.refuse_missing(
+                task.label, intersect_masks(kinds[codes] == _MISSING, usable), "label"
+            )
+            usable = intersect_masks(kinds[codes] < _MISSING, usable)
         scores, usable = self.scores.read(task.score, task, usable)
         if task.negative is not None and not self.read_plan.grading:
             self._check_stray_rows(task, (kinds == _OTHER) & (labels.sizes == 1), scores)
@@ -284,7 +294,7 @@ class Decoder:
             if usable is not None and task is self.read_plan.tasks[0]:
                 self.scan_stats.unpaired = int(usable_before - np.count_nonzero(usable))
         if cluster := self.read_plan.cluster:
-            is_blank = both(self._lacks_cluster, usable)
+            is_blank = intersect_masks(self._lacks_cluster, usable)
             self.block.refuse(cluster, is_blank, "no value in the --cluster column")
         return rows, usable
 
@@ -296,7 +306,7 @@ class Decoder:
             self.scan_stats.used[task.score] = self.block.rows
             return None
         labels = self.labels[task.label]
-        lost = both(~usable, self.kept).nonzero()[0]
+        lost = intersect_masks(~usable, self.kept).nonzero()[0]
         of_other_classes = int(labels.sizes[labels.kinds_in(task) == _OTHER].sum())
         self.scan_stats.used[task.score] = int(np.count_nonzero(usable))
         self.scan_stats.missing[task.score] = len(lost) - of_other_classes
@@ -312,7 +322,7 @@ class Decoder:
         kinds = np.array(
             [labels.kinds_in(tasks[label])[labels.codes] for label, labels in self.labels.items()]
         )
-        is_labelled = both(kinds.max(0) < _MISSING, self.kept)
+        is_labelled = intersect_masks(kinds.max(0) < _MISSING, self.kept)
         if (is_labelled & (np.count_nonzero(kinds == _POSITIVE, axis=0) != 1)).any():
             raise RevisionNeeded(NotOneHot())
 
@@ -322,7 +332,9 @@ class Decoder:
         `is_lone` marks the label codes that have one row, and that `--negative` leaves out.
         """
         if is_lone.any():
-            is_stray = both(is_lone[self.labels[task.label].codes] & np.isnan(scores), self.kept)
+            is_stray = intersect_masks(
+                is_lone[self.labels[task.label].codes] & np.isnan(scores), self.kept
+            )
             self.scan_stats.warnings.update(
                 row_checks.stray_row_stops(self.block, task.label, is_stray)
             )

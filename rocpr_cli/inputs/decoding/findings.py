@@ -23,7 +23,7 @@ from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH, ColumnRef
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.stacking import StackEvidence
 from rocpr_cli.inputs.files.encoding import known_words
-from rocpr_cli.inputs.rows.where import Filter, Matches, describe_filters
+from rocpr_cli.inputs.rows.where import Filter, FilterMatches, describe_filters
 from rocpr_cli.inputs.tables.sample import Sample
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
@@ -40,18 +40,20 @@ class ScanStats:
     """The counts and warnings from decoding one block, or the sum of those of many."""
 
     classes: dict[ColumnRef, ClassCounts] = field(default_factory=dict)  # by label column
-    conditions: Matches = field(default_factory=set)  # what the values of --where matched
+    conditions: FilterMatches = field(default_factory=set)  # what the values of --where matched
     # By score, the number of rows that --drop-missing took, and the number that it left.
     missing: Counter[ColumnRef] = field(default_factory=Counter)
     used: Counter[ColumnRef] = field(default_factory=Counter)
-    mistaken: set[str] = field(default_factory=set)  # multi-class models that get some row wrong
+    imperfect_models: set[str] = field(
+        default_factory=set
+    )  # multi-class models that get some row wrong
     predicted: set[str] = field(default_factory=set)  # the classes in the --predicted column
     warnings: set[Diagnostic] = field(default_factory=set)
     stack_evidence: StackEvidence = field(default_factory=StackEvidence)
     # The types of the scores that are stored in fewer than 64 bits.
     float_types: dict[ColumnRef, type] = field(default_factory=dict)
     filtered: int = 0  # rows that --where left out
-    weightless: int = 0  # rows with a weight or count of 0
+    zero_weight_rows: int = 0  # rows with a weight or count of 0
     unpaired: int = 0  # rows dropped only because the baseline has no score for them
     rounded: str | None = None  # a score that no 64-bit float can hold, if there is one
 
@@ -62,13 +64,13 @@ class ScanStats:
         self.conditions |= other.conditions
         self.missing.update(other.missing)
         self.used.update(other.used)
-        self.mistaken |= other.mistaken
+        self.imperfect_models |= other.imperfect_models
         self.predicted |= other.predicted
         self.warnings |= other.warnings
         self.stack_evidence.add(other.stack_evidence)
         self.float_types |= other.float_types
         self.filtered += other.filtered
-        self.weightless += other.weightless
+        self.zero_weight_rows += other.zero_weight_rows
         self.unpaired += other.unpaired
         self.rounded = self.rounded or other.rounded
 
@@ -113,8 +115,10 @@ def notes(
     if read_plan.where:
         rows = plural(scan_stats.filtered, "row")
         lines.insert(0, f"only where {describe_filters(read_plan.where)} ({rows} left out)")
-    if scan_stats.weightless:
-        lines.append(f"{plural(scan_stats.weightless, 'row')} left out for a weight or count of 0")
+    if scan_stats.zero_weight_rows:
+        lines.append(
+            f"{plural(scan_stats.zero_weight_rows, 'row')} left out for a weight or count of 0"
+        )
     if TRUTH in tables:
         lines += [note for note in tables[TRUTH].reading_notes(()) if "labels" in note]
     if BASELINE in tables:
@@ -154,7 +158,7 @@ def diagnostics(
 
 def why_no_rows(tables: Tables, read_plan: ReadPlan, scan_stats: ScanStats) -> str:
     """Return the message for a data set whose rows were all filtered out or weightless."""
-    if scan_stats.weightless:
+    if scan_stats.zero_weight_rows:
         return "every row has a weight or count of 0"
     unmatched = _unmatched_filters(read_plan, scan_stats)
     for condition in unmatched:
@@ -208,13 +212,13 @@ def _merged_cell_stops(tables: Tables, read_plan: ReadPlan) -> Iterator[Diagnost
     """Yield a stop if blanks in a `--by` or `--where` column may be merged spreadsheet cells."""
     for column, _, file_role in read_plan.selecting_columns:
         for file in tables[file_role].files:
-            if file.hides_merges and "" in file.sample.get(column, ())[1:]:
+            if file.may_hide_merged_cells and "" in file.sample.get(column, ())[1:]:
                 yield diagnose("merged_cells", column=quote(column)).at(file.title)
 
 
 def _unmatched_filters(read_plan: ReadPlan, scan_stats: ScanStats) -> list[Filter]:
     """Return the `=` and `!=` filters whose value no row has."""
-    textual = (condition for condition in read_plan.where if not condition.comparison.is_order)
+    textual = (condition for condition in read_plan.where if not condition.comparison.is_ordering)
     return [condition for condition in textual if (str(condition), "") not in scan_stats.conditions]
 
 
@@ -283,13 +287,13 @@ def _encoding_stops(
     matched = [
         condition.comparison.value
         for condition in read_plan.where
-        if condition not in unmatched and not condition.comparison.is_order
+        if condition not in unmatched and not condition.comparison.is_ordering
     ]
     decided = (*names, *(condition.comparison.value for condition in unmatched))
     if name := next((name for name in decided if not name.isascii()), None):
         for file in guessed:
             text = "\n".join(chain(file.columns, *file.sample.values(), names, matched))
-            if not known_words(text, settings.typed_words):
+            if not known_words(text, settings.expected_words):
                 guess = diagnose(
                     "guessed_encoding", encoding=file.guessed_encoding, name=quote(name)
                 )

@@ -12,7 +12,7 @@ from rocpr_cli.inputs.cells.classes import class_key, polarity
 from rocpr_cli.inputs.cells.numbers import MISSING
 from rocpr_cli.inputs.cells.refs import ColumnRef
 from rocpr_cli.inputs.detect.tasks import BinaryTask
-from rocpr_cli.inputs.rows.view import JoinedBlock
+from rocpr_cli.inputs.rows.joined_block import JoinedBlock
 from rocpr_cli.stats.core.rows import Rows
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import quote
@@ -31,16 +31,18 @@ def refuse_second_header(
     """
     labels, codes = block.coded(task.label)
     known = task.positive | (task.negative or frozenset())
-    is_no_class = np.array(
+    is_missing_class = np.array(
         [(key := class_key(label)) not in known and polarity(key) is None for label in labels], bool
     )
     sizes = np.bincount(codes, minlength=len(labels))
-    for row in (unreadable & is_no_class[codes]).nonzero()[0][:_MAX_HEADER_CANDIDATES].tolist():
+    for row in (
+        (unreadable & is_missing_class[codes]).nonzero()[0][:_MAX_HEADER_CANDIDATES].tolist()
+    ):
         label = labels[codes[row]]
         cell = block.cell(score, row)
         is_plain_label_name = vocabulary.label_rank(label) > 1  # such as `label` or `y_true`
         names_label = label in (task.label.column, score.column) or is_plain_label_name
-        names_score = cell == score.column or vocabulary.is_known(cell)
+        names_score = cell == score.column or vocabulary.is_known_name(cell)
         if names_label or (names_score and sizes[codes[row]] == 1):
             cause = f"{quote(cell)} looks like the header of a second table; split the file here"
             raise block.error(score, row, cause)
@@ -75,12 +77,12 @@ def missing_cluster_warnings(
         yield diagnose("missing_cluster", column=column, value=value, condition=condition)
 
 
-def mistaken_models(tasks: Sequence[BinaryTask], rows_by_task: Sequence[Rows]) -> set[str]:
+def find_imperfect_models(tasks: Sequence[BinaryTask], rows_by_task: Sequence[Rows]) -> set[str]:
     """Return the multi-class models whose top class differs from the label in some row.
 
     If a model never errs, its "labels" may be its own predictions.
     """
-    mistaken = set()
+    imperfect_models = set()
     by_set = groupby(zip(tasks, rows_by_task, strict=True), lambda pair: pair[0].class_set)
     for class_set, pairs in by_set:
         if class_set is not None and class_set.is_exclusive:
@@ -91,8 +93,8 @@ def mistaken_models(tasks: Sequence[BinaryTask], rows_by_task: Sequence[Rows]) -
                 or _makes_mistakes(rows_by_class, slice(_QUICK_CHECK_ROWS))
                 or _makes_mistakes(rows_by_class, slice(None))
             ):
-                mistaken.add(class_set.name)
-    return mistaken
+                imperfect_models.add(class_set.name)
+    return imperfect_models
 
 
 def _makes_mistakes(rows_by_class: Sequence[Rows], span: slice) -> bool:

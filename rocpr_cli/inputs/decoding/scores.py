@@ -3,14 +3,14 @@
 import numpy as np
 
 from rocpr_cli.inputs.cells.arrays import Array
-from rocpr_cli.inputs.cells.classes import class_key, is_no_class, predicted_key
+from rocpr_cli.inputs.cells.classes import class_key, is_missing_class, predicted_key
 from rocpr_cli.inputs.cells.numbers import looks_numeric
 from rocpr_cli.inputs.cells.refs import BASELINE, ColumnRef
 from rocpr_cli.inputs.decoding import row_checks
 from rocpr_cli.inputs.decoding.findings import ScanStats
 from rocpr_cli.inputs.detect.read_plan import HardScore, ReadPlan
-from rocpr_cli.inputs.detect.tasks import BinaryTask, side_of
-from rocpr_cli.inputs.rows.view import ABSENT, JoinedBlock, both
+from rocpr_cli.inputs.detect.tasks import BinaryTask, is_positive_prediction
+from rocpr_cli.inputs.rows.joined_block import ABSENT, JoinedBlock, intersect_masks
 from rocpr_cli.support.prose import quote
 
 
@@ -47,7 +47,7 @@ class ScoreReader:
         if self.read_plan.predicted is not None:
             values = self._from_confidence(values, ref, task, usable)
         if (self.drops_missing or usable is not None) and (is_missing := np.isnan(values)).any():
-            usable = both(~is_missing, usable)
+            usable = intersect_masks(~is_missing, usable)
         return values, usable
 
     def refuse_missing(self, ref: ColumnRef, is_missing: Array, what: str) -> None:
@@ -65,7 +65,7 @@ class ScoreReader:
         else:
             values = self._read_numbers(ref, task, usable)
         if not self.drops_missing:
-            self.refuse_missing(ref, both(np.isnan(values), usable), "score")
+            self.refuse_missing(ref, intersect_masks(np.isnan(values), usable), "score")
         return values
 
     def _read_numbers(self, ref: ColumnRef, task: BinaryTask, usable: Array | None) -> Array:
@@ -78,7 +78,7 @@ class ScoreReader:
             self.scan_stats.float_types[ref] = float_type
         if unreadable is not None and not self.read_plan.grading:
             row_checks.refuse_second_header(self.block, ref, task, unreadable)
-        if unreadable is not None and (wrong := both(unreadable, usable)).any():
+        if unreadable is not None and (wrong := intersect_masks(unreadable, usable)).any():
             cause = f"{{}} in column {quote(ref.column)} is not a number"
             if ref.element is not None:
                 cause = (
@@ -98,10 +98,10 @@ class ScoreReader:
         keys = list(map(class_key, texts))
         score_by_key = dict.fromkeys(hard.negative, 0.0) | dict.fromkeys(hard.positive, 1.0)
         is_unknown = [
-            not (key in score_by_key or key == ABSENT or is_no_class(key)) for key in keys
+            not (key in score_by_key or key == ABSENT or is_missing_class(key)) for key in keys
         ]
         cause = f"{{}} in column {quote(ref.column)} is not one of the classes predicted above it"
-        self.block.refuse(ref, both(np.array(is_unknown, bool)[codes], usable), cause)
+        self.block.refuse(ref, intersect_masks(np.array(is_unknown, bool)[codes], usable), cause)
         values: Array = np.array([score_by_key.get(key, np.nan) for key in keys])[codes]
         return values
 
@@ -119,19 +119,21 @@ class ScoreReader:
             predicted = predicted._replace(file_role=BASELINE)
         names, codes = self.block.coded(predicted)
         keys = [predicted_key(name) for name in names]
-        blanks = [key == ABSENT or is_no_class(key, task.positive) for key in keys]
+        blanks = [key == ABSENT or is_missing_class(key, task.positive) for key in keys]
         is_blank = np.array(blanks, bool)[codes]
-        self.refuse_missing(predicted, both(is_blank, usable), "predicted class")
-        for code in np.unique(codes[both(~is_blank, usable)]):
+        self.refuse_missing(predicted, intersect_masks(is_blank, usable), "predicted class")
+        for code in np.unique(codes[intersect_masks(~is_blank, usable)]):
             self.scan_stats.predicted.add(keys[code])
         if self.read_plan.asks_if_correct:
             return np.where(is_blank, np.nan, values)
         cause = f"the confidence {{}} in column {quote(ref.column)} is not between 0 and 1"
-        self.block.refuse(ref, both((values < 0) | (values > 1), usable), cause)
+        self.block.refuse(ref, intersect_masks((values < 0) | (values > 1), usable), cause)
         # 1 - 0.55 is 0.44999999999999996; a confidence typed with few digits keeps them few.
         is_short = np.round(values, 15) == values
         complement = np.where(is_short, np.round(1 - values, 15), 1 - values)
-        is_positive = np.array([bool(side_of(key, task)) for key in keys], bool)[codes]
+        is_positive = np.array([bool(is_positive_prediction(key, task)) for key in keys], bool)[
+            codes
+        ]
         return np.where(is_blank, np.nan, np.where(is_positive, values, complement))
 
 

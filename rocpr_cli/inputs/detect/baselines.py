@@ -9,7 +9,7 @@ from rocpr_cli.inputs.detect.guesses import confidence_warning
 from rocpr_cli.inputs.detect.labels import scores_of_labels
 from rocpr_cli.inputs.detect.outline import Outliner
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
-from rocpr_cli.inputs.detect.score_columns import find_scores, refuse_text, score_doubts
+from rocpr_cli.inputs.detect.score_columns import find_scores, guessed_score_stops, refuse_text
 from rocpr_cli.inputs.detect.tasks import BinaryTask, PositiveClassResolver
 from rocpr_cli.inputs.tables.sample import is_lower, requested_scores
 from rocpr_cli.support.diagnostics import Diagnostic
@@ -101,7 +101,7 @@ class BaselineFinder:
             return requested_scores(sample, requested, _FLAG, self.taken)
         refs = find_scores(sample, self.taken, class_counts.keys())
         taken = self.taken | self.outline.grouping_columns
-        self.warnings += score_doubts(
+        self.warnings += guessed_score_stops(
             sample, refs, taken, class_counts, task.label.column, self.settings
         )
         return refs

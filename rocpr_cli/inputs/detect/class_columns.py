@@ -14,7 +14,7 @@ from os.path import commonprefix
 from typing import NamedTuple
 
 from rocpr_cli.inputs.cells import vocabulary
-from rocpr_cli.inputs.cells.classes import ClassCounts, class_key, family_of, predicted_key
+from rocpr_cli.inputs.cells.classes import ClassCounts, class_key, known_class_pair, predicted_key
 from rocpr_cli.inputs.cells.refs import ColumnRef
 from rocpr_cli.inputs.cells.vocabulary import Words, words
 from rocpr_cli.inputs.tables.sample import Sample
@@ -56,12 +56,12 @@ def stated_classes(sample: Sample) -> dict[str, StatedClass]:
     These are nested scores keyed by class, a matrix without a header, and Weka's output.
     """
     table = sample.table
-    if table.class_of:
+    if table.class_by_column:
         return {
-            name: StatedClass(table.class_of[name], parent)
+            name: StatedClass(table.class_by_column[name], parent)
             for parent, names in table.children.items()
             for name in names
-            if name in table.class_of
+            if name in table.class_by_column
         }
     if not table.has_header:
         return {
@@ -82,7 +82,7 @@ def _matrix_columns(sample: Sample) -> list[str]:
         and any(value % 1 > 0 for value in sample.values(ColumnRef(name)))
     ]
     refs = [ColumnRef(name, None, sample.file_role) for name in columns]
-    is_matrix = len(refs) > 1 and (sample.has_logits or sample.add_up_evenly(refs, 1))
+    is_matrix = len(refs) > 1 and (sample.has_logits or sample.have_constant_sum(refs, 1))
     return columns if is_matrix else []
 
 
@@ -127,7 +127,11 @@ def name_classes(
         }
         model_columns = [*group, *siblings]
         # `seed=0` and `seed=1` are two runs, unless they add up as probabilities do.
-        if first.may_be_setting and len(class_counts) <= 2 and not sample.add_up_evenly(group, 1):
+        if (
+            first.may_be_setting
+            and len(class_counts) <= 2
+            and not sample.have_constant_sum(group, 1)
+        ):
             namings = {ref: naming for ref, naming in namings.items() if ref not in group}
             continue
         if not siblings:
@@ -137,7 +141,7 @@ def name_classes(
             are_alike = len({key.isdigit() for key in (first.key, *siblings.values())}) == 1
             are_logits = sample.has_logits and are_alike and len(group) > 1
             if len(model_columns) > 2 and (
-                len(group) > 2 or are_logits or sample.add_up_evenly(model_columns, 1)
+                len(group) > 2 or are_logits or sample.have_constant_sum(model_columns, 1)
             ):
                 namings |= {ref: first._replace(key=key) for ref, key in siblings.items()}
         elif group[0].element is not None or (first.is_terse and min(siblings.values()).isdigit()):
@@ -177,7 +181,7 @@ def _aliases(class_counts: ClassCounts, subject: Words) -> dict[Words, str]:
     With labels 0 and 1, `True_probability` names class 1. With yes and no, `p1` names yes. So does
     `p_fraud` if the label is `is_fraud`, whose `subject` is `fraud`.
     """
-    family = family_of(class_counts)
+    family = known_class_pair(class_counts)
     if family is None:
         return {}
     keys = {
@@ -272,7 +276,7 @@ def _sibling_key(ref: ColumnRef, naming: ClassNaming) -> str | None:
     if (
         middle
         and before + middle + after == parts
-        and (before or after or not vocabulary.is_known(ref.column))
+        and (before or after or not vocabulary.is_known_name(ref.column))
     ):
         return class_key(" ".join(middle))
     return None

@@ -13,11 +13,11 @@ from typing import NamedTuple
 from rocpr_cli.inputs.cells import numbers, vocabulary
 from rocpr_cli.inputs.cells.classes import (
     ClassCounts,
-    family_of,
-    is_no_class,
+    is_missing_class,
+    known_class_pair,
     polarity,
     predicted_key,
-    typed_keys,
+    requested_class_keys,
 )
 from rocpr_cli.inputs.cells.refs import ColumnRef
 from rocpr_cli.inputs.detect.tasks import BinaryTask
@@ -61,7 +61,7 @@ def confidence_warning(
         if name in taken or not (is_named or (len(keys) > 1 and keys <= class_counts.keys())):
             continue
         scores = _scores_by_prediction(sample, name, task)
-        if False not in scores and sample.is_thorough:
+        if False not in scores and sample.spans_table:
             return None  # every row is predicted positive, so the two readings agree
         if len(scores) < 2 or max(scores[False]) > min(scores[True]):
             return warning(column=shlex.quote(name))
@@ -89,13 +89,13 @@ def _scores_by_prediction(sample: Sample, column: str, task: BinaryTask) -> dict
     """Group the scores by whether `column` predicts the positive class in their row."""
     scores = defaultdict(list)
     for cell, value in zip(sample.table.sample[column], sample.values(task.score), strict=True):
-        if value == value and not is_no_class(key := predicted_key(cell)):
+        if value == value and not is_missing_class(key := predicted_key(cell)):
             positive_polarity = polarity(min(task.positive)) is not False
             scores[key in task.positive or polarity(key) is positive_polarity].append(value)
     return scores
 
 
-def rival_label(sample: Sample, task: BinaryTask) -> str | None:
+def find_rival_label(sample: Sample, task: BinaryTask) -> str | None:
     """Return another column that may hold the true classes, or None.
 
     Some tools call their prediction `Label`, and leave the true class under its original name.
@@ -106,7 +106,9 @@ def rival_label(sample: Sample, task: BinaryTask) -> str | None:
     for name in sample.classlike_columns:
         keys = sample.classes(name).keys()
         is_output = vocabulary.names_a_prediction(name) or vocabulary.names_a_score(name)
-        is_alike = len(keys) == 2 and (keys == sample.classes(label).keys() or family_of(keys))
+        is_alike = len(keys) == 2 and (
+            keys == sample.classes(label).keys() or known_class_pair(keys)
+        )
         if is_alike and not is_output and sample.table.sample[name] != sample.table.sample[label]:
             return name
     return None
@@ -120,7 +122,7 @@ def why_label_is_a_guess(
     rank = vocabulary.label_rank(column)
     score_words = {word for task in tasks for word in vocabulary.words(task.score.column)}
     subject = set(vocabulary.subject_of(column))
-    has_named_classes = family_of(class_counts) is None and not any(
+    has_named_classes = known_class_pair(class_counts) is None and not any(
         map(numbers.looks_numeric, class_counts)
     )
     is_vouched_for = (
@@ -135,7 +137,7 @@ def why_label_is_a_guess(
             has_named_classes
             and any(set(vocabulary.words(key)) <= score_words for key in class_counts)
         )
-        or (has_named_classes and bool(typed_keys(settings.positive, settings.negative)))
+        or (has_named_classes and bool(requested_class_keys(settings.positive, settings.negative)))
     )
     if is_vouched_for:
         return None
@@ -147,7 +149,7 @@ def is_feature(table: Table, column: str) -> bool:
 
     Ids are judged file by file, as each shard may number its rows from the start.
     """
-    if vocabulary.is_bookkeeping(column) or vocabulary.is_known(column):
+    if vocabulary.is_bookkeeping(column) or vocabulary.is_known_name(column):
         return False
     files = [file for file in table.files if file.sample.get(column)]
     return not files or not all(_holds_ids(Sample(file), column) for file in files)
@@ -161,14 +163,14 @@ def _holds_ids(sample: Sample, column: str) -> bool:
     return len(set(cells)) == len(cells) and not any(" " in cell.strip() for cell in cells)
 
 
-def is_ranked(sample: Sample, score: ColumnRef) -> bool:
+def is_sorted_by_score(sample: Sample, score: ColumnRef) -> bool:
     """Return whether the rows seem to have been sorted by this score."""
     scores = [value for value in sample.values(score)[:SAMPLE_ROWS] if value == value]
     is_sorted = scores in (sorted(scores), sorted(scores, reverse=True))
     return is_sorted and len(set(scores)) >= _MIN_RANKED_SCORES
 
 
-def threshold_scale(
+def threshold_scale_stops(
     typed: str, number: str, table: Table, score: ColumnRef, scores: Sequence[float]
 ) -> Iterator[Diagnostic]:
     """Yield a stop for a threshold such as 50, which is above every probability and means 50%.
@@ -181,7 +183,7 @@ def threshold_scale(
     is_scaled = is_percent or (min(scores) >= 0 and highest == 1)
     if is_scaled and highest < threshold < inf and not number.startswith("+"):
         yield diagnose(
-            "threshold_scale",
+            "threshold_scale_stops",
             typed=typed,
             score=quote(str(score)),
             kind="percentages" if is_percent else "probabilities",

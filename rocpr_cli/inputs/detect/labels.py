@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from os.path import commonprefix
 
 from rocpr_cli.inputs.cells import vocabulary
-from rocpr_cli.inputs.cells.classes import family_of
+from rocpr_cli.inputs.cells.classes import known_class_pair
 from rocpr_cli.inputs.cells.refs import TRUTH, ColumnRef
 from rocpr_cli.inputs.detect.class_columns import stated_classes
 from rocpr_cli.inputs.detect.score_columns import find_scores
@@ -20,8 +20,8 @@ def named_label(sample: Sample, taken: Collection[str]) -> str | None:
 
     Columns in `taken` are skipped, top-level columns beat nested ones, and a tie is an error.
     """
-    top_level = _best_named_label(sample, {*taken, *sample.nested})
-    return top_level or (_best_named_label(sample, taken) if sample.nested else None)
+    top_level = _best_named_label(sample, {*taken, *sample.nested_columns})
+    return top_level or (_best_named_label(sample, taken) if sample.nested_columns else None)
 
 
 def _best_named_label(sample: Sample, taken: Collection[str]) -> str | None:
@@ -57,11 +57,13 @@ def find_label(sample: Sample, taken: Collection[str], typed_classes: Collection
         name
         for name in columns
         if name not in taken
-        and not (vocabulary.is_known(name) or vocabulary.is_bookkeeping(name))
+        and not (vocabulary.is_known_name(name) or vocabulary.is_bookkeeping(name))
         and sample.is_classlike(name)
-        and (len(sample.classes(name)) > 1 or family_of(sample.classes(name)))
+        and (len(sample.classes(name)) > 1 or known_class_pair(sample.classes(name)))
     ]
-    known_names = [set(vocabulary.words(name)) for name in columns if vocabulary.is_known(name)]
+    known_names = [
+        set(vocabulary.words(name)) for name in columns if vocabulary.is_known_name(name)
+    ]
 
     def has_classes_in_column_names(name: str) -> bool:
         keys = sample.classes(name)
@@ -71,7 +73,7 @@ def find_label(sample: Sample, taken: Collection[str], typed_classes: Collection
 
     # In turn, each narrows the candidates, unless it would leave none.
     preferences = (
-        lambda name: name not in sample.nested,
+        lambda name: name not in sample.nested_columns,
         lambda name: not sample.classes(name).keys().isdisjoint(typed_classes),
         # `churn` beside `churn_prob`.
         lambda name: any(set(vocabulary.words(name)) < words for words in known_names),
@@ -79,7 +81,7 @@ def find_label(sample: Sample, taken: Collection[str], typed_classes: Collection
         has_classes_in_column_names,
         lambda name: len(sample.classes(name)) <= 2,
         # The top of a file sorted by label shows one class, so only a thorough sample counts.
-        lambda name: sample.is_thorough and len(sample.classes(name)) == 2,
+        lambda name: sample.spans_table and len(sample.classes(name)) == 2,
     )
     for is_preferred in preferences:
         candidates = list(filter(is_preferred, candidates)) or candidates

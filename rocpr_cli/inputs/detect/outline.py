@@ -7,7 +7,7 @@ label's classes, and an outline is enough for a scan that counts those.
 from collections.abc import Mapping, Sequence
 
 from rocpr_cli.inputs.cells import vocabulary
-from rocpr_cli.inputs.cells.classes import class_key, polarity, typed_keys
+from rocpr_cli.inputs.cells.classes import class_key, polarity, requested_class_keys
 from rocpr_cli.inputs.cells.refs import DATA, TRUTH, ColumnRef
 from rocpr_cli.inputs.detect.labels import find_label, wildcard_text
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
@@ -24,9 +24,15 @@ from rocpr_cli.inputs.tables.sample import (
     requested_scores,
 )
 from rocpr_cli.inputs.tables.table import Table
-from rocpr_cli.request.conditions import Periods, Where, column_of, fault_of, parse_grouping
+from rocpr_cli.request.conditions import (
+    Periods,
+    Where,
+    comparison_error,
+    parse_grouping,
+    strip_grouping,
+)
 from rocpr_cli.request.settings import Settings
-from rocpr_cli.request.values import OneOfSeveral
+from rocpr_cli.request.values import CandidateScoreColumn
 from rocpr_cli.support.errors import InputError, UsageError
 from rocpr_cli.support.prose import listing, quote
 
@@ -124,9 +130,9 @@ class Outliner:
     def _slice_column(self, typed: str) -> SliceColumn:
         """Resolve one `--by`. An exact column name wins, even if it holds a colon."""
         is_exact = any(typed in sample.table.columns for sample in (self.data, self.labelled))
-        if is_exact or column_of(typed) == typed:
+        if is_exact or strip_grouping(typed) == typed:
             return SliceColumn(self._find(typed, "--by"))
-        ref = self._find(column_of(typed), "--by")
+        ref = self._find(strip_grouping(typed), "--by")
         grouping = parse_grouping(typed)
         if isinstance(grouping, Periods):
             grouping = with_date_order(grouping, self.tables[ref.file_role], ref.column)
@@ -137,7 +143,7 @@ class Outliner:
         names = {name for sample in (self.data, self.labelled) for name in sample.table.columns}
         exact = (split for split in where.splits if split.column in names)
         column, comparison = next(exact, where.splits[0])
-        if fault := fault_of(comparison):
+        if fault := comparison_error(comparison):
             raise UsageError(f"--where {quote(str(where))}: {fault}")
         return Filter(self._find(column, "--where"), comparison)
 
@@ -166,7 +172,7 @@ class Outliner:
             taken.update(filter(None, (match_column(sample.table, name) for name in scores)))
         # A column of --by or --where is the label only with a plain name, like `label` (rank 2).
         taken |= {name for name in outline.grouping_columns if vocabulary.label_rank(name) < 2}
-        column = find_label(sample, taken, typed_keys(settings.positive))
+        column = find_label(sample, taken, requested_class_keys(settings.positive))
         return (ColumnRef(column, None, sample.file_role),)
 
     def shared_labels(self, outline: ReadPlan, taken: set[str]) -> list[str]:
@@ -202,7 +208,7 @@ class Outliner:
         for requested in self.settings.score:
             matches = requested_scores(self.data, requested, "--score", self.taken(outline, DATA))
             refs += matches
-            is_matched = isinstance(requested, OneOfSeveral) or is_pattern(table, requested)
+            is_matched = isinstance(requested, CandidateScoreColumn) or is_pattern(table, requested)
             if len(matches) == 1 and not is_matched:
                 explicit.update(matches)
         return list(dict.fromkeys(refs)), explicit

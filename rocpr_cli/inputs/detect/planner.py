@@ -13,8 +13,8 @@ from rocpr_cli.inputs.cells.classes import (
     ClassCount,
     ClassCounts,
     class_key,
-    is_no_class,
-    typed_keys,
+    is_missing_class,
+    requested_class_keys,
 )
 from rocpr_cli.inputs.cells.refs import DATA, TRUTH, ColumnRef
 from rocpr_cli.inputs.detect.baselines import BaselineFinder
@@ -23,14 +23,14 @@ from rocpr_cli.inputs.detect.guesses import (
     LabelCheck,
     confidence_warning,
     is_feature,
-    is_ranked,
-    threshold_scale,
+    is_sorted_by_score,
+    threshold_scale_stops,
     why_label_is_a_guess,
 )
 from rocpr_cli.inputs.detect.labels import scores_of_labels
 from rocpr_cli.inputs.detect.outline import Outliner
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
-from rocpr_cli.inputs.detect.score_columns import find_scores, refuse_text, score_doubts
+from rocpr_cli.inputs.detect.score_columns import find_scores, guessed_score_stops, refuse_text
 from rocpr_cli.inputs.detect.score_kinds import with_score_kinds
 from rocpr_cli.inputs.detect.stacking import plan_stack_check
 from rocpr_cli.inputs.detect.tasks import CORRECT, BinaryTask, ClassSet, PositiveClassResolver
@@ -69,8 +69,8 @@ class Planner:
         if grading := self.outline.grading:
             return {class_key(name): ClassCount(name, 0) for name in grading.names}
         class_counts = dict(self.labelled.classes(label.column))
-        for key in typed_keys(self.settings.positive, self.settings.negative):
-            if is_no_class(key):  # `-p None` makes a class of a word that means missing
+        for key in requested_class_keys(self.settings.positive, self.settings.negative):
+            if is_missing_class(key):  # `-p None` makes a class of a word that means missing
                 class_counts[key] = ClassCount(key, 0)
         return class_counts
 
@@ -82,7 +82,7 @@ class Planner:
         outline = self.outline
         baselines = BaselineFinder(self.outliner, outline, warnings)
         scores_by_label = self._scores_of_labels(classes, warnings)
-        is_doubtful = False
+        needs_wider_sample = False
         for label in outline.labels:
             class_counts = classes[label]
             resolver = PositiveClassResolver(
@@ -102,13 +102,13 @@ class Planner:
             notes += resolver.notes
             warnings += resolver.warnings
             is_guessed = self.settings.label is None and not vocabulary.label_rank(label.column)
-            is_doubtful |= is_guessed and len(class_counts) < 2
+            needs_wider_sample |= is_guessed and len(class_counts) < 2
         if scores_by_label:  # keep each model's tasks next to each other
             order = list(dict.fromkeys(task.class_set for task in tasks))
             tasks.sort(key=lambda task: order.index(task.class_set))
         label_checks = tuple(self._label_checks(tasks, classes, warnings))
         warnings += *self._filter_scale_stops(tasks), *self._self_comparison_stops(tasks)
-        is_doubtful |= not self.settings.score and self._may_hide_a_score(tasks)
+        needs_wider_sample |= not self.settings.score and self._may_hide_a_score(tasks)
         read_plan = outline._replace(
             tasks=tuple(tasks),
             asks_if_correct=self._asks_if_correct(classes[outline.labels[0]]),
@@ -118,14 +118,14 @@ class Planner:
         )
         read_plan = with_score_kinds(read_plan, self.outliner, self.taken, classes)
         # The top of a file sorted by score may hold only 1s, which look like predicted classes.
-        is_doubtful |= any(
+        needs_wider_sample |= any(
             self.data.has_numbers(hard.score.column)
             for hard in read_plan.hard
             if hard.score.file_role == DATA
         )
         return read_plan._replace(
             stack_check=plan_stack_check(self.data, read_plan, self.settings, self.compares_ids),
-            is_doubtful=is_doubtful or bool(stops_among(read_plan.warnings)),
+            needs_wider_sample=needs_wider_sample or bool(stops_among(read_plan.warnings)),
         )
 
     def _scores_of_labels(
@@ -269,7 +269,7 @@ class Planner:
         if settings.baseline_score is not None:
             taken |= {ref.column for ref in self.data.named(settings.baseline_score)}
         scores = [task.score for task in tasks]
-        return score_doubts(
+        return guessed_score_stops(
             self.data, scores, taken, resolver.class_counts, resolver.label.column, settings
         )
 
@@ -288,7 +288,7 @@ class Planner:
         if settings.pairs_truth_by_position and not settings.score:
             ids = (name for name in self.data.table.columns if vocabulary.is_id(name))
             has_ids = any(name in table.columns and not self.data.is_counter(name) for name in ids)
-            if not has_ids and is_ranked(self.data, tasks[0].score):
+            if not has_ids and is_sorted_by_score(self.data, tasks[0].score):
                 stop = diagnose(
                     "unchecked_pairing.ranked", ranked=self.data.table.title, other=table.title
                 )
@@ -340,7 +340,9 @@ class Planner:
                     f"the bound of --where {quote(str(condition))}",
                     condition.comparison.value,
                 )
-                yield from threshold_scale(typed, bound, self.data.table, condition.ref, scores)
+                yield from threshold_scale_stops(
+                    typed, bound, self.data.table, condition.ref, scores
+                )
 
     def _may_hide_a_score(self, tasks: list[BinaryTask]) -> bool:
         """Return whether a column that is constant or blank in the sample may be the real score."""

@@ -66,7 +66,7 @@ class ReadPlan(NamedTuple):
         The checks on guesses that can only be made once the AUC is known.
     stack_check : StackCheck
         The columns to watch for several models stacked in one file.
-    is_doubtful : bool
+    needs_wider_sample : bool
         Whether a sample from all through the file might give another plan.
     """
 
@@ -89,7 +89,7 @@ class ReadPlan(NamedTuple):
     warnings: tuple[Diagnostic, ...] = ()
     label_checks: tuple[LabelCheck, ...] = ()
     stack_check: StackCheck = StackCheck()
-    is_doubtful: bool = False  # a wider sample might change it
+    needs_wider_sample: bool = False  # a wider sample might change it
 
     def decodes_like(self, other: "ReadPlan") -> bool:
         """Return whether rows decoded under either plan are valid for the other."""

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import pairwise, product
 
 from rocpr_cli.inputs.cells import numbers, vocabulary
-from rocpr_cli.inputs.cells.classes import class_key, family_of
+from rocpr_cli.inputs.cells.classes import class_key, known_class_pair
 from rocpr_cli.inputs.cells.refs import ColumnRef
 from rocpr_cli.inputs.detect.class_columns import stated_classes
 from rocpr_cli.inputs.tables.sample import Sample, is_lower
@@ -28,7 +28,7 @@ def is_hard(sample: Sample, column: str, classes: Collection[str]) -> bool:
     if any("." in key for key in keys) and not any(key in classes for key in keys):
         return False  # the first cells rule out most columns of scores
     keys = set(sample.classes(column))
-    return bool(keys) and (keys <= set(classes) or family_of(keys) is not None)
+    return bool(keys) and (keys <= set(classes) or known_class_pair(keys) is not None)
 
 
 def is_rank(sample: Sample, column: str) -> bool:
@@ -104,7 +104,7 @@ class _FreeColumns:
         return is_hard(self.sample, name, self.classes)
 
     def is_constant(self, name: str) -> bool:
-        return self.sample.is_thorough and len(self.sample.classes(name)) == 1
+        return self.sample.spans_table and len(self.sample.classes(name)) == 1
 
     def is_rank(self, name: str) -> bool:
         return is_rank(self.sample, name)
@@ -142,7 +142,7 @@ def _named_just_by_class(columns: _FreeColumns) -> list[str]:
         if sample.is_numeric(name)
     ]
     refs = [ColumnRef(name, None, sample.file_role) for name in siblings]
-    return siblings if len(refs) > len(class_named) and sample.add_up_evenly(refs, 1) else []
+    return siblings if len(refs) > len(class_named) and sample.have_constant_sum(refs, 1) else []
 
 
 def _named_like_scores(columns: _FreeColumns) -> list[str]:
@@ -191,8 +191,8 @@ def find_scores(
     """Return the columns that look most like scores. Raise if there is none."""
     table = sample.table
     # Nested columns are tried only after the top-level ones.
-    levels = [_FreeColumns(sample, {*taken, *table.children, *sample.nested}, classes)]
-    if sample.nested:
+    levels = [_FreeColumns(sample, {*taken, *table.children, *sample.nested_columns}, classes)]
+    if sample.nested_columns:
         levels.append(_FreeColumns(sample, {*taken, *table.children}, classes))
     for rules in (_RULES_BY_NAME, [_by_elimination]):
         for columns, rule in product(levels, rules):
@@ -233,7 +233,7 @@ def _is_plainly_a_score(
     )
 
 
-def score_doubts(
+def guessed_score_stops(
     sample: Sample,
     chosen: Sequence[ColumnRef],
     taken: Collection[str],

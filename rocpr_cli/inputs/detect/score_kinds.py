@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from rocpr_cli.inputs.cells import vocabulary
-from rocpr_cli.inputs.cells.classes import ClassCounts, family_of
+from rocpr_cli.inputs.cells.classes import ClassCounts, known_class_pair
 from rocpr_cli.inputs.cells.refs import ColumnRef
 from rocpr_cli.inputs.detect.class_columns import covering_pattern, group_by_stem, name_classes
 from rocpr_cli.inputs.detect.outline import Outliner
@@ -102,7 +102,7 @@ def _hard_score(
     The column may use the label's own classes, or another known pair, such as yes and no.
     """
     predicted = sample.classes(ref.column).keys()
-    family = family_of([*predicted, *class_counts])
+    family = known_class_pair([*predicted, *class_counts])
     if family and predicted and not task.positive.isdisjoint(family.negative):  # as with `-p no`
         return HardScore(ref, family.negative, family.positive)
     if (
@@ -111,7 +111,7 @@ def _hard_score(
         and (predicted <= class_counts.keys() or sample.has_numbers(ref.column))
     ):
         return HardScore(ref, task.positive, frozenset((*class_counts, *predicted)) - task.positive)
-    family = (family or family_of(predicted)) if predicted else None
+    family = (family or known_class_pair(predicted)) if predicted else None
     return family and HardScore(ref, *family)
 
 
@@ -162,7 +162,7 @@ def _check_probabilities(
     values = [value for ref in group[:_MAX_CHECKED_COLUMNS] for value in sample.values(ref)]
     is_outside = any(value < 0 or value > 1 for value in values)
     is_plain = len(group) > _MAX_CHECKED_COLUMNS and not is_outside
-    if is_plain or (not any(value < 0 for value in values) and sample.add_up_evenly(group)):
+    if is_plain or (not any(value < 0 for value in values) and sample.have_constant_sum(group)):
         return None
     why = "lie outside 0 to 1" if is_outside else "do not add up to 1"
     warning = diagnose("maybe_logits", scores=quote(covering_pattern(group)), why=why)

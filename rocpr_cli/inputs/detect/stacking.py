@@ -24,7 +24,7 @@ from rocpr_cli.inputs.cells.numbers import is_missing
 from rocpr_cli.inputs.cells.refs import DATA, ColumnRef
 from rocpr_cli.inputs.cells.spelling import normal_spelling
 from rocpr_cli.inputs.files.revisions import CompareIds, RevisionNeeded
-from rocpr_cli.inputs.rows.view import JoinedBlock
+from rocpr_cli.inputs.rows.joined_block import JoinedBlock
 from rocpr_cli.inputs.tables.sample import Sample, match_column
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, Table
 from rocpr_cli.request.settings import Settings
@@ -112,7 +112,7 @@ def plan_stack_check(
     """Choose the suspects and the id columns among the columns that the plan does not use."""
     table = sample.table
     request = read_plan._replace(where=(), by=()).request()
-    used = {*request.columns, *table.children, *sample.nested}
+    used = {*request.columns, *table.children, *sample.nested_columns}
     shards = [file for file in table.files if file.has_rows]
     first_cells = {
         name: table.sample[name][:SAMPLE_ROWS]
@@ -155,7 +155,7 @@ def plan_stack_check(
 
     def is_suspect(name: str) -> bool:
         if distinct[name] == 1:  # the first model's rows may fill the sample
-            return bool(ids) and not table.complete and not is_missing(first_cells[name][0])
+            return bool(ids) and not table.is_fully_sampled and not is_missing(first_cells[name][0])
         # Otherwise, some id must occur with more than one of its values.
         has_few_values = 2 * distinct[name] <= len(first_cells[name]) and name not in ids
         return has_few_values and any(
@@ -164,10 +164,10 @@ def plan_stack_check(
         )
 
     unnamed_suspects = (
-        name for name in first_cells if not vocabulary.is_known(name) and is_suspect(name)
+        name for name in first_cells if not vocabulary.is_known_name(name) and is_suspect(name)
     )
     suspects = list(dict.fromkeys((*run_columns, *unnamed_suspects)))[:_MAX_COLUMNS]
-    has_named_ids = not all(map(vocabulary.is_index, named_ids))
+    has_named_ids = not all(map(vocabulary.is_line_index_name, named_ids))
     compares_ids = compares_ids or (bool(run_columns) and has_named_ids)
     return StackCheck(
         tuple(map(ColumnRef, suspects)), tuple(map(ColumnRef, ids)), has_named_ids, compares_ids

@@ -11,8 +11,8 @@ from rocpr_cli.inputs.cells import vocabulary
 from rocpr_cli.inputs.cells.classes import (
     ClassCounts,
     class_key,
-    describe,
-    family_of,
+    describe_classes,
+    known_class_pair,
     polarity,
     shown,
 )
@@ -132,7 +132,9 @@ class PositiveClassResolver:
             classes = f"{count:,} classes:"
         else:
             classes = "the classes"
-        return f"column {quote(self.label.column)} has {classes} {describe(self.class_counts)}"
+        return (
+            f"column {quote(self.label.column)} has {classes} {describe_classes(self.class_counts)}"
+        )
 
     def tasks(self, refs: Sequence[ColumnRef], explicit: set[ColumnRef]) -> list[BinaryTask]:
         """Return the tasks for the candidate score columns `refs`.
@@ -210,7 +212,7 @@ class PositiveClassResolver:
     def _requested_class(self, flag: str, value: str) -> frozenset[str]:
         """Return the keys of one typed class, with its synonyms in a family, such as yes and y."""
         key = class_key(value)
-        family = family_of(self.class_counts)
+        family = known_class_pair(self.class_counts)
         for synonyms in family or ():
             if key in synonyms:
                 return synonyms
@@ -245,7 +247,7 @@ class PositiveClassResolver:
             if positive & (negative or frozenset()):
                 raise InputError(self.title, "--positive and --negative name the same class")
             return positive, negative
-        family = family_of(self.class_counts)
+        family = known_class_pair(self.class_counts)
         if negative is not None:
             remaining = frozenset(self.class_counts) - negative
             if family and negative in family:
@@ -308,7 +310,7 @@ class PositiveClassResolver:
                 explicit = explicit.difference(negatives)  # they go into the softmax
                 unwanted.update(negatives)
             elif len(negatives) < len(group) and not explicit.issuperset(negatives):
-                if is_pair and not self.sample.add_up_evenly(group):
+                if is_pair and not self.sample.have_constant_sum(group):
                     unwanted.update(
                         self._drop_from_uneven_pair(group, negatives, namings[group[0]])
                     )
@@ -321,7 +323,7 @@ class PositiveClassResolver:
                 )
                 self.warnings.append(self.unless_named(warning, negatives[:1]))
         positives = [ref for ref in refs if ref in namings and namings[ref].key in positive]
-        if len(positive & self.class_counts.keys()) > 1 and not family_of(self.class_counts):
+        if len(positive & self.class_counts.keys()) > 1 and not known_class_pair(self.class_counts):
             self.warnings += [
                 self.unless_named(diagnose("partial_score", score=quote(str(ref))), [ref])
                 for ref in positives
@@ -332,7 +334,7 @@ class PositiveClassResolver:
             for ref in refs
             if ref not in namings
             and any(
-                self.sample.add_up_evenly((ref, positive_ref), 1)
+                self.sample.have_constant_sum((ref, positive_ref), 1)
                 for positive_ref in positives[:_MAX_COMPLEMENT_CHECKS]
             )
         )
@@ -366,7 +368,9 @@ class PositiveClassResolver:
         """Raise if columns that name no class look like one model's scores for several classes."""
         stated = stated_classes(self.sample)
         items = [ref for ref in refs if ref.element is not None or ref.column in stated]
-        if items or (2 <= len(refs) <= _MAX_SUMMED_COLUMNS and self.sample.add_up_evenly(refs, 1)):
+        if items or (
+            2 <= len(refs) <= _MAX_SUMMED_COLUMNS and self.sample.have_constant_sum(refs, 1)
+        ):
             raise self.fail(
                 f"{listing(str(ref) for ref in items or refs)} look like the scores of different"
                 f" classes, but {self.label_description}; name the positive class's with --score"
@@ -385,7 +389,7 @@ def unless_scores_named(
     return warning.at(sample.table.title) if sample.file_role == BASELINE else warning
 
 
-def side_of(key: str, task: BinaryTask) -> bool | None:
+def is_positive_prediction(key: str, task: BinaryTask) -> bool | None:
     """Return whether a predicted class is the task's positive one, or None if that is unknown.
 
     Families may differ: the prediction `yes` is positive if the positive label is `1`.

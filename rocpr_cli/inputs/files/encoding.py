@@ -56,7 +56,7 @@ def is_contradicted(guess: str, sample: bytes) -> bool:
     With a column's name garbled, another column could be taken for the label or the score.
     """
     words = {name: known_words(sample.decode(name, "replace")) for name in ("utf-8", *LEGACY)}
-    return not words.pop(guess) and any(map(vocabulary.is_known, set().union(*words.values())))
+    return not words.pop(guess) and any(map(vocabulary.is_known_name, set().union(*words.values())))
 
 
 def known_words(text: str, typed: Collection[str] = ()) -> set[str]:
@@ -69,7 +69,7 @@ def known_words(text: str, typed: Collection[str] = ()) -> set[str]:
 
 
 def _is_known_non_ascii(word: str) -> bool:
-    if vocabulary.is_known(word.encode("ascii", "replace").decode()):
+    if vocabulary.is_known_name(word.encode("ascii", "replace").decode()):
         return False  # known by its ASCII letters alone, which every encoding reads alike
     is_class = polarity(word.casefold()) is not None
-    return is_class or word in _COMMON_VALUES or vocabulary.is_known(word)
+    return is_class or word in _COMMON_VALUES or vocabulary.is_known_name(word)

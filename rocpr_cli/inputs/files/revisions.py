@@ -1,7 +1,7 @@
 """What a read assumes about its files, and how it starts again when an assumption proves wrong.
 
 A read starts from what the first rows of each file suggest. When a later row disagrees, the attempt
-ends with a `Revision`, and `until_settled` makes a new attempt with revised `Assumptions`.
+ends with a `Revision`, and `retry_with_revisions` makes a new attempt with revised `Assumptions`.
 """
 
 from collections.abc import Callable, Collection, Mapping
@@ -156,7 +156,7 @@ class WiderSamples(Revision):
 
 
 @dataclass(frozen=True)
-class NamedClass(Revision):
+class ComparisonIsClassName(Revision):
     """A label is spelt just like the comparison in `-p '>50'`, so that names a class after all."""
 
     def apply(self, assumptions: Assumptions) -> Assumptions:
@@ -197,7 +197,7 @@ class RevisionNeeded(Exception):
         self.revision = revision
 
 
-def until_settled(
+def retry_with_revisions(
     title: str, attempt: Callable[[Assumptions], Result | Revision], assumptions: Assumptions
 ) -> Result:
     """Call `attempt` until it returns a result, revising the assumptions each time that it fails.

@@ -22,7 +22,7 @@ _IN_MEMORY_BYTES = 1 << 20  # a longer pipe is copied to a scratch file
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
 
-class Stamp(NamedTuple):
+class FileStamp(NamedTuple):
     """A file's size and version before it was first read, to tell later whether it has changed."""
 
     title: str
@@ -30,7 +30,7 @@ class Stamp(NamedTuple):
     state: FileState
 
     @classmethod
-    def of(cls, title: str, file: str | int) -> "Stamp":
+    def of(cls, title: str, file: str | int) -> "FileStamp":
         state = LOCAL_DISK.state(file) if isinstance(file, int) else filesystem_of(file).state(file)
         return cls(title, file, state)
 
@@ -41,7 +41,7 @@ class Stamp(NamedTuple):
     def verify(self) -> None:
         """Raise InputError if the file has changed or gone since the stamp was taken."""
         try:
-            if self == Stamp.of(self.title, self.file):
+            if self == FileStamp.of(self.title, self.file):
                 return
         except OSError as error:
             if is_remote(str(self.file)) and not isinstance(error, FileNotFoundError):
@@ -88,13 +88,13 @@ class Source:
         self.path: str | None = None
         self._copy: bytes | ScratchFile = b""
         self._member: str | None = None
-        self.stamp: Stamp | None = None
+        self.stamp: FileStamp | None = None
         with self._as_input_errors():
             if path == STDIN:
                 self._copy_stdin()
             elif is_remote(path) or stat.S_ISREG(os.stat(path).st_mode):
                 self.path = filesystem_of(path).absolute(path)
-                self.stamp = Stamp.of(self.title, self.path)
+                self.stamp = FileStamp.of(self.title, self.path)
                 self.size = self.stamp.size
             else:
                 with open(path, "rb") as pipe:
@@ -109,7 +109,7 @@ class Source:
         stamp = None
         with suppress(OSError, AttributeError):  # a notebook's stdin has no descriptor
             if stat.S_ISREG(os.stat(sys.stdin.fileno()).st_mode):
-                stamp = Stamp.of(self.title, sys.stdin.fileno())
+                stamp = FileStamp.of(self.title, sys.stdin.fileno())
         self._copy_stream(sys.stdin.buffer)
         if stamp:
             stamp.verify()
@@ -218,14 +218,14 @@ class Source:
                 raise InputError(self.title, cause) from None
             if isinstance(error, OSError) and error.strerror:
                 raise InputError(self.title, error.strerror.lower()) from None
-            raise self.damaged(error) from None
+            raise self.damaged_error(error) from None
         except Exception as error:
             is_zip_refusal = isinstance(error, RuntimeError) and getattr(self, "codec", "") == "zip"
             if is_zip_refusal or type(error).__module__ in ("zlib", "_lzma", "zipfile"):
-                raise self.damaged(error) from None
+                raise self.damaged_error(error) from None
             raise
 
-    def damaged(self, error: BaseException) -> InputError:
+    def damaged_error(self, error: BaseException) -> InputError:
         """Return the InputError for an exception that a decompressor or a parser raised."""
         failure = error.__context__  # zipfile reports a failed read as damage
         if isinstance(failure, OSError) and failure.errno in (errno.EIO, errno.EACCES):
@@ -301,10 +301,10 @@ def _detect_codec(raw: IO[bytes]) -> str:
         from zipfile import ZipFile
 
         names = ZipFile(raw).namelist()
-        return "" if _WORKBOOK_MEMBERS & set(names) or are_arrays(names) else "zip"
+        return "" if _WORKBOOK_MEMBERS & set(names) or is_npz_archive(names) else "zip"
     return ""
 
 
-def are_arrays(names: list[str]) -> bool:
+def is_npz_archive(names: list[str]) -> bool:
     """Return whether a zip archive with these member names is a NumPy .npz file."""
     return bool(names) and all(name.endswith(".npy") and "/." not in name for name in names)

@@ -200,7 +200,7 @@ class Text:
         if (position := data.find(b"\0")) >= 0:
             raise self._not_text_error(self.place(offset + position))
 
-    def undecodable(self, data: bytes, offset: int) -> Exception:
+    def undecodable_error(self, data: bytes, offset: int) -> Exception:
         """Return the exception to raise for `data`, which starts at `offset` and is not UTF-8.
 
         If the file began as ASCII and a legacy encoding fits, it asks for a new attempt in that.

@@ -13,18 +13,18 @@ import numpy as np
 
 from rocpr_cli.inputs.cells import vocabulary
 from rocpr_cli.inputs.cells.arrays import Array, from_numpy, to_numpy
-from rocpr_cli.inputs.cells.classes import class_key, is_no_class, polarity
+from rocpr_cli.inputs.cells.classes import class_key, is_missing_class, polarity
 from rocpr_cli.inputs.cells.keys import checksum
-from rocpr_cli.inputs.cells.numbers import is_whole
+from rocpr_cli.inputs.cells.numbers import is_integer_text
 from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH, ColumnRef
 from rocpr_cli.inputs.cells.vocabulary import is_same_name
 from rocpr_cli.inputs.decoding.findings import ScanStats
-from rocpr_cli.inputs.detect.guesses import is_ranked
+from rocpr_cli.inputs.detect.guesses import is_sorted_by_score
 from rocpr_cli.inputs.detect.labels import named_label
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.join.partitioned import JoinInput, Origin, PartitionedFile
-from rocpr_cli.inputs.rows.view import ABSENT, JoinedBlock
-from rocpr_cli.inputs.rows.where import Filter, Matches, describe_filters
+from rocpr_cli.inputs.rows.joined_block import ABSENT, JoinedBlock
+from rocpr_cli.inputs.rows.where import Filter, FilterMatches, describe_filters
 from rocpr_cli.inputs.tables.block import ColumnRequest
 from rocpr_cli.inputs.tables.sample import Sample, find_column
 from rocpr_cli.inputs.tables.table import Table
@@ -106,11 +106,12 @@ class SharedColumn(NamedTuple):
 class JoinedPartitions(NamedTuple):
     """Joined rows, to be built a partition at a time on whichever worker decodes them.
 
-    `make` builds a block from one of `parts`, and the item at the same index in each of `others`.
+    `make_block` builds a block from one of `partitions`, and the item at the same index in each of
+    `others`.
     """
 
-    make: Callable[..., JoinedBlock]
-    parts: Partitions[Any]
+    make_block: Callable[..., JoinedBlock]
+    partitions: Partitions[Any]
     others: tuple[Any, ...] = ()
 
 
@@ -209,7 +210,7 @@ class Join:
         # Grades, too, are compared with the baseline's as they are written.
         as_text = (pair for pair in self.shared if pair.kind != "label" or self.read_plan.grading)
         text = (*request.text, *self._id_columns_in(table), *_columns_in(file_role, as_text))
-        return table.at_least_one(request._replace(text=text))
+        return table.nonempty_request(request._replace(text=text))
 
     def join_inputs(self, files: Mapping[str, PartitionedFile]) -> dict[str, JoinInput]:
         """Return how each file takes part in the join, by role and with the input first."""
@@ -245,10 +246,10 @@ class Join:
             for where in self.read_plan.where
             if where.ref.column in self.tables[BASELINE].columns
             and where.ref.column not in scores
-            and not (where.comparison.is_order and has_as_many_rows)
+            and not (where.comparison.is_ordering and has_as_many_rows)
         ]
 
-    def check_filter(self, file: JoinInput, kept_rows: int, matches: Matches) -> None:
+    def check_filter(self, file: JoinInput, kept_rows: int, matches: FilterMatches) -> None:
         """Record which --where values a file has, and refuse a baseline with no row left."""
         self.scan_stats.conditions |= matches
         if file.file_role == BASELINE and file.filters and not kept_rows:
@@ -287,7 +288,9 @@ class Join:
         task = self.read_plan.tasks[0]
         assert task.baseline is not None
         title_by_is_sorted = {
-            is_ranked(Sample(self.tables[ref.file_role]), ref): self.tables[ref.file_role].title
+            is_sorted_by_score(Sample(self.tables[ref.file_role]), ref): self.tables[
+                ref.file_role
+            ].title
             for ref in (task.score, task.baseline)
         }
         if len(title_by_is_sorted) > 1:
@@ -336,7 +339,7 @@ def _find_order_checks(
         name
         for name in left_names
         if name in right_names and name not in ids and all(name in file.sample for file in files)
-        if not vocabulary.is_known(name) and "rank" not in vocabulary.words(name)
+        if not vocabulary.is_known_name(name) and "rank" not in vocabulary.words(name)
     ]
     # A reordering shows best in the columns with the most distinct values.
     candidates.sort(key=lambda name: -len(set(left.sample[name])))
@@ -362,13 +365,13 @@ def _ids_prove_order(shared: Sequence[SharedColumn], left: Table) -> bool:
 def _is_id_like(sample: Sample, column: str) -> bool:
     """Return whether a column is named like an id, or is unique and not a measurement."""
     cells = sample.table.sample[column]
-    if sample.table.has_header or not all(map(is_whole, cells)):
+    if sample.table.has_header or not all(map(is_integer_text, cells)):
         if vocabulary.is_id(column):
             return True
         if (
             sample.is_numeric(column)
             or vocabulary.is_bookkeeping(column)
-            or vocabulary.is_known(column)
+            or vocabulary.is_known_name(column)
         ):
             return False
     return len(set(cells)) == len(cells) > 2
@@ -380,7 +383,7 @@ def _share_values(left_cells: Sequence[str], right_cells: Sequence[str]) -> bool
     Counters from 0 and from 1 overlap too, so whole numbers must all be shared.
     """
     shared = set(left_cells).intersection(right_cells)
-    if all(map(is_whole, left_cells)):
+    if all(map(is_integer_text, left_cells)):
         return len(shared) == len(left_cells) == len(right_cells)
     return len(shared) > 1
 
@@ -399,7 +402,7 @@ def _class_codes(joined: JoinedBlock, label: ColumnRef, code_by_class: dict[obje
     return np.array(
         [
             -1
-            if key == ABSENT or is_no_class(key)
+            if key == ABSENT or is_missing_class(key)
             else code_by_class.setdefault(meaning, len(code_by_class))
             for key, meaning in zip(keys, meanings, strict=True)
         ],

@@ -14,9 +14,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, from_texts, to_numpy
-from rocpr_cli.inputs.cells.keys import BUCKETS, as_keys, buckets_of, rows_for_each
+from rocpr_cli.inputs.cells.keys import BUCKETS, as_keys, buckets_of, rows_by_partition
 from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH
-from rocpr_cli.inputs.cells.spelling import comparable
+from rocpr_cli.inputs.cells.spelling import comparable_texts
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.join.base import Disagreement, Join, JoinedPartitions, SharedColumn
 from rocpr_cli.inputs.join.match import (
@@ -35,8 +35,8 @@ from rocpr_cli.inputs.join.partitioned import (
     RowBatch,
     group_by_schema,
 )
-from rocpr_cli.inputs.rows.view import Aligned, JoinedBlock
-from rocpr_cli.inputs.rows.where import Matches
+from rocpr_cli.inputs.rows.joined_block import AlignedCells, JoinedBlock
+from rocpr_cli.inputs.rows.where import FilterMatches
 from rocpr_cli.support.diagnostics import diagnose
 from rocpr_cli.support.partitions import ShuffleOutput
 from rocpr_cli.support.prose import plural, quote
@@ -60,7 +60,7 @@ class _IdScan(NamedTuple):
 
     first_blank_row: int | None  # the number of the first kept row that has no id
     kept_rows: int
-    matches: Matches  # the --where values that occur
+    matches: FilterMatches  # the --where values that occur
 
     @classmethod
     def combine(cls, scans: Sequence["_IdScan"]) -> "_IdScan":
@@ -132,7 +132,7 @@ class IdJoin(Join):
         shuffled, scans = [], {}
         for role, join_input in inputs.items():
             file = files[role]
-            stored = file.parts if file.is_shared else file.parts.consume()
+            stored = file.partitions if file.is_shared else file.partitions.consume()
             split_by_id = partial(_split_by_id, join_input, count)
             outgoing, unshuffled, partition_scans = stored.split(3, split_by_id, file.first_rows)
             shuffled.append(outgoing.shuffle(count))
@@ -194,14 +194,14 @@ class IdJoin(Join):
                 self.warnings.append(warning.unless_named(drop_missing, "--drop-missing"))
 
 
-def refuse_repeated_ids(
+def refuse_duplicate_ids(
     file: PartitionedFile, ids: Sequence[str], read_plan: ReadPlan, partition_bytes: int
 ) -> None:
     """Raise InputError if two kept rows of one slice have the same values in the `ids` columns."""
     join_input = JoinInput(DATA, file.origin, file.rows, ids, (), read_plan.where, read_plan.by)
     count = _hash_partition_count([file], partition_bytes)
     split_by_id = partial(_split_by_id, join_input, count)
-    outgoing, _, _ = file.parts.consume().split(3, split_by_id, file.first_rows)
+    outgoing, _, _ = file.partitions.consume().split(3, split_by_id, file.first_rows)
     duplicates = list(outgoing.shuffle(count).results(_duplicates_in))
     refuse_duplicates(join_input, FaultyIds.combine(duplicates))
 
@@ -229,7 +229,7 @@ def _split_by_id(
     file's columns travel with its ids, but the left file sends only its ids.
     """
     is_left = file.file_role == DATA
-    matches: Matches = set()
+    matches: FilterMatches = set()
     numbered = file.with_row_numbers(partition, first_row)
     kept = file.kept_mask(numbered, matches)
     outgoing = ShuffleOutput([] for _ in range(count))
@@ -259,7 +259,7 @@ def _id_keys(file: JoinInput, batch: RowBatch, kept: Array) -> tuple[Arrow, Arra
     texts = list(map(block.text, file.id_columns))
     is_blank = np.all([to_numpy(pc.binary_length(text), np.int64) == 0 for text in texts], axis=0)
     for column in file.slice_columns:
-        texts.append(comparable(column.cells(JoinedBlock.of(block), kept)))
+        texts.append(comparable_texts(column.cells(JoinedBlock.of(block), kept)))
     if len(texts) > 1:
         texts = [pc.binary_join_element_wise(*texts, from_texts([ID_SEPARATOR])[0])]
     return as_keys(texts[0]), is_blank
@@ -279,7 +279,7 @@ def _split_by_hash(batch: RowBatch, kept: Array, count: int) -> Iterable[list[Ro
         is_third_or_later = np.append([False, False], codes[order[2:]] == codes[order[:-2]])
         to_send = np.sort(order[~is_third_or_later])
         batch, buckets = batch.take(to_send), buckets[to_send]
-    by_partition = rows_for_each(buckets % np.uint16(count), count)
+    by_partition = rows_by_partition(buckets % np.uint16(count), count)
     return ([batch.take(positions)] if len(positions) else [] for positions in by_partition)
 
 
@@ -382,10 +382,10 @@ def _joined_block(
     """Return the kept rows of a partition of the input, lined up with their partners."""
     left = inputs[DATA].as_blocks(partition, first_row)
     kept = None if pairing.kept.all() else pairing.kept.nonzero()[0]
-    sources = {DATA: Aligned(left, kept)}
+    sources = {DATA: AlignedCells(left, kept)}
     for role, (batches, positions) in pairing.partners.items():
         right = inputs[role].origin.as_blocks(batches)
-        sources[role] = Aligned(right, positions if kept is None else positions[kept])
+        sources[role] = AlignedCells(right, positions if kept is None else positions[kept])
     return JoinedBlock(left.rows if kept is None else len(kept), sources, is_filtered=True)
 
 
@@ -409,6 +409,8 @@ def _right_only_block(
     """Return right-only rows with no partners, so that the decoder drops and counts them too."""
     right = inputs[right_role].origin.as_blocks(right_only.unexpected(filter_splits_ids))
     absent = np.full(right.rows, -1)
-    sources = {role: Aligned(file.origin.as_blocks([]), absent) for role, file in inputs.items()}
-    sources[right_role] = Aligned(right, np.arange(right.rows))
+    sources = {
+        role: AlignedCells(file.origin.as_blocks([]), absent) for role, file in inputs.items()
+    }
+    sources[right_role] = AlignedCells(right, np.arange(right.rows))
     return JoinedBlock(right.rows, sources, is_filtered=True)

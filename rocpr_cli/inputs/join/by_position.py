@@ -24,10 +24,10 @@ from rocpr_cli.inputs.join.base import (
     SharedColumn,
 )
 from rocpr_cli.inputs.join.partitioned import JoinInput, Partition, PartitionedFile
-from rocpr_cli.inputs.rows.view import Aligned, ConcatenatedBlocks, JoinedBlock
-from rocpr_cli.inputs.rows.where import Filter, Matches, matching
+from rocpr_cli.inputs.rows.joined_block import AlignedCells, ConcatenatedBlocks, JoinedBlock
+from rocpr_cli.inputs.rows.where import Filter, FilterMatches, passing_rows
 from rocpr_cli.inputs.tables.block import Block
-from rocpr_cli.inputs.tables.lined import LinedTable
+from rocpr_cli.inputs.tables.lined import LineBasedTable
 from rocpr_cli.support.diagnostics import diagnose, raise_stops
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import plural, quote
@@ -81,14 +81,14 @@ class _Zipper(NamedTuple):
         self, block: Block | ConcatenatedBlocks, queues: Mapping[str, _RowQueue]
     ) -> JoinedBlock:
         """Return a block of the input with the next rows of each right file's queue beside it."""
-        joined = JoinedBlock(block.rows, sources := {DATA: Aligned(block)})
+        joined = JoinedBlock(block.rows, sources := {DATA: AlignedCells(block)})
         for role, queue in queues.items():  # the truth comes first, as --where may need it
             if role == BASELINE and self.skips_filtered:
                 kept = _kept_mask(joined, self.where)
                 positions = np.where(kept, kept.cumsum() - 1, -1)
-                sources[role] = Aligned(queue.take(int(kept.sum())), positions)
+                sources[role] = AlignedCells(queue.take(int(kept.sum())), positions)
             else:
-                sources[role] = Aligned(queue.take(block.rows))
+                sources[role] = AlignedCells(queue.take(block.rows))
         return joined
 
     def summarize(self, joined: JoinedBlock, first_row: int) -> _Summary:
@@ -105,7 +105,7 @@ class _Zipper(NamedTuple):
 
 
 def _kept_mask(joined: JoinedBlock, filters: Sequence[Filter]) -> Array:
-    kept = matching(joined, filters, set())
+    kept = passing_rows(joined, filters, set())
     return np.ones(joined.rows, bool) if kept is None else kept
 
 
@@ -155,18 +155,21 @@ class PositionJoin(Join):
             """Pair the rows as `edges` and `zipper` now say, and summarise each partition."""
             overlaps = {role: _overlaps(files[role], *edges[role]) for role in edges}
             groups = [
-                files[role].parts.grouped([overlap.positions for overlap in overlaps[role]])
+                files[role].partitions.grouped([overlap.positions for overlap in overlaps[role]])
                 for role in edges
             ]
             by_partition = [
-                {role: overlaps[role][index] for role in edges} for index in range(len(data.parts))
+                {role: overlaps[role][index] for role in edges}
+                for index in range(len(data.partitions))
             ]
             make_block = partial(_joined_block, zipper, inputs)
             arguments = data.first_rows, by_partition, *groups
-            summaries = data.parts.results(
+            summaries = data.partitions.results(
                 partial(_summarize_partition, zipper, make_block), *arguments
             )
-            return JoinedPartitions(make_block, data.parts.consume(), arguments), list(summaries)
+            return JoinedPartitions(make_block, data.partitions.consume(), arguments), list(
+                summaries
+            )
 
         if TRUTH in files:
             self._check_truth(data.rows, files[TRUTH].rows)
@@ -200,7 +203,7 @@ class PositionJoin(Join):
 
     def _count_kept(self, join_input: JoinInput, file: PartitionedFile) -> Sequence[int]:
         """Return how many rows of each partition --where keeps."""
-        results = file.parts.results(partial(_count_kept_rows, join_input), file.first_rows)
+        results = file.partitions.results(partial(_count_kept_rows, join_input), file.first_rows)
         counts, matches = zip(*results, strict=True)
         self.check_filter(join_input, sum(counts), set().union(*matches))
         return counts
@@ -233,7 +236,7 @@ class PositionJoin(Join):
         Such a line may be a missing value, and skipping it shifts the rows after it.
         """
         table, request = self.tables[file_role], self.request(file_role)
-        if len(table.columns) > 1 or not isinstance(table.files[0], LinedTable):
+        if len(table.columns) > 1 or not isinstance(table.files[0], LineBasedTable):
             return set()
         texts = (chunk.lines for chunk in table.chunks(request))
         if sum(count_lines(text) + (text[-1:] not in b"\r\n") for text in texts) <= rows:
@@ -267,8 +270,8 @@ def _overlaps(
 
 def _count_kept_rows(
     join_input: JoinInput, partition: Partition, first_row: int
-) -> tuple[int, Matches]:
-    matches: Matches = set()
+) -> tuple[int, FilterMatches]:
+    matches: FilterMatches = set()
     kept = join_input.kept_mask(join_input.with_row_numbers(partition, first_row), matches)
     return int(np.count_nonzero(kept)), matches
 

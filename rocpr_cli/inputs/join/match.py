@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, texts_of, to_numpy
-from rocpr_cli.inputs.cells.keys import alike, as_texts
+from rocpr_cli.inputs.cells.keys import as_texts, in_same_form
 from rocpr_cli.inputs.join.partitioned import JoinInput
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing, plural, quote
@@ -57,7 +57,7 @@ class KeyedRows(NamedTuple):
         if error_positions is None:
             error_positions = positions
         earliest = self.row_numbers[positions].argsort()[:_MAX_EXAMPLES]
-        keys = pa.concat_arrays(alike(self.ids)).take(from_numpy(positions[earliest]))
+        keys = pa.concat_arrays(in_same_form(self.ids)).take(from_numpy(positions[earliest]))
         examples = map(
             IdExample,
             self.row_numbers[positions[earliest]].tolist(),
@@ -180,7 +180,7 @@ def refuse_duplicates(file: JoinInput, duplicates: FaultyIds) -> None:
 
 def _factorize(left: KeyedRows, right: KeyedRows) -> tuple[Array, Array, int]:
     """Number the distinct ids. Return the left rows' codes, the right rows', and the id count."""
-    encoded = pa.chunked_array(alike([*right.ids, *left.ids])).dictionary_encode()
+    encoded = pa.chunked_array(in_same_form([*right.ids, *left.ids])).dictionary_encode()
     codes = np.concatenate(
         [np.empty(0, np.int32), *(to_numpy(chunk.indices, np.int32) for chunk in encoded.chunks)]
     )

@@ -17,10 +17,10 @@ from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy
 from rocpr_cli.inputs.cells.refs import BASELINE
 from rocpr_cli.inputs.files.revisions import Assumptions
 from rocpr_cli.inputs.rows.groupings import SliceColumn
-from rocpr_cli.inputs.rows.view import ConcatenatedBlocks, JoinedBlock
-from rocpr_cli.inputs.rows.where import Filter, Matches, matching
+from rocpr_cli.inputs.rows.joined_block import ConcatenatedBlocks, JoinedBlock
+from rocpr_cli.inputs.rows.where import Filter, FilterMatches, passing_rows
 from rocpr_cli.inputs.tables.block import Block, ColumnRequest
-from rocpr_cli.inputs.tables.sample import Sample, fits_pattern, match_column
+from rocpr_cli.inputs.tables.sample import Sample, match_column, matches_pattern
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.errors import InputError
@@ -99,7 +99,7 @@ def into_partitions(
         yield list(map(RowBatch.concat, groups))
 
 
-def measure(partition: Partition) -> tuple[int, int]:
+def partition_size(partition: Partition) -> tuple[int, int]:
     """Return a partition's number of rows, and its size in bytes."""
     return sum(batch.rows for batch in partition), size_of(partition)
 
@@ -157,18 +157,18 @@ class PartitionedFile(NamedTuple):
     """All the rows of a table, read into partitions."""
 
     origin: Origin
-    parts: Partitions[Partition]
+    partitions: Partitions[Partition]
     edges: list[int]  # the number of each partition's first row, and then the number of rows
     size: int  # in bytes
     is_shared: bool = False  # another join needs the partitions too, so they must not be freed
 
     @classmethod
     def of(
-        cls, origin: Origin, parts: Partitions[Partition], sizes: Sequence[tuple[int, int]]
+        cls, origin: Origin, partitions: Partitions[Partition], sizes: Sequence[tuple[int, int]]
     ) -> "PartitionedFile":
-        """Build one, given the rows and bytes of each partition as `measure` returns them."""
+        """Build one, given the rows and bytes of each partition from `partition_size`."""
         row_counts, byte_counts = np.transpose(sizes)
-        return cls(origin, parts, [0, *row_counts.cumsum().tolist()], int(byte_counts.sum()))
+        return cls(origin, partitions, [0, *row_counts.cumsum().tolist()], int(byte_counts.sum()))
 
     @property
     def rows(self) -> int:
@@ -208,10 +208,10 @@ class JoinInput(NamedTuple):
             first_row += batch.rows
         return numbered
 
-    def kept_mask(self, numbered: Partition, matches: Matches) -> Array:
+    def kept_mask(self, numbered: Partition, matches: FilterMatches) -> Array:
         """Return which rows --where keeps, and add the values that it matched to `matches`."""
         block = JoinedBlock.of(self.origin.as_blocks(numbered), self.file_role)
-        kept = matching(block, self.filters, matches)
+        kept = passing_rows(block, self.filters, matches)
         return np.ones(block.rows, bool) if kept is None else kept
 
 
@@ -230,7 +230,7 @@ class JoinedFile:
         """Pickle without the rows, which may be in a scratch file. The receiver reads its own."""
         return vars(self) | {"rows": None}
 
-    def lend(self) -> PartitionedFile:
+    def borrow_rows(self) -> PartitionedFile:
         """Return the rows, which must have been read. Keep them only if they are shared."""
         rows = self.rows
         assert rows is not None
@@ -243,14 +243,14 @@ class JoinedFile:
         relevant = assumptions.about(self.file_role, [file.title for file in self._opened.files])
         if relevant != self.assumptions:
             self.assumptions = relevant
-            self.table = self._opened.assuming(relevant, self.file_role)
+            self.table = self._opened.with_assumptions(relevant, self.file_role)
             self.rows = None
 
     def request(self, settings: Settings) -> ColumnRequest:
         """Return every column that any input of the batch could need from this file."""
         table = self.table
         sample = Sample(table)
-        named = {match_column(table, name) for name in settings.role_columns}
+        named = {match_column(table, name) for name in settings.non_score_columns}
         is_baseline = self.file_role == BASELINE
         numbers = [column for column in table.columns if is_baseline and sample.is_numeric(column)]
         text = [
@@ -259,7 +259,7 @@ class JoinedFile:
             if column in named
             or vocabulary.label_rank(column)
             or sample.is_classlike(column)
-            or fits_pattern(column, settings.label or "")
+            or matches_pattern(column, settings.label or "")
             or (
                 is_baseline
                 and column not in numbers

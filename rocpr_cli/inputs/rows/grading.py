@@ -8,8 +8,8 @@ import numpy as np
 from rocpr_cli.inputs.cells.arrays import Coded
 from rocpr_cli.inputs.cells.classes import class_key
 from rocpr_cli.inputs.cells.refs import ColumnRef
-from rocpr_cli.inputs.files.revisions import NamedClass, RevisionNeeded
-from rocpr_cli.inputs.rows.view import JoinedBlock
+from rocpr_cli.inputs.files.revisions import ComparisonIsClassName, RevisionNeeded
+from rocpr_cli.inputs.rows.joined_block import JoinedBlock
 from rocpr_cli.inputs.tables.sample import Sample
 from rocpr_cli.request.conditions import Comparison, parse_comparison
 from rocpr_cli.request.settings import Settings
@@ -56,7 +56,7 @@ class Grading(NamedTuple):
         cause = f"{quote(cell)} in column {quote(label.column)} is not a number to compare"
         error = block.error(label, row, cause)
         is_typed_class = class_key(cell) in map(class_key, self.names[:-1])
-        return RevisionNeeded(NamedClass()) if is_typed_class else error
+        return RevisionNeeded(ComparisonIsClassName()) if is_typed_class else error
 
 
 def grading_of(sample: Sample, label: str, settings: Settings) -> Grading | None:

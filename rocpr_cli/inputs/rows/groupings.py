@@ -8,7 +8,7 @@ import numpy as np
 from rocpr_cli.inputs.cells import dates
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, coded, from_numpy, from_texts, texts_of
 from rocpr_cli.inputs.cells.refs import ColumnRef
-from rocpr_cli.inputs.rows.view import JoinedBlock, both
+from rocpr_cli.inputs.rows.joined_block import JoinedBlock, intersect_masks
 from rocpr_cli.inputs.tables.block import ColumnRequest
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.conditions import Bands, Comparison, Grouping, Periods
@@ -39,7 +39,7 @@ def _bands(
     values, unreadable, _ = block.numbers(ref)
     if unreadable is not None:
         cause = f"{{}} in column {quote(ref.column)} is not a number, which the bands of --by need"
-        block.refuse(ref, both(unreadable, kept), cause)
+        block.refuse(ref, intersect_masks(unreadable, kept), cause)
     codes = np.zeros(len(values), np.int32)
     for edge in bands.edges:
         codes += block.compare(ref, values, Comparison(">=", repr(edge)))
@@ -57,7 +57,9 @@ def _periods(
         name, fault = _period(text, periods)
         if fault:
             block.refuse(
-                ref, both(codes == code, kept), f"{{}} in column {quote(ref.column)} {fault}"
+                ref,
+                intersect_masks(codes == code, kept),
+                f"{{}} in column {quote(ref.column)} {fault}",
             )
         names.append(name)
     return names, codes
@@ -65,11 +67,11 @@ def _periods(
 
 def _period(text: str, periods: Periods) -> tuple[str, str | None]:
     """Return the name of a date's period and None, or an empty name and what is wrong."""
-    if dates.is_no_date(text):
+    if dates.is_missing_date(text):
         return "", None
     if periods.may_be_year_first:
         return "", "may have the year first or last; write YYYY-MM-DD"
-    orders = dates.orders_of(text)
+    orders = dates.day_first_options(text)
     is_day_first = periods.is_day_first
     if is_day_first is None and len(orders) > 1 and periods.unit != "year":
         return "", "may have the day or the month first, and no other date tells; write YYYY-MM-DD"
@@ -88,13 +90,13 @@ def with_date_order(periods: Periods, table: Table, column: str) -> Periods:
     file must be read to find it.
     """
     texts = dict.fromkeys(texts_of(dates.without_times(from_texts(table.sample[column]))))
-    if not table.complete and _is_order_open(texts):
+    if not table.is_fully_sampled and _is_order_open(texts):
         for chunk in table.chunks(ColumnRequest(text=(column,))):
             texts |= dict.fromkeys(texts_of(chunk.load().text(column, as_days=True).unique()))
             if not _is_order_open(texts):
                 break
-    years = dates.years_if_first(texts)
-    unambiguous = (orders for orders in map(dates.orders_of, texts) if len(orders) == 1)
+    years = dates.distinct_year_counts(texts)
+    unambiguous = (orders for orders in map(dates.day_first_options, texts) if len(orders) == 1)
     return periods._replace(
         is_day_first=next((orders.pop() for orders in unambiguous), None),
         may_be_year_first=years is not None and years[0] < years[1],
@@ -103,5 +105,5 @@ def with_date_order(periods: Periods, table: Table, column: str) -> Periods:
 
 def _is_order_open(texts: Collection[str]) -> bool:
     """Return whether these dates still leave the order of day, month and year undecided."""
-    order_counts = {len(dates.orders_of(text)) for text in texts} - {0}
-    return order_counts == {2} or dates.years_if_first(texts) is not None
+    order_counts = {len(dates.day_first_options(text)) for text in texts} - {0}
+    return order_counts == {2} or dates.distinct_year_counts(texts) is not None

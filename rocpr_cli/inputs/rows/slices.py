@@ -14,9 +14,9 @@ import numpy as np
 import pyarrow as pa
 
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_bytes, from_numpy, text_bytes, to_numpy
-from rocpr_cli.inputs.cells.spelling import in_natural_order, may_be_respelt, normal_spelling
+from rocpr_cli.inputs.cells.spelling import in_natural_order, may_need_normalizing, normal_spelling
 from rocpr_cli.inputs.rows.groupings import SliceColumn
-from rocpr_cli.inputs.rows.view import JoinedBlock
+from rocpr_cli.inputs.rows.joined_block import JoinedBlock
 from rocpr_cli.request.conditions import Bands, Grouping
 
 # A key is the slice's values with JOINER between them. Neither of these bytes occurs in UTF-8.
@@ -98,7 +98,7 @@ class Slices:
         """Return the names of the slices with these numbers."""
         return SliceNames(self, numbers)
 
-    def places_in(self, other: "Slices") -> Array:
+    def numbers_in(self, other: "Slices") -> Array:
         """Return each slice's number in another data set, or -1 if it is not there."""
         import pyarrow.compute as pc
 
@@ -146,14 +146,14 @@ class SliceNames(Sequence[str]):
 
 def _normalize_keys(keys: Arrow) -> Arrow:
     """Return the keys in their normal spelling, such as 7 for 7.0."""
-    if not len(keys) or not may_be_respelt(keys.view(pa.large_string())):
+    if not len(keys) or not may_need_normalizing(keys.view(pa.large_string())):
         return keys
     split_keys = (_decode(key).split(_decode(JOINER)) for key in keys.to_pylist())
     texts = (_decode(JOINER).join(map(normal_spelling, cells)) for cells in split_keys)
     return from_bytes([text.encode(errors="surrogateescape") for text in texts])
 
 
-def normal_group(name: str) -> str:
+def normal_slice_name(name: str) -> str:
     """Return a slice's name in its normal spelling, to compare with those of another file."""
     return "".join(map(normal_spelling, re.split("([=,])", name)))
 

@@ -11,17 +11,17 @@ import numpy as np
 
 from rocpr_cli.inputs.cells import numbers
 from rocpr_cli.inputs.cells.arrays import Array
-from rocpr_cli.inputs.cells.numbers import WHOLE_DOUBLES
+from rocpr_cli.inputs.cells.numbers import MAX_EXACT_INTEGER
 from rocpr_cli.inputs.cells.refs import ColumnRef
 from rocpr_cli.inputs.cells.spelling import normal_spelling
-from rocpr_cli.inputs.rows.view import JoinedBlock
+from rocpr_cli.inputs.rows.joined_block import JoinedBlock
 from rocpr_cli.request.conditions import COMPARE, Comparison
 from rocpr_cli.support.prose import quote
 
 # What the `=` and `!=` conditions have matched, kept to explain a filter that matches nothing.
 # (condition, "") means that its value occurs. (condition, cell) is a near miss: the cell differs
 # only in case, or equals one of the value's comma-separated parts.
-Matches = set[tuple[str, str]]
+FilterMatches = set[tuple[str, str]]
 
 
 class Filter(NamedTuple):
@@ -36,7 +36,7 @@ class Filter(NamedTuple):
     @property
     def is_numeric(self) -> bool:
         """Return whether this bounds a number, as `age>30` does. `age=30` compares text."""
-        return self.comparison.is_order and self.comparison.number is not None
+        return self.comparison.is_ordering and self.comparison.number is not None
 
 
 def describe_filters(filters: Iterable[Filter]) -> str:
@@ -61,7 +61,9 @@ def _comparable_text(text: str) -> str:
     return normal_spelling(text)
 
 
-def matching(block: JoinedBlock, filters: Sequence[Filter], matches: Matches) -> Array | None:
+def passing_rows(
+    block: JoinedBlock, filters: Sequence[Filter], matches: FilterMatches
+) -> Array | None:
     """Return a mask of the rows that pass the filters, or None if there are no filters.
 
     Several `=` on one column are alternatives, and all else must hold together. What the values
@@ -70,7 +72,7 @@ def matching(block: JoinedBlock, filters: Sequence[Filter], matches: Matches) ->
     if not filters:
         return None
     kept = np.ones(block.rows, bool)
-    textual = [condition for condition in filters if not condition.comparison.is_order]
+    textual = [condition for condition in filters if not condition.comparison.is_ordering]
     for ref in dict.fromkeys(condition.ref for condition in textual):
         kept &= _passes_text(
             block, ref, [condition for condition in textual if condition.ref == ref], matches
@@ -78,7 +80,7 @@ def matching(block: JoinedBlock, filters: Sequence[Filter], matches: Matches) ->
     # A row that its text has ruled out, as by age!=unknown, need not hold a number or a date.
     candidates = kept.copy()
     for condition in filters:
-        if condition.comparison.is_order:
+        if condition.comparison.is_ordering:
             passes, is_unreadable = (_passes_number if condition.is_numeric else _passes_time)(
                 block, condition
             )
@@ -88,7 +90,7 @@ def matching(block: JoinedBlock, filters: Sequence[Filter], matches: Matches) ->
 
 
 def _passes_text(
-    block: JoinedBlock, ref: ColumnRef, filters: Sequence[Filter], matches: Matches
+    block: JoinedBlock, ref: ColumnRef, filters: Sequence[Filter], matches: FilterMatches
 ) -> Array:
     """Return a mask of the rows that pass the `=` and `!=` filters on one column."""
     values, codes = block.coded(ref)
@@ -131,11 +133,11 @@ def _passes_number(block: JoinedBlock, condition: Filter) -> tuple[Array, Array]
     bound = condition.comparison.number
     passes = block.compare(condition.ref, values, condition.comparison)
     if (
-        numbers.is_whole(condition.comparison.value)
-        and abs(int(condition.comparison.value)) >= WHOLE_DOUBLES
+        numbers.is_integer_text(condition.comparison.value)
+        and abs(int(condition.comparison.value)) >= MAX_EXACT_INTEGER
     ):
         for row in (values == bound).nonzero()[0]:  # long ids and nanoseconds share a double
-            if numbers.is_whole(cell := block.cell(condition.ref, row)):
+            if numbers.is_integer_text(cell := block.cell(condition.ref, row)):
                 passes[row] = compare(Decimal(cell), Decimal(condition.comparison.value))
     return passes, np.zeros(block.rows, bool) if unreadable is None else unreadable
 

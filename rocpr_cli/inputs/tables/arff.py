@@ -9,7 +9,7 @@ from rocpr_cli.inputs.cells.arrays import from_texts
 from rocpr_cli.inputs.files.text import Text, last_line_end
 from rocpr_cli.inputs.tables.block import Block, ColumnRequest
 from rocpr_cli.inputs.tables.dialect import Record
-from rocpr_cli.inputs.tables.lined import LinedTable
+from rocpr_cli.inputs.tables.lined import LineBasedTable
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS
 from rocpr_cli.support import limits
 from rocpr_cli.support.errors import InputError
@@ -19,7 +19,7 @@ _ATTRIBUTE = re.compile(rf"(?im)^\s*@attribute\s+({_QUOTED}|[^\s{{]+)")
 _CELL = re.compile(rf"(?:^|[,\t]) *({_QUOTED}|[^,\t]*) *")
 
 
-class ArffTable(LinedTable):
+class ArffTable(LineBasedTable):
     """The rows after an ARFF file's `@data` line. Sparse rows are not supported."""
 
     options = frozenset(("encoding",))
@@ -36,7 +36,7 @@ class ArffTable(LinedTable):
         is_whole_file = len(head) < limits.LINE_BYTES
         body = head[self.start : None if is_whole_file else last_line_end(head)]
         rows = [cells for _, cells in islice(self._records(body, self.start), SAMPLE_ROWS + 1)]
-        self.complete = is_whole_file and len(rows) <= SAMPLE_ROWS
+        self.is_fully_sampled = is_whole_file and len(rows) <= SAMPLE_ROWS
         self.sample = {
             name: [row[position] for row in rows] for name, position in self.positions.items()
         }
@@ -47,7 +47,7 @@ class ArffTable(LinedTable):
             try:
                 row = raw.decode().strip()
             except UnicodeError:
-                raise self.text.undecodable(data, offset) from None
+                raise self.text.undecodable_error(data, offset) from None
             if not row or row.startswith("%"):
                 continue
             cells = list(map(_unquoted, _CELL.findall(row)))

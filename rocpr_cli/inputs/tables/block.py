@@ -77,9 +77,9 @@ class Block:
 
     Examples
     --------
-    >>> from rocpr_cli.inputs.tables.columnar import table_of
+    >>> from rocpr_cli.inputs.tables.columnar import table_from_columns
     >>> columns = {"label": ["yes", "no"], "score": ["90%", "25%"]}
-    >>> table = table_of("demo", columns, decimal=None)
+    >>> table = table_from_columns("demo", columns, decimal=None)
     >>> block = next(table.chunks(ColumnRequest(numbers=("score",), coded=("label",)))).load()
     >>> block.numbers("score").values.tolist()
     [0.9, 0.25]
@@ -119,7 +119,7 @@ class Block:
     def numbers(self, column: str, element: int | None = None) -> Numbers:
         """Parse a column as numbers, or only the item at index `element` if it holds lists.
 
-        Raises `UnsettledNumbers` if a cell has a character that the column's style cannot yet
+        Raises `NumberStyleNeeded` if a cell has a character that the column's style cannot yet
         interpret.
         """
         if element is not None:
@@ -133,7 +133,7 @@ class Block:
         if (signs := self._unsettled_signs(style)) and arrays.is_text(array.type):
             _, cell_bytes = arrays.text_bytes(array)
             if any((cell_bytes == sign).any() for sign in signs):
-                raise UnsettledNumbers(self.table.title, column)
+                raise NumberStyleNeeded(self.table.title, column)
         return to_numbers(array, style)
 
     def matrix(self, column: str, width: int) -> Numbers:
@@ -228,10 +228,10 @@ class RowNumbering(NamedTuple):
         return f"{self.noun} {row + 1 if self.row_numbers is None else self.row_numbers[row]}"
 
 
-class UnsettledNumbers(Exception):
+class NumberStyleNeeded(Exception):
     """A cell has a comma, dot or percent sign whose meaning the sample did not establish.
 
-    The loader catches this, scans the column with `number_style`, and reads the table again.
+    The loader catches this, scans the column with `scan_number_style`, and reads the table again.
     """
 
     def __init__(self, title: str, column: str) -> None:

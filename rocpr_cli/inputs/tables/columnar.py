@@ -47,7 +47,7 @@ class ArrowTable(Table):
         with self.open() as stream:
             sampled = self.read_sample(stream)
         self.sample = dict(zip(self.columns, sampled, strict=True))
-        self.complete = not sampled or len(sampled[0]) < SAMPLE_ROWS
+        self.is_fully_sampled = not sampled or len(sampled[0]) < SAMPLE_ROWS
 
     def open(self) -> AbstractContextManager[Any]:
         """Return a context manager for the `stream` that the other methods take."""
@@ -74,7 +74,7 @@ class ArrowTable(Table):
         positions = list(range(len(self.columns)))
         return sample_batches(self.batches(stream, positions, SAMPLE_ROWS), len(positions))
 
-    def with_structs(self) -> Table:
+    def with_struct_columns(self) -> Table:
         """Return the table with a column for each field of each struct column."""
         table: Table = self
         structs = [
@@ -121,7 +121,7 @@ class ArrowFileTable(ArrowTable):
             with self.source.open_ranges() as stream:
                 yield stream
         except (pa.ArrowException, UnicodeError) as error:
-            raise self.source.damaged(error) from None
+            raise self.source.damaged_error(error) from None
 
 
 class FeatherTable(ArrowFileTable):
@@ -172,7 +172,7 @@ def _largest_batch_bytes(source: Source) -> int:
     return largest
 
 
-def table_of(name: str, columns: Mapping[Any, Any], decimal: str | None) -> Table:
+def table_from_columns(name: str, columns: Mapping[Any, Any], decimal: str | None) -> Table:
     """Build a table from a mapping of names to sequences, arrays or Series.
 
     Rows are paired by position, so all Series must have the same index.
@@ -202,7 +202,7 @@ def table_of(name: str, columns: Mapping[Any, Any], decimal: str | None) -> Tabl
 def _to_arrow(name: str, column: str, values: Any) -> Arrow:
     """Convert one column of the table `name`. A matrix gives lists, and mixed types give text."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
-        return to_plain_array(arrays.one_array(values))
+        return to_plain_array(arrays.to_single_array(values))
     if isinstance(values, str | bytes | set | Mapping) or not hasattr(values, "__len__"):
         raise InputError(name, f"{column} must be a sequence, not {type(values).__name__}")
     if getattr(values, "ndim", 1) not in (1, 2):
@@ -218,7 +218,7 @@ def _to_arrow(name: str, column: str, values: Any) -> Arrow:
             else pa.FixedSizeListArray.from_arrays(flat, matrix.shape[1])
         )
     try:
-        return to_plain_array(arrays.one_array(pa.array(values, from_pandas=True)))
+        return to_plain_array(arrays.to_single_array(pa.array(values, from_pandas=True)))
     except (pa.ArrowException, OverflowError, TypeError):
         return arrays.from_texts([arrays.text_of(value) for value in values])
 

@@ -17,15 +17,15 @@ from pyarrow import csv
 
 from rocpr_cli.inputs.cells import arrays
 from rocpr_cli.inputs.cells.arrays import Arrow
-from rocpr_cli.inputs.cells.numbers import WHOLE_DOUBLES, is_missing, looks_numeric
-from rocpr_cli.inputs.cells.vocabulary import is_known
+from rocpr_cli.inputs.cells.numbers import MAX_EXACT_INTEGER, is_missing, looks_numeric
+from rocpr_cli.inputs.cells.vocabulary import is_known_name
 from rocpr_cli.inputs.files.revisions import FileFacts, Indivisible, RevisionNeeded, StrayQuotes
 from rocpr_cli.inputs.files.text import Text, last_line_end
 from rocpr_cli.inputs.tables import dialect
 from rocpr_cli.inputs.tables.block import Block, ColumnRequest
 from rocpr_cli.inputs.tables.dialect import PADDING, Record, is_comment
 from rocpr_cli.inputs.tables.layout import TOTALS_WORDS, find_layout, totals_row_message
-from rocpr_cli.inputs.tables.lined import LinedTable
+from rocpr_cli.inputs.tables.lined import LineBasedTable
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.diagnostics import diagnose, raise_stops
@@ -40,7 +40,7 @@ _ENDING_BYTES = 1 << 16
 _RARELY_QUOTED = "\t|"  # with these delimiters, an unbalanced quote is an ordinary character
 
 
-class DelimitedTable(LinedTable):
+class DelimitedTable(LineBasedTable):
     """A delimited text file. `one_column` skips delimiter detection for a bare list of numbers."""
 
     options = frozenset(("encoding", "delimiter", "header"))
@@ -97,8 +97,8 @@ class DelimitedTable(LinedTable):
             0,
         )
         records = list(islice(self.dialect.records(cleaned), comment_lines + SAMPLE_ROWS + 1))
-        self.complete = is_whole_file and len(records) <= comment_lines + SAMPLE_ROWS
-        if not self.complete and len(records) > 2:
+        self.is_fully_sampled = is_whole_file and len(records) <= comment_lines + SAMPLE_ROWS
+        if not self.is_fully_sampled and len(records) > 2:
             records.pop()  # it may be cut short
         self.layout = find_layout(
             records, settings, self.title, commas=self.dialect.delimiter == ","
@@ -108,14 +108,16 @@ class DelimitedTable(LinedTable):
         except UnicodeError:
             header_line = records[self.layout.first_row - 1].line
             offset = len("".join(lines[:header_line]).encode(errors="surrogateescape"))
-            raise self.text.undecodable(self.text.read(offset, _ENDING_BYTES), offset) from None
+            raise self.text.undecodable_error(
+                self.text.read(offset, _ENDING_BYTES), offset
+            ) from None
         self.has_header = self.layout.has_header
         self.name_columns(self.layout.names)
         self.notes = self.dialect.notes + self.layout.notes
         body = records[self.layout.first_row :]
         above = lines[: body[0].line] if body else lines
         self.start = len("".join(above).encode(errors="surrogateescape"))
-        self.complete &= bool(body) or is_whole_file
+        self.is_fully_sampled &= bool(body) or is_whole_file
         rows = [cells for _, cells in self._data_records(iter(body), 0)]
         columns = zip(*rows, strict=True) if rows else [()] * len(self.columns)
         self.sample = dict(zip(self.columns, map(list, columns), strict=True))
@@ -213,7 +215,7 @@ class DelimitedTable(LinedTable):
             try:
                 "".join(texts).encode()
             except UnicodeError:
-                raise self.text.undecodable(data, offset) from None
+                raise self.text.undecodable_error(data, offset) from None
             cells[name] = arrays.from_texts(texts)
         return cells
 
@@ -227,7 +229,7 @@ def is_number_list(text: Text, decimal: str | None) -> bool:
     """Return whether a file is a bare list of numbers, whose commas are then not delimiters."""
     lines = [line.strip() for line in _lines_of(text.head()[0])[:SAMPLE_ROWS]]
     lines = [line for line in lines if not is_comment(line)] or lines
-    if lines and "," in lines[0] and any(map(is_known, lines[0].split(","))):
+    if lines and "," in lines[0] and any(map(is_known_name, lines[0].split(","))):
         return False  # under `label,score`, the row 1,92 is two cells
     cells = [cell for cell in lines[1:] if not is_missing(cell)]
     if not all(looks_numeric(cell) and " " not in cell for cell in cells):
@@ -302,7 +304,7 @@ def _read_csv(
         )
     except pa.ArrowInvalid:
         return None
-    return {name: arrays.one_array(parsed[name]) for name in types}
+    return {name: arrays.to_single_array(parsed[name]) for name in types}
 
 
 def _may_have_non_data_lines(
@@ -370,7 +372,7 @@ def _may_have_rounded(data: bytes, columns: list[Arrow]) -> bool:
         if np.isnan(lowest):
             lowest = np.fmin.reduce(values)
             highest = np.fmax.reduce(values)
-        if max(-lowest, highest) >= WHOLE_DOUBLES:
+        if max(-lowest, highest) >= MAX_EXACT_INTEGER:
             return True
         may_have_underflowed = lowest <= 0 <= highest and b"-" in data and not values.all()
         if may_have_underflowed and _has_tiny_exponent(data):

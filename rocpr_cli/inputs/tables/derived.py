@@ -13,14 +13,14 @@ import pyarrow as pa
 
 from rocpr_cli.inputs.cells import numbers, vocabulary
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, from_texts, texts_of
-from rocpr_cli.inputs.cells.classes import class_key, typed_keys
+from rocpr_cli.inputs.cells.classes import class_key, requested_class_keys
 from rocpr_cli.inputs.cells.nested import parse_labelled_scores
 from rocpr_cli.inputs.cells.numbers import is_missing
 from rocpr_cli.inputs.cells.refs import DATA, TRUTH
 from rocpr_cli.inputs.cells.spelling import in_natural_order
 from rocpr_cli.inputs.cells.vocabulary import is_same_name
 from rocpr_cli.inputs.files.paths import partitions_of
-from rocpr_cli.inputs.files.revisions import Assumptions, until_settled
+from rocpr_cli.inputs.files.revisions import Assumptions, retry_with_revisions
 from rocpr_cli.inputs.tables.block import Block, ColumnRequest
 from rocpr_cli.inputs.tables.sample import match_column
 from rocpr_cli.inputs.tables.table import Derivation, Table
@@ -31,7 +31,7 @@ from rocpr_cli.support.prose import listing, quote
 _INDICATORS = {"0": "0", "1": "1", "false": "0", "true": "1"}
 
 
-def with_constant(table: Table, name: str, text: str) -> Table:
+def with_constant_column(table: Table, name: str, text: str) -> Table:
     """Return the table with a column `name` that holds `text` in every row."""
     first = table.columns[0]  # read to count the rows
     derivation = Derivation((name,), (first,), partial(_compute_constant, text))
@@ -43,7 +43,7 @@ def _compute_constant(text: str, block: Block, _: str) -> list[Arrow]:
     return [pa.DictionaryArray.from_arrays(codes, from_texts([text]))]
 
 
-def with_partitions(files: Sequence[Table], settings: Settings) -> list[Table]:
+def with_partition_columns(files: Sequence[Table], settings: Settings) -> list[Table]:
     """Return each file with a column for each useful `name=value` folder in its path."""
     partitions_by_file = [partitions_of(file.name) if "=" in file.name else {} for file in files]
     # A folder such as `target=churn` that holds every file names an experiment, and no class.
@@ -57,7 +57,7 @@ def with_partitions(files: Sequence[Table], settings: Settings) -> list[Table]:
     for file, partitions in zip(files, partitions_by_file, strict=True):
         for name, value in partitions.items():
             if file.columns and _is_useful_partition(name, file, name in varying, settings):
-                file = with_constant(file, name, value)
+                file = with_constant_column(file, name, value)
         extended.append(file)
     return extended
 
@@ -72,7 +72,7 @@ def _is_useful_partition(name: str, file: Table, varies: bool, settings: Setting
         return False
     requested = (
         option_value
-        for option_value in settings.role_columns
+        for option_value in settings.non_score_columns
         if option_value == name or is_same_name(option_value, name)
     )
     if any(match_column(file, option_value) is None for option_value in requested):
@@ -101,7 +101,10 @@ def _with_score_columns(table: Table, column: str) -> Table:
     names = tuple(f"{column}.{part}" for part in labels or ("label", "score"))
     derivation = Derivation(names, (column,), partial(_compute_score_columns, labels))
     table = table.with_children(derivation, _score_columns(rows, labels))
-    table.class_of = {**table.class_of, **dict(zip(names, labels or (), strict=False))}
+    table.class_by_column = {
+        **table.class_by_column,
+        **dict(zip(names, labels or (), strict=False)),
+    }
     return table
 
 
@@ -192,7 +195,7 @@ def _find_matrix_column(table: Table, settings: Settings, file_role: str) -> str
     else:
         best_rank = max(1, *map(vocabulary.label_rank, table.columns))
         label_columns = [name for name in table.columns if vocabulary.label_rank(name) == best_rank]
-    requested_classes = typed_keys(settings.positive, settings.negative)
+    requested_classes = requested_class_keys(settings.positive, settings.negative)
     for column in list_columns:
         if label_columns != [column]:
             continue
@@ -205,7 +208,7 @@ def _find_matrix_column(table: Table, settings: Settings, file_role: str) -> str
 
 def _indicators(cell: str) -> list[str]:
     """Return a cell's items as "0" and "1", or [] unless it is a list of two or more of them."""
-    items = [_INDICATORS.get(class_key(item), "") for item in numbers.items_of(cell)]
+    items = [_INDICATORS.get(class_key(item), "") for item in numbers.list_items_of(cell)]
     return items if len(items) > 1 and all(items) else []
 
 
@@ -221,21 +224,21 @@ def _indicator_matrix(block: Block, column: str, width: int) -> Array:
 
 def _list_width(table: Table, column: str) -> int:
     """Return the length of the list in a column's first cell."""
-    return max(len(numbers.items_of(table.sample[column][0])), 1)
+    return max(len(numbers.list_items_of(table.sample[column][0])), 1)
 
 
 def _is_one_hot(table: Table, column: str) -> bool:
     """Scan the whole column, and return whether every row has exactly one 1."""
 
     def attempt(assumptions: Assumptions) -> bool:
-        chunks = table.assuming(assumptions, DATA).chunks(ColumnRequest(text=(column,)))
+        chunks = table.with_assumptions(assumptions, DATA).chunks(ColumnRequest(text=(column,)))
         block_sums = (
             _indicator_matrix(chunk.load(), column, _list_width(table, column)).sum(0)
             for chunk in chunks
         )
         return all((row_sums == 1).all() for row_sums in block_sums)
 
-    return until_settled(table.title, attempt, Assumptions())
+    return retry_with_revisions(table.title, attempt, Assumptions())
 
 
 def _with_class_numbers(table: Table, column: str) -> Table:

@@ -2,15 +2,15 @@
 
 import re
 
-from rocpr_cli.inputs.files.revisions import Assumptions, until_settled
-from rocpr_cli.inputs.files.sources import Source, are_arrays
+from rocpr_cli.inputs.files.revisions import Assumptions, retry_with_revisions
+from rocpr_cli.inputs.files.sources import Source, is_npz_archive
 from rocpr_cli.inputs.files.text import HEAD_BYTES, Text
 from rocpr_cli.inputs.tables.delimited import DelimitedTable, is_number_list
 from rocpr_cli.inputs.tables.derived import with_labelled_scores
 from rocpr_cli.inputs.tables.layout import EmptyFile
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
-from rocpr_cli.support.budget import IN_FLIGHT, Budget
+from rocpr_cli.support.budget import IN_FLIGHT_BYTES, Budget
 from rocpr_cli.support.errors import InputError
 
 _EXPORT_ADVICE = "data file, which rocpr does not read; export it as CSV or Parquet"
@@ -44,11 +44,11 @@ def _open_source(source: Source, settings: Settings, budget: Budget) -> Table:
     if head.startswith(b"PAR1\x15"):
         from rocpr_cli.inputs.tables.parquet import ParquetTable
 
-        return ParquetTable(source, settings.decimal, budget.threads).with_structs()
+        return ParquetTable(source, settings.decimal, budget.threads).with_struct_columns()
     if head.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
         from rocpr_cli.inputs.tables.columnar import FeatherTable
 
-        return FeatherTable(source, settings.decimal, budget).with_structs()
+        return FeatherTable(source, settings.decimal, budget).with_struct_columns()
     if head.startswith(b"\x93NUMPY") or (head.startswith(b"PK\x03\x04") and _is_npz(source)):
         from rocpr_cli.inputs.tables.npy import NumpyTable
 
@@ -72,7 +72,7 @@ def _open_source(source: Source, settings: Settings, budget: Budget) -> Table:
             raise with_encoding_hint(error, revised.guess) from None
 
     # A file that starts as ASCII may turn out to need another encoding, and so another attempt.
-    return until_settled(text.title, attempt, Assumptions())
+    return retry_with_revisions(text.title, attempt, Assumptions())
 
 
 def _is_npz(source: Source) -> bool:
@@ -80,7 +80,7 @@ def _is_npz(source: Source) -> bool:
 
     source.make_seekable()
     with source.open() as stream:
-        return are_arrays(ZipFile(stream).namelist())
+        return is_npz_archive(ZipFile(stream).namelist())
 
 
 def _open_text(text: Text, settings: Settings, budget: Budget) -> Table:
@@ -102,7 +102,7 @@ def _open_text(text: Text, settings: Settings, budget: Budget) -> Table:
                 size += len(piece)
                 peak_memory += json_tables.parsing_memory(piece)
             purpose = "reading a JSON document (JSON Lines would stream)"
-            budget.reserve(text.title, purpose, peak_memory - IN_FLIGHT)
+            budget.reserve(text.title, purpose, peak_memory - IN_FLIGHT_BYTES)
             return json_tables.JsonTable(text, text.read(start, size), start, settings.decimal)
     is_list = settings.positive_scores is not None and is_number_list(text, settings.decimal)
     return DelimitedTable(text, settings, is_list)

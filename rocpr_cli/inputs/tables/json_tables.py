@@ -13,10 +13,10 @@ import pyarrow as pa
 from rocpr_cli.inputs.cells import arrays
 from rocpr_cli.inputs.cells.arrays import Arrow
 from rocpr_cli.inputs.cells.nested import dense_values, is_spark_vector, scores_by_label
-from rocpr_cli.inputs.cells.vocabulary import is_known
+from rocpr_cli.inputs.cells.vocabulary import is_known_name
 from rocpr_cli.inputs.files.text import Text
 from rocpr_cli.inputs.tables.block import BLOCK_ROWS, Block, ColumnRequest, RowNumbering
-from rocpr_cli.inputs.tables.lined import LinedTable
+from rocpr_cli.inputs.tables.lined import LineBasedTable
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, InMemoryTable
 from rocpr_cli.support import limits
 from rocpr_cli.support.errors import InputError
@@ -67,7 +67,7 @@ def parsing_memory(piece: bytes) -> int:
     return (10 if is_wide else 6) * len(piece) + int(object_bytes)
 
 
-class JsonLinesTable(LinedTable):
+class JsonLinesTable(LineBasedTable):
     """A file with a JSON object on each line. The columns are the keys of the sampled records."""
 
     options = frozenset(("encoding",))
@@ -79,7 +79,7 @@ class JsonLinesTable(LinedTable):
         records = [
             record for _, record in islice(self._records(head[start:], start), SAMPLE_ROWS + 1)
         ]
-        self.complete = is_whole_file and len(records) <= SAMPLE_ROWS
+        self.is_fully_sampled = is_whole_file and len(records) <= SAMPLE_ROWS
         keys = list(dict.fromkeys(key for record in records for key in record))
         self.name_columns(keys)
         self._keys = dict(zip(self.columns, keys, strict=True))
@@ -106,7 +106,7 @@ class JsonLinesTable(LinedTable):
                     raise ValueError("each line must be an object")
                 flat = _flatten(record)
             except UnicodeError:
-                raise self.text.undecodable(data, offset) from None
+                raise self.text.undecodable_error(data, offset) from None
             except (ValueError, RecursionError) as error:
                 place = f"line {self.text.line_at(offset) + line}"
                 raise InputError(self.title, _error_message(error), place) from None
@@ -150,7 +150,7 @@ class JsonLinesTable(LinedTable):
             return None
         if table.num_rows != data.count(b"\n") + (not data.endswith(b"\n")):
             return None
-        return {name: arrays.one_array(table[self._keys[name]]) for name in request.columns}
+        return {name: arrays.to_single_array(table[self._keys[name]]) for name in request.columns}
 
     def row_lines(self, data: bytes, offset: int) -> list[int]:
         return [line for line, _ in self._records(data, offset)]
@@ -168,7 +168,7 @@ class JsonTable(InMemoryTable):
         try:
             document = data.decode()
         except UnicodeError:
-            raise text.undecodable(data, start) from None
+            raise text.undecodable_error(data, start) from None
         try:
             columns = self._find_columns(self._parse(document))
             converted = [_text_column(values) for values in columns.values()]
@@ -235,8 +235,10 @@ class JsonTable(InMemoryTable):
     def _from_objects(self, objects: dict[str, dict[str, Any]]) -> dict[str, Sequence[Any]]:
         """Return the columns of pandas' {index: {column: value}} or {column: {index: value}}."""
         inner_keys = list(dict.fromkeys(key for values in objects.values() for key in values))
-        outer_known = sum(map(is_known, islice(objects, 1000))) / min(len(objects), 1000)
-        inner_known = sum(map(is_known, inner_keys[:1000])) / max(min(len(inner_keys), 1000), 1)
+        outer_known = sum(map(is_known_name, islice(objects, 1000))) / min(len(objects), 1000)
+        inner_known = sum(map(is_known_name, inner_keys[:1000])) / max(
+            min(len(inner_keys), 1000), 1
+        )
         # The columns are on the level with more known names, or on a tie with fewer keys.
         if (outer_known, len(inner_keys)) < (inner_known, len(objects)):
             return {"index": list(objects), **self._from_rows(list(objects.values()))}

@@ -350,7 +350,7 @@ class BodyProfile:
             return has_usual_width and index in self._text_columns and self.recurs(cells, index)
 
         return sum(
-            len(cell) < 60 and vocabulary.is_known(cell) and not is_value(index, cell)
+            len(cell) < 60 and vocabulary.is_known_name(cell) and not is_value(index, cell)
             for index, cell in enumerate(cells)
         )
 

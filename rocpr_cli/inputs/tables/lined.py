@@ -15,7 +15,7 @@ from rocpr_cli.inputs.tables.table import RowPicker, Table
 from rocpr_cli.support.threads import ordered_map
 
 
-class LinedTable(Table):
+class LineBasedTable(Table):
     """The records of a text file between the byte offsets `start` and `stop`.
 
     A subclass sets `start` to the offset of the first row, and implements `parse` and `row_lines`.

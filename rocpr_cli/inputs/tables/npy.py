@@ -48,7 +48,7 @@ class StoredArray(NamedTuple):
                 if version == 3 and dtype.names:  # its header is UTF-8, and was read as Latin-1
                     dtype.names = tuple(field.encode("latin-1").decode() for field in dtype.names)
             except (ValueError, SyntaxError, TypeError, TokenError) as error:
-                raise source.damaged(error) from None
+                raise source.damaged_error(error) from None
             stored = cls(name, source, shape, is_fortran_order, dtype, stream.tell())
         if not stored.dtype.hasobject:
             stored._check_size(size)
@@ -136,7 +136,7 @@ class NumpyTable(Table):
         self.is_picklable = all(array.source.is_picklable for array in stored)
         self.size = stored[0].shape[0] if stored else 0
         self.rows = range(self.size)
-        self.complete = self.size <= SAMPLE_ROWS
+        self.is_fully_sampled = self.size <= SAMPLE_ROWS
         self.sample = {name: [] for name in self.columns}
         for cells in self._read_blocks(self.columns, self.rows[:SAMPLE_ROWS], SAMPLE_ROWS):
             self.sample = {name: arrays.texts_of(array) for name, array in cells.items()}
@@ -180,7 +180,7 @@ class NumpyTable(Table):
                     if field is not None:
                         values = values[field] if isinstance(field, str) else values[:, field]
                     if values.dtype.kind == "U" and _has_invalid_code_point(values):
-                        raise array.source.damaged(ValueError("its text is not Unicode"))
+                        raise array.source.damaged_error(ValueError("its text is not Unicode"))
                     cells[name] = _to_arrow(values)
                 yield cells
 

@@ -10,7 +10,7 @@ from rocpr_cli.inputs.files.revisions import FileFacts
 from rocpr_cli.inputs.tables.block import Chunk, ColumnRequest
 from rocpr_cli.inputs.tables.layout import EmptyFile
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, Table
-from rocpr_cli.support.budget import IN_FLIGHT, Budget, OverBudget
+from rocpr_cli.support.budget import IN_FLIGHT_BYTES, Budget, OverBudget
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing, quote
 from rocpr_cli.support.scratch import ScratchFile
@@ -42,7 +42,7 @@ class Pool(Table):
         self.repeated = first.repeated
         self.has_header = first.has_header
         self.children = first.children
-        self.class_of = first.class_of
+        self.class_by_column = first.class_by_column
         self.shards = [_with_names_of(first, shard) for shard in shards]
         rows_per_shard = max(10 * SAMPLE_ROWS // len(self.shards), 2)
         sampled_shards = [shard for shard in self.shards if set(self.columns) <= set(shard.columns)]
@@ -50,8 +50,8 @@ class Pool(Table):
             name: [cell for shard in sampled_shards for cell in shard.sample[name][:rows_per_shard]]
             for name in self.columns
         }
-        self.complete = all(
-            shard.complete and len(shard.sample[shard.columns[0]]) <= rows_per_shard
+        self.is_fully_sampled = all(
+            shard.is_fully_sampled and len(shard.sample[shard.columns[0]]) <= rows_per_shard
             for shard in self.shards
         )
         sizes = [shard.size for shard in self.shards]
@@ -90,7 +90,7 @@ class Pool(Table):
         if self.has_header:
             return set(request.columns) <= set(shard.columns)
         is_as_wide = len(shard.columns) == len(self.columns)
-        return is_as_wide and any(map(vocabulary.is_known, shard.columns))
+        return is_as_wide and any(map(vocabulary.is_known_name, shard.columns))
 
     def _check_units(self, column: str) -> None:
         """Raise if the shards disagree on whether a column holds percentages or lists."""
@@ -115,12 +115,12 @@ class Pool(Table):
             return
         marks = {shard.style(column).mark for shard in self.shards if shard not in unproven}
         cells = (cell for shard in self.shards for cell in shard.sample[column])
-        has_whole_numbers = any(map(numbers.is_whole, cells))
+        has_whole_numbers = any(map(numbers.is_integer_text, cells))
         for shard in unproven:
             if "," in marks or (not marks and has_whole_numbers and shard.dot_may_mean_thousands):
                 for cell in shard.sample[column]:
                     if numbers.is_ambiguous(cell, "."):
-                        raise InputError(shard.title, numbers.ask_for_mark(cell, column))
+                        raise InputError(shard.title, numbers.ambiguous_mark_message(cell, column))
 
     def read_chunks(self, request: ColumnRequest) -> Iterator[Chunk]:
         self.check(request)
@@ -186,14 +186,14 @@ def open_shards(
                 raise
             break
         overhead_bytes += _SHARD_BYTES + _COLUMN_BYTES * len(shard.columns)
-        if not budget.allows(overhead_bytes - IN_FLIGHT):
+        if not budget.allows(overhead_bytes - IN_FLIGHT_BYTES):
             projected_bytes = _MARGIN * overhead_bytes * count / (index + 1)
             budget.reserve(name, "a pool of this many files", projected_bytes)
         if scratch:
             shards.append(shard.spilled(scratch))
         else:
             shards.append(shard)
-            if (held_bytes := held_bytes + shard.held_bytes) > budget.for_small_things:
+            if (held_bytes := held_bytes + shard.held_bytes) > budget.for_file_details:
                 spill_all()
     if refusals:
         raise max(refusals, key=lambda refusal: refusal.size)

@@ -26,7 +26,7 @@ def may_be_sorted(table: Table) -> bool:
     return any(len(set(cells)) < 2 for cells in table.sample.values())
 
 
-def wide_sample(table: Table) -> SampleCells:
+def read_wide_sample(table: Table) -> SampleCells:
     """Read the whole table, and return its sample followed by rows from throughout it."""
     kept_rows: list[tuple[str, ...]] = []
     stride = 1
@@ -48,7 +48,7 @@ def wide_sample(table: Table) -> SampleCells:
     }
 
 
-def number_style(file: Table, column: str) -> NumberStyle:
+def scan_number_style(file: Table, column: str) -> NumberStyle:
     """Scan a column for what its sample left open: the decimal mark and percent signs."""
     style = file.style(column)
     if style.percent is None:
@@ -76,13 +76,13 @@ def _find_decimal_mark(file: Table, column: str) -> str | None:
     has_commas = False
     has_whole_numbers = False
     for block, row, cell in _cells_of(file, column):
-        if mark := numbers.mark_of(cell):
+        if mark := numbers.decimal_mark_of(cell):
             return mark
         is_comma = numbers.is_ambiguous(cell, ",")
-        has_whole_numbers |= numbers.is_whole(cell)
+        has_whole_numbers |= numbers.is_integer_text(cell)
         if (is_comma and not has_commas) or (not ambiguity and numbers.is_ambiguous(cell, ".")):
             has_commas |= is_comma
-            ambiguity = block.error(row, numbers.ask_for_mark(cell, column))
+            ambiguity = block.error(row, numbers.ambiguous_mark_message(cell, column))
     if ambiguity and (
         has_commas
         or (file.dot_may_mean_thousands and (has_whole_numbers or _uses_decimal_commas(file)))

@@ -14,7 +14,7 @@ from rocpr_cli.inputs.cells.classes import (
     ClassCounts,
     add_counts,
     class_key,
-    is_no_class,
+    is_missing_class,
 )
 from rocpr_cli.inputs.cells.refs import BASELINE, DATA, ColumnRef
 from rocpr_cli.inputs.cells.vocabulary import is_same_name
@@ -67,7 +67,7 @@ class Sample:
         if column not in self._classes:
             class_counts: ClassCounts = {}
             for cell, rows in Counter(self.table.sample[column]).items():
-                if not is_no_class(key := class_key(cell)):
+                if not is_missing_class(key := class_key(cell)):
                     add_counts(class_counts, {key: ClassCount(cell, rows)})
             self._classes[column] = class_counts
         return self._classes[column]
@@ -96,9 +96,9 @@ class Sample:
         return any(map(numbers.looks_numeric, self.table.sample[column]))
 
     @property
-    def is_thorough(self) -> bool:
+    def spans_table(self) -> bool:
         """Whether the sample spans the whole table, so that a sorted file hides no values."""
-        return self.table.complete or self.table.is_widened
+        return self.table.is_fully_sampled or self.table.has_wide_sample
 
     def is_blank(self, column: str) -> bool:
         """Return whether every sampled cell is a missing value."""
@@ -126,7 +126,7 @@ class Sample:
         return all(int(previous) < int(current) for previous, current in pairwise(cells))
 
     @cached_property
-    def nested(self) -> set[str]:
+    def nested_columns(self) -> set[str]:
         """The columns extracted from other columns' cells. Detection considers them last."""
         return {name for names in self.table.children.values() for name in names}
 
@@ -138,7 +138,7 @@ class Sample:
         """
         if numeric := list(filter(self.has_numbers, self.table.children.get(column, ()))):
             scores = list(filter(vocabulary.names_a_score, numeric))
-            is_by_class = numeric[0] in self.table.class_of
+            is_by_class = numeric[0] in self.table.class_by_column
             chosen = scores if scores and not is_by_class else numeric
             return [ref for name in chosen for ref in self.refs(name)]
         width = self.table.style(column).width
@@ -161,7 +161,7 @@ class Sample:
                 self._named[requested] = frozenset()
         return self._named[requested]
 
-    def add_up_evenly(self, refs: Sequence[ColumnRef], total: float | None = None) -> bool:
+    def have_constant_sum(self, refs: Sequence[ColumnRef], total: float | None = None) -> bool:
         """Return whether the columns have the same sum in every row, as class probabilities do.
 
         If `total` is given, the sum must equal it. Rows with a missing value are ignored.
@@ -216,7 +216,7 @@ def is_pattern(table: Table, requested: str) -> bool:
     return "*" in requested and requested not in table.columns
 
 
-def fits_pattern(name: str, pattern: str) -> bool:
+def matches_pattern(name: str, pattern: str) -> bool:
     """Return whether a name matches a pattern, ignoring case. Only `*` is a wildcard."""
     return fnmatchcase(name.casefold(), re.sub(r"[?\[]", r"[\g<0>]", pattern.casefold()))
 
@@ -230,7 +230,7 @@ def requested_scores(
     """
     table = sample.table
     if is_pattern(table, requested):
-        matches = [name for name in table.columns if fits_pattern(name, requested)]
+        matches = [name for name in table.columns if matches_pattern(name, requested)]
         matches = [name for name in matches if name not in taken and sample.is_numeric(name)]
         if not matches:
             raise sample.fail(

@@ -16,7 +16,7 @@ from rocpr_cli.inputs.cells import arrays, numbers
 from rocpr_cli.inputs.cells.arrays import Array, Arrow
 from rocpr_cli.inputs.cells.numbers import Style
 from rocpr_cli.inputs.files.revisions import Assumptions, FileFacts, SampleCells
-from rocpr_cli.inputs.files.sources import Stamp
+from rocpr_cli.inputs.files.sources import FileStamp
 from rocpr_cli.inputs.tables.block import Block, Chunk, ColumnRequest, RowNumbering, block_rows
 from rocpr_cli.support import limits
 from rocpr_cli.support.errors import InputError
@@ -49,11 +49,11 @@ class Derivation(NamedTuple):
 class Table:
     """An opened input: named columns, a sample of their text, and a stream of rows.
 
-    A new format calls `name_columns` and sets `sample` and `complete` in its `__init__`,
+    A new format calls `name_columns` and sets `sample` and `is_fully_sampled` in its `__init__`,
     and implements `read_chunks`. It may override `parts`, so that Dask workers can share one file.
     It inherits derived columns, renaming, number styles and the check for a changed file.
 
-    Once open, a table never changes: `assuming` and the `with_*` methods return copies.
+    Once open, a table never changes: `with_assumptions` and the `with_*` methods return copies.
 
     Parameters
     ----------
@@ -72,9 +72,9 @@ class Table:
         The index in the file of each stored column.
     sample : mapping of str to list of str
         Each column's first cells as text, usually about `SAMPLE_ROWS` of them.
-    complete : bool
+    is_fully_sampled : bool
         Whether the sample holds every row.
-    is_widened : bool
+    has_wide_sample : bool
         Whether the sample has been extended with rows from throughout the table.
     size : int or None
         The total of `Chunk.size`, if known: bytes for a line-based format, and otherwise rows.
@@ -84,7 +84,7 @@ class Table:
         The names that occur more than once in the header.
     children : mapping of str to tuple of str
         For a column of structs or lists, the columns that were extracted from its cells.
-    class_of : mapping of str to str
+    class_by_column : mapping of str to str
         For a column extracted from a list of labelled scores, the class that it scores.
     notes : list of str
         What was inferred on opening, for the report.
@@ -94,7 +94,7 @@ class Table:
         Whether this is one unnamed array, which may hold either labels or scores.
     dot_may_mean_thousands : bool
         Whether the dot in `1.234` may be a thousands separator.
-    hides_merges : bool
+    may_hide_merged_cells : bool
         Whether an empty cell may be part of a merged cell that the reader cannot see.
     is_picklable : bool
         Whether another process can read the table.
@@ -110,7 +110,7 @@ class Table:
     ...         super().__init__("demo", "demo", decimal=None)
     ...         self.name_columns(["label", "score"])
     ...         self.sample = {"label": ["1", "0"], "score": ["0,9", "0,2"]}
-    ...         self.complete = True
+    ...         self.is_fully_sampled = True
     ...
     ...     def read_chunks(self, request):
     ...         cells = {name: arrays.from_texts(self.sample[name]) for name in request.columns}
@@ -127,16 +127,16 @@ class Table:
     title: str
     columns: list[str]
     sample: SampleCells
-    complete: bool
-    is_widened = False
+    is_fully_sampled: bool
+    has_wide_sample = False
     size: int | None = None
     has_header = True
     is_bare_array = False
     dot_may_mean_thousands = False
-    hides_merges = False
+    may_hide_merged_cells = False
     is_picklable = True
     options: frozenset[str] = frozenset()
-    stamp: Stamp | None = None
+    stamp: FileStamp | None = None
     facts = FileFacts()
 
     def __init__(self, name: str, title: str, decimal: str | None) -> None:
@@ -146,7 +146,7 @@ class Table:
         self.notes: list[str] = []
         self.repeated: set[str] = set()
         self.children: Mapping[str, tuple[str, ...]] = {}
-        self.class_of: Mapping[str, str] = {}
+        self.class_by_column: Mapping[str, str] = {}
         self._derivations: tuple[Derivation, ...] = ()
         self._sampled_styles: dict[str, Style] = {}  # a cache
 
@@ -171,7 +171,7 @@ class Table:
 
     @property
     def has_rows(self) -> bool:
-        return not self.complete or any(self.sample.values())
+        return not self.is_fully_sampled or any(self.sample.values())
 
     @property
     def guessed_encoding(self) -> str | None:
@@ -180,7 +180,7 @@ class Table:
 
     # Modified copies
 
-    def assuming(self, assumptions: Assumptions, file_role: str) -> Self:
+    def with_assumptions(self, assumptions: Assumptions, file_role: str) -> Self:
         """Return this table with the file facts and wide sample that earlier attempts found.
 
         `file_role` says which input this is: the data, the truth or the baseline.
@@ -188,7 +188,7 @@ class Table:
         table = self.with_facts(assumptions.files) if assumptions.files else self
         if file_role in assumptions.wide_samples:
             table = table._with_sample(assumptions.wide_samples[file_role])
-            table.is_widened = True
+            table.has_wide_sample = True
         return table
 
     def with_facts(self, facts_by_title: Mapping[str, FileFacts]) -> Self:
@@ -209,7 +209,9 @@ class Table:
         table.children = {
             new_name[parent]: rename(children) for parent, children in self.children.items()
         }
-        table.class_of = {new_name[name]: label for name, label in self.class_of.items()}
+        table.class_by_column = {
+            new_name[name]: label for name, label in self.class_by_column.items()
+        }
         table._derivations = tuple(
             Derivation(rename(outputs), rename(sources), compute)
             for outputs, sources, compute in self._derivations
@@ -236,7 +238,9 @@ class Table:
 
     def _with_sample(self, sample: SampleCells) -> Self:
         table = copy(self)
-        table.sample = self.sample.beside(sample) if isinstance(self.sample, DiskDict) else sample
+        table.sample = (
+            self.sample.in_same_file(sample) if isinstance(self.sample, DiskDict) else sample
+        )
         table.columns = list(sample)
         table._sampled_styles = {}
         return table
@@ -305,7 +309,7 @@ class Table:
         width = sum(cell.count(",") + 1 if cell.startswith("[") else 1 for cell in first_row)
         return block_rows(width)
 
-    def at_least_one(self, request: ColumnRequest) -> ColumnRequest:
+    def nonempty_request(self, request: ColumnRequest) -> ColumnRequest:
         """Return the request, or the first column if it is empty, so that rows can be counted."""
         return request if request.columns else ColumnRequest(text=(self.columns[0],))
 
@@ -356,10 +360,10 @@ class InMemoryTable(Table):
     ) -> None:
         """Set the names, cells and sample while opening. `numbering` locates rows for errors."""
         self.name_columns(names)
-        self._cells: Mapping[int, Arrow] = dict(enumerate(map(arrays.one_array, columns)))
+        self._cells: Mapping[int, Arrow] = dict(enumerate(map(arrays.to_single_array, columns)))
         self._numbering = numbering
         self.size = len(columns[0]) if columns else 0
-        self.complete = self.size <= SAMPLE_ROWS
+        self.is_fully_sampled = self.size <= SAMPLE_ROWS
         self.sample = {
             name: arrays.texts_of(array[:SAMPLE_ROWS])
             for name, array in zip(self.columns, self._cells.values(), strict=True)

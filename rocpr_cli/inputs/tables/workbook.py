@@ -20,7 +20,7 @@ from rocpr_cli.inputs.tables.dialect import Record
 from rocpr_cli.inputs.tables.layout import TableLayout, find_layout, totals_row_message
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, InMemoryTable
 from rocpr_cli.request.settings import Settings
-from rocpr_cli.support.budget import IN_FLIGHT, Budget
+from rocpr_cli.support.budget import IN_FLIGHT_BYTES, Budget
 from rocpr_cli.support.diagnostics import diagnose, raise_stops
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import hint, listing, quote
@@ -61,7 +61,7 @@ class SheetLoader:
     def _memory_needed(self, rows: int, columns: int) -> int:
         """Estimate the memory needed to read a sheet of this size."""
         grid = rows * (_ROW_BYTES + columns * _CELL_BYTES)
-        return grid + self.source.size * _FILE_GROWTH - IN_FLIGHT
+        return grid + self.source.size * _FILE_GROWTH - IN_FLIGHT_BYTES
 
     def _reserve(self, rows: int, columns: int) -> None:
         purpose = f"reading a sheet of {rows:,} rows by {columns:,} columns"
@@ -117,7 +117,7 @@ class WorkbookTable(InMemoryTable):
             name = self._choose_sheet(book, loader, settings)
             sheet = loader.load(book, name)
             records = _records(sheet)
-            self.hides_merges = sheet.merged_cell_ranges is None
+            self.may_hide_merged_cells = sheet.merged_cell_ranges is None
         layout = self._find_layout(records, settings)
         self.has_header = layout.has_header
         self.notes = [f"sheet {quote(name)}", *layout.notes]
@@ -235,7 +235,7 @@ class WorkbookTable(InMemoryTable):
         columns = zip(*(cells for _, cells in records[-20:] if any(cells)), strict=True)
         has_labels = len(records) > 20 and any(len(set(cells) - {""}) == 2 for cells in columns)
         return True, has_labels or any(
-            vocabulary.is_known(name) or name in requested for name in names
+            vocabulary.is_known_name(name) or name in requested for name in names
         )
 
 
@@ -249,7 +249,7 @@ def _reporting_damage(source: Source) -> Iterator[None]:
     except BaseException as error:
         # calamine panics on some damage, and a panic's class cannot be imported.
         if isinstance(error, CalamineError) or type(error).__name__ == "PanicException":
-            raise source.damaged(error) from None
+            raise source.damaged_error(error) from None
         raise
 
 

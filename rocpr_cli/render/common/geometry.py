@@ -17,15 +17,15 @@ from rocpr_cli.inputs.rows.slices import SliceNames
 from rocpr_cli.request.names import AUC, PREVALENCE
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sorting import to_keys
-from rocpr_cli.stats.measures.formulas import at_point
+from rocpr_cli.stats.measures.formulas import measure_at_threshold
 from rocpr_cli.stats.measures.trace import Trace
 
-RARE = 0.05  # a prevalence below which charts use logarithmic axes
+RARE_PREVALENCE = 0.05  # a prevalence below which charts use logarithmic axes
 _DECADES_BELOW_PREVALENCE = 3  # how far down such an axis may reach
-MOST_CLASSES = 20  # in a confusion matrix
+MAX_MATRIX_CLASSES = 20  # in a confusion matrix
 
 
-def trace_of(result: Result) -> Trace:
+def curve_with_points(result: Result) -> Trace:
     """Return the result's thinned curve, with its operating points added."""
     assert result.curves is not None
     chosen = [operating.chosen for operating in result.points.values()]
@@ -62,7 +62,7 @@ def measure_along(result: Result, trace: Trace, measure: str) -> Array:
     """Return a measure, such as precision, at each threshold of a result's curve."""
     assert result.totals is not None
     thresholds = to_keys(trace.keys, result.provenance.lower_is_positive)
-    values: Array = at_point(measure, trace.tp, trace.fp, result.totals, thresholds)
+    values: Array = measure_at_threshold(measure, trace.tp, trace.fp, result.totals, thresholds)
     return values
 
 
@@ -70,13 +70,13 @@ def net_benefit(result: Result, tp: Array, fp: Array, probabilities: Array) -> A
     """Return the net benefit (Vickers and Elkin, 2006) at each threshold probability."""
     assert result.totals is not None
     odds = probabilities / (1 - probabilities)
-    values: Array = at_point("net_benefit", tp, fp, result.totals, probabilities, odds)
+    values: Array = measure_at_threshold("net_benefit", tp, fp, result.totals, probabilities, odds)
     return values
 
 
 def roc_line(result: Result) -> tuple[Array, Array]:
     """Return the ROC curve as (FPR, TPR), starting at the origin."""
-    trace = trace_of(result)
+    trace = curve_with_points(result)
     fpr, tpr = (
         np.append(0, measure_along(result, trace, measure)) for measure in ("fpr", "recall")
     )
@@ -88,7 +88,7 @@ def pr_line(result: Result) -> tuple[Array, Array]:
 
     Each rise in recall is drawn at the precision that it ends on.
     """
-    trace = trace_of(result)
+    trace = curve_with_points(result)
     recall, precision = (
         measure_along(result, trace, measure) for measure in ("recall", "precision")
     )
@@ -111,7 +111,7 @@ def smooth_roc(result: Result) -> tuple[Array, Array]:
 def calibration_limits(results: Sequence[Result]) -> tuple[float, float] | None:
     """Return the limits of a calibration chart's log axes, or None unless positives are rare."""
     prevalences = [result.values[PREVALENCE] for result in results]
-    if not results or max(prevalences) >= RARE:
+    if not results or max(prevalences) >= RARE_PREVALENCE:
         return None
     all_bins = (result.curves.bins for result in results if result.curves and result.curves.bins)
     values = np.concatenate(
@@ -124,7 +124,7 @@ def calibration_limits(results: Sequence[Result]) -> tuple[float, float] | None:
     return low, min(high, 1)
 
 
-def least_fpr(results: Sequence[Result]) -> float:
+def log_fpr_axis_start(results: Sequence[Result]) -> float:
     """Return where a log axis of FPR starts: the power of ten below one false positive."""
     negatives = max(result.totals.neg.rows for result in results if result.totals)
     return float(10 ** np.clip(np.floor(-np.log10(negatives)), -7, -2))
@@ -180,7 +180,7 @@ def sliced_tables(results: Results) -> list[tuple[ResultTable, ResultTable]]:
     return [
         (table, overall)
         for overall, table in pairwise(results.tables)
-        if table.is_slices and table.provenance.is_one_of_classes == table.is_average
+        if table.is_by_slice and table.provenance.is_in_class_set == table.is_average
     ]
 
 
@@ -222,7 +222,7 @@ class ConfusionMatrix(NamedTuple):
         return shares
 
 
-def of_classes(title: str, model: Result, max_classes: int) -> ConfusionMatrix:
+def confusion_matrix(title: str, model: Result, max_classes: int) -> ConfusionMatrix:
     """Return a multiclass model's confusion matrix, cut down to its most confused classes."""
     confusion = model.table.confusion
     assert confusion is not None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocpr_cli.render.common import words
+from rocpr_cli.render.common import formatting
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.measures.distribution import Histogram
 
@@ -109,7 +109,9 @@ class ScoreAxis:
         """Yield a tick for each slot in use: its only score, or "lower", "higher", "to inf"."""
         for end, vague_label in enumerate(("lower", "higher")):
             label = _tick_label(self.histogram.bars.extremes[end].item())
-            can_show_score = self.histogram.is_one_beyond[end] and len(label) <= _LONGEST_LABEL
+            can_show_score = (
+                self.histogram.is_only_extreme_beyond[end] and len(label) <= _LONGEST_LABEL
+            )
             if "inf" in label:
                 label = label if can_show_score else f"to {label}"
             elif self.offset or not can_show_score:
@@ -153,7 +155,7 @@ class ScoreAxis:
 
 def _tick_label(value: float) -> str:
     """Format a number exactly, in scientific form where that is clearly shorter: "1e6"."""
-    text = words.exact(float(value) + 0.0)  # -0.0 becomes 0.0
+    text = formatting.exact(float(value) + 0.0)  # -0.0 becomes 0.0
     if np.isfinite(value) and value:
         scientific = f"{Decimal(text).normalize():e}".replace("+", "")
         if "e" in text or len(text) >= max(len(scientific) + 2, 6):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rocpr_cli.analysis.result import ClassConfusion, Result
-from rocpr_cli.render.common import words
+from rocpr_cli.render.common import formatting
 from rocpr_cli.render.document.model import Cell, Grid, Section
 from rocpr_cli.render.document.rankings import (
     WHERE_TO_SEE_ALL,
@@ -89,7 +89,7 @@ def class_section(builder: TableBuilder) -> Section:
     if not is_one_model:
         notes.append(builder.note_on_order)
     if results.whole_models:
-        top = words.top(results.whole_models[0])
+        top = formatting.top(results.whole_models[0])
         notes.append(f"Taken for is the wrong class that most often scores {top}.")
     if unshown := len(classes) - len(weakest):
         notes.append(f"{unshown:,} stronger classes are not shown; {WHERE_TO_SEE_ALL}.")
@@ -105,7 +105,7 @@ def _sizes_line(classes: Sequence[Result]) -> str:
     kind = "classes" if class_set and class_set.is_exclusive else "labels"
     rows = max(result.number(ROWS) for result in classes)
     dropped = max(result.number(DROPPED) for result in classes)
-    dropped_note = f"; up to {words.count(dropped)} dropped for one" if dropped else ""
+    dropped_note = f"; up to {formatting.count(dropped)} dropped for one" if dropped else ""
     return f"{plural(rows, 'row')}, {len(classes):,} {kind}{dropped_note}."
 
 
@@ -139,11 +139,11 @@ def _one_model_grid(builder: TableBuilder, model: Result, names: Sequence[Name])
     header = ["", "", "Value", *([interval_title(builder.settings)] if has_intervals else [])]
     rows = []
     for name in names:
-        row = [Cell(name.about.title, "strong"), Cell(name.about.meaning, "dim")]
-        row.append(Cell(words.value(model, name, builder.digits), "strong"))
+        row = [Cell(name.definition.title, "strong"), Cell(name.definition.meaning, "dim")]
+        row.append(Cell(formatting.value(model, name, builder.digits), "strong"))
         if has_intervals:
-            row.append(Cell(words.span(model, name, builder.digits)))
-        rows.append([*row, Cell(words.decimal(chance[name], builder.digits), "dim")])
+            row.append(Cell(formatting.interval_text(model, name, builder.digits)))
+        rows.append([*row, Cell(formatting.decimal(chance[name], builder.digits), "dim")])
     return Grid([*header, "Chance"], rows, keys=2)
 
 
@@ -169,7 +169,8 @@ def _class_grid(
             *builder.columns(AUC),
             *builder.columns(AP, interval=False),
             Column(
-                "Top-1", lambda result: words.decimal(top1_and_mistake(result)[0], builder.digits)
+                "Top-1",
+                lambda result: formatting.decimal(top1_and_mistake(result)[0], builder.digits),
             ),
             Column("Taken for", lambda result: top1_and_mistake(result)[1]),
         ]
@@ -194,4 +195,7 @@ def _top1_and_mistake(confusion: ClassConfusion, class_name: str) -> tuple[float
     mistaken_for = int(shares.argmax())
     if not shares[mistaken_for]:
         return accuracy, ""
-    return accuracy, f"{confusion.classes[mistaken_for]} ({words.percent(shares[mistaken_for])})"
+    return (
+        accuracy,
+        f"{confusion.classes[mistaken_for]} ({formatting.percent(shares[mistaken_for])})",
+    )

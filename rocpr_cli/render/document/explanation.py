@@ -6,12 +6,12 @@ import numpy as np
 
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.result import Result
-from rocpr_cli.render.common import geometry, words
+from rocpr_cli.render.common import formatting, geometry
 from rocpr_cli.render.document.model import Cell, Grid, Section
 from rocpr_cli.render.document.rankings import best_first
-from rocpr_cli.render.document.summary import flagging
+from rocpr_cli.render.document.summary import flag_rule_text
 from rocpr_cli.render.document.titles import Titles
-from rocpr_cli.request.measures import CELLS, MEASURES
+from rocpr_cli.request.measures import CONFUSION_CELLS, MEASURES
 from rocpr_cli.request.names import AP, AUC, PREVALENCE, ROWS, Name
 from rocpr_cli.request.points import YOUDEN, Point
 from rocpr_cli.request.settings import Settings
@@ -43,7 +43,7 @@ def explanation_sections(evaluation: Evaluation, digits: int) -> list[Section]:
     if not results:
         return []
     ranked = best_first(results)
-    is_class = ranked[0].provenance.is_one_of_classes
+    is_class = ranked[0].provenance.is_in_class_set
     result = ranked[-1] if is_class else ranked[0]
     point = next((point for point in settings.at if result.points[point].chosen.exists), YOUDEN)
 
@@ -57,8 +57,8 @@ def explanation_sections(evaluation: Evaluation, digits: int) -> list[Section]:
         lines.append(f"This is {name}, {description}.")
     if settings.reweighted:
         lines.append("The counts are weighted.")
-    threshold = words.threshold(result, point, digits)
-    title = f"Worked out: {flagging(result, settings)} {threshold}"
+    threshold = formatting.threshold(result, point, digits)
+    title = f"Worked out: {flag_rule_text(result, settings)} {threshold}"
     if point.kind != "number":
         title += f" ({point.title})"
     grids = [_confusion_grid(result, point), _rates_grid(result, point, settings, digits)]
@@ -76,15 +76,15 @@ def explanation_sections(evaluation: Evaluation, digits: int) -> list[Section]:
 
 def _confusion_counts(result: Result, point: Point) -> dict[str, float]:
     """Return TP, FP, FN and TN at a point, by their lower-case names."""
-    return {cell: result.number(Name(cell, "", point)) for cell in CELLS}
+    return {cell: result.number(Name(cell, "", point)) for cell in CONFUSION_CELLS}
 
 
 def _confusion_grid(result: Result, point: Point) -> Grid:
     counts = _confusion_counts(result, point)
 
     def row(title: str, flagged: str, passed: str) -> list[Cell]:
-        cells = (f"{cell.upper()} {words.count(counts[cell])}" for cell in (flagged, passed))
-        total = words.count(counts[flagged] + counts[passed])
+        cells = (f"{cell.upper()} {formatting.count(counts[cell])}" for cell in (flagged, passed))
+        total = formatting.count(counts[flagged] + counts[passed])
         return [Cell(title, "strong"), *map(Cell, cells), Cell(total, "dim")]
 
     rows = [row("Positive", "tp", "fn"), row("Negative", "fp", "tn")]
@@ -96,7 +96,7 @@ def _rates_grid(result: Result, point: Point, settings: Settings, digits: int) -
     counts = _confusion_counts(result, point)
 
     def value_text(measure: str) -> str:
-        return words.value(result, Name(measure, "", point), digits)
+        return formatting.value(result, Name(measure, "", point), digits)
 
     def row(measure: str, other_names: str, formula: str, working: str) -> list[Cell]:
         names = Cell(MEASURES[measure].title, "strong"), Cell(other_names)
@@ -121,7 +121,7 @@ def _rates_grid(result: Result, point: Point, settings: Settings, digits: int) -
 
 
 def _fraction(numerator: float, denominator: float) -> str:
-    return f"{words.count(numerator)} / {words.count(denominator)}"
+    return f"{formatting.count(numerator)} / {formatting.count(denominator)}"
 
 
 def _auc_paragraph(result: Result, settings: Settings, digits: int) -> str:
@@ -133,13 +133,14 @@ def _auc_paragraph(result: Result, settings: Settings, digits: int) -> str:
     if settings.weight is None and pairs < _MAX_EXACT_PAIRS:
         won = f"{round(2 * auc * pairs) / 2:,.1f}".removesuffix(".0")
     else:
-        won = f"about {words.count(auc * pairs)}"
-    pair_product = f"{words.count(positives)} x {words.count(negatives)}"
+        won = f"about {formatting.count(auc * pairs)}"
+    pair_product = f"{formatting.count(positives)} x {formatting.count(negatives)}"
     if settings.weight is not None:
         pair_product += ", by weight"
     return (
-        f"AUC {words.decimal(auc, digits)}: the positive wins {won} of {words.count(pairs)} pairs"
-        f" of a positive and a negative ({pair_product}). The {winning_side} score wins,"
+        f"AUC {formatting.decimal(auc, digits)}: the positive wins {won} of"
+        f" {formatting.count(pairs)} pairs of a positive and a negative ({pair_product})."
+        f" The {winning_side} score wins,"
         " and a tie counts half. Guessing wins half."
     )
 
@@ -147,7 +148,7 @@ def _auc_paragraph(result: Result, settings: Settings, digits: int) -> str:
 def _ap_paragraph(result: Result, digits: int) -> str:
     """Explain AP as a mean of precisions, written out if there are few positives."""
     assert result.totals is not None
-    totals, trace = result.totals, geometry.trace_of(result)
+    totals, trace = result.totals, geometry.curve_with_points(result)
     working = ""
     if totals.pos.rows <= _MAX_AP_TERMS and not (totals.weighted or totals.rescaled):
         new_positives = np.diff(trace.tp, prepend=0).astype(int)
@@ -157,9 +158,9 @@ def _ap_paragraph(result: Result, digits: int) -> str:
     prevalence = _fraction(totals.pos.weight_sum, totals.weight_sum)
     mean = "weighted mean" if totals.weighted else "mean"
     return (
-        f"AP {words.value(result, AP, digits)}: the {mean} of the precision at each positive's"
+        f"AP {formatting.value(result, AP, digits)}: the {mean} of the precision at each positive's"
         f" score{working}. Guessing gets the prevalence, {prevalence}"
-        f" = {words.value(result, PREVALENCE, digits)}."
+        f" = {formatting.value(result, PREVALENCE, digits)}."
     )
 
 
@@ -169,8 +170,8 @@ def _youden_paragraph(result: Result, settings: Settings, digits: int) -> str:
         "Youden: ROC plots TPR against FPR, and guessing lies on the diagonal, where the two are"
         " equal. So J = TPR - FPR is the height above it"
     )
-    threshold = words.threshold(result, YOUDEN, digits)
-    j = words.value(result, Name("j", "", YOUDEN), digits)
+    threshold = formatting.threshold(result, YOUDEN, digits)
+    j = formatting.value(result, Name("j", "", YOUDEN), digits)
     if not result.points[YOUDEN].chosen.exists:
         return f"{text}."
     if settings.tune_on is not None:
@@ -182,7 +183,7 @@ def _which_curve_paragraph(result: Result, point: Point, digits: int) -> str:
     """Advise whether to trust ROC or precision-recall at this prevalence."""
     assert result.totals is not None
     prevalence = result.number(PREVALENCE)
-    start = f"Which curve: at {words.percent(prevalence)} prevalence,"
+    start = f"Which curve: at {formatting.percent(prevalence)} prevalence,"
     if prevalence > 1 - _LOW_PREVALENCE:
         return f"{start} trust ROC. Precision and AP are high even for a guess."
     if prevalence >= _LOW_PREVALENCE:
@@ -196,8 +197,9 @@ def _which_curve_paragraph(result: Result, point: Point, digits: int) -> str:
         return f"{text}."
     counts = _confusion_counts(result, point)
     return (
-        f"{text}: an FPR of {words.decimal(fpr, digits)} is {words.count(counts['fp'])} of them"
-        f" beside {words.count(counts['tp'])} positives found."
+        f"{text}: an FPR of {formatting.decimal(fpr, digits)} is"
+        f" {formatting.count(counts['fp'])} of them"
+        f" beside {formatting.count(counts['tp'])} positives found."
     )
 
 
@@ -220,12 +222,16 @@ def _every_threshold_section(result: Result, settings: Settings, digits: int) ->
         if adds_positive[index]:
             adds = "both" if adds_negative[index] else "pos."
         values = (
-            words.number(column[index], Name(measure), digits)
+            formatting.number(column[index], Name(measure), digits)
             for measure, column in zip(measures, columns, strict=True)
         )
         points_cell = Cell(", ".join(point_titles.get(index, ())), "strong")
         rows.append(
-            [Cell(words.exact(to_keys(key, is_lower))), *map(Cell, (adds, *values)), points_cell]
+            [
+                Cell(formatting.exact(to_keys(key, is_lower))),
+                *map(Cell, (adds, *values)),
+                points_cell,
+            ]
         )
     header = ["Threshold", "Adds", "TP", "FP", "TPR", "FPR", "Precision", "J", ""]
     grid = Grid(header, rows, text_columns=frozenset((1, len(header) - 1)))

@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeVar
 
 from rocpr_cli.analysis import gates
 from rocpr_cli.analysis.evaluation import Evaluation
-from rocpr_cli.analysis.plan import AT_EACH_POINT, point_measures
+from rocpr_cli.analysis.plan import DEFAULT_POINT_MEASURES, point_measures
 from rocpr_cli.analysis.result import Result, ResultTable
-from rocpr_cli.render.common import words
+from rocpr_cli.render.common import formatting
 from rocpr_cli.render.document.model import Cell, Grid, Link, Section, Tone
 from rocpr_cli.render.document.summary import (
     extra_names,
@@ -25,7 +25,7 @@ from rocpr_cli.render.document.summary import (
     tuned_measures,
 )
 from rocpr_cli.render.document.titles import Titles, slice_values
-from rocpr_cli.request.measures import CELLS
+from rocpr_cli.request.measures import CONFUSION_CELLS
 from rocpr_cli.request.names import AP, AUC, DROPPED, PREVALENCE, ROWS, Name
 from rocpr_cli.request.points import MAX_F1, YOUDEN, Point
 from rocpr_cli.support.prose import plural
@@ -110,15 +110,15 @@ class TableBuilder:
 
     def columns(self, name: Name, title: str = "", interval: bool = True) -> list[Column]:
         """Return the column for a name, then that for its interval if wanted and computed."""
-        averaged = None if name.about.is_count or name.field else name
-        value = partial(words.value, name=name, digits=self.digits)
+        averaged = None if name.definition.is_count or name.field else name
+        value = partial(formatting.value, name=name, digits=self.digits)
         columns = [
             Column(title or name_title(name), value, averaged, "strong" if name == AUC else "")
         ]
         if interval and not name.field and has_interval(self.evaluation, name):
-            span = partial(words.span, name=name, digits=self.digits)
+            interval_text = partial(formatting.interval_text, name=name, digits=self.digits)
             columns.append(
-                Column(interval_title(self.settings), span, tone="dim", is_attached=True)
+                Column(interval_title(self.settings), interval_text, tone="dim", is_attached=True)
             )
         return columns
 
@@ -131,7 +131,7 @@ class TableBuilder:
 
     def ap_chance_column(self) -> Column:
         """Return the column for the AP of a model that guesses, which is the prevalence."""
-        prevalence = partial(words.value, name=PREVALENCE, digits=self.digits)
+        prevalence = partial(formatting.value, name=PREVALENCE, digits=self.digits)
         return Column("AP chance", prevalence, tone="dim")
 
     def failure_columns(self, tables: Sequence[ResultTable]) -> list[Column]:
@@ -149,7 +149,7 @@ class TableBuilder:
 
         def mark(result: Result) -> str:
             verdict = gates.verdicts(result.values, AUC, self.evaluation.plan).item()
-            return "best" if result.provenance.is_own_baseline else marks.get(verdict, verdict)
+            return "best" if result.provenance.equals_baseline else marks.get(verdict, verdict)
 
         return [Column("", mark, tone="strong")]
 
@@ -170,12 +170,15 @@ class TableBuilder:
             name.measure for name in self.settings.measure if name.field in ("low", "high")
         }
         columns = []
-        for measure in (*shown_measures(self.settings), *(cell for cell in CELLS if cell in asked)):
+        for measure in (
+            *shown_measures(self.settings),
+            *(cell for cell in CONFUSION_CELLS if cell in asked),
+        ):
             name = Name(measure, "", point)
             shows_interval = measure in asked_with_interval or self.settings.interval == "bootstrap"
-            columns += self.columns(name, name.about.title, shows_interval)
+            columns += self.columns(name, name.definition.title, shows_interval)
             if measure == "threshold" and self.settings.logits:
-                text = partial(words.probability_at, point=point, digits=self.digits)
+                text = partial(formatting.probability_at, point=point, digits=self.digits)
                 columns.append(Column("Probability", text, tone="dim"))
         if self.settings.tune_on is not None and point.is_chosen:
             for measure in tuned_measures(point):
@@ -186,7 +189,7 @@ class TableBuilder:
     def _tuning_text(self, point: Point, measure: str, result: Result) -> str:
         """Format a measure as it was on the tuning file."""
         tuned = result.points[point].tuned if point in result.points else None
-        return words.decimal(tuned.value(measure) if tuned else nan, self.digits)
+        return formatting.decimal(tuned.value(measure) if tuned else nan, self.digits)
 
     def size_columns(self, tables: Sequence[ResultTable]) -> list[Column]:
         """Return a column of row counts, and one of dropped rows if there are any."""
@@ -234,6 +237,6 @@ class TableBuilder:
             or settings.shared_threshold
             or settings.tune_on is not None
             or settings.interval == "bootstrap"
-            or len(point_measures(settings)) > len(AT_EACH_POINT)
-            or any(name.measure in CELLS for name in settings.measure)
+            or len(point_measures(settings)) > len(DEFAULT_POINT_MEASURES)
+            or any(name.measure in CONFUSION_CELLS for name in settings.measure)
         )

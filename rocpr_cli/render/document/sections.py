@@ -13,7 +13,7 @@ from rocpr_cli.analysis import gates
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.plan import compared
 from rocpr_cli.analysis.result import Result
-from rocpr_cli.render.common import words
+from rocpr_cli.render.common import formatting
 from rocpr_cli.render.document import summary
 from rocpr_cli.render.document.classes import class_section, is_informative
 from rocpr_cli.render.document.model import Cell, Grid, Link, Section, Tone
@@ -61,13 +61,13 @@ def result_sections(evaluation: Evaluation, digits: int, max_rows: int) -> list[
         sections = [_stacked_section(builder)]
     elif len(overall) == 1:
         sections = [summary.single_result_section(overall[0], evaluation, digits)]
-    elif any(result.provenance.is_one_of_classes for result in overall):
+    elif any(result.provenance.is_in_class_set for result in overall):
         sections = [class_section(builder)]
     else:
         sections = [builder.leaderboard(overall)]
     if evaluation.presentation.title == "":
         sections[0] = sections[0]._replace(title="")
-    sliced = [table for table in evaluation.results.tables if table.is_slices]
+    sliced = [table for table in evaluation.results.tables if table.is_by_slice]
     failed_rows = evaluation.checks.failed_rows
     sliced.sort(key=lambda table: (not table.is_average, not failed_rows(table).any()))
     shown = sliced[: min(_MAX_SLICE_SECTIONS, max_rows)]
@@ -105,7 +105,7 @@ def _has_optimistic_threshold(evaluation: Evaluation) -> bool:
     return any(
         (np.minimum(totals.pos.effective_rows, totals.neg.effective_rows) < _FEW_ROWS).any()
         for table in evaluation.results.tables
-        if (totals := table.totals) and not (table.is_slices and settings.shared_threshold)
+        if (totals := table.totals) and not (table.is_by_slice and settings.shared_threshold)
     )
 
 
@@ -120,25 +120,27 @@ def _comparison_section(evaluation: Evaluation, digits: int, max_rows: int) -> S
 
     def build_row(title: Cell, result: Result, name: Name) -> list[Cell]:
         def field_cell(field_name: str) -> Cell:
-            return Cell(words.value(result, name.with_field(field_name), digits))
+            return Cell(formatting.value(result, name.with_field(field_name), digits))
 
         cells = [title, field_cell("baseline"), field_cell("delta")]
         if is_tested:
-            span = words.span(result, name, digits, ("delta_low", "delta_high"))
+            interval_text = formatting.interval_text(
+                result, name, digits, ("delta_low", "delta_high")
+            )
             verdict = gates.verdicts(result.values, name, evaluation.plan).item()
             tone = _VERDICT_TONES.get(verdict, "")
-            cells += Cell(span, "dim"), field_cell("p_holm"), Cell(verdict, tone)
+            cells += Cell(interval_text, "dim"), field_cell("p_holm"), Cell(verdict, tone)
         return cells
 
     titles = Titles.of(evaluation)
     title = _comparison_title(evaluation, titles)
-    names = [name for name in compared(settings) if results.having(name)]
+    names = [name for name in compared(settings) if results.restricted_to(name)]
     if len(results) == 1:
         rows = [build_row(Cell(summary.name_title(name)), results[0], name) for name in names]
         return Section(title, [], [Grid(["", *header], rows, text_columns=text_columns)])
     grids = []
     # The whole-model measures of a single multiclass model share one grid.
-    if len(results.having(TOP1)) == 1 and not settings.baseline_slice:
+    if len(results.restricted_to(TOP1)) == 1 and not settings.baseline_slice:
         (model,) = results.whole_models
         whole_model_names = [
             name for name in names if name.is_of_whole_model and is_informative(name, model)
@@ -152,11 +154,11 @@ def _comparison_section(evaluation: Evaluation, digits: int, max_rows: int) -> S
     has_failed = np.concatenate(list(map(evaluation.checks.failed_rows, results.tables)))
     is_hidden = results.mask(
         lambda table: (
-            table.pools_models or (settings.against_best and table.provenance.is_own_baseline)
+            table.pools_models or (settings.against_best and table.provenance.equals_baseline)
         )
     )
     for name in sorted(names, key=lambda name: not name.is_of_whole_model):
-        indices = results.places_of(name.with_field("delta"))
+        indices = results.indexes_with(name.with_field("delta"))
         indices = indices[~is_hidden[indices]]
         if not len(indices):
             continue
@@ -172,7 +174,7 @@ def _comparison_section(evaluation: Evaluation, digits: int, max_rows: int) -> S
     if settings.against_best and is_tested:
         slices = " in every slice" if settings.by else ""
         notes[-1] = f"p allows for every pair of models{slices}; the intervals do not."
-    if (count := len(results.places_of(AUC.with_field("delta")))) > max_rows:
+    if (count := len(results.indexes_with(AUC.with_field("delta")))) > max_rows:
         notes.append(f"The {max_rows} worst of {count:,} are shown; {WHERE_TO_SEE_ALL}.")
     return Section(title, [], grids, " ".join(notes))
 
@@ -196,12 +198,12 @@ def _comparison_title(evaluation: Evaluation, titles: Titles) -> str:
 def _worst_first(name: Name, indices: Array, evaluation: Evaluation) -> Array:
     """Sort indices of results: the clearly worse first, models before slices, then by change."""
     results = evaluation.results
-    gains = results.numbers(name.with_field("delta")) * (name.about.better or 1)
-    is_slice = results.mask(lambda table: table.is_slices)
+    gains = results.numbers(name.with_field("delta")) * (name.definition.better or 1)
+    is_slice = results.mask(lambda table: table.is_by_slice)
     is_worse = np.zeros(len(results), bool)
     if evaluation.settings.interval != "none":
         p_holm = results.numbers(name.with_field("p_holm"))
-        is_worse = (gains < 0) & (p_holm < gates.significance(evaluation.settings))
+        is_worse = (gains < 0) & (p_holm < gates.significance_level(evaluation.settings))
     worst: Array = indices[np.lexsort((gains[indices], is_slice[indices], ~is_worse[indices]))]
     return worst
 
@@ -209,14 +211,14 @@ def _worst_first(name: Name, indices: Array, evaluation: Evaluation) -> Array:
 def check_section(evaluation: Evaluation, digits: int, max_rows: int) -> list[Section]:
     """Build the section that lists every check, failures first."""
     checks = evaluation.checks
-    failed_first = chain(checks.those_that(passed=False), checks.those_that(passed=True))
+    failed_first = chain(checks.with_outcome(passed=False), checks.with_outcome(passed=True))
     return _checks_section(evaluation, failed_first, len(checks), digits, max_rows)
 
 
 def failure_section(evaluation: Evaluation, digits: int, max_rows: int) -> list[Section]:
     """Build the section that lists the failed checks."""
     checks = evaluation.checks
-    failed = checks.those_that(passed=False)
+    failed = checks.with_outcome(passed=False)
     return _checks_section(evaluation, failed, checks.failures, digits, max_rows)
 
 
@@ -224,7 +226,9 @@ def pass_section(evaluation: Evaluation, digits: int, max_rows: int) -> list[Sec
     """Build the section that lists the passed checks."""
     checks = evaluation.checks
     count = len(checks) - checks.failures
-    sections = _checks_section(evaluation, checks.those_that(passed=True), count, digits, max_rows)
+    sections = _checks_section(
+        evaluation, checks.with_outcome(passed=True), count, digits, max_rows
+    )
     return [section._replace(title=f"{plural(count, 'check')} passed") for section in sections]
 
 
@@ -247,7 +251,9 @@ def _checks_section(
             row += Cell(check.gate), subject
         else:
             row.append(Cell(check.gate, link=subject.link))
-        rows.append([*row, Cell(words.check_value(check, digits), "" if check.passed else "bad")])
+        rows.append(
+            [*row, Cell(formatting.check_value(check, digits), "" if check.passed else "bad")]
+        )
     failures, total_text = evaluation.checks.failures, plural(len(evaluation.checks), "check")
     title = f"{failures:,} of {total_text} failed" if failures else f"{total_text} passed"
     notes = list(dict.fromkeys(reasons))[:_MAX_BLOCKED_REASONS]

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from rocpr_cli.analysis.across_slices import slices_differ, summaries
-from rocpr_cli.analysis.gates import significance
+from rocpr_cli.analysis.across_slices import slice_heterogeneity, summary_statistics
+from rocpr_cli.analysis.gates import significance_level
 from rocpr_cli.analysis.result import Result, ResultTable
 from rocpr_cli.inputs.rows.slices import SliceNames
-from rocpr_cli.render.common import words
+from rocpr_cli.render.common import formatting
 from rocpr_cli.render.common.geometry import has_ordered_slices
 from rocpr_cli.render.document.model import Cell, Section
 from rocpr_cli.render.document.rankings import (
@@ -28,7 +28,7 @@ def slice_section(builder: TableBuilder, table: ResultTable) -> Section:
     """Build the section for one table of slices."""
     verdict, is_worse = verdict_on_slices(table, builder.settings)
     has_failed = builder.evaluation.checks.failed_rows(table)
-    rows = listed_slices(table, has_failed, is_worse, builder.max_rows)
+    rows = choose_slice_rows(table, has_failed, is_worse, builder.max_rows)
     shown = [None if row is None else Result(table, row) for row in rows]
     layouts = _grid_layouts(builder, table)
     if is_worse.any():
@@ -51,7 +51,7 @@ def slice_section(builder: TableBuilder, table: ResultTable) -> Section:
     if unshown := len(table) - sum(row is not None for row in rows):
         notes.append(f"{unshown:,} slices are not shown; {WHERE_TO_SEE_ALL}.")
     subject = "" if builder.titles.is_only_model else f"{builder.titles.model(table.identity)}: "
-    title = f"{subject}{plural(len(table), 'slice')} by {sliced_by(table)}"
+    title = f"{subject}{plural(len(table), 'slice')} by {slice_columns_title(table)}"
     if not has_ordered_slices(table):
         title += ", failures first, then lowest AUC" if has_failed.any() else ", lowest AUC first"
     return Section(title, [verdict] if verdict else [], grids, " ".join(notes))
@@ -62,11 +62,11 @@ def verdict_on_slices(table: ResultTable, settings: Settings) -> tuple[str, Arra
 
     The sentence is empty if the slices cannot be tested.
     """
-    if (test := slices_differ(table)) is None:
+    if (test := slice_heterogeneity(table)) is None:
         return "", np.zeros(len(table), bool)
-    level = significance(settings)
+    level = significance_level(settings)
     is_worse = test.is_lower & (test.p_holm < level)
-    p_text = f"p {words.p_value(test.p)}"
+    p_text = f"p {formatting.p_value(test.p)}"
     do_differ = test.p < level
     line = f"The slices' AUCs differ by {'more' if do_differ else 'no more'} than chance ({p_text})"
     if settings.baseline_slice:  # the comparison that was asked for says which are worse
@@ -80,7 +80,7 @@ def verdict_on_slices(table: ResultTable, settings: Settings) -> tuple[str, Arra
     return f"{line}, but none stands out." if do_differ else f"{line}.", is_worse
 
 
-def sliced_by(table: ResultTable) -> str:
+def slice_columns_title(table: ResultTable) -> str:
     """Name the --by columns, even if they were given by position: "site, time:month"."""
     assert isinstance(table.groups, SliceNames)
     slices = table.groups.slices
@@ -90,7 +90,7 @@ def sliced_by(table: ResultTable) -> str:
     )
 
 
-def listed_slices(
+def choose_slice_rows(
     table: ResultTable, has_failed: Array, is_worse: Array, max_rows: int
 ) -> list[int | None]:
     """Choose about `max_rows` rows of the table to show, in order, with None for each gap.
@@ -142,7 +142,9 @@ def _mean_and_sd_rows(table: ResultTable, columns: list[Column], digits: int) ->
     """Build the two rows below a grid: each column's mean and SD over the slices."""
     rows = {"mean": ["Mean"], "sd": ["SD"]}
     for column in columns:
-        summary = column.averaged and summaries(table.numbers(column.averaged), table.values[ROWS])
+        summary = column.averaged and summary_statistics(
+            table.numbers(column.averaged), table.values[ROWS]
+        )
         for field, row in rows.items():
-            row.append(words.decimal(summary[field], digits) if summary else "")
+            row.append(formatting.decimal(summary[field], digits) if summary else "")
     return [[Cell(text, "strong") for text in row] for row in rows.values()]

@@ -10,7 +10,7 @@ from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.plan import point_measures
 from rocpr_cli.analysis.result import Result
 from rocpr_cli.inputs.detect.tasks import CORRECT
-from rocpr_cli.render.common import words
+from rocpr_cli.render.common import formatting
 from rocpr_cli.render.document.model import Cell, Grid, Section
 from rocpr_cli.render.document.titles import Titles
 from rocpr_cli.request.measures import MEASURES
@@ -50,15 +50,15 @@ def _curve_grid(result: Result, evaluation: Evaluation, digits: int) -> Grid:
         header.append(interval_title(evaluation.settings))
     rows = []
     for name in names:
-        meaning = _FIELD_MEANINGS.get(name.field, name.about.meaning)
+        meaning = _FIELD_MEANINGS.get(name.field, name.definition.meaning)
         row = [
             Cell(name_title(name), "strong"),
             Cell(meaning, "dim"),
-            Cell(words.value(result, name, digits), "strong"),
+            Cell(formatting.value(result, name, digits), "strong"),
         ]
         if has_intervals:
             row.append(Cell("" if name.field else _interval_text(result, evaluation, name, digits)))
-        row.append(Cell(words.decimal(chance[name], digits) if name in chance else "", "dim"))
+        row.append(Cell(formatting.decimal(chance[name], digits) if name in chance else "", "dim"))
         rows.append(row)
     return Grid([*header, "Chance"], rows, keys=2)
 
@@ -75,20 +75,20 @@ def _point_grid(result: Result, evaluation: Evaluation, digits: int) -> Grid:
             rows.append([Cell(title, "strong"), Cell(meaning, "dim"), *cells])
 
     def values(measure: str) -> list[str]:
-        return [words.value(result, Name(measure, "", point), digits) for point in points]
+        return [formatting.value(result, Name(measure, "", point), digits) for point in points]
 
     def intervals(measure: str) -> list[str]:
         names = (Name(measure, "", point) for point in points)
         return [_interval_text(result, evaluation, name, digits) for name in names]
 
     for measure in shown_measures(settings):
-        meaning = MEASURES[measure].meaning or f"{flagging(result, settings)} this"
+        meaning = MEASURES[measure].meaning or f"{flag_rule_text(result, settings)} this"
         add_row(MEASURES[measure].title, meaning, values(measure))
         add_row("", f"  {interval_title(settings)}", intervals(measure))
         tuned = [_tuning_text(result.points[point], measure, point, digits) for point in points]
         add_row("", "  on the tuning file", tuned)
         if measure == "threshold" and settings.logits:
-            probabilities = [words.probability_at(result, point, digits) for point in points]
+            probabilities = [formatting.probability_at(result, point, digits) for point in points]
             add_row("", "  as a probability", probabilities)
     for meaning, flagged, unflagged in (
         ("positives flagged / missed", "tp", "fn"),
@@ -111,7 +111,7 @@ def interval_title(settings: Settings) -> str:
 
 def name_title(name: Name) -> str:
     """Return the heading for a name: "AUC", or with a field or point, as typed: "auc.se"."""
-    return name.about.title if name.point is None and not name.field else str(name)
+    return name.definition.title if name.point is None and not name.field else str(name)
 
 
 def has_interval(evaluation: Evaluation, name: Name) -> bool:
@@ -123,13 +123,13 @@ def extra_names(evaluation: Evaluation) -> list[Name]:
     """Return the names from --measure that no standard grid of the report already shows."""
     settings, names = evaluation.settings, []
     for name in settings.measure:
-        is_always_shown = name.about.kind in ("identity", "size") and not name.is_summary
+        is_always_shown = name.definition.kind in ("identity", "size") and not name.is_summary
         if is_always_shown or name.field in COMPARISON_FIELDS:
             continue
         shown = name if name.field in ("se", "oob") or name.is_summary else name.estimate
         if shown.is_of_whole_model and not shown.field and evaluation.results.whole_models:
             continue
-        is_in_point_grid = name.about.kind == "point" and name.point in settings.at
+        is_in_point_grid = name.definition.kind == "point" and name.point in settings.at
         if shown.field or not (is_in_point_grid or shown in (AUC, AP)):
             names.append(shown)
     return list(dict.fromkeys(names))
@@ -150,7 +150,7 @@ def shown_measures(settings: Settings) -> list[str]:
     return measures
 
 
-def flagging(result: Result, settings: Settings) -> str:
+def flag_rule_text(result: Result, settings: Settings) -> str:
     """Return the words that go before a threshold: "flag a score >="."""
     score = "log-odds" if settings.logits else "score"
     return f"flag a {score} {'<=' if result.provenance.lower_is_positive else '>='}"
@@ -173,7 +173,7 @@ def input_lines(results: Sequence[Result], settings: Settings, titles: Titles) -
     first = results[0]
     positive = list_distinct(lambda result: result.provenance.positive)
     has_one_label = len({result.provenance.label for result in results}) == 1
-    if has_one_label and all(result.provenance.is_one_of_classes for result in results):
+    if has_one_label and all(result.provenance.is_in_class_set for result in results):
         positive = "each class in turn"
     lower_is_positive = [result for result in results if result.provenance.lower_is_positive]
     direction = "lower" if len(lower_is_positive) == len(results) else "higher"
@@ -183,7 +183,7 @@ def input_lines(results: Sequence[Result], settings: Settings, titles: Titles) -
     if settings.logits:
         direction = f"log-odds; {direction}"
     if settings.predicted and positive != CORRECT:
-        predicted = first.provenance.role_columns.predicted
+        predicted = first.provenance.non_score_columns.predicted
         direction = f"confidence in {predicted}, turned so that {direction}"
     label = list_distinct(lambda result: result.provenance.label)
     lines = [
@@ -203,25 +203,25 @@ def _sizes_line(result: Result) -> str:
     rows, positives, negatives, dropped = (
         result.values[Name(measure)] for measure in ("rows", "positives", "negatives", "dropped")
     )
-    dropped_note = f", {words.count(dropped)} dropped" if dropped else ""
+    dropped_note = f", {formatting.count(dropped)} dropped" if dropped else ""
     is_weighted = result.totals and (result.totals.weighted or result.totals.rescaled)
     return (
-        f"{plural(rows, 'row')}: {words.count(positives)} positive, {words.count(negatives)}"
-        f" negative{dropped_note}."
+        f"{plural(rows, 'row')}: {formatting.count(positives)} positive,"
+        f" {formatting.count(negatives)} negative{dropped_note}."
         f" {'Weighted prevalence' if is_weighted else 'Prevalence'}"
-        f" {words.percent(result.values[PREVALENCE])}."
+        f" {formatting.percent(result.values[PREVALENCE])}."
     )
 
 
 def _settings_lines(result: Result, settings: Settings) -> list[str]:
     """Return a line on the weights, tuning and interval method, or none if all are the defaults."""
-    weight, counts, cluster, _ = result.provenance.role_columns
+    weight, counts, cluster, _ = result.provenance.non_score_columns
     phrases = (
         (weight, f"weighted by {weight}"),
         (counts, f"the column {counts} says how many rows each line stands for"),
         (
             settings.prevalence,
-            f"negatives reweighted to {words.percent(settings.prevalence or 0)} prevalence",
+            f"negatives reweighted to {formatting.percent(settings.prevalence or 0)} prevalence",
         ),
         (settings.tune_on, f"thresholds chosen on {settings.tune_on}"),
         (cluster, f"clustered by {cluster}"),
@@ -237,7 +237,7 @@ def _settings_lines(result: Result, settings: Settings) -> list[str]:
 
 
 def _interval_text(result: Result, evaluation: Evaluation, name: Name, digits: int) -> str:
-    return words.span(result, name, digits) if has_interval(evaluation, name) else ""
+    return formatting.interval_text(result, name, digits) if has_interval(evaluation, name) else ""
 
 
 def tuned_measures(point: Point) -> tuple[str, ...]:
@@ -258,13 +258,13 @@ def _tuning_text(operating: OperatingPoint, measure: str, point: Point, digits: 
     is_aim = measure in tuned_measures(point) or point.kind == f"max_{measure}"
     if not (operating.tuned and is_aim):
         return ""
-    return words.decimal(operating.tuned.value(measure), digits)
+    return formatting.decimal(operating.tuned.value(measure), digits)
 
 
 def _unweighted_counts(operating: OperatingPoint, cell: str) -> str:
     """Format the rows flagged and not flagged, "203 / 9": positives if `cell` is "tp"."""
     chosen, totals = operating.chosen, operating.totals
     if not chosen.exists:
-        return words.DASH
+        return formatting.UNDEFINED_TEXT
     flagged, total = (chosen.pos, totals.pos) if cell == "tp" else (chosen.neg, totals.neg)
-    return f"{words.count(flagged.rows)} / {words.count(total.rows - flagged.rows)}"
+    return f"{formatting.count(flagged.rows)} / {formatting.count(total.rows - flagged.rows)}"

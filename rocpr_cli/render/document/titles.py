@@ -31,18 +31,18 @@ class Titles:
         # Each file's short name; empty if there is only one file, which then needs none.
         self.files = dict(zip(files, _shorten_paths(files), strict=True)) if len(files) > 1 else {}
         self._multiclass_files = {
-            table.identity.file for table in tables if table.provenance.is_one_of_classes
+            table.identity.file for table in tables if table.provenance.is_in_class_set
         }
         model_keys = {
             (table.identity.file, table.identity.score)
             for table in tables
-            if not table.provenance.is_one_of_classes or table.is_average
+            if not table.provenance.is_in_class_set or table.is_average
         }
         self._shows_score_column = len(model_keys) > len(files) or not (
             self.files or self._multiclass_files
         )
-        self.is_only_model = sum(not table.is_slices for table in tables) == 1
-        self._is_sliced = any(table.is_slices for table in tables)
+        self.is_only_model = sum(not table.is_by_slice for table in tables) == 1
+        self._is_sliced = any(table.is_by_slice for table in tables)
         self._average_names = {table.identity.score for table in tables if table.is_average}
         self._baseline_file = baseline_file
         self._file_names: dict[str, str] = {}
@@ -158,7 +158,7 @@ class Titles:
     def baseline_curve(self, result: Result) -> str:
         """Name the curve of a result's baseline in a legend: "Baseline, score in old.csv"."""
         name = f"Baseline, {self.baseline(result.table).removesuffix(', unpaired')}"
-        is_slice_or_class = result.is_slice or result.provenance.is_one_of_classes
+        is_slice_or_class = result.is_slice or result.provenance.is_in_class_set
         return f"{name} ({self.full(result.identity)})" if is_slice_or_class else name
 
 
@@ -170,7 +170,7 @@ def slice_values(result: Result) -> str:
     return ", ".join(cell or "(missing)" for cell in groups.cells(result.row))
 
 
-def presented(evaluation: Evaluation, presentation: Presentation) -> Evaluation:
+def apply_presentation(evaluation: Evaluation, presentation: Presentation) -> Evaluation:
     """Return the evaluation with these options set, warning of each --name that matches nothing."""
     evaluation = evaluation._replace(presentation=presentation)
     if presentation.name and evaluation.results:

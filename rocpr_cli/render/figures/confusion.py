@@ -5,8 +5,8 @@ from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from rocpr_cli.render.common import words
-from rocpr_cli.render.common.geometry import MOST_CLASSES, ConfusionMatrix, of_classes
+from rocpr_cli.render.common import formatting
+from rocpr_cli.render.common.geometry import MAX_MATRIX_CLASSES, ConfusionMatrix, confusion_matrix
 from rocpr_cli.render.figures.page import FigureLayout, Page
 from rocpr_cli.render.figures.selection import PlotSelection, PlottedCurve
 from rocpr_cli.render.figures.style import (
@@ -25,9 +25,11 @@ def confusion(selection: PlotSelection, page: Page) -> None:
     """Draw a matrix for each multiclass model or, if there is none, for each result."""
     models = selection.whole_models[:MAX_PANELS]
     if models:
-        max_classes = MOST_CLASSES if len(models) == 1 else _MAX_CLASSES_IN_A_PANEL
-        matrices = [_shorten_names(of_classes(name, model, max_classes)) for name, model in models]
-        x_label = f"{words.top(models[0][1]).title()}-scoring class"
+        max_classes = MAX_MATRIX_CLASSES if len(models) == 1 else _MAX_CLASSES_IN_A_PANEL
+        matrices = [
+            _shorten_names(confusion_matrix(name, model, max_classes)) for name, model in models
+        ]
+        x_label = f"{formatting.top(models[0][1]).title()}-scoring class"
         notes = _notes_on_classes(selection, max_classes)
     else:
         matrices = [_binary_matrix(curve, selection) for curve in selection.curves]
@@ -76,7 +78,7 @@ def _binary_matrix(curve: PlottedCurve, selection: PlotSelection) -> ConfusionMa
     """Return a result's 2 × 2 matrix at the first operating point."""
     point = selection.settings.at[0]
     cells = curve.values_at(point, "tp", "fn", "fp", "tn") or (np.nan,) * 4
-    title = f"threshold {words.threshold(curve.result, point, selection.digits)}"
+    title = f"threshold {formatting.threshold(curve.result, point, selection.digits)}"
     if not selection.is_single:
         title = f"{shorten(curve.name, 16)}, {title.removeprefix('threshold ')}"
     elif point.is_chosen:
@@ -112,11 +114,11 @@ def _draw_cells(matrix: ConfusionMatrix, axes: Axes) -> None:
 def _write_counts(matrix: ConfusionMatrix, axes: Axes) -> None:
     """Write each cell's count, or its percentage if the counts would be too small to read."""
     shares, max_font_size = matrix.shares, rcParams["font.size"]
-    texts = {index: words.count(cell) for index, cell in np.ndenumerate(matrix.cells)}
+    texts = {index: formatting.count(cell) for index, cell in np.ndenumerate(matrix.cells)}
     cell_points = min(axes.bbox.size) / axes.figure.dpi * 72 / len(matrix.columns)
     font_size = min(max_font_size, cell_points / (0.68 * max(map(len, texts.values()))))
     if font_size < 4.5:  # a percentage needs at most three characters
-        texts = {index: words.whole_percent(share) for index, share in np.ndenumerate(shares)}
+        texts = {index: formatting.short_percent(share) for index, share in np.ndenumerate(shares)}
         font_size = min(max_font_size, cell_points / 2.3)
         axes.set_title("% of each true class", loc="right", fontsize="small")
     for (row, column), text in texts.items():

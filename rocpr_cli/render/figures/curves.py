@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from rocpr_cli.render.common import geometry, words
+from rocpr_cli.render.common import formatting, geometry
 from rocpr_cli.render.document.summary import interval_title
 from rocpr_cli.render.figures.labels import Labeller
 from rocpr_cli.render.figures.page import FigureLayout, Page
@@ -37,7 +37,9 @@ _INSET_BOUNDS = (0.55, 0.12, 0.42, 0.35)  # under the diagonal, where no good cu
 def roc(selection: PlotSelection, page: Page) -> None:
     """Draw the ROC curves, with an inset of low FPRs if positives are rare."""
     points = _points_to_mark(selection, [YOUDEN])
-    is_rare = any(curve.result.values[PREVALENCE] < geometry.RARE for curve in selection.curves)
+    is_rare = any(
+        curve.result.values[PREVALENCE] < geometry.RARE_PREVALENCE for curve in selection.curves
+    )
     legend = _full_legend(selection, AUC, points, "AUC 0.5")
     legend_location = (0.3, 0.55) if is_rare else "lower right"
     (axes,) = page.axes(FigureLayout("ROC curve", legend, legend_location=legend_location))
@@ -57,7 +59,7 @@ def pr(selection: PlotSelection, page: Page) -> None:
     prevalences = {curve.result.values[PREVALENCE]: curve.colour for curve in selection.lines}
     chance_text = "each one's prevalence"
     if len(prevalences) == 1:
-        chance_text = f"the prevalence, {words.decimal(min(prevalences), selection.digits)}"
+        chance_text = f"the prevalence, {formatting.decimal(min(prevalences), selection.digits)}"
     legend = _full_legend(selection, AP, points, chance_text)
     (axes,) = page.axes(FigureLayout("Precision–recall curve", legend))
     set_unit_limits(
@@ -229,21 +231,22 @@ def _label_points(
     curve = selection.curves[0]
     labelled_measures = [*measures, "f1"] if measures[0] == "recall" else list(measures)
     for (x, y), points in points_by_position.items():
-        threshold = words.threshold(curve.result, points[0], selection.digits)
+        threshold = formatting.threshold(curve.result, points[0], selection.digits)
         names = [Name(measure, "", points[0]) for measure in labelled_measures]
         values = ", ".join(
-            f"{name.about.title} {words.decimal(curve.result.number(name), 2)}" for name in names
+            f"{name.definition.title} {formatting.decimal(curve.result.number(name), 2)}"
+            for name in names
         )
         titles = shorten(", ".join(point.title for point in points), 30)
         labeller.label(f"{titles}: threshold {threshold}\n{values}", (x, y), text_colour())
         if YOUDEN in points and measures[0] == "fpr":
-            height = words.decimal(y - x, selection.digits)
+            height = formatting.decimal(y - x, selection.digits)
             labeller.label(f"J = {height}", (x, (x + y) / 2), curve.colour)
 
 
 def _draw_low_fpr_inset(axes: Axes, selection: PlotSelection, points: Sequence[Point]) -> None:
     """Repeat the curves on a log axis: with rare positives, a small FPR is many false alarms."""
-    min_fpr = geometry.least_fpr([curve.result for curve in selection.curves])
+    min_fpr = geometry.log_fpr_axis_start([curve.result for curve in selection.curves])
     earlier_insets = (child for child in axes.child_axes if isinstance(child, Axes))
     inset = next(earlier_insets, None) or axes.inset_axes(_INSET_BOUNDS)
     inset.set(ylim=(-0.03, 1.03), yticks=(0, 0.5, 1))

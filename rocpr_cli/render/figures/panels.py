@@ -7,9 +7,9 @@ from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
-from rocpr_cli.render.common import geometry, words
+from rocpr_cli.render.common import formatting, geometry
 from rocpr_cli.render.common.score_axis import ScoreAxis
-from rocpr_cli.render.document.summary import flagging
+from rocpr_cli.render.document.summary import flag_rule_text
 from rocpr_cli.render.figures.page import FigureLayout, Page
 from rocpr_cli.render.figures.selection import PlotSelection, PlottedCurve
 from rocpr_cli.render.figures.style import (
@@ -61,7 +61,7 @@ def threshold(selection: PlotSelection, page: Page) -> None:
     legend = [LegendEntry(MEASURES[measure].title, style) for measure, style in styles.items()]
     panels = _create_panels(selection, page, "Measures by threshold", legend, "Threshold")
     for curve, axes, axis in panels:
-        trace = geometry.trace_of(curve.result)
+        trace = geometry.curve_with_points(curve.result)
         x = axis.places(geometry.measure_along(curve.result, trace, "threshold"))
         for measure, style in styles.items():
             y = geometry.measure_along(curve.result, trace, measure)
@@ -82,8 +82,8 @@ def _create_panels(
         text = point.title
         if selection.is_single:
             result = selection.curves[0].result
-            threshold_text = words.threshold(result, point, selection.digits)
-            text += f": {flagging(result, settings)} {threshold_text}"
+            threshold_text = formatting.threshold(result, point, selection.digits)
+            text += f": {flag_rule_text(result, settings)} {threshold_text}"
         legend.append(LegendEntry(text, _threshold_line_style(dashes)))
     layout = FigureLayout(
         title, legend + selection.notes, max(len(selection.curves), 1), aspect=0.72

@@ -8,7 +8,7 @@ from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
-from rocpr_cli.render.common import geometry, words
+from rocpr_cli.render.common import formatting, geometry
 from rocpr_cli.render.figures.page import FigureLayout, Page
 from rocpr_cli.render.figures.selection import PlotSelection, PlottedCurve
 from rocpr_cli.render.figures.style import (
@@ -93,10 +93,10 @@ def _slope_and_ratio(curve: PlottedCurve) -> str:
     for name in (SLOPE, OE):
         if name not in result.values:
             continue
-        text = "undefined" if isnan(result.values[name]) else words.value(result, name, 2)
+        text = "undefined" if isnan(result.values[name]) else formatting.value(result, name, 2)
         if not isnan(result.values.get(name.with_field("low"), nan)):
-            text += f" ({words.span(result, name, 2)})"
-        parts.append(f"{name.about.title} {text}")
+            text += f" ({formatting.interval_text(result, name, 2)})"
+        parts.append(f"{name.definition.title} {text}")
     return ", ".join(parts)
 
 
@@ -106,7 +106,7 @@ def _draw_distribution(
     """Draw each class's histogram in the strip: positives up, and negatives down."""
     tallest = 1e-9
     for curve in reversed(curves):
-        trace = geometry.trace_of(curve.result)
+        trace = geometry.curve_with_points(curve.result)
         scores = _probabilities(curve, selection)
         for sign, flagged in ((1, trace.tp), (-1, trace.fp)):
             weight_sums, _ = np.histogram(scores, edges, weights=np.diff(flagged, prepend=0))
@@ -139,7 +139,7 @@ def decision(selection: PlotSelection, page: Page) -> None:
         LegendEntry("A model helps at the thresholds where it is above both"),
     ]
     (axes,) = page.axes(FigureLayout("Decision curve", legend + _notes(selection), aspect=0.8))
-    is_log = max(prevalences) < geometry.RARE
+    is_log = max(prevalences) < geometry.RARE_PREVALENCE
     thresholds = _threshold_grid(curves, selection, is_log, min(prevalences), max(prevalences))
     for prevalence, colour in prevalences.items():
         line = reference_style(colour if len(prevalences) > 1 else None)
@@ -168,7 +168,7 @@ def _flag_all_benefit(prevalence: float, thresholds: Array) -> Array:
 
 def _net_benefit(curve: PlottedCurve, selection: PlotSelection, thresholds: Array) -> Array:
     """Return a curve's net benefit at each of the threshold probabilities."""
-    trace = geometry.trace_of(curve.result)
+    trace = geometry.curve_with_points(curve.result)
     points_flagged = (-_probabilities(curve, selection)).searchsorted(-thresholds, "right")
     tp, fp = (np.append(0, column)[points_flagged] for column in (trace.tp, trace.fp))
     return geometry.net_benefit(curve.result, tp, fp, thresholds)
@@ -210,7 +210,7 @@ def _probability_curves(selection: PlotSelection) -> list[tuple[PlottedCurve, Re
 def _probabilities(curve: PlottedCurve, selection: PlotSelection) -> Array:
     """Return each threshold of the thinned curve as a probability, in falling order."""
     with np.errstate(over="ignore"):
-        keys = geometry.trace_of(curve.result).keys
+        keys = geometry.curve_with_points(curve.result).keys
         return Probabilities(selection.settings.logits).probability(keys)
 
 

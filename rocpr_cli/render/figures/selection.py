@@ -3,11 +3,11 @@
 from math import isnan, nan
 from typing import Any, NamedTuple
 
-from rocpr_cli.analysis.across_slices import slices_differ
+from rocpr_cli.analysis.across_slices import slice_heterogeneity
 from rocpr_cli.analysis.evaluation import Evaluation
-from rocpr_cli.analysis.gates import significance
+from rocpr_cli.analysis.gates import significance_level
 from rocpr_cli.analysis.result import Result
-from rocpr_cli.render.common import words
+from rocpr_cli.render.common import formatting
 from rocpr_cli.render.common.geometry import baselines, best_and_worst, sliced_tables
 from rocpr_cli.render.document.summary import interval_title
 from rocpr_cli.render.document.titles import Titles
@@ -124,11 +124,11 @@ class PlotSelection:
 
     def _value_text(self, curve: PlottedCurve, name: Name) -> str:
         """Format a curve's value for the legend: "AUC 0.95 (0.93 to 0.97)"."""
-        text = f"{name.about.title} {words.value(curve.result, name, self.digits)}"
+        text = f"{name.definition.title} {formatting.value(curve.result, name, self.digits)}"
         if not self.has_interval(curve, name):
             return text
         level = f"{interval_title(self.settings)} " if self.is_single else ""
-        return f"{text} ({level}{words.span(curve.result, name, self.digits)})"
+        return f"{text} ({level}{formatting.interval_text(curve.result, name, self.digits)})"
 
     @property
     def notes(self) -> list[LegendEntry]:
@@ -140,8 +140,8 @@ class PlotSelection:
         baseline_names = [curve.name for curve in self.curves if curve.result in baseline_results]
         if baseline_names and not self.baselines:
             notes.append(f"The baseline's curve is that of {shorten(baseline_names[0], 36)}")
-        test = slices_differ(self.sliced[0][1]) if len(self.sliced) == 1 else None
-        if test and test.p >= significance(self.settings):
+        test = slice_heterogeneity(self.sliced[0][1]) if len(self.sliced) == 1 else None
+        if test and test.p >= significance_level(self.settings):
             notes.append("The slices' AUCs differ by no more than chance")
         return list(map(LegendEntry, notes))
 

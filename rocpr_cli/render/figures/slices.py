@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.inputs.rows.slices import SliceNames
 from rocpr_cli.render.common.geometry import has_ordered_slices
-from rocpr_cli.render.document.slices import sliced_by, verdict_on_slices
+from rocpr_cli.render.document.slices import slice_columns_title, verdict_on_slices
 from rocpr_cli.render.figures.page import FigureLayout, Page
 from rocpr_cli.render.figures.selection import PlotSelection
 from rocpr_cli.render.figures.style import (
@@ -58,7 +58,7 @@ def slices(selection: PlotSelection, page: Page) -> None:
         if len(sliced) > 1
     ]
     legend += _notes(selection, first_table, len(groups))
-    title = f"Slices by {shorten(sliced_by(first_table), 50)}"
+    title = f"Slices by {shorten(slice_columns_title(first_table), 50)}"
     aspect = 0.9 if is_line else max(0.35, 0.06 * len(groups) * max(len(sliced) / 2, 1))
     label_margin = 0 if is_line else _CHARACTER_WIDTH * max(max(map(text_width, labels)) - 7, 0)
     layout = FigureLayout(title, legend, panels=2, aspect=aspect, margin=label_margin / 2)
@@ -81,7 +81,7 @@ def slices(selection: PlotSelection, page: Page) -> None:
                 draw_reference = axes.axhline if is_line else axes.axvline
                 draw_reference(overall.values[name].item(), **reference_style(colour))
         _label_slices(axes, labels, is_line)
-        axes.set_title(name.about.title)
+        axes.set_title(name.definition.title)
     all_axes[1].tick_params(labelleft=is_line)  # the slices are named once
 
 

@@ -17,7 +17,7 @@ from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.inputs.cells.arrays import Arrow, from_numpy, from_texts
 from rocpr_cli.render.common import geometry
 from rocpr_cli.render.formats.rows import escape_formula, varying_fields
-from rocpr_cli.request.measures import IDENTITY, MEASURES
+from rocpr_cli.request.measures import IDENTITY_FIELDS, MEASURES
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.measures.trace import Trace
 from rocpr_cli.support.threads import ordered_map
@@ -49,7 +49,9 @@ def threshold_tables(evaluation: Evaluation, for_spreadsheets: bool = False) -> 
                 )
                 for name in COLUMNS
             ]
-            yield pa.Table.from_arrays(columns, [*(IDENTITY[index] for index in varying), *COLUMNS])
+            yield pa.Table.from_arrays(
+                columns, [*(IDENTITY_FIELDS[index] for index in varying), *COLUMNS]
+            )
 
 
 def write_csv(evaluation: Evaluation, file: BinaryIO) -> None:
@@ -73,7 +75,7 @@ def write_parquet(evaluation: Evaluation, file: BinaryIO) -> None:
 
     tables = threshold_tables(evaluation)
     first = next(tables)
-    text_columns = [name for name in first.column_names if name in IDENTITY]
+    text_columns = [name for name in first.column_names if name in IDENTITY_FIELDS]
     with ParquetWriter(file, first.schema, use_dictionary=text_columns) as writer:
         waiting: list[Any] = []
         for table in chain([first], tables):
@@ -96,8 +98,8 @@ def write_dvc(evaluation: Evaluation, file: BinaryIO) -> None:
     varying = varying_fields([result.identity for result in results])
     roc, precision_recall = [], []
     for result in results:
-        identity = {IDENTITY[index]: result.identity[index] for index in varying}
-        trace = geometry.thinned(geometry.trace_of(result), DVC_POINTS)
+        identity = {IDENTITY_FIELDS[index]: result.identity[index] for index in varying}
+        trace = geometry.thinned(geometry.curve_with_points(result), DVC_POINTS)
         start = (nextafter(trace.keys[0], -inf), 0.0, 0.0)
         trace = Trace(*map(np.append, start, trace))
         scores, fprs, recalls, precisions = (

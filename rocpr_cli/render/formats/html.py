@@ -15,11 +15,15 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined, Template
 
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.result import Result, ResultTable
-from rocpr_cli.render.common import geometry, words
-from rocpr_cli.render.common.geometry import MOST_CLASSES, of_classes
+from rocpr_cli.render.common import formatting, geometry
+from rocpr_cli.render.common.geometry import MAX_MATRIX_CLASSES, confusion_matrix
 from rocpr_cli.render.document import sections
 from rocpr_cli.render.document.model import Cell, Link, Section
-from rocpr_cli.render.document.slices import listed_slices, sliced_by, verdict_on_slices
+from rocpr_cli.render.document.slices import (
+    choose_slice_rows,
+    slice_columns_title,
+    verdict_on_slices,
+)
 from rocpr_cli.render.document.titles import Titles, slice_values
 from rocpr_cli.render.document.warning_lines import warning_lines
 from rocpr_cli.render.formats.html_curves import Explorer
@@ -150,7 +154,7 @@ def _slice_chart(
     """Return the chart of the slices in `table`; `overall` is the same model on all rows."""
     has_failed = evaluation.checks.failed_rows(table)
     is_worse = verdict_on_slices(table, evaluation.settings)[1]
-    rows = listed_slices(table, has_failed, is_worse, _MAX_SLICES)
+    rows = choose_slice_rows(table, has_failed, is_worse, _MAX_SLICES)
     results = [Result(table, row) for row in rows if row is not None]
     names = [AUC.with_field(field) for field in _AUC_FIELDS]
     aucs_by_slice = np.array(
@@ -169,7 +173,7 @@ def _slice_chart(
         SliceDot(
             Cell(printable(slice_values(result)), link=Link(result.identity)),
             has_failed[result.row],
-            words.value(result, AUC, digits),
+            formatting.value(result, AUC, digits),
             {
                 field or "value": position(auc)
                 for field, auc in zip(_AUC_FIELDS, aucs, strict=True)
@@ -180,7 +184,7 @@ def _slice_chart(
     ]
     titles = Titles.of(evaluation)
     subject = "" if titles.is_only_model else f"{titles.model(table.identity)}: "
-    title = printable(f"{subject}AUC by {sliced_by(table)}")
+    title = printable(f"{subject}AUC by {slice_columns_title(table)}")
     overall_position = "" if overall.pools_models else position(overall_auc)
     return SliceChart(
         title, dots, (f"{low:g}", f"{high:g}"), overall_position, len(table) - len(dots)
@@ -192,9 +196,10 @@ def _heat_maps(evaluation: Evaluation) -> list[HeatMap]:
     titles, maps = Titles.of(evaluation), []
     for model in evaluation.results.whole_models[:_MAX_MODELS]:
         assert model.table.confusion is not None
-        matrix = of_classes(titles.whole_model(model.identity), model, MOST_CLASSES)
+        matrix = confusion_matrix(titles.whole_model(model.identity), model, MAX_MATRIX_CLASSES)
         counts = [
-            [words.count(count) if count else "" for count in row] for row in matrix.cells.tolist()
+            [formatting.count(count) if count else "" for count in row]
+            for row in matrix.cells.tolist()
         ]
         shades = np.ceil(matrix.shares * _SHADES).astype(int).tolist()
         rows = [
@@ -205,7 +210,11 @@ def _heat_maps(evaluation: Evaluation) -> list[HeatMap]:
         class_count = len(model.table.confusion.classes)
         maps.append(
             HeatMap(
-                printable(matrix.title), columns, rows, class_count, f"{words.top(model)}-scoring"
+                printable(matrix.title),
+                columns,
+                rows,
+                class_count,
+                f"{formatting.top(model)}-scoring",
             )
         )
     return maps

@@ -12,15 +12,15 @@ import numpy as np
 
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.result import Result
-from rocpr_cli.render.common import geometry, words
+from rocpr_cli.render.common import formatting, geometry
 from rocpr_cli.render.common.score_axis import ScoreAxis
 from rocpr_cli.render.document.model import Link
 from rocpr_cli.render.document.titles import Titles
 from rocpr_cli.request.names import AP, AUC, PREVALENCE, Name
-from rocpr_cli.request.points import MAX_F1, YOUDEN, Point, spell_threshold
+from rocpr_cli.request.points import MAX_F1, YOUDEN, Point, format_threshold
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sorting import to_keys
-from rocpr_cli.stats.measures.trace import WHOLE_BELOW, Trace
+from rocpr_cli.stats.measures.trace import MAX_UNTHINNED_ROWS, Trace
 from rocpr_cli.support.prose import printable
 
 _MAX_CURVES = 48
@@ -61,7 +61,7 @@ class Explorer:
                 self._titles[baseline] = titles.baseline_curve(result)
                 self._result_of_baseline[baseline] = result
         self._results = list(self._titles)
-        self._traces = list(map(geometry.trace_of, self._results))
+        self._traces = list(map(geometry.curve_with_points, self._results))
 
     def anchor(self, link: Link | None) -> str:
         """Return the URL fragment that selects a link's curve and point, or "" if it has none."""
@@ -76,7 +76,9 @@ class Explorer:
         for point in self._settings.at:
             if point.kind in ("fpr", "recall"):
                 return point.kind, float(point.numbers[0])
-        is_rare = any(result.values[PREVALENCE] < geometry.RARE for result in self._results)
+        is_rare = any(
+            result.values[PREVALENCE] < geometry.RARE_PREVALENCE for result in self._results
+        )
         return "fpr", 0.01 if is_rare else 0.1
 
     def curves(self, max_thresholds: int) -> list[dict[str, Any]]:
@@ -108,13 +110,13 @@ class Explorer:
         trace = _thinned(full_trace, max_thresholds)
         thresholds = {
             key: _Threshold(
-                spell_threshold(float(to_keys(key, is_lower)), self._settings.logits), tp, fp
+                format_threshold(float(to_keys(key, is_lower)), self._settings.logits), tp, fp
             )
             for key, tp, fp in zip(*(column.tolist() for column in trace), strict=True)
         }
         stops = {point: result.points[point].chosen for point in self._stops(result)}
         for point, chosen in stops.items():
-            text = words.threshold(result, point, self._digits)
+            text = formatting.threshold(result, point, self._digits)
             thresholds[chosen.key] = _Threshold(text, chosen.pos.weight_sum, chosen.neg.weight_sum)
         keys = sorted(thresholds)
         first_stop = stops.get(self._settings.at[0])
@@ -130,7 +132,8 @@ class Explorer:
             "failed": result in self._failed,
             "isBaseline": result in self._result_of_baseline,
             "isSlice": self._result_of_baseline.get(result, result).is_slice,
-            "isThinned": len(trace.keys) < len(full_trace.keys) or bool(totals.rows > WHOLE_BELOW),
+            "isThinned": len(trace.keys) < len(full_trace.keys)
+            or bool(totals.rows > MAX_UNTHINNED_ROWS),
             "baseline": None if baseline in (None, result) else self._results.index(baseline),
             "auc": self._value_and_interval(result, AUC),
             "ap": self._value_and_interval(result, AP),
@@ -147,14 +150,17 @@ class Explorer:
                 for point, chosen in stops.items()
             ],
             "start": keys.index(first_stop.key if first_stop else youden),
-            "leastFpr": geometry.least_fpr([result]),
+            "leastFpr": geometry.log_fpr_axis_start([result]),
             "scores": _score_chart(result, np.array(keys)),
             "calibration": _calibration_chart(result, self._digits),
         }
 
     def _value_and_interval(self, result: Result, name: Name) -> list[str]:
-        interval = words.span(result, name, self._digits)
-        return [words.value(result, name, self._digits), "" if interval == words.DASH else interval]
+        interval = formatting.interval_text(result, name, self._digits)
+        return [
+            formatting.value(result, name, self._digits),
+            "" if interval == formatting.UNDEFINED_TEXT else interval,
+        ]
 
 
 def _int_if_whole(weight_sum: float) -> float | int:
@@ -233,7 +239,8 @@ def _calibration_chart(result: Result, digits: int) -> dict[str, Any] | None:
         log_min, log_max = np.log10(log_axis_limits)
         places = (np.log10(places.clip(*log_axis_limits)) - log_min) / (log_max - log_min)
     titles = (
-        f"Predicted {words.decimal(predicted, digits)}, observed {words.decimal(observed, digits)}"
+        f"Predicted {formatting.decimal(predicted, digits)},"
+        f" observed {formatting.decimal(observed, digits)}"
         for predicted, observed in zip(bins.predicted, bins.observed, strict=True)
     )
     return {

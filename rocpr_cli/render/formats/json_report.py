@@ -8,10 +8,10 @@ from typing import Any
 
 from rocpr_cli.analysis.estimates import OperatingPoint
 from rocpr_cli.analysis.evaluation import Evaluation
-from rocpr_cli.analysis.plan import AT_EACH_POINT
+from rocpr_cli.analysis.plan import DEFAULT_POINT_MEASURES
 from rocpr_cli.analysis.result import Result
 from rocpr_cli.render.document.titles import Titles
-from rocpr_cli.request.measures import CELLS, IDENTITY
+from rocpr_cli.request.measures import CONFUSION_CELLS, IDENTITY_FIELDS
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.version import SCHEMA, VERSION
 
@@ -51,7 +51,7 @@ def check_records(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
                 "check": check.gate,
                 "kind": "require" if check.requirement else "no-regression",
                 "name": str(check.name),
-                **dict(zip(IDENTITY, check.result.identity, strict=True)),
+                **dict(zip(IDENTITY_FIELDS, check.result.identity, strict=True)),
                 "value": _json_safe(check.value),
                 "bound": _json_safe(check.bound),
                 **({} if check.requirement else {"p_holm": _json_safe(check.p)}),
@@ -65,7 +65,7 @@ def warning_records(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
     """Yield the entries of the report's `warnings`: one for each result that a warning is about."""
     for warning in evaluation.warnings:
         for identity in warning.about if warning.about else [(warning.file, None, None, None)]:
-            subject = dict(zip(IDENTITY, identity, strict=True))
+            subject = dict(zip(IDENTITY_FIELDS, identity, strict=True))
             yield {"code": warning.code, "message": warning.message, **subject}
 
 
@@ -107,9 +107,9 @@ def _point_record(operating: OperatingPoint, settings: Settings) -> dict[str, An
     if settings.reweighted and chosen.exists:
         tp, fp = chosen.pos.rows, chosen.neg.rows
         rows = tp, fp, totals.pos.rows - tp, totals.neg.rows - fp
-        record["rows"] = dict(zip(CELLS, map(int, rows), strict=True))
+        record["rows"] = dict(zip(CONFUSION_CELLS, map(int, rows), strict=True))
     if settings.tune_on and operating.tuned:
-        measures = (*AT_EACH_POINT[1:], "fpr", *CELLS)
+        measures = (*DEFAULT_POINT_MEASURES[1:], "fpr", *CONFUSION_CELLS)
         record["tuning"] = {
             measure: _json_safe(operating.tuned.value(measure)) for measure in measures
         }
@@ -134,7 +134,7 @@ def _metrics(evaluation: Evaluation) -> dict[str, Any]:
     names = [
         name
         for name in evaluation.names
-        if not name.field and name.about.better and not name.about.is_count
+        if not name.field and name.definition.better and not name.definition.is_count
     ]
     keys = {str(name): name for name in names}
     return {

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.result import Result
-from rocpr_cli.render.common.words import check_value
+from rocpr_cli.render.common.formatting import check_value
 from rocpr_cli.support.prose import printable
 
 
@@ -55,6 +55,6 @@ def render(evaluation: Evaluation, digits: int) -> str:
 def _subject(result: Result) -> str:
     """Return the text that identifies a result in a test case's name."""
     file, score, group, class_name = result.identity
-    if result.provenance.is_one_of_classes:
+    if result.provenance.is_in_class_set:
         return f"{file}, {score}, {class_name}, {group}"
     return f"{file}, {score}, {group}"

@@ -3,7 +3,7 @@
 import re
 
 from rocpr_cli.analysis.evaluation import Evaluation
-from rocpr_cli.render.common import words
+from rocpr_cli.render.common import formatting
 from rocpr_cli.render.document.model import Cell, Grid, Section
 from rocpr_cli.render.document.sections import (
     check_section,
@@ -62,7 +62,7 @@ def _table(grid: Grid) -> str:
 
 
 def _cell(cell: Cell) -> str:
-    text = cell.text if cell.text == words.DASH else _escape(cell.text.strip())
+    text = cell.text if cell.text == formatting.UNDEFINED_TEXT else _escape(cell.text.strip())
     return f"**{text}**" if text and cell.tone in ("strong", "bad") else text
 
 

@@ -12,7 +12,7 @@ from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.inputs.cells.arrays import Arrow, from_numpy, from_texts, is_text, texts_of
 from rocpr_cli.render.formats.rows import escape_formula, varying_fields
-from rocpr_cli.request.measures import IDENTITY
+from rocpr_cli.request.measures import IDENTITY_FIELDS
 
 
 def as_table(evaluation: Evaluation) -> Any:
@@ -71,12 +71,13 @@ def _columns_by_result(evaluation: Evaluation, is_typed: bool) -> Iterator[dict[
 
 
 def _mistake_columns(table: ResultTable, varying: list[int], is_typed: bool) -> dict[str, Arrow]:
-    """Return one result's mistakes, led by the `IDENTITY` fields at the indices `varying`."""
+    """Return one result's mistakes, led by the `IDENTITY_FIELDS` at the indices `varying`."""
     assert table.mistakes is not None
     rows, false_positives, false_negatives = table.mistakes
     order = np.append(false_positives, false_negatives)
     columns = {
-        IDENTITY[index]: from_texts([table.identity[index]] * len(order)) for index in varying
+        IDENTITY_FIELDS[index]: from_texts([table.identity[index]] * len(order))
+        for index in varying
     }
     columns["mistake"] = from_texts(["fp"] * len(false_positives) + ["fn"] * len(false_negatives))
     columns["line"] = from_numpy(rows.lines[order])

@@ -12,9 +12,9 @@ import pyarrow as pa
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.inputs.cells.arrays import Array, from_numpy
-from rocpr_cli.request.measures import IDENTITY
+from rocpr_cli.request.measures import IDENTITY_FIELDS
 from rocpr_cli.request.names import ROWS, Name
-from rocpr_cli.request.points import spell_threshold
+from rocpr_cli.request.points import format_threshold
 from rocpr_cli.support.prose import printable
 
 _NUMBER = re.compile(r"[+-]?\d*\.?\d+(?:[eE][+-]?\d+)?")
@@ -48,10 +48,10 @@ def escape_formula(text: str) -> str:
 
 
 def varying_fields(identities: Sequence[Sequence[str]]) -> list[int]:
-    """Return the indices in `IDENTITY` of the fields that tell these results apart."""
+    """Return the indices in `IDENTITY_FIELDS` of the fields that tell these results apart."""
     return [
         index
-        for index in range(len(IDENTITY))
+        for index in range(len(IDENTITY_FIELDS))
         if len({identity[index] for identity in identities}) > 1
     ]
 
@@ -67,20 +67,20 @@ def _text_rows(
     def column_texts(table: ResultTable, name: Name, rows: Array) -> list[str]:
         if name.measure == "group":
             return [escape(table.groups[row]) for row in rows.tolist()]
-        if name.measure in IDENTITY:
-            return [escape(table.identity[IDENTITY.index(name.measure)])] * len(rows)
+        if name.measure in IDENTITY_FIELDS:
+            return [escape(table.identity[IDENTITY_FIELDS.index(name.measure)])] * len(rows)
         values = table.numbers(name)[rows]
         formatted = number_texts(values, table.is_whole(name), undefined)
         if evaluation.settings.logits and name.measure == "threshold" and not name.field:
-            signs = (spell_threshold(value, True)[0] == "+" for value in values.tolist())
+            signs = (format_threshold(value, True)[0] == "+" for value in values.tolist())
             return ["+" * has_sign + text for has_sign, text in zip(signs, formatted, strict=True)]
         return formatted
 
-    measures = [name for name in names if name.measure not in IDENTITY]
+    measures = [name for name in names if name.measure not in IDENTITY_FIELDS]
     for table in evaluation.results.tables:
         selected = np.arange(len(table))
         if measures and measures[0] != ROWS:  # a full report starts with ROWS, which all have
-            selected = selected[np.any([table.belongs(name) for name in measures], axis=0)]
+            selected = selected[np.any([table.applies_mask(name) for name in measures], axis=0)]
         for start in range(0, len(selected), _ROWS_PER_BATCH):
             rows = selected[start : start + _ROWS_PER_BATCH]
             yield from zip(*(column_texts(table, name, rows) for name in names), strict=True)

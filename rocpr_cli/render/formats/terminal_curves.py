@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rocpr_cli.analysis.evaluation import Evaluation
-from rocpr_cli.render.common import geometry, words
+from rocpr_cli.render.common import formatting, geometry
 from rocpr_cli.render.document.titles import Titles
 from rocpr_cli.request.names import AP, AUC, Name
 from rocpr_cli.stats.core.segments import Array
@@ -55,7 +55,8 @@ def print_curves(evaluation: Evaluation, console: Console, digits: int) -> None:
         roc.insert(1, TextCurve(*geometry.roc_line(result), symbol, colour))
         pr.insert(1, TextCurve(*geometry.pr_line(result), symbol, colour))
         areas = ", ".join(
-            f"{name.about.title} {words.value(result, name, digits)}" for name in (AUC, AP)
+            f"{name.definition.title} {formatting.value(result, name, digits)}"
+            for name in (AUC, AP)
         )
         swatch = ("⠒⠒" if has_dots else character * 2, f"color({colour})")
         legend.append(Text.assemble(swatch, f" {printable(names[result])}: {areas}"))

@@ -40,10 +40,10 @@ def take(columns: Columns, rows: Array | slice | int) -> Columns:
 
 def take_or_nan(columns: Columns, rows: Array) -> Columns:
     """Index every column by `rows`, giving NaN where the index is NOWHERE."""
-    return blank(take(columns, rows), rows == NOWHERE)
+    return nan_where(take(columns, rows), rows == NOWHERE)
 
 
-def blank(columns: Columns, is_undefined: Array) -> Columns:
+def nan_where(columns: Columns, is_undefined: Array) -> Columns:
     """Return the columns with NaN in the rows where `is_undefined` is true."""
     if not is_undefined.any():
         return columns

@@ -15,10 +15,10 @@ from rocpr_cli.stats.core.sorted_blocks import SortedBlock
 from rocpr_cli.stats.core.sums import Totals
 
 Partial = TypeVar("Partial")
-Whole = TypeVar("Whole")
+Statistic = TypeVar("Statistic")
 
 
-class Reducer(Generic[Partial, Whole]):
+class Reducer(Generic[Partial, Statistic]):
     """The base of every statistic of sorted rows. It computes all slices at once.
 
     A subclass defines `per_block`, which summarises one `SortedBlock`, and `finish`, which combines
@@ -58,7 +58,7 @@ class Reducer(Generic[Partial, Whole]):
         """
         raise NotImplementedError
 
-    def finish(self, partials: Partial, by_slice: Segments, totals: Totals) -> Whole:
+    def finish(self, partials: Partial, by_slice: Segments, totals: Totals) -> Statistic:
         """Combine the partial results into the statistic of each slice.
 
         Parameters
@@ -77,7 +77,7 @@ class Reducer(Generic[Partial, Whole]):
         """
         raise NotImplementedError
 
-    def on_whole_slices(self, block: SortedBlock) -> Whole:
+    def on_whole_slices(self, block: SortedBlock) -> Statistic:
         """Compute the statistic from one block in which every segment is a complete slice."""
         with np.errstate(all="ignore"):
             return self.finish(self.per_block(block), block.one_per_segment, block.totals)

@@ -275,7 +275,7 @@ class RowSet:
         """Compute `terms` on each partition, and return the sum of the resulting arrays."""
         raise NotImplementedError
 
-    def over_clusters(self, columns: RowValues, terms: Callable[[ClusterSums], Any]) -> Array:
+    def add_up_by_cluster(self, columns: RowValues, terms: Callable[[ClusterSums], Any]) -> Array:
         """Sum the weighted `columns` by cluster, apply `terms`, and add up the resulting arrays.
 
         `terms` may be called several times, but sees each cluster once, with all its rows summed.

@@ -63,7 +63,7 @@ class Segments:
         return sizes
 
     @cached_property
-    def owners(self) -> Array:
+    def segment_ids(self) -> Array:
         """The index of the segment that each position lies in."""
         return np.repeat(np.arange(self.count), self.sizes)
 
@@ -71,7 +71,7 @@ class Segments:
         """Repeat each segment's value over its positions. A single value is left to numpy."""
         if self.count == 1 or not isinstance(values, np.ndarray):
             return values
-        return values.take(self.owners)
+        return values.take(self.segment_ids)
 
     def sum(self, values: Array) -> Array:
         """Return the sum of each segment, which is 0 for an empty one."""

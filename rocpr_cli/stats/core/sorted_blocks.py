@@ -14,7 +14,7 @@ import numpy as np
 
 from rocpr_cli.stats.core.columns import take
 from rocpr_cli.stats.core.segments import Array, Number, Segments, run_ends, running_sums
-from rocpr_cli.stats.core.sorting import paired
+from rocpr_cli.stats.core.sorting import slice_key_pairs
 from rocpr_cli.stats.core.sums import (
     NEGATIVE,
     POSITIVE,
@@ -204,12 +204,14 @@ class SortedBlock:
         """Run `searchsorted` for each key within its segment of one class's rows."""
         if self.count == 1:
             return self.classes[class_index].keys.searchsorted(keys, edge)
-        return self._slice_key_pairs(class_index).searchsorted(paired(segments.owners, keys), edge)
+        return self._slice_key_pairs(class_index).searchsorted(
+            slice_key_pairs(segments.segment_ids, keys), edge
+        )
 
     def _slice_key_pairs(self, class_index: int) -> Array:
         if class_index not in self._paired_keys:
-            self._paired_keys[class_index] = paired(
-                self.class_segments[class_index].owners, self.classes[class_index].keys
+            self._paired_keys[class_index] = slice_key_pairs(
+                self.class_segments[class_index].segment_ids, self.classes[class_index].keys
             )
         return self._paired_keys[class_index]
 

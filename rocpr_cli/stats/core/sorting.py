@@ -24,7 +24,7 @@ def to_keys(scores: Number, is_lower: bool) -> Number:
     return scores + 0.0 if is_lower else 0.0 - scores
 
 
-def paired(slices: Array, keys: Array) -> Array:
+def slice_key_pairs(slices: Array, keys: Array) -> Array:
     """Combine slices and keys into complex numbers, which numpy orders by slice and then key."""
     pairs = np.empty(len(keys), np.complex128)
     pairs.real = slices
@@ -102,7 +102,9 @@ def _sort_collisions(order: Array, keys: Array, collisions: Array) -> None:
     unsorted = Segments(np.concatenate(([0], (runs.sizes[is_unsorted] + 1).cumsum())))
     shifts = collisions[runs.firsts[is_unsorted]] - unsorted.firsts
     positions = np.arange(unsorted.starts[-1]) + unsorted.broadcast(shifts)
-    resorted = positions[paired(unsorted.owners, keys[positions]).argsort(kind="stable")]
+    resorted = positions[
+        slice_key_pairs(unsorted.segment_ids, keys[positions]).argsort(kind="stable")
+    ]
     order[positions] = order[resorted]
     keys[positions] = keys[resorted]
 
@@ -151,7 +153,7 @@ def argsort_rows(rows: ClassRows, slices: Array | None, threads: int) -> tuple[A
     return order, ClassRows(keys, *other_columns)
 
 
-def join_rows(parts: Sequence[ClassRows]) -> ClassRows:
+def concatenate_class_rows(parts: Sequence[ClassRows]) -> ClassRows:
     """Concatenate rows into new arrays. A column that only some parts have is filled with ones."""
 
     def joined(columns: Sequence[Array | None]) -> Array | None:

@@ -19,7 +19,7 @@ from rocpr_cli.stats.measures.calibration import CalibrationMeasure, Fit, Logist
 from rocpr_cli.stats.measures.probability import Bins
 
 
-class EffectVariance(Reducer[Array, Array]):
+class CalibrationVariance(Reducer[Array, Array]):
     """The variance of a measure of calibration when rows are independent."""
 
     def __init__(self, measure: CalibrationMeasure[Any], fit: Fit[Any]) -> None:
@@ -55,7 +55,7 @@ class EffectVariance(Reducer[Array, Array]):
         return np.where(totals.rows > 1, variance, np.nan)
 
 
-def row_effects(
+def row_influences(
     measure: CalibrationMeasure[Any], fit: Fit[Any], rows: RowSet, is_baseline: bool, totals: Totals
 ) -> RowValues:
     """Return the influence of a unit of each row's weight on its slice's estimate."""
@@ -84,7 +84,7 @@ def row_effects(
     )
 
 
-def ratio_interval(fit: Fit[Array], variance: Array, z: Number, totals: Totals) -> Interval:
+def oe_interval(fit: Fit[Array], variance: Array, z: Number, totals: Totals) -> Interval:
     """Return the interval of O/E: that of a Poisson count with the same relative error.
 
     The lower bound is Byar's, and the upper one is the score interval's.
@@ -119,7 +119,7 @@ def loss_interval(mean: Array, variance: Array, z: Number) -> Interval:
     return Interval(se, mean / factor, mean * factor)
 
 
-def error_interval(
+def ece_interval(
     fit: Fit[Bins], variance: Array, z: Number, totals: Totals, design_effect: Number
 ) -> Interval:
     """Return the interval of ECE, by a method of our own.

@@ -6,7 +6,7 @@ the squared weighted influences (Efron 1982), as in var.linear of the R package 
 An influence is `(value - centre) * scale`. A block can compute its rows' raw values, but the centre
 and scale are known only once all blocks are in. So `Influence` sums squares about each block's own
 mean and shifts them afterwards. Paired tests and clusters need every row's influence, which they
-get from `sweep_block`, then `placements`, then `BlockValues.placed`.
+get from `sweep_block`, then `block_standardisations`, then `BlockValues.to_influences`.
 """
 
 from collections.abc import Sequence
@@ -211,7 +211,7 @@ INFLUENCES: dict[str, Influence] = {"auc": DeLong(), "ap": ApInfluence()}
 
 
 class BlockSummary(NamedTuple):
-    """What `placements` needs to know of one block, for each of its segments."""
+    """What `block_standardisations` needs to know of one block, for each of its segments."""
 
     slices: Array
     estimate: Any  # the partial result of the measure's own reducer
@@ -226,7 +226,7 @@ class BlockValues(NamedTuple):
     ends: Array
     starts: Array  # of `Stretches.segments`
 
-    def placed(self, standardisation: Standardisation) -> Array:
+    def to_influences(self, standardisation: Standardisation) -> Array:
         """Return the influence of a unit of each sorted entry's weight."""
         centre, scale = map(Segments(self.starts).broadcast, standardisation)
         values: Array = (self.values - centre) * scale
@@ -244,7 +244,7 @@ def sweep_block(influence: Influence, block: SortedBlock) -> tuple[BlockSummary,
     ]
 
 
-def placements(
+def block_standardisations(
     influence: Influence, blocks: Sequence[BlockSummary], totals: Totals
 ) -> list[list[Standardisation]]:
     """Return the centre and scale by block and then class, given every block's summary in order.
@@ -261,8 +261,8 @@ def placements(
         estimate, by_slice.sum(summaries.centring), totals
     )
     for (centre, scale), carry in zip(standardisations, summaries.carries, strict=True):
-        centre = centre.take(by_slice.owners) - _later_carries(carry, by_slice)
-        by_class.append((centre, scale.take(by_slice.owners)))
+        centre = centre.take(by_slice.segment_ids) - _later_carries(carry, by_slice)
+        by_class.append((centre, scale.take(by_slice.segment_ids)))
     by_block = []
     start = 0
     for block in blocks:

@@ -14,7 +14,9 @@ from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.core.sums import Totals
 from rocpr_cli.stats.inference.wilson import normal_quantile
 
-Sizes = tuple[Array, Array]  # the effective sample sizes of the positives and the negatives
+EffectiveSizes = tuple[
+    Array, Array
+]  # the effective sample sizes of the positives and the negatives
 Bounds = tuple[Array, Array]  # lower and upper
 
 _MANY_SLICES = 10_000  # from this many, t quantiles are computed on a grid
@@ -87,7 +89,9 @@ def normal_difference(
     )
 
 
-def unvaried_difference(delta: Array, sizes: Sizes, width: float, confidence: float) -> Difference:
+def zero_variance_difference(
+    delta: Array, sizes: EffectiveSizes, width: float, confidence: float
+) -> Difference:
     """Test a difference with no variance, as between a perfect model and a constant one.
 
     `width` is the width of the measure's range. The p is that of a sign test in which all signs
@@ -164,7 +168,9 @@ def _cautious_bounds(
     return np.clip(low, 0, 1 - unseen_share(size, confidence)), np.minimum(high, 1)
 
 
-def auc_bounds(auc: Array, se: Array, sizes: Sizes, z: Number, confidence: float) -> Bounds:
+def auc_bounds(
+    auc: Array, se: Array, sizes: EffectiveSizes, z: Number, confidence: float
+) -> Bounds:
     """Return the default bounds of AUC: `_cautious_bounds` for the rarer class, at both ends."""
     size = np.minimum(*sizes)
     low, high = _cautious_bounds(auc, z * se, size, z, confidence)
@@ -172,7 +178,7 @@ def auc_bounds(auc: Array, se: Array, sizes: Sizes, z: Number, confidence: float
 
 
 def ap_bounds(
-    ap: Array, se: Array, sizes: Sizes, z: Number, confidence: float, excess: Number
+    ap: Array, se: Array, sizes: EffectiveSizes, z: Number, confidence: float, excess: Number
 ) -> Bounds:
     """Return the default bounds of AP: `_cautious_bounds`, with two more terms of our own.
 
@@ -200,12 +206,12 @@ def _ap_behind_negatives(ap: Number, weight: Number) -> Number:
     return np.where(weight > 0, np.maximum(ap - weight * np.log1p(ap / weight), 0), ap)
 
 
-def separated_auc(sizes: Sizes, confidence: float) -> Number:
+def separated_auc(sizes: EffectiveSizes, confidence: float) -> Number:
     """Return AUC's lower bound when no pair is misranked. min(sizes) pairs are independent."""
     return 1 - unseen_share(np.minimum(*sizes), confidence)
 
 
-def separated_recall(sizes: Sizes, max_fpr: float, confidence: float) -> Number:
+def separated_recall(sizes: EffectiveSizes, max_fpr: float, confidence: float) -> Number:
     """Return the lower bound of the mean recall up to `max_fpr` when no pair is misranked.
 
     Unseen positives may rank last, or unseen negatives first, and the worse case counts.
@@ -214,7 +220,7 @@ def separated_recall(sizes: Sizes, max_fpr: float, confidence: float) -> Number:
     return np.maximum(0, 1 - np.maximum(missed, intruding / max_fpr))
 
 
-def separated_ap(sizes: Sizes, totals: Totals, confidence: float) -> Number:
+def separated_ap(sizes: EffectiveSizes, totals: Totals, confidence: float) -> Number:
     """Return AP's lower bound when no pair is misranked, from the same two cases."""
     missed, intruding = (unseen_share(size, confidence) for size in sizes)
     false_per_positive = intruding * totals.factor * totals.neg.weight_sum / totals.pos.weight_sum

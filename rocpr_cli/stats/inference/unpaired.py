@@ -127,7 +127,7 @@ def dependence(influences: RowValues, rows: RowSet, weights: Array, is_rest: boo
         )
 
     columns = RowValues.of(lambda _, values: [values], influences)
-    squares, covariance, variance = rows.over_clusters(columns, terms)
+    squares, covariance, variance = rows.add_up_by_cluster(columns, terms)
     inflation: Number = 1.0
     if is_rest:  # take each slice out of its own baseline
         variance = variance - 2 * weights * covariance + weights**2 * squares

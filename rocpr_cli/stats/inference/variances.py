@@ -37,7 +37,7 @@ def pooled_variance(influences: RowValues, rows: RowSet) -> Array:
             influences,
         )
         return rows.add_up(squares_by_slice)
-    squares, cluster_count = rows.over_clusters(
+    squares, cluster_count = rows.add_up_by_cluster(
         RowValues.of(lambda _, values: [values], influences),
         lambda clusters: (clusters.total(clusters.sums[0] ** 2), clusters.total()),
     )
@@ -76,7 +76,7 @@ def class_clusters(rows: RowSet) -> ClassClusters:
         return [list(map(clusters.total, by_class)) for by_class in powers]
 
     classes = RowValues(lambda part: (part.rows.positive, ~part.rows.positive))
-    counts, weight_sum, squared_weight_sum = rows.over_clusters(classes, terms)
+    counts, weight_sum, squared_weight_sum = rows.add_up_by_cluster(classes, terms)
     return ClassClusters(counts, weight_sum**2 / np.maximum(squared_weight_sum, 1e-300))
 
 
@@ -135,7 +135,7 @@ def rate_design_effects(rows: RowSet, outcomes: Outcomes, confidence: float | No
         terms = deviations**2, weights > 0, weights**2, hits**2, misses**2
         return [list(map(clusters.total, by_rate)) for by_rate in terms]
 
-    jackknife, cluster_count, cluster_squares, hit_squares, miss_squares = rows.over_clusters(
+    jackknife, cluster_count, cluster_squares, hit_squares, miss_squares = rows.add_up_by_cluster(
         RowValues(masks), cluster_sums
     )
     squared_deviations = (1 - rate) ** 2 * squares[::2] + rate**2 * squares[1::2]
@@ -179,12 +179,12 @@ def mean_sums(values: Array, rows: SlicedRows) -> Array:
 class Means(NamedTuple):
     """The weighted means of several series of row values.
 
-    `among` has the sums of each slice's weights, and the other fields are series × slices.
+    `weight_sums` has the sums of each slice's weights, and the other fields are series × slices.
     """
 
-    among: WeightSums
+    weight_sums: WeightSums
     total: Array  # of weight × value
-    by_square: Array  # of weight² × value
+    total_by_squared_weight: Array  # of weight² × value
     squares: Array  # of weight² × value²
 
     @classmethod
@@ -194,22 +194,24 @@ class Means(NamedTuple):
 
     @property
     def mean(self) -> Array:
-        mean: Array = self.total / self.among.weight_sum
+        mean: Array = self.total / self.weight_sums.weight_sum
         return mean
 
     @property
     def variance(self) -> Array:
         """The linearised variance of a ratio, n / (n - 1) × Σw²(value - mean)² / (Σw)²."""
-        rows, weight_sum, squared_weight_sum = self.among
+        rows, weight_sum, squared_weight_sum = self.weight_sums
         mean = self.mean
         # Σw²(value - mean)², expanded
-        deviations = self.squares - mean * (2 * self.by_square - mean * squared_weight_sum)
+        deviations = self.squares - mean * (
+            2 * self.total_by_squared_weight - mean * squared_weight_sum
+        )
         variance = np.maximum(deviations, 0) / weight_sum**2 * rows / (rows - 1)
         return np.where(rows > 1, variance, np.nan)
 
     def clustered_variance(self, rows: RowSet) -> Array:
         """Return the variance of each mean when `rows`, which hold the series, are clustered."""
-        mean, weight_sum = self.mean, self.among.weight_sum
+        mean, weight_sum = self.mean, self.weight_sums.weight_sum
 
         def influences(series: int, part: SlicedRows) -> Array:
             assert part.rows.values is not None

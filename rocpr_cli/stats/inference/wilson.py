@@ -12,7 +12,7 @@ import numpy as np
 from rocpr_cli.request.measures import MEASURES
 from rocpr_cli.stats.core.segments import Number
 from rocpr_cli.stats.core.sums import Totals, WeightSums
-from rocpr_cli.stats.measures.formulas import at_point
+from rocpr_cli.stats.measures.formulas import measure_at_threshold
 
 
 class Interval(NamedTuple):
@@ -126,7 +126,7 @@ class Corners:
         """Compute the measure at a TPR and an FPR. `totals` may give another prevalence."""
         tp = np.nan_to_num(tpr) * self.totals.pos.weight_sum
         fp = np.nan_to_num(fpr) * self.totals.neg.weight_sum
-        return at_point(self.measure, tp, fp, totals or self.totals, np.nan, self.odds)
+        return measure_at_threshold(self.measure, tp, fp, totals or self.totals, np.nan, self.odds)
 
     def interval(self) -> Interval:
         """Return the interval from the worst corner to the best, for a known prevalence."""

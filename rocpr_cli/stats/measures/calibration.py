@@ -10,12 +10,12 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from rocpr_cli.stats.core.columns import blank, choose
+from rocpr_cli.stats.core.columns import choose, nan_where
 from rocpr_cli.stats.core.reducer import Reducer
 from rocpr_cli.stats.core.segments import Array, Number, Segments
 from rocpr_cli.stats.core.sorted_blocks import SortedBlock
 from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, WEIGHT_SUM, Totals
-from rocpr_cli.stats.measures.distribution import Extent
+from rocpr_cli.stats.measures.distribution import KeyRangeReducer
 from rocpr_cli.stats.measures.probability import (
     Bins,
     LogLoss,
@@ -118,7 +118,7 @@ def fit_logistic(sweep: Sweep, totals: Totals, are_logits: bool, fits_slope: boo
     the loss is halved. Unless `fits_slope`, the slope is held at 1. The result is NaN where no
     finite line is best.
     """
-    ranges = sweep(Extent())
+    ranges = sweep(KeyRangeReducer())
     highest, lowest = map(Probabilities(are_logits).log_odds, (ranges.first, ranges.last))
     width = highest - lowest  # of the range of log-odds
     is_active = np.isfinite(width) & totals.has_both_classes
@@ -132,11 +132,11 @@ def fit_logistic(sweep: Sweep, totals: Totals, are_logits: bool, fits_slope: boo
     if not fits_slope:  # start from the scores as they are, if the answer can lie there
         trial = best = best._replace(level=np.clip(centre, level - width, level + width))
     least_loss, step = np.full(len(level), np.inf), np.zeros((2, len(level)))
-    solution = blank(LogisticFit(best, level), np.ones(len(level), bool))
+    solution = nan_where(LogisticFit(best, level), np.ones(len(level), bool))
     for _ in range(_MOST_STEPS):
         if not is_active.any():
             break
-        sums = sweep(_Likelihood(are_logits, blank(trial, ~is_active)))
+        sums = sweep(_Likelihood(are_logits, nan_where(trial, ~is_active)))
         is_better = sums.loss <= least_loss * (1 + _ROUNDING)
         centred, newton_step, information = _newton_step(trial, sums, width, fits_slope)
         best, step = choose(is_better, (centred, newton_step), (best, step / 2))

@@ -62,7 +62,7 @@ class KeyRanges(NamedTuple):
         return (self.first >= -1) & (self.last <= 0) & (not is_lower)
 
 
-class Extent(Reducer[KeyRanges, KeyRanges]):
+class KeyRangeReducer(Reducer[KeyRanges, KeyRanges]):
     """The range of each class's keys."""
 
     def per_block(self, block: SortedBlock) -> KeyRanges:
@@ -166,7 +166,7 @@ class Histogram(NamedTuple):
     bars: Bars
     binned: Array  # the first and last columns are of the scores below and above the edges
     tied: Array  # a column for each of `bars.ties`
-    is_one_beyond: tuple[bool, bool]  # whether only the extreme score lies below, or above
+    is_only_extreme_beyond: tuple[bool, bool]  # whether only the extreme score lies below, or above
 
     @classmethod
     def of(cls, bars: Bars, is_lower: bool, sums: ClassSums) -> "Histogram":

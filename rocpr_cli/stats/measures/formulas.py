@@ -38,28 +38,28 @@ def calibration_measure(name: Name, are_logits: bool) -> calibration.Calibration
 
 
 @cache
-def over_curve(name: Name, are_logits: bool = False) -> Reducer[Any, Array]:
+def curve_reducer(name: Name, are_logits: bool = False) -> Reducer[Any, Array]:
     """Return the reducer of a measure that needs no threshold and only one sweep."""
-    if name.about.kind == "probability":
+    if name.definition.kind == "probability":
         return _OVER_CURVE[name.measure](are_logits)
     limits = map(float, name.point.numbers) if name.point else ()
     return _OVER_CURVE[name.measure](*limits)
 
 
-def at_point(
+def measure_at_threshold(
     measure: str, tp: Number, fp: Number, totals: Totals, threshold: Number, odds: Number = np.nan
 ) -> Number:
     """Compute a measure from the weighted TP and FP at a threshold, applying any `--prevalence`.
 
     `threshold` is a score, and `odds` is the same as p / (1 - p), which only net benefit uses.
     """
-    return all_at_point([measure], tp, fp, totals, threshold, odds)[0]
+    return measures_at_threshold([measure], tp, fp, totals, threshold, odds)[0]
 
 
-def all_at_point(
+def measures_at_threshold(
     measures: Sequence[str], tp: Number, fp: Number, totals: Totals, threshold: Number, odds: Number
 ) -> list[Number]:
-    """Compute several measures from one confusion matrix. See `at_point`."""
+    """Compute several measures from one confusion matrix. See `measure_at_threshold`."""
     tp, fp = np.asarray(tp)[()], np.asarray(fp)[()]  # numpy's numbers may be divided by zero
     fn, tn = totals.pos.weight_sum - tp, totals.neg.weight_sum - fp
     plain = rescaled = Confusion(tp, fp, fn, tn, threshold, odds)

@@ -15,7 +15,7 @@ from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sorted_blocks import Cuts, SortedBlock
 from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, ROWS
 
-WHOLE_BELOW = 4000  # rows; a shorter curve keeps every threshold
+MAX_UNTHINNED_ROWS = 4000  # rows; a shorter curve keeps every threshold
 _EVEN_STEPS = 1000
 
 
@@ -35,7 +35,7 @@ def _trace_at(block: SortedBlock, cuts: Cuts) -> Trace:
     return Trace(cuts.keys, tp, block.cumulative(NEGATIVE, cuts.neg_end, cuts.segments))
 
 
-def whole_trace(block: SortedBlock) -> Trace:
+def full_trace(block: SortedBlock) -> Trace:
     """Return a point for every distinct key in a block."""
     return _trace_at(block, block.every_cut())
 
@@ -48,15 +48,15 @@ class ThinnedBlock(NamedTuple):
     keeps_previous: bool  # whether the previous block's last point is needed
 
 
-def thin(block: SortedBlock) -> ThinnedBlock:
+def thin_block(block: SortedBlock) -> ThinnedBlock:
     """Select the points of a block that are needed to draw the curve, by a method of our own.
 
     It keeps the threshold at which either class passes each of `_levels`, and the one before it if
     tied rows make the curve jump there. The levels depend only on the totals, so the result does
     not depend on where blocks are cut.
     """
-    if block.totals.rows.item() <= WHOLE_BELOW:
-        trace = whole_trace(block)
+    if block.totals.rows.item() <= MAX_UNTHINNED_ROWS:
+        trace = full_trace(block)
         return ThinnedBlock(trace, np.ones(len(trace.keys), bool), False)
     level_keys = np.union1d(_keys_at_levels(block, POSITIVE), _keys_at_levels(block, NEGATIVE))
     tied_rows = np.zeros(len(level_keys))

@@ -17,7 +17,7 @@ from rocpr_cli.stats.core.segments import NOWHERE, Array, Number, Segments
 from rocpr_cli.stats.core.sorted_blocks import Cuts, SortedBlock
 from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, ROWS, Totals
 from rocpr_cli.stats.inference.wilson import DesignEffects, rate_interval
-from rocpr_cli.stats.measures.formulas import at_point
+from rocpr_cli.stats.measures.formulas import measure_at_threshold
 from rocpr_cli.stats.thresholds.choice import (
     EXACT_FLOATS,
     ROUNDING,
@@ -97,7 +97,9 @@ class Bound(Rule):
     def step_values(self, block: SortedBlock) -> Array:
         """Return the bounded measure at each of the block's steps."""
         totals = map_columns(block.cuts.segments.broadcast, block.totals)
-        values: Array = at_point(self.measure, block.steps.tp, block.steps.fp, totals, np.nan)
+        values: Array = measure_at_threshold(
+            self.measure, block.steps.tp, block.steps.fp, totals, np.nan
+        )
         return values
 
     def _best(self, values: Array, segments: Segments) -> Array:

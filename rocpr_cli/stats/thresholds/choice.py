@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocpr_cli.stats.core.columns import blank, take
+from rocpr_cli.stats.core.columns import nan_where, take
 from rocpr_cli.stats.core.reducer import Reducer
 from rocpr_cli.stats.core.segments import NOWHERE, Array, Number, Segments
 from rocpr_cli.stats.core.sorted_blocks import Cuts, SortedBlock
@@ -84,7 +84,7 @@ def threshold_at(block: SortedBlock, cuts: Cuts, index: Array) -> ChosenThreshol
         np.ones(block.count),
         np.full(block.count, np.nan),
     )
-    return blank(chosen, is_missing)
+    return nan_where(chosen, is_missing)
 
 
 def pick_candidates(candidates: Candidate, by_slice: Segments, index: Array) -> ChosenThreshold:
@@ -93,10 +93,10 @@ def pick_candidates(candidates: Candidate, by_slice: Segments, index: Array) -> 
     following = candidates.first_key.take(index + 1, mode="clip")
     ends_its_block = np.isnan(chosen.next_key) & (index + 1 < by_slice.ends)
     chosen = chosen._replace(next_key=np.where(ends_its_block, following, chosen.next_key))
-    return blank(chosen, index == NOWHERE)
+    return nan_where(chosen, index == NOWHERE)
 
 
-class Fixed(Rule):
+class FixedThreshold(Rule):
     """A threshold given in advance: one key for all slices, or one for each, with NaN for none."""
 
     needs_both_classes = False
@@ -104,8 +104,8 @@ class Fixed(Rule):
     def __init__(self, key: Number) -> None:
         self.key = key
 
-    def for_slice(self, index: int) -> "Fixed":
-        return Fixed(self.key[index]) if isinstance(self.key, np.ndarray) else self
+    def for_slice(self, index: int) -> "FixedThreshold":
+        return FixedThreshold(self.key[index]) if isinstance(self.key, np.ndarray) else self
 
     def choose(self, block: SortedBlock) -> ChosenThreshold:
         keys = np.full(block.count, block.for_segments(self.key))

@@ -200,5 +200,7 @@ class LeastCost(LinearOptimum):
             keys, first_keys, zeros, zeros, ties=zeros.rows + 1, reach=zeros.rows + np.nan
         )
         extended = concatenate([Candidate(first_keys, flag_nothing), candidates])
-        order = np.concatenate((np.arange(by_slice.count), by_slice.owners)).argsort(kind="stable")
+        order = np.concatenate((np.arange(by_slice.count), by_slice.segment_ids)).argsort(
+            kind="stable"
+        )
         return super().finish(take(extended, order), by_slice.each_one_longer(), totals)

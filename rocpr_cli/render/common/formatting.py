@@ -1,6 +1,6 @@
 """Format numbers for people to read.
 
-`digits` is always the value of --digits, and an undefined value (NaN) is shown as `DASH`.
+`digits` is always the value of --digits, and an undefined value (NaN) is shown as `UNDEFINED_TEXT`.
 """
 
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
@@ -9,10 +9,10 @@ from math import exp, floor, isfinite, isnan, log10
 from rocpr_cli.analysis.gates import BLOCKED, NO_RESULT, UNRESOLVED, UNTESTED, Check
 from rocpr_cli.analysis.result import Result
 from rocpr_cli.request.names import Name
-from rocpr_cli.request.points import Point, spell_threshold
+from rocpr_cli.request.points import Point, format_threshold
 from rocpr_cli.stats.thresholds.choice import shortest_threshold
 
-DASH = "-"
+UNDEFINED_TEXT = "-"
 
 
 def decimal(value: float, digits: int, signed: bool = False) -> str:
@@ -21,7 +21,7 @@ def decimal(value: float, digits: int, signed: bool = False) -> str:
     `signed` puts a + before a positive value.
     """
     if not isfinite(value):
-        return DASH if isnan(value) else str(value)
+        return UNDEFINED_TEXT if isnan(value) else str(value)
     sign = "+" if signed and value else ""
     if abs(value) >= 1e15:
         return f"{value:{sign}.{digits}e}"
@@ -47,7 +47,7 @@ def _decimals_to_distinguish(value: float, bound: float) -> int:
 def count(value: float, signed: bool = False) -> str:
     """Format a count, which weights may have made fractional: "1,234", "12.5", "0.125"."""
     if not isfinite(value):
-        return DASH if isnan(value) else str(value)
+        return UNDEFINED_TEXT if isnan(value) else str(value)
     sign = "+" if signed and value else ""
     if abs(value - round(value)) < 1e-9 * abs(value) or not value or abs(value) >= 1000:
         return f"{value:{sign},.0f}"
@@ -57,25 +57,25 @@ def count(value: float, signed: bool = False) -> str:
 def percent(share: float) -> str:
     """Format a share, never rounding to 0% or 100%: "37.3%", "0.012%", "99.99%"."""
     if isnan(share):
-        return DASH
+        return UNDEFINED_TEXT
     if 0.999 < share < 1:
         return f"{100 * share:.{_decimals_to_distinguish(100 * share, 100)}f}%"
     return f"{100 * share:.2g}%" if 0 < share < 0.01 else f"{100 * share:.1f}%"
 
 
-def whole_percent(share: float) -> str:
+def short_percent(share: float) -> str:
     """Format a share as a percentage of at most three characters: "37", "<1", ">99"."""
     return "<1" if 0 < share < 0.01 else ">99" if 0.99 < share < 1 else f"{100 * share:.0f}"
 
 
 def p_value(p: float) -> str:
     """Format a p-value: "0.042", "<0.001"."""
-    return DASH if isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+    return UNDEFINED_TEXT if isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def exact(score: float) -> str:
     """Format a score without losing any digit: "0.707761", "3"."""
-    return DASH if isnan(score) else repr(score).removesuffix(".0")
+    return UNDEFINED_TEXT if isnan(score) else repr(score).removesuffix(".0")
 
 
 def threshold(result: Result, point: Point, digits: int) -> str:
@@ -92,7 +92,11 @@ def threshold(result: Result, point: Point, digits: int) -> str:
         if operating.tuned:
             next_keys.append(operating.tuned.chosen.next_key)
         score = shortest_threshold(operating.chosen.key, next_keys, operating.is_lower, digits)
-    return DASH if isnan(score) else spell_threshold(score, result.provenance.parser.are_logits)
+    return (
+        UNDEFINED_TEXT
+        if isnan(score)
+        else format_threshold(score, result.provenance.parser.are_logits)
+    )
 
 
 def probability_at(result: Result, point: Point, digits: int) -> str:
@@ -103,10 +107,12 @@ def probability_at(result: Result, point: Point, digits: int) -> str:
 
 
 def value(result: Result, name: Name, digits: int) -> str:
-    """Format a result's value of `name`, or return `DASH` if it has none."""
+    """Format a result's value of `name`, or return `UNDEFINED_TEXT` if it has none."""
     if name.measure == "threshold" and name.point and not name.field:
         return threshold(result, name.point, digits)
-    is_point_measure = name.about.kind == "point" and not name.field and name.point in result.points
+    is_point_measure = (
+        name.definition.kind == "point" and not name.field and name.point in result.points
+    )
     amount = result.number(name) if is_point_measure else result.values.get(name, float("nan"))
     return number(amount, name, digits)
 
@@ -126,7 +132,9 @@ def number(amount: float, name: Name, digits: int) -> str:
             if name.field in ("baseline", "min", "max")
             else decimal(amount, digits, is_signed)
         )
-    return count(amount, is_signed) if name.about.is_count else decimal(amount, digits, is_signed)
+    return (
+        count(amount, is_signed) if name.definition.is_count else decimal(amount, digits, is_signed)
+    )
 
 
 def _round_outwards(bound: float, digits: int, is_low: bool) -> str:
@@ -141,10 +149,12 @@ def _round_outwards(bound: float, digits: int, is_low: bool) -> str:
     return exact(float(Decimal(repr(bound)).quantize(Decimal(1).scaleb(-places), rounding)))
 
 
-def span(result: Result, name: Name, digits: int, fields: tuple[str, str] = ("low", "high")) -> str:
+def interval_text(
+    result: Result, name: Name, digits: int, fields: tuple[str, str] = ("low", "high")
+) -> str:
     """Format the interval of `name`, whose two ends are its `fields`: "0.93 to 0.97"."""
     low, high = (value(result, name.with_field(field), digits) for field in fields)
-    return DASH if low == high == DASH else f"{low} to {high}"
+    return UNDEFINED_TEXT if low == high == UNDEFINED_TEXT else f"{low} to {high}"
 
 
 def check_value(check: Check, digits: int) -> str:
@@ -161,7 +171,7 @@ def check_value(check: Check, digits: int) -> str:
     if (
         check.name.measure == "threshold"
         or not isfinite(check.value)
-        or (check.name.about.is_count and check.value.is_integer())
+        or (check.name.definition.is_count and check.value.is_integer())
     ):
         return exact(check.value)
     for places in range(digits, 17):

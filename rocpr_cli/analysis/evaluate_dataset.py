@@ -45,22 +45,24 @@ class DatasetResults(NamedTuple):
     used_options: UsedOptions
 
 
-def study(
+def evaluate_dataset(
     dataset: SortedDataset,
     plan: EvaluationPlan,
     engine: Engine,
     tunings: Sequence[Tuning],
-    log: ThresholdLog | None,
+    threshold_log: ThresholdLog | None,
     reference: Reference | None,
 ) -> DatasetResults:
     """Compute everything in `plan` for one data set, or raise InputError if a check stops it.
 
-    `tunings` are thresholds from `--tune-on`, `log` receives full threshold tables, and `reference`
-    is an unpaired baseline.
+    `tunings` are thresholds from `--tune-on`, `threshold_log` receives full threshold tables, and
+    `reference` is an unpaired baseline.
     """
     tasks = dataset.read_plan.tasks
     with np.errstate(all="ignore"), engine.progress.task("Measuring", len(tasks)) as advance:
-        evaluator = _DatasetEvaluator(dataset, plan, engine, tunings, log, reference, advance)
+        evaluator = _DatasetEvaluator(
+            dataset, plan, engine, tunings, threshold_log, reference, advance
+        )
         by_class_set = groupby(range(len(tasks)), lambda position: tasks[position].class_set)
         for class_set, positions in by_class_set:
             if class_set is None:
@@ -68,7 +70,7 @@ def study(
             else:
                 evaluator.add_class_set(class_set, list(positions))
         warnings = [*evaluator.warnings, *_summarise_and_compare(evaluator.tables, plan, reference)]
-    overall = [table for table in evaluator.tables if not table.is_slices]
+    overall = [table for table in evaluator.tables if not table.is_by_slice]
     warnings[:0] = plausibility.check_aucs(overall, dataset, plan)
     raise_stops(warnings, dataset.title)
     if plan.keeps_mistakes:
@@ -83,8 +85,8 @@ def _summarise_and_compare(
     """Add slice summaries and unpaired comparisons to finished tables, and yield warnings."""
     for table, following in pairwise([*tables, None]):
         assert table is not None
-        if plan.settings.by and not table.is_slices:
-            sliced = following if following is not None and following.is_slices else None
+        if plan.settings.by and not table.is_by_slice:
+            sliced = following if following is not None and following.is_by_slice else None
             yield from across_slices.add_summaries(table, sliced, plan)
             if sliced is not None:
                 yield from across_slices.slice_warnings(
@@ -102,7 +104,7 @@ class _DatasetEvaluator:
         plan: EvaluationPlan,
         engine: Engine,
         tunings: Sequence[Tuning],
-        log: ThresholdLog | None,
+        threshold_log: ThresholdLog | None,
         reference: Reference | None,
         advance: Callable[[int], None],
     ) -> None:
@@ -110,7 +112,7 @@ class _DatasetEvaluator:
         self.plan = plan
         self.engine = engine
         self.tunings = tunings
-        self.log = log
+        self.threshold_log = threshold_log
         self.reference = reference
         self.advance = advance
         self.tables: list[ResultTable] = []
@@ -118,7 +120,9 @@ class _DatasetEvaluator:
 
     def _evaluate_task(self, rows: TaskRows, plan: EvaluationPlan) -> TaskEvaluator:
         tune_on = plan.settings.tune_on
-        evaluator = TaskEvaluator(self.dataset, rows, plan, self.engine, self.log, self.reference)
+        evaluator = TaskEvaluator(
+            self.dataset, rows, plan, self.engine, self.threshold_log, self.reference
+        )
         evaluator.run(
             tuning_for(rows.task, self.dataset, self.tunings, tune_on) if tune_on else None
         )
@@ -129,7 +133,9 @@ class _DatasetEvaluator:
         """Evaluate the tasks at these positions in the read plan, adding each to any `averages`."""
         threads = self.engine.budget.threads
         retained = self.dataset.collected.retained
-        sorts_ahead = retained is not None and retained.are_few and len(positions) >= _MANY_TASKS
+        sorts_ahead = (
+            retained is not None and retained.fits_one_partition and len(positions) >= _MANY_TASKS
+        )
         rows_of = partial(TaskRows, self.dataset, self.plan.settings)
         for rows in ordered_map(rows_of, positions, threads if sorts_ahead else 1, ahead=2):
             evaluator = self._evaluate_task(rows, self.plan)
@@ -190,7 +196,7 @@ def _add_mistakes(
 
     The threshold was unknown during the scan, so the scan only noted the positions of candidates.
     """
-    task_tables = [table for table in tables if not table.is_slices and not table.is_average]
+    task_tables = [table for table in tables if not table.is_by_slice and not table.is_average]
     mistakes_by_task = [
         extremes.mistakes(table.points[point].chosen.key.item())
         for table, extremes in zip(task_tables, dataset.collected.extremes, strict=True)

@@ -23,7 +23,7 @@ from rocpr_cli.support.prose import quote
 ABSENT = "\0"  # the text of a cell whose row has no match in that file
 
 
-def both(mask: Array, kept: Array | None) -> Array:
+def intersect_masks(mask: Array, kept: Array | None) -> Array:
     """Return the rows that are in both masks. A `kept` of None stands for every row."""
     return mask if kept is None else mask & kept
 
@@ -102,7 +102,7 @@ class ConcatenatedBlocks:
         return block.error(row, cause)
 
 
-class Aligned(NamedTuple):
+class AlignedCells(NamedTuple):
     """One file's cells, and where each row of a `JoinedBlock` is among them."""
 
     cells: Block | ConcatenatedBlocks
@@ -126,7 +126,7 @@ class JoinedBlock:
     """
 
     def __init__(
-        self, rows: int, sources: Mapping[str, Aligned], is_filtered: bool = False
+        self, rows: int, sources: Mapping[str, AlignedCells], is_filtered: bool = False
     ) -> None:
         self.rows = rows
         self.sources = sources
@@ -135,12 +135,12 @@ class JoinedBlock:
     @classmethod
     def of(cls, block: Block | ConcatenatedBlocks, file_role: str = DATA) -> "JoinedBlock":
         """Wrap the rows of a single file."""
-        return cls(block.rows, {file_role: Aligned(block)})
+        return cls(block.rows, {file_role: AlignedCells(block)})
 
     def select(self, rows: Array) -> "JoinedBlock":
         """Return only the rows at these positions."""
         sources = {
-            file_role: Aligned(cells, rows if index is None else index[rows])
+            file_role: AlignedCells(cells, rows if index is None else index[rows])
             for file_role, (cells, index) in self.sources.items()
         }
         return JoinedBlock(len(rows), sources, self.is_filtered)
