@@ -89,7 +89,7 @@ def _evaluate_all(
     needs = LoadRequirements(
         plan.retention, plan.needs_both_classes, plan.keeps_mistakes, may_repeat
     )
-    job = context.work(partial(_load_and_evaluate, context, needs))
+    job = context.job(partial(_load_and_evaluate, context, needs))
     tables, errors = [], []
     used_options = context.used_options
     memory = BatchMemory(len(specs), engine.budget)

@@ -103,6 +103,16 @@ def test_the_examples_in_docstrings_print_what_is_shown(path):
     assert outcome.attempted and not outcome.failed
 
 
+def test_the_architecture_page_names_only_what_exists():
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    paths = re.findall(r"`([\w/]+(?:\.py|/))`", page.replace("`rocpr_cli/`", ""))
+    assert paths and [path for path in paths if not (PACKAGE / path).exists()] == []
+    source = "".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py"))
+    defined = set(re.findall(r"(?:class|def) (\w+)", source))
+    names = re.findall(r"`([A-Z][a-z][\w.]*|[a-z]+_[a-z_]+)`", page)
+    assert names and {part for name in names for part in name.split(".")} - defined == set()
+
+
 def shell(script):
     path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
     environment = os.environ | {

@@ -41,7 +41,7 @@ class RunContext(NamedTuple):
     warnings: tuple[Diagnostic, ...] = ()
     used_options: UsedOptions = UsedOptions()
 
-    def work(self, evaluate: Evaluate) -> DatasetJob:
+    def job(self, evaluate: Evaluate) -> DatasetJob:
         """Wrap `evaluate` with what the scheduler must know to decide where it can run."""
         retention = self.plan.retention
         return DatasetJob(

@@ -244,7 +244,7 @@ class Engine:
         extra_row_bytes = sum(file.size / max(file.rows, 1) for file in files.values())
         files[DATA] = self.read_partitions(join.tables[DATA], join.request(DATA), extra_row_bytes)
         with self.progress.task("Matching rows", None):
-            join_outputs = join.views(files, self.match_bytes)
+            join_outputs = join.joined_partitions(files, self.match_bytes)
             del files
             pa.default_memory_pool().release_unused()  # so that numpy can use that memory
             return self._collect_joined(join.tables[DATA], join_outputs, join.read_plan, retention)

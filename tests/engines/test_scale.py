@@ -72,13 +72,13 @@ def test_joins_pairs_and_clusters_spill_and_equal_the_run_in_memory(spills, name
 @pytest.mark.parametrize("name", ["three files by position", "baseline of the kept rows"])
 def test_rows_meet_their_partners_across_partitions(spills, name, monkeypatch):
     path, options = row_work(name)
-    edges, views = {}, PositionJoin.views
+    edges, views = {}, PositionJoin.joined_partitions
 
     def noting_edges(join, files, partition_bytes):
         edges.update({role: tuple(file.edges) for role, file in files.items()})
         return views(join, files, partition_bytes)
 
-    monkeypatch.setattr(PositionJoin, "views", noting_edges)
+    monkeypatch.setattr(PositionJoin, "joined_partitions", noting_edges)
     monkeypatch.setattr(budget, "_MIN_PARTITION_BYTES", 10_000)
     report = evaluate(path, memory="64K", **options)
     assert len(set(edges.values())) == 3 and all(len(own) > 3 for own in edges.values())

@@ -119,7 +119,7 @@ class Join:
     """Pairs the input's rows with those of its truth and baseline files.
 
     `IdJoin` and `PositionJoin` say how. An engine reads the columns that `request` names from each
-    file, passes the partitions to `views`, and decodes the joined blocks.
+    file, passes the partitions to `joined_partitions`, and decodes the joined blocks.
 
     Parameters
     ----------
@@ -159,7 +159,7 @@ class Join:
         self.baseline_label = self._baseline_label()
         self.shared = self._shared_columns()
 
-    def views(
+    def joined_partitions(
         self, files: Mapping[str, PartitionedFile], partition_bytes: int
     ) -> list[JoinedPartitions]:
         """Join the files, and raise InputError if their rows do not pair up.

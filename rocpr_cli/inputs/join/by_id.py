@@ -121,7 +121,7 @@ class _Pairing(NamedTuple):
 class IdJoin(Join):
     """Pairs rows one to one by their ids. It frees the partitions of files that are not shared."""
 
-    def views(
+    def joined_partitions(
         self, files: Mapping[str, PartitionedFile], partition_bytes: int
     ) -> list[JoinedPartitions]:
         inputs, left = self.join_inputs(files), files[DATA]

@@ -143,7 +143,7 @@ class PositionJoin(Join):
         self._check_truth(rows, truth.total_rows())
         self.check_agreement(disagreements)
 
-    def views(
+    def joined_partitions(
         self, files: Mapping[str, PartitionedFile], partition_bytes: int
     ) -> list[JoinedPartitions]:
         inputs, data = self.join_inputs(files), files[DATA]
