@@ -138,7 +138,8 @@ def test_a_dict_of_models_keeps_its_order_and_takes_no_other_column():
     [("seed=0", "seed=1"), ("C=0.1", "C=10"), ("bias=False", "bias=True"), ("a=0", "a=.5", "a=1")],
 )
 def test_models_named_for_their_settings_are_no_classes(names, logits):
-    models = dict(zip(names, (P, FRAME.old, FRAME.w), strict=False))
+    columns = (4 * scores - 2 if logits else scores for scores in (P, FRAME.old, FRAME.w))
+    models = dict(zip(names, columns, strict=False))
     found = [result["auc"] for result in evaluate(Y, models, logits=logits).results]
     assert found == pytest.approx([roc_auc_score(Y, scores) for scores in models.values()])
 

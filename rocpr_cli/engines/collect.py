@@ -99,7 +99,7 @@ class Collector:
         self.bootstrap_bytes = 0
 
         # Sorting takes several times the memory of what is sorted, unless that is only keys.
-        has_only_keys = not (read_plan.by or read_plan.weight or read_plan.counts)
+        has_only_keys = not (read_plan.by or read_plan.numeric_columns)
         self.buffers = SortBuffers(
             task_count=len(tasks),
             model_count=2 if settings.is_paired else 1,

@@ -12,12 +12,13 @@ from typing import Any
 
 from rocpr_cli.inputs.cells.vocabulary import label_rank
 from rocpr_cli.request.conditions import strip_grouping
+from rocpr_cli.request.settings import ROW_COLUMN_OPTIONS
 from rocpr_cli.request.values import CandidateScoreColumn
 from rocpr_cli.support.errors import UsageError
 
 Columns = dict[Any, Any]
 
-_ARRAY_KEYWORDS = ("weight", "count", "cluster", "predicted", "by", "baseline", "baseline_score")
+_ARRAY_KEYWORDS = (*ROW_COLUMN_OPTIONS, "by", "baseline", "baseline_score")
 
 
 def columns_of_arrays(labels: Any, scores: Any) -> tuple[Columns, dict[str, Any]]:
@@ -71,7 +72,7 @@ def refuse_numbers(options: Mapping[str, Any]) -> None:
 
     The number would be taken for a column's position, and so for the scores.
     """
-    for keyword in ("weight", "count", "cluster"):
+    for keyword in ROW_COLUMN_OPTIONS:
         if isinstance(options.get(keyword), Number):
             raise UsageError(f"{keyword}= takes an array, with an item for each row")
 

@@ -31,6 +31,7 @@ T = TypeVar("T")
 INTERVALS = ("auto", "logit", "wald", "bootstrap", "none")
 DEFAULT_POINTS = (YOUDEN, MAX_F1)
 REST = "rest"  # the --baseline-slice that means all the other slices
+ROW_COLUMN_OPTIONS = ("weight", "count", "cluster", "predicted")  # each names one more column
 DEFAULT_AVERAGES = (MACRO, WEIGHTED)
 
 _BASELINE_FLAGS = "--baseline or --baseline-score, --baseline-slice or --against-best"
@@ -313,7 +314,7 @@ class Settings:
     @property
     def non_score_columns(self) -> tuple[str, ...]:
         """Every text in the options that may name a column, apart from score columns."""
-        single = (self.label, self.weight, self.count, self.cluster, self.predicted)
+        single = (getattr(self, name) for name in ("label", *ROW_COLUMN_OPTIONS))
         filtered = (split.column for where in self.where for split in where.splits)
         return (*filter(None, single), *self.id, *self.by, *map(strip_grouping, self.by), *filtered)
 

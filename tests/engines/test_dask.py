@@ -116,11 +116,11 @@ def test_a_batch_fans_out_over_a_cluster(rocpr, address, many_files):
     [
         ("join", "match_part"),
         ("gate", "shuffle"),
-        ("gate", "gather_effects"),
+        ("gate", "unsort_influences"),
         ("giant cluster", "number"),
         ("paired", "merge"),
-        ("best", "deal_effects"),
-        ("classes", "on_part"),
+        ("best", "unmerge_influences"),
+        ("classes", "call_on_sliced_rows"),
     ],
 )
 def test_a_killed_worker_changes_nothing(dask, address, tmp_path, name, task):

@@ -28,7 +28,7 @@ def spills(monkeypatch):
     """Makes a small file spill into many runs and stretches, and counts the runs."""
     monkeypatch.setattr(text, "CHUNK_BYTES", 40_000)
     monkeypatch.setattr(sorted_runs, "INDEX_STRIDE", 64)
-    monkeypatch.setattr(store, "MERGE_ROWS", 4096 * 40)
+    monkeypatch.setattr(store, "MERGE_ROWS", 2048)
     spilled, spill = [], sorted_runs.SortedRun.spill
     monkeypatch.setattr(
         sorted_runs.SortedRun,

@@ -132,7 +132,8 @@ def test_slices_with_hostile_names_on_a_phone_in_the_dark(report, rocpr):
     path = write(
         sample(0, 200).assign(site=[name, "b"] * 100, id=[f"patient-{i}" for i in range(200)])
     )
-    page = report(path, "--by site --require auc>0.99 --baseline data.csv")
+    write(path.read_bytes(), "copy.csv")
+    page = report(path, "--by site --require auc>0.99 --baseline copy.csv")
     assert all(text in page.inner_text("main") for text in ("Failed", name, "baseline"))
     assert "patient-" not in page.content()
     select(page, "site=b")

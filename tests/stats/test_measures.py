@@ -43,7 +43,7 @@ CURVE = "net_benefit,gini,ks,eer,ece,brier,logloss,pauc@fpr=0.3,pauc_raw@fpr=1"
 
 
 @pytest.fixture(
-    params=[sorted_blocks.SORTED_BLOCK_ROWS, 16], ids=["one band", "many bands"], autouse=True
+    params=[sorted_blocks.SORTED_BLOCK_ROWS, 16], ids=["one band", "many blocks"], autouse=True
 )
 def _block_size(request, monkeypatch):
     monkeypatch.setattr(sorted_blocks, "SORTED_BLOCK_ROWS", request.param)

@@ -183,7 +183,7 @@ def threshold_scale_stops(
     is_scaled = is_percent or (min(scores) >= 0 and highest == 1)
     if is_scaled and highest < threshold < inf and not number.startswith("+"):
         yield diagnose(
-            "threshold_scale_stops",
+            "threshold_scale",
             typed=typed,
             score=quote(str(score)),
             kind="percentages" if is_percent else "probabilities",

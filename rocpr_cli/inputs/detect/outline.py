@@ -149,7 +149,7 @@ class Outliner:
 
     def taken(self, outline: ReadPlan, file_role: str) -> set[str]:
         """Return the columns of one file that the outline or `--id` already uses."""
-        refs = (*outline.labels, outline.weight, outline.counts, outline.cluster, outline.predicted)
+        refs = (*outline.labels, *outline.numeric_columns, outline.cluster, outline.predicted)
         ids = (match_column(self.tables[file_role], name) for name in self.settings.id)
         columns = (ref.column for ref in refs if ref and ref.file_role == file_role)
         return {*columns, *filter(None, ids)}

@@ -79,17 +79,17 @@ class ReadPlan(NamedTuple):
     cluster: ColumnRef | None = None
     predicted: ColumnRef | None = None
     grading: Grading | None = None
-    label_names: tuple[str, ...] = ()  # for labels that a pattern matched, the text of its `*`
-    is_one_hot: bool = False  # each row has just one of several labels
-    softmax: tuple[tuple[ColumnRef, ...], ...] = ()  # the logits, one for each class, of each model
+    label_names: tuple[str, ...] = ()
+    is_one_hot: bool = False
+    softmax: tuple[tuple[ColumnRef, ...], ...] = ()
     hard: tuple[HardScore, ...] = ()
-    asks_if_correct: bool = False  # a row is positive if `predicted` is its label
-    keeps_extremes: bool = False  # the places of the rows that --mistakes may want
+    asks_if_correct: bool = False
+    keeps_extremes: bool = False
     notes: tuple[str, ...] = ()
     warnings: tuple[Diagnostic, ...] = ()
     label_checks: tuple[LabelCheck, ...] = ()
     stack_check: StackCheck = StackCheck()
-    needs_wider_sample: bool = False  # a wider sample might change it
+    needs_wider_sample: bool = False
 
     def decodes_like(self, other: "ReadPlan") -> bool:
         """Return whether rows decoded under either plan are valid for the other."""
@@ -105,12 +105,17 @@ class ReadPlan(NamedTuple):
                 positions.setdefault(task.class_set, []).append(index)
         return positions
 
+    @property
+    def numeric_columns(self) -> list[ColumnRef]:
+        """Return the columns, besides scores, that give each row a number to carry to the sort."""
+        return [ref for ref in (self.weight, self.counts) if ref]
+
     def request(self, file_role: str = DATA) -> ColumnRequest:
         """Return the columns to read from one file, grouped by the type to read them as."""
         coded = [self.predicted, *(hard.score for hard in self.hard)]
         scores = (ref for task in self.tasks for ref in (task.score, task.baseline))
         numbers = [ref for ref in scores if ref not in coded]
-        numbers += [*chain(*self.softmax), self.weight, self.counts]
+        numbers += [*chain(*self.softmax), *self.numeric_columns]
         if self.grading:
             numbers += self.labels
         else:

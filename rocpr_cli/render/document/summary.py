@@ -241,7 +241,7 @@ def _interval_text(result: Result, evaluation: Evaluation, name: Name, digits: i
 
 
 def tuned_measures(point: Point) -> tuple[str, ...]:
-    """Return the measures that a point aims at, which are also shown for the tuning file."""
+    """Return the measures to show for the tuning file: by default, precision and recall."""
     aims = {
         "youden": ("j",),
         "max_f1": ("f1",),

@@ -1,5 +1,6 @@
 """Draw the figures that have the score on the x axis, with a panel for each result."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,7 @@ def _create_panels(
     `noun` labels the x axis. The thresholds' entries are appended to `legend`.
     """
     settings = selection.settings
-    for point, dashes in zip(settings.at, _THRESHOLD_DASHES, strict=False):
+    for point, dashes in zip(settings.at, cycle(_THRESHOLD_DASHES)):
         text = point.title
         if selection.is_single:
             result = selection.curves[0].result
@@ -99,7 +100,7 @@ def _create_panels(
         axes.set_xlabel(axis.title(noun, shorten(curve.name, 40) if is_named else ""))
         if not selection.is_single:
             axes.set_title(shorten(curve.name, 36))
-        for point, dashes in zip(settings.at, _THRESHOLD_DASHES, strict=False):
+        for point, dashes in zip(settings.at, cycle(_THRESHOLD_DASHES)):
             if score := curve.values_at(point, "threshold"):
                 axes.axvline(axis.places(np.array(score)).item(), **_threshold_line_style(dashes))
         for gap in axis.breaks():

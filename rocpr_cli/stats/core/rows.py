@@ -2,8 +2,8 @@
 
 Paired tests, clustered variances and the bootstrap need each row's columns side by side, which
 sorting by class loses. A *slice* is one group of `--by`, and a *cluster* is a set of rows that are
-not independent, such as one patient's. A *key* is the score negated, so that the most positive row
-sorts first.
+not independent, such as one patient's. A *key* is the score negated (unless lower is positive), so
+that the most positive row sorts first. Large data comes in *partitions*, each a `Rows` of its own.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,8 +22,8 @@ from rocpr_cli.stats.core.sums import ClassRows, Totals, WeightSums
 class Rows(NamedTuple):
     """Validated rows, as columns of equal length: the one record from the decoder to the sort.
 
-    A column that the run does not use is None. Splitting, spilling and shuffling treat all columns
-    alike, so a new one need only be declared here and filled by the decoder.
+    A column that the run does not use is None. A new numpy column need only be declared here and
+    filled by the decoder. It then travels as far as `for_sorting`, which picks those to sort.
 
     Attributes
     ----------

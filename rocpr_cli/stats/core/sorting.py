@@ -138,7 +138,7 @@ def slice_starts(slices: Array, count: int = 0) -> Array:
 
 def sort_rows(rows: ClassRows, slices: Array | None = None, threads: int = 1) -> ClassRows:
     """Sort rows by slice and then key. Keys with no other column and no slices sort in place."""
-    if slices is None and rows.counts is None and rows.weight_sum is None:
+    if slices is None and all(column is None for column in rows[1:]):
         sort_values(rows.keys, threads)
         return rows
     return argsort_rows(rows, slices, threads)[1]
@@ -173,9 +173,8 @@ def concatenate_class_rows(parts: Sequence[ClassRows]) -> ClassRows:
 def merge_ties(rows: ClassRows, ends: Array) -> ClassRows:
     """Merge each run of equal keys into one entry. `ends` has the position just past each run."""
     starts = np.concatenate(([0], ends[:-1]))
-    counts, weight_sum, squared_weight_sum = (
-        None if column is None else np.add.reduceat(column, starts) for column in rows[1:]
-    )
-    if counts is None:
-        counts = (ends - starts).astype(np.float64)
-    return ClassRows(rows.keys[starts], counts, weight_sum, squared_weight_sum)
+    sums = (None if column is None else np.add.reduceat(column, starts) for column in rows[1:])
+    merged = ClassRows(rows.keys[starts], *sums)
+    if merged.counts is None:
+        return merged._replace(counts=(ends - starts).astype(np.float64))
+    return merged

@@ -119,8 +119,8 @@ class Totals(NamedTuple):
 class ClassRows(NamedTuple):
     """Rows of one class, as columns. An entry may stand for several rows with the same key.
 
-    A key is the score negated, so that the most positive row sorts first. `counts` is None if every
-    entry is one row, and the weight columns are None if there are no sample weights.
+    Keys are scores made to sort with the most positive first; see `sorting.to_keys`. `counts` is
+    None if every entry is one row, and the weight columns are None if there are no sample weights.
     """
 
     keys: Array
