@@ -14,7 +14,7 @@ from rocpr_cli.request.points import SAMPLE_POINTS
 
 _ABOUT = (
     "Exact AUC, average precision, F1 and thresholds from labels and scores in CSV,"
-    " Parquet, JSON, Excel or NumPy: files, folders, quoted globs, or - for stdin."
+    " Parquet, JSON, Excel, NumPy, Delta or Iceberg: paths, globs, s3://, gs:// or -."
 )
 _EXAMPLES = (
     "rocpr --demo --explain",

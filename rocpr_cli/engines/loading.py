@@ -219,7 +219,7 @@ class Attempt:
             read_plan = self._plan_for_all_rows(planner, all_classes)
             if not read_plan.decodes_like(scanned_plan):
                 return AllClasses(all_classes)
-        return self._build_dataset(read_plan, scan, needs)
+        return self._build_dataset(read_plan._replace(keeps_extremes=needs.extremes), scan, needs)
 
     def _scan(self, read_plan: ReadPlan, retention: RowRetention | None) -> Scan:
         """Scan the rows. If a column's number format is in doubt, find it and ask for a retry."""

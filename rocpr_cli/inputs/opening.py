@@ -231,7 +231,7 @@ def _open_lake(path: TablePath, folder: str, settings: Settings, is_joined: bool
     from rocpr_cli.inputs.tables.lake import LakeTable
 
     table = LakeTable(path, _resolve_path(folder, path.folder), settings.decimal)
-    if is_joined and not settings.id and len(table.data_files) > 1:
+    if is_joined and not settings.id:
         cause = f"the rows of this {path.kind} table have no order, so they cannot pair by position"
         raise InputError(table.title, f"{cause}; name a key column with --id")
     return with_labelled_scores(table.with_struct_columns())

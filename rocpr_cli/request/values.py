@@ -114,7 +114,9 @@ def encoding(text: str) -> str:
     """Return Python's canonical name for a text encoding."""
     try:
         "".encode(text)  # refuses codecs that are not for text, such as base64
-        return codecs.lookup(text).name
+        name = codecs.lookup(text).name
+        # Files of these names mostly come from Windows, whose versions have more characters.
+        return {"shift_jis": "cp932", "big5": "cp950"}.get(name, name)
     except LookupError:
         raise ValueError("expected an encoding such as utf-8, cp1252, big5 or gbk") from None
 

@@ -1,6 +1,7 @@
 """A file in any supported encoding gives the UTF-8 file's result, or a stop naming --encoding."""
 
 import codecs
+from pathlib import Path
 
 import pytest
 from conftest import write
@@ -54,3 +55,26 @@ def test_a_utf8_bom_outweighs_a_stray_byte():
 @pytest.mark.parametrize("text", ["label,score\n1,0.9\n", "標籤,分數\n是,0.9\n"])
 def test_wide_encodings_are_recognised(encoding, text):
     assert detect(text.encode(encoding)) == encoding
+
+
+def places(name):
+    return "label,score,site\n" + "".join(f"{i % 2},{i % 7 / 8},{name}\n" for i in range(40))
+
+
+def test_a_typed_encoding_spares_the_utf8_shards_of_a_pool(rocpr):
+    write(places("Köln").encode("cp1252"), "old.csv")
+    write(places("Köln"), "new.csv")
+    ran = rocpr("old.csv new.csv --pool --encoding cp1252 --by site --print group,rows")
+    assert ran.rows == [["all", 80], ["site=Köln", 80]]
+
+
+def test_mistakes_are_not_copied_in_a_guessed_encoding(rocpr):
+    path = write(places("台北").encode("big5"))
+    assert rocpr(path, "--mistakes m.csv").refused("--encoding")
+    assert rocpr(path, "--mistakes m.csv --encoding big5").status == 0
+    assert "台北" in Path("m.csv").read_text("utf-8")
+
+
+def test_shift_jis_has_the_characters_that_windows_adds(rocpr):
+    path = write(places("髙橋①").encode("cp932"))
+    assert rocpr(path, "--encoding shift_jis --by site --print group").rows[1] == ["site=髙橋①"]

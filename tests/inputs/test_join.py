@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from conftest import write
 from reference import sample
+from sklearn.metrics import roc_auc_score
 
 from rocpr_cli import evaluate
 from rocpr_cli.engines.local import Engine
@@ -165,3 +166,21 @@ def test_one_id_on_every_row_is_refused_without_crowding_a_part(rocpr, monkeypat
     monkeypatch.setattr(Engine, "match_bytes", 100_000)
     assert rocpr(JOIN).refused("line 3", "1 id on more than one row ('7')")
     assert max(sizes) == 2
+
+
+def test_missing_values_in_lone_columns_do_not_shift_the_pairs(rocpr):
+    frame = sample(0, 60)
+    write(frame[["score"]].mask(frame.index.to_series() == 3, axis=0), "scores.csv")
+    write(frame[["label"]].mask(frame.index.to_series() == 40, axis=0), "labels.csv")
+    assert rocpr("scores.csv --truth labels.csv --drop-missing").refused("different places")
+
+
+def test_partition_folders_pair_by_position_only_with_the_same_folders(rocpr):
+    frame = sample(0, 60).assign(site=["a", "b"] * 30)
+    write(frame[["score"]], "scores.csv")
+    for site, rows in frame.groupby("site"):
+        write(rows[["label"]], f"labels/site={site}/rows.csv")
+        write(rows[["score"]], f"model=new/site={site}/rows.csv")
+    assert rocpr("scores.csv --truth labels").refused("name=value", "--id")
+    ran = rocpr("model=new --pool --truth labels --print auc")
+    assert ran.rows == [[pytest.approx(roc_auc_score(frame.label, frame.score))]]

@@ -141,9 +141,9 @@ def test_a_table_as_truth_baseline_or_tuning_file(rocpr, kind):
     assert rocpr("t ./t --pool").refused("same file")
 
 
-def test_a_table_of_one_file_pairs_by_position(rocpr):
+def test_even_a_table_of_one_file_has_no_order_as_it_may_have_been_compacted(rocpr):
     write_deltalake("t", NEW.select(["label"]))
-    assert rocpr(write(NEW.select(["score"]).to_pandas()), "--truth t", PRINT).rows == expected(NEW)
+    assert rocpr(write(NEW.select(["score"]).to_pandas()), "--truth t").refused("no order")
 
 
 def test_tables_among_other_files(rocpr):

@@ -289,7 +289,9 @@ def _encoding_stops(
         for condition in read_plan.where
         if condition not in unmatched and not condition.comparison.is_ordering
     ]
-    decided = (*names, *(condition.comparison.value for condition in unmatched))
+    decided = [*names, *(condition.comparison.value for condition in unmatched)]
+    if read_plan.keeps_extremes:  # --mistakes copies the input's cells
+        decided += chain.from_iterable(tables[DATA].sample.values())
     if name := next((name for name in decided if not name.isascii()), None):
         for file in guessed:
             text = "\n".join(chain(file.columns, *file.sample.values(), names, matched))

@@ -34,6 +34,11 @@ def detect(sample: bytes) -> str | None:
     return codecs.lookup(match.encoding).name if match else None
 
 
+def proves_utf8(sample: bytes) -> bool:
+    """Return whether the start of a file is valid UTF-8, and more than ASCII, which fits any."""
+    return not sample.isascii() and b"\0" not in sample and _is_utf8(trim_partial_character(sample))
+
+
 def _is_utf8(sample: bytes) -> bool:
     try:
         sample.decode()

@@ -5,7 +5,7 @@ an id or the label, are compared on the paired rows.
 """
 
 import shlex
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from rocpr_cli.inputs.decoding.findings import ScanStats
 from rocpr_cli.inputs.detect.guesses import is_sorted_by_score
 from rocpr_cli.inputs.detect.labels import named_label
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
+from rocpr_cli.inputs.files.paths import partitions_of
 from rocpr_cli.inputs.join.partitioned import JoinInput, Origin, PartitionedFile
 from rocpr_cli.inputs.rows.joined_block import ABSENT, JoinedBlock
 from rocpr_cli.inputs.rows.where import Filter, FilterMatches, describe_filters
@@ -158,6 +159,20 @@ class Join:
         self.id_columns = self._id_columns_in(tables[DATA])
         self.baseline_label = self._baseline_label()
         self.shared = self._shared_columns()
+        if not self.id_columns and any(len(table.files) > 1 for table in tables.values()):
+            self.warnings += self._regrouped_files()
+
+    def _regrouped_files(self) -> Iterator[Diagnostic]:
+        """Stop if a file was split into `name=value` folders, and its partner was not split alike.
+
+        Writing such folders groups the rows by their values, which changes their order.
+        """
+        for role, table in self.tables.items():
+            shared = [column for column in self.shared if column.right.file_role == role]
+            is_alike = _splitting_folders(table) == _splitting_folders(self.tables[DATA])
+            if not is_alike and not _ids_prove_order(shared, self.tables[DATA]):
+                reason = f"it and {table.title} are not split into the same name=value folders"
+                yield diagnose("unchecked_pairing", reason=reason)
 
     def joined_partitions(
         self, files: Mapping[str, PartitionedFile], partition_bytes: int
@@ -413,3 +428,10 @@ def _class_codes(joined: JoinedBlock, label: ColumnRef, code_by_class: dict[obje
 def _columns_in(file_role: str, shared: Iterable[SharedColumn]) -> list[str]:
     refs = (ref for pair in shared for ref in (pair.left, pair.right))
     return [ref.column for ref in refs if ref.file_role == file_role]
+
+
+def _splitting_folders(table: Table) -> list[frozenset[tuple[str, str]]]:
+    """Return a pool's `name=value` folders in order, without those that all its files share."""
+    folders = [frozenset(partitions_of(file.name).items()) for file in table.files]
+    common = frozenset.intersection(*folders)
+    return list(dict.fromkeys(pairs - common for pairs in folders))

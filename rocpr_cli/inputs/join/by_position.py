@@ -167,9 +167,8 @@ class PositionJoin(Join):
             summaries = data.partitions.results(
                 partial(_summarize_partition, zipper, make_block), *arguments
             )
-            return JoinedPartitions(make_block, data.partitions.consume(), arguments), list(
-                summaries
-            )
+            joined = JoinedPartitions(make_block, data.partitions.consume(), arguments)
+            return joined, list(summaries)
 
         if TRUTH in files:
             self._check_truth(data.rows, files[TRUTH].rows)
@@ -246,7 +245,8 @@ class PositionJoin(Join):
         for chunk in table.chunks(request):
             chunk_rows = chunk.load().rows
             if len(lines := chunk.lines.splitlines()) > chunk_rows:
-                empty = (number for number, line in enumerate(lines) if not line.strip())
+                # pandas writes a missing value in a lone column as "".
+                empty = (number for number, line in enumerate(lines) if not line.strip(b' \t"'))
                 gaps.update(
                     first_row + number - earlier_count for earlier_count, number in enumerate(empty)
                 )
