@@ -256,10 +256,9 @@ def guessed_score_stops(
         rivals = columns.measurements
     else:
         # A `score` of one to five stars is a feature, if a prediction with fractions is beside it.
-        is_rating = vocabulary.is_just_score(names[0]) and sample.is_classlike(names[0])
-        rivals = [
-            name for name in (columns.soft if is_rating else ()) if not sample.is_classlike(name)
-        ]
+        rivals = [name for name in columns.soft if not sample.is_classlike(name)]
+        if rivals and not (vocabulary.is_just_score(names[0]) and sample.is_classlike(names[0])):
+            return []
     passed_over = [
         quote(name)
         for name in rivals

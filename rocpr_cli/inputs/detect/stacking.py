@@ -111,6 +111,8 @@ def plan_stack_check(
 ) -> StackCheck:
     """Choose the suspects and the id columns among the columns that the plan does not use."""
     table = sample.table
+    if all(vocabulary.is_known_name(name) or name.casefold() == "id" for name in table.columns):
+        return StackCheck()  # the commonest case, which a batch of small files would notice
     request = read_plan._replace(where=(), by=()).request()
     used = {*request.columns, *table.children, *sample.nested_columns}
     shards = [file for file in table.files if file.has_rows]

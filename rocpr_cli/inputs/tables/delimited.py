@@ -118,7 +118,7 @@ class DelimitedTable(LineBasedTable):
         above = lines[: body[0].line] if body else lines
         self.start = len("".join(above).encode(errors="surrogateescape"))
         self.is_fully_sampled &= bool(body) or is_whole_file
-        rows = [cells for _, cells in self._data_records(iter(body), 0)]
+        rows = [record.cells for record in self._data_records(iter(body), 0)]
         columns = zip(*rows, strict=True) if rows else [()] * len(self.columns)
         self.sample = dict(zip(self.columns, map(list, columns), strict=True))
 
@@ -130,7 +130,8 @@ class DelimitedTable(LineBasedTable):
             line, cells = record
             first = cells[0].strip(PADDING) if len(cells) == width else ""
             # Fast path: the first cell shows that this is no ruler, header or comment.
-            if first.strip("-=:+") and first not in skipped_starts and not first.startswith("# "):
+            is_plain = first.isalnum() or (first.strip("-=:+") and not first.startswith("# "))
+            if is_plain and first not in skipped_starts:
                 yield record
                 continue
             try:

@@ -61,7 +61,7 @@ def is_comment(text: str) -> bool:
 
 def is_ruler(cells: Sequence[str]) -> bool:
     """Return whether a record only draws a line, as under the header of a Markdown table."""
-    if "".join(cells).strip("-=:+" + PADDING):
+    if (cells and cells[0][:1].isalnum()) or "".join(cells).strip("-=:+" + PADDING):
         return False
     filled = trimmed_cells(cells)
     has_rule = any(rule in filled[-1] for rule in ("--:", "---", ":--", "==="))

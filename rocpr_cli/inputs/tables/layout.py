@@ -104,7 +104,7 @@ def find_layout(
     comma, so that two cells may be the halves of one number.
     """
     # Records are referred to by their index, `i`.
-    nonblank = [i for i, (_, cells) in enumerate(records) if "".join(cells).strip(PADDING)]
+    nonblank = [i for i, record in enumerate(records) if "".join(record.cells).strip(PADDING)]
     if not nonblank:
         raise EmptyFile(title, "the file is empty")
     comment_like = list(takewhile(lambda i: is_comment(records[i].cells[0]), nonblank))
