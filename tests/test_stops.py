@@ -312,6 +312,13 @@ STOPS = [
         "rows.csv --tune-on copy.csv --print recall@recall=1",
         [1],
     ),
+    Stop(
+        "threshold_scale.tuned",
+        "hundred.csv --tune-on rows.csv --print recall@recall=1",
+        ["tuning file", "one scale"],
+        "copy.csv --tune-on rows.csv --print recall@recall=1",
+        [1],
+    ),
     Stop("guessed_score", "stars.csv --print auc", ["'pred'"], "+ --score pred", [OLD_AUC]),
     Stop("guessed_score.rank", "many_ranks.csv --print rows", ["ranks"], "+ --lower pred", [400]),
     Stop(
@@ -694,6 +701,18 @@ def test_the_library_stops_too_but_takes_arrays_as_named():
 def test_models_that_scored_other_rows_are_no_stack(rocpr):
     path = write(ROWS.assign(model=np.repeat(["v1", "v2"], SIZE // 2)))
     assert rocpr(path, "--print auc").rows == [[pytest.approx(AUC)]]
+
+
+def test_a_stack_is_found_when_its_models_span_several_shards(rocpr):
+    for number, rows in enumerate(np.array_split(np.arange(2 * SIZE), 5)):
+        write(STACKED.iloc[rows], f"shards/part{number}.csv")
+    assert rocpr("shards --pool").refused("'variant'", "same ids")
+
+
+def test_rows_that_where_leaves_out_do_not_hide_a_stack(rocpr):
+    children = TUNING[:20].assign(id=[f"c{row}" for row in range(20)], region="eu", variant="a")
+    path = write(pd.concat([STACKED.assign(age=np.tile(AGE, 2)), children.assign(age=9)]))
+    assert rocpr(path, "--where age>=18").refused("'variant'", "same ids")
 
 
 def test_an_unnamed_index_shows_that_a_baseline_was_shuffled(rocpr):

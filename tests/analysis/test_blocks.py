@@ -228,6 +228,24 @@ def test_it_takes_ten_rows_of_each_class_to_clear_a_worse_model(rocpr, positives
     assert ran.rows[0][0] > 0.05 and ran.status == status
 
 
+def test_an_unpaired_baseline_needs_ten_rows_of_each_class_too(run):
+    write(ROWS.groupby("label").head(9).assign(score=lambda f: f.score + f.label / 8), "old.csv")
+    ran = run("rows.csv --baseline old.csv --unpaired --no-regression auc --print auc.delta,auc.p")
+    ((delta, p),) = ran.rows
+    assert delta < 0 and p > 0.05
+    assert ran.status == 1 and says("few_rows.regression", ran.err)
+
+
+def test_a_class_at_another_prevalence_blocks_a_gate_on_the_average(run):
+    classes = FILES["classes.csv"]
+    write(classes.drop(classes.index[classes.label == 0][20:]), "old.csv")
+    ran = run("classes.csv --baseline old.csv --unpaired --no-regression 'ap on macro'")
+    assert ran.status == 1 and says("other_prevalence", ran.err)
+    assert (
+        run("classes.csv --baseline old.csv --unpaired --no-regression 'auc on macro'").status == 0
+    )
+
+
 @pytest.mark.parametrize(
     "command",
     [

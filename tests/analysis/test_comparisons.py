@@ -194,6 +194,17 @@ def test_one_slice_has_no_gap_to_pass_a_gate_with(rocpr):
     assert (ran.status, ran.rows) == (1, [[None]])
 
 
+@pytest.mark.parametrize(
+    ("gate", "status"), [("recall.gap@0.5<0.1", 1), ("recall.gap@0.5>=0.1", 0)]
+)
+def test_rounding_does_not_decide_a_summary_that_equals_its_bound(rocpr, gate, status):
+    """The recalls are 0.9 and 0.8, and in floating point 0.9 - 0.8 < 0.1."""
+    site_a = "1,.7,a\n" * 9 + "1,.3,a\n" + "0,.4,a\n"
+    site_b = "1,.7,b\n" * 8 + "1,.3,b\n" * 2 + "0,.4,b\n"
+    path = write("label,score,site\n" + site_a + site_b)
+    assert rocpr(path, "--by site --require", gate).status == status
+
+
 def test_a_scope_that_matches_nothing_says_how_slices_are_named(rocpr):
     ran = rocpr(write(BOTH.assign(h=1)), "--by g --by h --require", ["auc>0 on g=a"])
     assert ran.status == 1 and "'g=a,h=1'" in ran.err

@@ -81,6 +81,12 @@ def test_linked_folders_are_followed_but_not_in_circles(rocpr):
     assert rocpr("run10 --pool", PRINT).rows == EXPECTED
 
 
+def test_a_pattern_that_matches_a_folder_and_its_files_reads_each_once(rocpr):
+    write(HALVES[0], "runs/a.csv")
+    write(b"label,score\n" + HALVES[1], "runs/late/b.csv")
+    assert rocpr("runs/** --pool", PRINT).rows == EXPECTED
+
+
 def test_one_file_twice(rocpr, clean):
     os.link(clean, "twin.csv")
     assert rocpr(clean, "twin.csv --pool").refused("same file", "leave one out")

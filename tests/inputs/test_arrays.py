@@ -173,6 +173,12 @@ def test_what_could_hide_a_reordering_stops_the_run(rocpr):
     assert rocpr(scores, "--truth", labels).refused("empty lines", "--id")
 
 
+def test_an_empty_line_in_the_same_place_far_down_both_lists_shifts_nothing(rocpr):
+    scores = listed([*P[:4000], "", *P[4000:]], "s.txt")
+    labels = listed([*Y[:4000], "", *Y[4000:]], "y.txt")
+    assert rocpr(scores, "--print auc,ap --truth", labels).rows == RIGHT
+
+
 @pytest.mark.parametrize("order", [np.argsort(Y), np.argsort(P)], ids=["by class", "by score"])
 def test_files_that_were_sorted_together_pair_in_silence(rocpr, order):
     ran = rocpr(saved(P[order], "s.npy"), "--print auc,ap --truth", saved(Y[order], "y.npy"))

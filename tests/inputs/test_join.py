@@ -84,6 +84,12 @@ def test_missing_and_extra_ids(rocpr, frame):
     assert rocpr(JOIN, "--drop-missing --by site --print dropped").rows == [[3], [1], [0], [1]]
 
 
+@pytest.mark.parametrize("flags", ["", "--drop-missing"])
+def test_ids_that_never_match_are_blamed_on_their_spelling_and_not_dropped(rocpr, frame, flags):
+    scores(frame.assign(id="#" + frame.id))
+    assert rocpr(JOIN, flags).refused("60 ids only in scores.csv", "compared as text")
+
+
 def test_repeated_ids_are_never_dropped(rocpr, frame):
     write(scores(frame).read_text() + "007,0.5\n", "scores.csv")
     assert rocpr(JOIN, "--drop-missing").refused("line 62", "'007'")
@@ -184,3 +190,14 @@ def test_partition_folders_pair_by_position_only_with_the_same_folders(rocpr):
     assert rocpr("scores.csv --truth labels").refused("name=value", "--id")
     ran = rocpr("model=new --pool --truth labels --print auc")
     assert ran.rows == [[pytest.approx(roc_auc_score(frame.label, frame.score))]]
+
+
+def test_a_baseline_pairs_by_position_among_the_rows_that_where_keeps(rocpr):
+    frame = sample(0).assign(split=["test", "train"] * 30)
+    old = frame.assign(score=frame.score.round(1)).sort_values("split", kind="stable")
+    command = write(frame), "--baseline old.csv --where split=test --print rows,auc.baseline"
+    write(old, "old.csv")
+    kept = old[old.split == "test"]
+    assert rocpr(*command).rows == [[30, pytest.approx(roc_auc_score(kept.label, kept.score))]]
+    write(old.drop(columns="label"), "old.csv")  # now nothing confirms the order
+    assert rocpr(*command).refused("keeps other lines", "--id")

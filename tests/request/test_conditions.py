@@ -74,6 +74,14 @@ def test_a_missing_cell_fails_an_order_and_other_text_is_an_error(rocpr):
     assert "'old'?" in rocpr(path, wheres("age!=odl")).err
 
 
+def test_a_time_with_a_zone_is_compared_only_with_times_that_have_one(rocpr):
+    rows = "1,.9,2026-01-01T13:00Z\n0,.1,2026-01-01T08:00-05:00\n0,.8,2026-01-01T13:00+02:00\n"
+    flags = "--where time>2026-01-01T12:00Z --print rows,auc"
+    assert rocpr(write(f"label,score,time\n{rows}"), flags).rows == [[2, 1]]
+    path = write(f"label,score,time\n{rows}1,.2,2026-01-01T13:00\n")
+    assert rocpr(path, flags).refused("line 5", "with a zone")
+
+
 def test_a_float32_column_is_compared_in_its_own_precision(rocpr):
     grades = np.array([0.3, 0.7, 0.9, 0.1], np.float32)
     pd.DataFrame({"label": grades, "score": grades[::-1]}).to_parquet("a.parquet")

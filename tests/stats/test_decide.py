@@ -101,6 +101,12 @@ def test_every_printed_threshold_flags_the_same_rows(rocpr, seed, direction):
         assert rocpr(command, "--print tp,fp --at", shown).rows == want
 
 
+def test_a_printed_threshold_is_not_rounded_onto_the_next_score(rocpr):
+    path = write("label,score\n1,0.9\n1,0.7000002\n0,0.7\n0,0.1\n")
+    (shown,) = re.findall(r"Threshold .* this +(\S+)", rocpr(path).out)
+    assert rocpr(path, "--print tp,fp --at", shown).rows == [[2, 0]]
+
+
 def test_weights_show_raw_rows_and_warn_of_a_thin_bound(rocpr):
     ran = rocpr(EXAMPLES / "predictions.csv", "--prevalence 0.002 --at precision=0.8")
     assert "in unweighted rows" in ran.out and "precision=0.8 rests on 0 false positives" in ran.err
