@@ -710,9 +710,9 @@ def test_a_stack_is_found_when_its_models_span_several_shards(rocpr):
 
 
 def test_rows_that_where_leaves_out_do_not_hide_a_stack(rocpr):
-    children = TUNING[:20].assign(id=[f"c{row}" for row in range(20)], region="eu", variant="a")
-    path = write(pd.concat([STACKED.assign(age=np.tile(AGE, 2)), children.assign(age=9)]))
-    assert rocpr(path, "--where age>=18").refused("'variant'", "same ids")
+    children = TUNING[:20].assign(seed=1, age=9)
+    path = write(pd.concat([SEEDS.assign(age=np.tile(AGE, 2)), children]))
+    assert rocpr(path, "--where age>=18").refused("'seed'", "same labels")
 
 
 def test_an_unnamed_index_shows_that_a_baseline_was_shuffled(rocpr):
