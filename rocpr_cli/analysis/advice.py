@@ -98,12 +98,15 @@ def _overall_warnings(result: Result, shown: Collection[Name]) -> Iterator[Diagn
     """Yield warnings of rare positives, tied optima, trivial bounds and infinite losses."""
     if (prevalence := result.number(PREVALENCE)) < _RARE_PREVALENCE and AUC in shown:
         yield diagnose("rare_positives", percent=100 * prevalence)
+    measures_by_point = defaultdict(set)
+    for name in shown:
+        measures_by_point[name.point].add(name.measure)
     for point, operating in result.table.points.items():
         ties = (operating.tuned or operating).chosen.ties.item()
         # What a point maximises is the same at every tied threshold.
         is_untuned_youden = point.kind == "youden" and not operating.tuned
         objective = "j" if is_untuned_youden else point.kind.removeprefix("max_")
-        if not any(name.point == point and name.measure != objective for name in shown):
+        if measures_by_point[point] <= {objective}:
             continue
         if ties > 1 and (point.kind in OPTIMUM_TITLES or point.kind == "cost"):
             yield diagnose("tied_optimum", ties=int(ties), point=point)

@@ -15,6 +15,7 @@ from rocpr_cli.request.names import (
     AUC,
     COMPARISON_FIELDS,
     ECE,
+    FIELDS,
     INTERVAL_FIELDS,
     PAIRED_FIELDS,
     SIZE_NAMES,
@@ -77,6 +78,8 @@ class EvaluationPlan(NamedTuple):
         The same without their fields: the estimates that the user asked for.
     shown : frozenset of Name
         The estimates that are printed or gated. Warnings about values concern only these.
+    reported_intervals : frozenset of Name
+        The estimates whose interval is among the columns of a full report.
     needs_both_classes : bool
         Whether input with only one class is an error.
     quantities : dict of Name to Quantity
@@ -110,6 +113,7 @@ class EvaluationPlan(NamedTuple):
     requested_names: tuple[Name, ...]
     asked: frozenset[Name]
     shown: frozenset[Name]
+    reported_intervals: frozenset[Name]
     needs_both_classes: bool
     quantities: dict[Name, Quantity]
     retention: RowRetention | None
@@ -177,8 +181,9 @@ def plan_evaluation(
     wanted = (*shown, *unprinted)
     needed = _with_dependencies((*SIZE_NAMES, AUC, *wanted), settings)
     per_result_names, whole_model_names = _split_whole_model(needed)
+    needed_set = frozenset(per_result_names)
     quantities = {
-        estimate: _quantity(estimate, per_result_names, settings)
+        estimate: _quantity(estimate, needed_set, settings)
         for estimate in per_result_names
         if not estimate.field and estimate not in SIZE_NAMES
     }
@@ -201,6 +206,9 @@ def plan_evaluation(
         requested_names=requested,
         asked=frozenset(name.estimate for name in requested),
         shown=frozenset(name.estimate for name in shown),
+        reported_intervals=frozenset(
+            name.estimate for name in columns + whole_model_columns if name.field == "low"
+        ),
         needs_both_classes=(
             not (measured and measured <= _LOSSES) or keeps_thresholds or bool(settings.prevalence)
         ),
@@ -273,9 +281,9 @@ def _interval_method(name: Name, settings: Settings) -> Method:
     return _method(name, settings, is_promised or _has_fixed_threshold(name, settings))
 
 
-def _quantity(name: Name, needed: Sequence[Name], settings: Settings) -> Quantity:
+def _quantity(name: Name, needed: frozenset[Name], settings: Settings) -> Quantity:
     """Choose the methods for those fields of the estimate `name` that are in `needed`."""
-    fields = {needed_name.field for needed_name in needed if needed_name.estimate == name}
+    fields = {field for field in FIELDS if name.with_field(field) in needed}
     interval = slice_interval = test = None
     if not fields.isdisjoint(INTERVAL_FIELDS):
         interval = _interval_method(name, settings)
@@ -360,10 +368,8 @@ def _shows_interval(name: Name, settings: Settings) -> bool:
 def report_columns(settings: Settings) -> tuple[Name, ...]:
     """Return the columns of a full report, in order."""
     estimates = [AUC, AP, *_default_whole_model_names(settings)]
-    for point in settings.at:
-        estimates += [
-            Name(measure, "", point) for measure in (*point_measures(settings), *CONFUSION_CELLS)
-        ]
+    measures = (*point_measures(settings), *CONFUSION_CELLS)
+    estimates += [Name(measure, "", point) for point in settings.at for measure in measures]
     estimates += [
         name.estimate
         for name in settings.measure

@@ -116,7 +116,7 @@ def name_title(name: Name) -> str:
 
 def has_interval(evaluation: Evaluation, name: Name) -> bool:
     """Return whether a confidence interval was computed for `name`."""
-    return name.with_field("low") in evaluation.names
+    return name.estimate in evaluation.plan.reported_intervals
 
 
 def extra_names(evaluation: Evaluation) -> list[Name]:

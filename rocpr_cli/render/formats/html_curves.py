@@ -5,6 +5,7 @@ small. Here a threshold is held as its sort key, which ascends from the most pos
 "stop" is an operating point that gets a button, and a "place" is a chart coordinate from 0 to 1.
 """
 
+from bisect import bisect_left
 from math import isnan
 from typing import Any, NamedTuple
 
@@ -62,14 +63,15 @@ class Explorer:
                 self._result_of_baseline[baseline] = result
         self._results = list(self._titles)
         self._traces = list(map(geometry.curve_with_points, self._results))
+        self._stops = {result: self._numbered_stops(result) for result in self._results}
 
     def anchor(self, link: Link | None) -> str:
         """Return the URL fragment that selects a link's curve and point, or "" if it has none."""
         if link is None or link.identity not in self._index_of:
             return ""
         index = self._index_of[link.identity]
-        stops = self._stops(self._results[index])
-        return f"#curve-{index}" + (f"-{stops.index(link.point)}" if link.point in stops else "")
+        stops = self._stops[self._results[index]]
+        return f"#curve-{index}" + (f"-{stops[link.point]}" if link.point in stops else "")
 
     def initial_reading(self) -> tuple[str, float]:
         """Return the rate ("fpr" or "recall") and level at which the legend compares curves."""
@@ -95,13 +97,14 @@ class Explorer:
         pairs = zip(self._results, self._traces, strict=True)
         return [self._curve(result, trace, per_curve) for result, trace in pairs]
 
-    def _stops(self, result: Result) -> list[Point]:
-        """Return the points that get a button: the defaults and --at, where they exist."""
-        return [
+    def _numbered_stops(self, result: Result) -> dict[Point, int]:
+        """Return the position of each point's button: the defaults and --at, where they exist."""
+        points = [
             point
             for point in dict.fromkeys((YOUDEN, MAX_F1, *self._settings.at))
             if point in result.points and not isnan(result.points[point].chosen.key)
         ]
+        return {point: position for position, point in enumerate(points)}
 
     def _curve(self, result: Result, full_trace: Trace, max_thresholds: int) -> dict[str, Any]:
         """Return one curve as the object that the scripts read."""
@@ -114,7 +117,7 @@ class Explorer:
             )
             for key, tp, fp in zip(*(column.tolist() for column in trace), strict=True)
         }
-        stops = {point: result.points[point].chosen for point in self._stops(result)}
+        stops = {point: result.points[point].chosen for point in self._stops[result]}
         for point, chosen in stops.items():
             text = formatting.threshold(result, point, self._digits)
             thresholds[chosen.key] = _Threshold(text, chosen.pos.weight_sum, chosen.neg.weight_sum)
@@ -146,7 +149,7 @@ class Explorer:
             "fp": [_int_if_whole(thresholds[key].fp * totals.factor) for key in keys],
             "rows": _rows_flagged(result, keys),
             "stops": [
-                {"title": point.title, "index": keys.index(chosen.key)}
+                {"title": point.title, "index": bisect_left(keys, chosen.key)}
                 for point, chosen in stops.items()
             ],
             "start": keys.index(first_stop.key if first_stop else youden),
