@@ -9,6 +9,7 @@ import pytest
 from conftest import write
 from reference import sample
 
+from rocpr_cli.inputs.cells import dates
 from rocpr_cli.inputs.files import text
 
 TIMES = pd.Series(pd.date_range("2026-12-01 23:30", periods=900, freq="100min"))
@@ -100,6 +101,22 @@ def test_what_is_no_date_is_refused_with_its_line(rocpr, cell):
     path = write(f"label,score,t\n1,.9,2026-01-05\n0,.2,2026-01-05\n0,.1,{cell}\n")
     assert rocpr(path, "--by t:month").refused("line 4", cell)
     assert rocpr(path, "--by t:month --where score>0.15 --print rows").rows == [[2], [2]]
+
+
+def test_each_of_many_days_is_parsed_once(rocpr, monkeypatch):
+    monkeypatch.setattr(text, "CHUNK_BYTES", 1 << 16)
+    days = pd.date_range("1950-01-01", periods=20_000).strftime("%Y-%m-%d").tolist()
+    path = write(sample(0, 40_000).assign(t=days * 2))
+    dates.parse_day.cache_clear()
+    assert counts(rocpr(path, "--by t:year -j 1 --print group,rows"))[0] == ("t=1950", 730)
+    assert dates.parse_day.cache_info().misses == len(days)
+
+
+def test_times_written_as_digits_are_parsed_once_a_day(rocpr):
+    path = write(FRAME.assign(t=TIMES.dt.strftime("%Y%m%d%H%M%S")))
+    dates.parse_day.cache_clear()
+    assert counts(rocpr(path, "--by t:day --print group,rows")) == expected("day")
+    assert dates.parse_day.cache_info().misses == len(expected("day"))
 
 
 def test_a_month_gives_no_week(rocpr):

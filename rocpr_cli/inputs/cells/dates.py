@@ -24,6 +24,7 @@ _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/. ]) ?(\d\d?)\2 ?\d\d(?:\d\d)?\.?")
 _THREE_PAIRS = re.compile(r"(\d\d)([-/.])(?:0\d|1[0-2])\2([0-2]\d|3[01])")  # fits YY-MM-DD
 _UNIX_TIME = r"^(1[0-8]\d{8})(?:\d{3}){0,3}(?:\.\d+)?$"  # s to ns; 19… and 20… may be YYYYMMDDHH
 _COMPACT = re.compile(r"((?:19|20)\d\d)(0\d|1[0-2])(?:(\d\d)(?:\d\d){0,3})?(?:\.0)?")
+_COMPACT_WITH_TIME = r"((?:19|20)\d\d(?:0\d|1[0-2])\d\d)(?:\d\d){1,3}(?:\.0)?"
 _ASIAN_MARKS = str.maketrans("年月년월", "----", "日일")
 # The parser fills in what a text lacks from a default, which shows when two defaults are tried.
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3)
@@ -50,7 +51,9 @@ def without_times(texts: Arrow) -> Arrow:
         days = seconds.cast(pa.timestamp("s")).cast(pa.date32(), safe=False)
         texts = pc.if_else(is_unix, days.cast(texts.type), texts)
     texts = pc.replace_substring_regex(texts, _TIME, " ")
-    return pc.replace_substring_regex(texts, f"^{_SERIAL.pattern}$", r"\1")
+    return pc.replace_substring_regex(
+        texts, f"^(?:{_SERIAL.pattern}|{_COMPACT_WITH_TIME})$", r"\1\2"
+    )
 
 
 def is_missing_date(text: str) -> bool:
@@ -84,7 +87,7 @@ def distinct_year_counts(texts: Collection[str]) -> tuple[int, int] | None:
     return len(first_fields), len(last_fields)
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=1 << 17)  # every day of 350 years, as each block of rows asks for them again
 def parse_day(text: str, is_day_first: bool) -> Day | None:
     """Parse a date, or return None if the text is no date or gives no year."""
     from dateutil.parser import parse
@@ -98,6 +101,8 @@ def parse_day(text: str, is_day_first: bool) -> Day | None:
         return None  # the parser would find a date in any run of digits
     is_day_first &= _DAY_AND_MONTH.fullmatch(text) is not None
     try:
+        if re.fullmatch(r"[1-9][0-9]{3}-[0-9]{2}-[0-9]{2}", text):  # far quicker than the parser
+            return Day(date.fromisoformat(text), 3)
         first, second = (
             parse(text, default=default, dayfirst=is_day_first, ignoretz=True)
             for default in _DEFAULTS
