@@ -3,6 +3,8 @@
 import cProfile
 import pstats
 
+import numpy as np
+import pandas as pd
 import pytest
 
 
@@ -30,3 +32,13 @@ def test_calls_grow_linearly_with_the_points(rocpr, clean, output):
         return [str(clean), "-o", output, *(f"--at={i / count}" for i in range(count))]
 
     assert quadratic_functions(rocpr, arguments_for, 20) == []
+
+
+def test_a_list_is_not_searched_for_numbers_once_an_item(rocpr):
+    def searches(width):
+        scores = np.random.default_rng(0).dirichlet(np.ones(width), 12)
+        pd.DataFrame({"label": [0, 1, 2] * 4, "probs": list(scores)}).to_parquet("lists.parquet")
+        calls = calls_by_function(rocpr, ["lists.parquet", "--print", "top1"])
+        return sum(count for (_, _, name), count in calls.items() if name == "looks_numeric")
+
+    assert 0 < searches(100) <= searches(10)

@@ -189,7 +189,8 @@ def _check_predicted_label(
     is_excused = is_named or rows < _CONCLUSIVE_ROWS
     if task.class_set is not None:
         model, is_exclusive = task.class_set
-        is_first = task is dataset.read_plan.tasks[dataset.read_plan.class_sets[task.class_set][0]]
+        siblings = (other for other in dataset.read_plan.tasks if other.class_set == task.class_set)
+        is_first = task is next(siblings)
         if is_exclusive and is_first and model not in dataset.collected.scan_stats.imperfect_models:
             yield warning("predicted_label", is_excused, rule=f"the highest of {quote(model)}")
         return

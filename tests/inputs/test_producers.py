@@ -14,6 +14,7 @@ from scipy.special import expit, logit, logsumexp
 from sklearn import metrics
 
 from rocpr_cli import RocprError, evaluate
+from rocpr_cli.support import limits
 
 FRAME = sample(0, 2500)
 Y, P = FRAME.label.to_numpy(), FRAME.score.to_numpy()
@@ -260,3 +261,26 @@ def test_one_class_gives_its_losses_and_nothing_else(rocpr):
     assert (ran.status, ran.rows, ran.err) == (0, [pytest.approx([np.log(8) / 2, 0.40625])], "")
     for flags in ("-m brier", "--print brier,ece", "--print rows", "--print brier -o r.json"):
         assert rocpr(path, flags).refused("no positive rows")
+
+
+@pytest.mark.parametrize("form", WRITERS)
+def test_the_items_of_a_list_of_scores_count_as_columns(rocpr, form):
+    lists = [[1 - p, p] + [0.0] * (limits.COLUMNS - 1) for p in (0.9, 0.2, 0.4, 0.6)]
+    path = WRITERS[form](pd.DataFrame({"label": [1, 0, 1, 0], "probs": lists}))
+    for flags in ("", "-s probs"):
+        assert rocpr(path, flags).refused("20,000", "--score 'probs[1]'")
+    assert rocpr(path, "-s probs[1] --print auc").rows == [[0.75]]
+
+
+def test_a_long_sparse_vector_is_refused_only_as_scores(rocpr):
+    vector = {"type": 0, "size": 1 << 18, "indices": [1], "values": [1.0]}
+    columns = {"label": [1, 0, 1, 0], "prob": [0.9, 0.2, 0.4, 0.6], "features": [vector] * 4}
+    path = parquet(pd.DataFrame(columns))
+    assert rocpr(path, "--print auc").rows == [[0.75]]
+    assert rocpr(path, "-s features").refused("20,000")
+
+
+def test_the_items_of_a_list_of_labels_count_as_columns(rocpr):
+    lists = [[1] * (limits.COLUMNS + 1), [0] * (limits.COLUMNS + 1)]
+    path = parquet(pd.DataFrame({"label": lists, "probs": lists}))
+    assert rocpr(path).refused("'label'", "20,001 columns", "20,000")

@@ -24,7 +24,7 @@ def dense_values(vector: dict[str, Any]) -> Any:
         return vector["values"]
     try:
         value_by_index = dict(zip(vector["indices"], vector["values"], strict=True))
-        size = min(vector["size"], limits.COLUMNS)
+        size = min(vector["size"], limits.COLUMNS + 1)  # enough to be refused as scores
         return [value_by_index.get(index, 0.0) for index in range(size)]
     except (TypeError, ValueError):
         return vector

@@ -31,7 +31,8 @@ class BaselineFinder:
         self.sample = outliner.samples.get(BASELINE, outliner.data)
         self.taken = outliner.taken(outline, self.sample.file_role)
         self.taken |= {label.column for label in outline.labels if label.file_role == DATA}
-        self._tasks: dict[ColumnRef, list[BinaryTask]] = {}  # with baselines as scores, by label
+        # The candidates, by label column and then by the positive class that they score.
+        self._scores: dict[ColumnRef, dict[frozenset[str], list[ColumnRef]]] = {}
 
     def with_baseline(self, task: BinaryTask, class_counts: ClassCounts) -> BinaryTask:
         """Return the task with its baseline column, or unchanged if the run has no paired one."""
@@ -78,7 +79,7 @@ class BaselineFinder:
         self, task: BinaryTask, class_counts: ClassCounts
     ) -> list[ColumnRef]:
         """Return the candidates that score the task's positive class."""
-        if task.label not in self._tasks:
+        if task.label not in self._scores:
             refs = self._candidates(task, class_counts)
             is_guessed = self.settings.baseline_score is None and len(self.outline.labels) == 1
             if len(refs) == 1 and not is_guessed:
@@ -86,13 +87,11 @@ class BaselineFinder:
             resolver = PositiveClassResolver(
                 self.sample, self.sample.table.title, task.label, class_counts, self.settings
             )
-            self._tasks[task.label] = resolver.tasks(refs, set())
+            by_class = self._scores[task.label] = {}
+            for candidate in resolver.tasks(refs, set()):
+                by_class.setdefault(candidate.positive, []).append(candidate.score)
             self.warnings += resolver.warnings
-        return [
-            candidate.score
-            for candidate in self._tasks[task.label]
-            if candidate.positive == task.positive
-        ]
+        return self._scores[task.label].get(task.positive, [])
 
     def _candidates(self, task: BinaryTask, class_counts: ClassCounts) -> list[ColumnRef]:
         """Return the columns of `--baseline-score`, or else those that look like scores."""

@@ -210,7 +210,8 @@ def _naming(
     terse match needs support from the rest of the name: `prob_1` is for class 1, `model_1` is not.
     """
     if ref.element is not None:
-        key = (spellings | aliases).get((str(ref.element),))
+        index = (str(ref.element),)
+        key = aliases.get(index, spellings.get(index))
         return None if key is None else ClassNaming(key, (ref.column,), ("[]",))
     parts = words(ref.column)
     for keys_by_words in (spellings, aliases):

@@ -36,6 +36,7 @@ from rocpr_cli.inputs.detect.stacking import plan_stack_check
 from rocpr_cli.inputs.detect.tasks import CORRECT, BinaryTask, ClassSet, PositiveClassResolver
 from rocpr_cli.inputs.files.paths import file_identity
 from rocpr_cli.inputs.tables.sample import is_lower, requested_scores
+from rocpr_cli.support import limits
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose, stops_among
 from rocpr_cli.support.prose import quote
 
@@ -158,6 +159,11 @@ class Planner:
         """Find the scores for a single label column, and return their tasks."""
         class_counts = resolver.class_counts
         refs, explicit = self._score_candidates(class_counts)
+        if len(refs) > limits.COLUMNS:
+            raise self.data.fail(
+                f"more than the limit of {limits.COLUMNS:,} columns of scores, counting each item"
+                f" of a list; name fewer, as in --score {shlex.quote(str(refs[1]))}"
+            )
         if not self.outline.where:  # a filter may leave out the rows that hold text
             refuse_text(self.data, refs, class_counts, "--score")
         if self._asks_if_correct(class_counts):
@@ -205,8 +211,8 @@ class Planner:
         if clash := [ref for ref in explicit if ref in labels]:
             raise self.data.fail(f"{quote(clash[0].column)} cannot be both the label and a score")
         if settings.baseline_score and settings.baseline is None and not settings.against_best:
-            baselines = requested_scores(
-                self.data, settings.baseline_score, "--baseline-score", taken
+            baselines = set(
+                requested_scores(self.data, settings.baseline_score, "--baseline-score", taken)
             )
             taken |= {ref.column for ref in baselines}
             refs = [ref for ref in refs if ref in explicit or ref not in baselines]

@@ -50,6 +50,7 @@ class Sample:
         self.has_logits = has_logits
         self._classes: dict[str, ClassCounts] = {}
         self._is_numeric: dict[str, bool] = {}
+        self._has_numbers: dict[str, bool] = {}
         self._values: dict[ColumnRef, list[float]] = {}
         self._named: dict[str, frozenset[ColumnRef]] = {}
 
@@ -93,7 +94,9 @@ class Sample:
 
     def has_numbers(self, column: str) -> bool:
         """Return whether any sampled cell is a number."""
-        return any(map(numbers.looks_numeric, self.table.sample[column]))
+        if column not in self._has_numbers:  # asked for each item of a list
+            self._has_numbers[column] = any(map(numbers.looks_numeric, self.table.sample[column]))
+        return self._has_numbers[column]
 
     @property
     def spans_table(self) -> bool:

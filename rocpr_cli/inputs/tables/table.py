@@ -230,6 +230,9 @@ class Table:
 
     def with_children(self, derivation: Derivation, sample: Sequence[list[str]]) -> Self:
         """Like `with_derived`, and record the new columns as the `children` of their source."""
+        if (count := len(derivation.names)) > limits.COLUMNS:
+            cause = f"the lists in {quote(derivation.sources[0])} make {count:,} columns"
+            raise InputError(self.title, f"{cause}; the limit is {limits.COLUMNS:,}")
         if clashes := [name for name in derivation.names if name in self.sample]:
             raise InputError(self.title, f"several columns would be named {quote(clashes[0])}")
         table = self.with_derived(derivation, sample)
