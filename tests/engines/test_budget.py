@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 from zipfile import ZipFile
 
 import numpy as np
@@ -30,9 +31,9 @@ print(os.waitstatus_to_exitcode(status), usage.ru_maxrss // 1024)
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="peak memory is measured as on Linux")
 
 
-def peak_of(path, memory):
+def peak_of(path, memory, *flags):
     command = [sys.executable, "-c", MEASURE, *COMMAND, Path(path).resolve(), "--memory", memory]
-    status, peak = subprocess.run(command, capture_output=True, cwd=ROOT).stdout.split()
+    status, peak = subprocess.run([*command, *flags], capture_output=True, cwd=ROOT).stdout.split()
     assert status == b"0"
     return int(peak)
 
@@ -208,6 +209,26 @@ def test_json_in_pieces_is_laid_out_as_a_whole(rocpr):
     frame = frame_of(9000).assign(site=np.arange(9000) % 450)
     ran = rocpr(write(frame), "--by site -f json")
     assert ran.out == json.dumps(ran.json, indent=2, ensure_ascii=False) + "\n"
+
+
+def test_junit_in_pieces_is_laid_out_as_a_whole(rocpr):
+    path = write(frame_of(9000).assign(site=np.arange(9000) % 450))
+    ran = rocpr(path, path, "--by site --require auc>0.8 --require rows>1 -f junit")
+    root = ElementTree.fromstring(ran.out)
+    ElementTree.indent(root)
+    assert ran.out.partition("\n")[2] == ElementTree.tostring(root, "unicode") + "\n"
+    names = [case.get("name") for case in root.iter("testcase")]
+    assert len(set(names)) == len(names) == int(root.get("tests")) == 2 * 2 * 451
+
+
+@on_linux
+def test_junit_takes_no_more_memory_for_more_gates():
+    path = write(frame_of(20_000).assign(site=np.arange(20_000) % 4000))
+    gates = [f"--require=rows<{bound}" for bound in range(30_000, 30_010)]
+    one, ten = (
+        peak_of(path, "256M", "--by=site", "--format=junit", *some) for some in (gates[:1], gates)
+    )
+    assert ten < one + 15
 
 
 def test_shelved_values_can_go_to_another_process():

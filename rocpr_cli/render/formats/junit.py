@@ -1,6 +1,8 @@
 """The JUnit XML report: a test case for each check, and for each file that could not be scored."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import islice
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from rocpr_cli.analysis.evaluation import Evaluation
@@ -8,28 +10,49 @@ from rocpr_cli.analysis.result import Result
 from rocpr_cli.render.common.formatting import check_value
 from rocpr_cli.support.prose import printable
 
+_CASES_PER_CHUNK = 200
 
-def render(evaluation: Evaluation, digits: int) -> str:
-    """Return the XML. With no gates, each result is a passing test case."""
-    suite = Element("testsuite", name="rocpr")
+
+def render(evaluation: Evaluation, digits: int) -> Iterator[str]:
+    """Yield the XML in chunks. With no gates, each result is a passing test case."""
+    errors = len(evaluation.errors)
+    tests = errors + len(evaluation.checks or evaluation.results)
+    counts = f'tests="{tests}" failures="{evaluation.checks.failures}" errors="{errors}"'
+    yield (
+        '<?xml version="1.0" encoding="utf-8"?>\n'
+        f'<testsuites {counts} name="rocpr">\n'
+        f'  <testsuite name="rocpr" {counts} skipped="0">'
+    )
+    cases = _cases(evaluation, digits)
+    while chunk := list(islice(cases, _CASES_PER_CHUNK)):
+        suite = Element("testsuite")
+        suite.extend(chunk)
+        indent(suite, level=1)
+        yield (
+            tostring(suite, "unicode").removeprefix("<testsuite>").removesuffix("\n  </testsuite>")
+        )
+    yield "\n  </testsuite>\n</testsuites>\n"
+
+
+def _cases(evaluation: Evaluation, digits: int) -> Iterator[Element]:
+    """Yield the test cases: the errors, and then the checks or else the results."""
     name_counts: Counter[str] = Counter()
-
-    def add_case(file: str, name: str) -> Element:
-        name = printable(name)
-        name_counts[name] += 1
-        unique = (
-            name if name_counts[name] == 1 else f"{name} #{name_counts[name]}"
-        )  # GitLab drops repeats
-        # Jenkins takes what follows the last dot for the class, and the rest for its package.
-        classname = f"rocpr.{printable(file).replace('.', '_')}"
-        return SubElement(suite, "testcase", classname=classname, name=unique)
-
     for error in evaluation.errors:
         message = printable(str(error))
-        element = add_case(error.file, f"read [{error.file}]")
+        element = _case(error.file, f"read [{error.file}]", name_counts)
         SubElement(element, "error", message=message).text = message
+        yield element
+    if not evaluation.checks:  # CI systems take a report with no cases for a broken one
+        for result in evaluation.results:
+            yield _case(result.identity.file, f"scored [{_subject(result)}]", name_counts)
+    # A name starts with its gate, so it can be forgotten after that gate's last check.
+    checks_left: Counter[str] = Counter()
+    for column in evaluation.checks.columns:
+        checks_left[column.gate] += len(column.passed)
+    counts_by_gate: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for check in evaluation.checks:
-        element = add_case(check.result.identity.file, f"{check.gate} [{_subject(check.result)}]")
+        name = f"{check.gate} [{_subject(check.result)}]"
+        element = _case(check.result.identity.file, name, counts_by_gate[check.gate])
         outcome = printable(check.reason) or (
             f"{check.name}{'' if check.requirement else '.delta'} is {check_value(check, digits)}"
         )
@@ -37,19 +60,20 @@ def render(evaluation: Evaluation, digits: int) -> str:
             SubElement(element, "system-out").text = outcome
         else:
             SubElement(element, "failure", message=outcome).text = f"{check.gate} failed: {outcome}"
-    if not evaluation.checks:  # CI systems take a report with no cases for a broken one
-        for result in evaluation.results:
-            add_case(result.identity.file, f"scored [{_subject(result)}]")
-    counts = {
-        "tests": str(len(suite)),
-        "failures": str(evaluation.checks.failures),
-        "errors": str(len(evaluation.errors)),
-    }
-    suite.attrib.update(counts, skipped="0")
-    root = Element("testsuites", counts, name="rocpr")
-    root.append(suite)
-    indent(root)
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n'
+        yield element
+        checks_left[check.gate] -= 1
+        if not checks_left[check.gate]:
+            del counts_by_gate[check.gate]
+
+
+def _case(file: str, name: str, name_counts: Counter[str]) -> Element:
+    """Return an empty test case, and count its name. GitLab drops repeats, so they are numbered."""
+    name = printable(name)
+    name_counts[name] += 1
+    unique = name if name_counts[name] == 1 else f"{name} #{name_counts[name]}"
+    # Jenkins takes what follows the last dot for the class, and the rest for its package.
+    classname = f"rocpr.{printable(file).replace('.', '_')}"
+    return Element("testcase", classname=classname, name=unique)
 
 
 def _subject(result: Result) -> str:
