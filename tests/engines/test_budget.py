@@ -16,7 +16,7 @@ import pyarrow as pa
 import pytest
 from conftest import COMMAND, LABELS, ROOT, SCORES, write
 
-from rocpr_cli.inputs.tables import pool
+from rocpr_cli.inputs.tables import pool, workbook
 from rocpr_cli.support import budget
 from rocpr_cli.support.budget import MB, Budget
 from rocpr_cli.support.scratch import DiskDict, ScratchFile
@@ -98,6 +98,21 @@ def _ods_gap(cells):
 def test_a_far_cell_is_refused_before_the_sheet_is_loaded(rocpr):
     assert rocpr(xlsx(12, 1), "-l 1 -s 2 --print positives --memory 256M").rows == [[5]]
     ran = rocpr(xlsx(999_999, 15_999), "--memory 256M")  # no machine could load this
+    assert needed(ran) > 500_000 and "1,000,000 rows by 16,000 columns" in ran.err
+
+
+@pytest.mark.parametrize("dimension", [b"", b'<dimension ref="A1"/>'])
+def test_so_is_one_in_a_sheet_that_does_not_state_its_size(rocpr, monkeypatch, dimension):
+    def unstated(path):
+        with ZipFile(path) as archive:
+            parts = {part: archive.read(part) for part in archive.namelist()}
+        sheet = "xl/worksheets/sheet1.xml"
+        parts[sheet] = re.sub(rb"<dimension [^>]*>", dimension + b" " * 2048, parts[sheet])
+        return zipped("unstated.xlsx", parts)
+
+    monkeypatch.setattr(workbook, "MB", 5)  # every reference is cut in two
+    assert rocpr(unstated(xlsx(12, 1)), "-l 1 -s 2 --print positives --memory 256M").rows == [[5]]
+    ran = rocpr(unstated(xlsx(999_999, 15_999)), "--memory 256M")
     assert needed(ran) > 500_000 and "1,000,000 rows by 16,000 columns" in ran.err
 
 

@@ -9,7 +9,8 @@ import warnings
 from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from functools import cached_property
+from typing import IO, Any
 from zipfile import ZipFile, is_zipfile
 
 from rocpr_cli.inputs.cells import arrays, vocabulary
@@ -20,7 +21,7 @@ from rocpr_cli.inputs.tables.dialect import Record
 from rocpr_cli.inputs.tables.layout import TableLayout, find_layout, totals_row_message
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, InMemoryTable
 from rocpr_cli.request.settings import Settings
-from rocpr_cli.support.budget import IN_FLIGHT_BYTES, Budget
+from rocpr_cli.support.budget import IN_FLIGHT_BYTES, MB, Budget
 from rocpr_cli.support.diagnostics import diagnose, raise_stops
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import hint, listing, quote
@@ -30,8 +31,11 @@ _FILE_GROWTH = 60
 _CELL_BYTES = 64
 _ROW_BYTES = 300
 
-# In a sheet's XML: the column letters and row number of its last cell, and an uncalculated formula.
-_DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="[A-Z0-9]*:?([A-Z]+)(\d+)"')
+# In a sheet's XML: the column letters and row number of its last cell, the number of any row, the
+# letters of any cell, and an uncalculated formula.
+_DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="[A-Z0-9]+:([A-Z]+)(\d+)"')
+_ROW_NUMBER = re.compile(rb' r="(\d+)"')
+_COLUMN_LETTERS = re.compile(rb' r="([A-Z]+)')
 _NO_VALUE = re.compile(rb'<c (?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:<v ?/>|<v></v>|</c>)')
 
 
@@ -49,9 +53,7 @@ class SheetLoader:
 
     def load(self, book: Any, name: str) -> Any:
         """Return the named sheet of a calamine workbook, or raise `OverBudget`."""
-        if not all(
-            self.budget.allows(self._memory_needed(*size)) for size in self._declared_sizes()
-        ):
+        if not all(self.budget.allows(self._memory_needed(*size)) for size in self._size_bounds):
             self._reserve(*self._true_size(name))
         sheet = book.get_sheet_by_name(name)
         if sheet.end:
@@ -67,17 +69,17 @@ class SheetLoader:
         purpose = f"reading a sheet of {rows:,} rows by {columns:,} columns"
         self.budget.reserve(self.source.title, purpose, self._memory_needed(rows, columns))
 
-    def _declared_sizes(self) -> list[tuple[int, int]]:
-        """Return an upper bound on (rows, columns) for each sheet of an .xlsx file.
+    @cached_property
+    def _size_bounds(self) -> list[tuple[int, int]]:
+        """An upper bound on (rows, columns) for each sheet of an .xlsx file.
 
         These are quick to find, but include cells that are only formatted.
         """
-        corners = []
         with self.source.open() as stream, suppress(Exception):  # calamine reports any damage
             archive = ZipFile(stream)
             sheets = (name for name in archive.namelist() if name.startswith("xl/worksheets/"))
-            corners = [_DIMENSION.search(archive.open(name).read(2048)) for name in sheets]
-        return [(int(corner[2]), 26 ** len(corner[1])) for corner in corners if corner]
+            return [_size_bound(archive.open(name)) for name in sheets]
+        return []
 
     def _true_size(self, name: str) -> tuple[int, int]:
         """Return the (rows, columns) that a sheet's values span, by streaming through it."""
@@ -237,6 +239,31 @@ class WorkbookTable(InMemoryTable):
         return True, has_labels or any(
             vocabulary.is_known_name(name) or name in requested for name in names
         )
+
+
+def _size_bound(xml: IO[bytes]) -> tuple[int, int]:
+    """Return the (rows, columns) that a sheet's XML states, or else that its cells reach.
+
+    Programs that stream a sheet out state no range, or only `A1`.
+    """
+    text = xml.read(2048)
+    if corner := _DIMENSION.search(text):
+        return int(corner[2]), _column_number(corner[1])
+    rows = columns = 0
+    while text:
+        rows = max([rows, *map(int, _ROW_NUMBER.findall(text))])
+        columns = max([columns, *map(_column_number, set(_COLUMN_LETTERS.findall(text)))])
+        more = xml.read(MB)
+        text = more and text[-16:] + more  # the last read may have cut a reference in two
+    return rows, columns
+
+
+def _column_number(letters: bytes) -> int:
+    """Return 1 for `A`, 27 for `AA`, and so on."""
+    number = 0
+    for letter in letters:
+        number = 26 * number + letter - ord("A") + 1
+    return number
 
 
 @contextmanager
