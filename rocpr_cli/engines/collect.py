@@ -36,6 +36,8 @@ _UNLIMITED_ROWS = 1 << 60
 # This few retained rows are quicker as one partition, with no shuffle, if memory allows.
 _SINGLE_PARTITION_ROWS = 1 << 21
 _SINGLE_PARTITION_ROW_BYTES = 250
+_NAME_BYTES = 100  # the costs of a row allow for a cluster's name of this length
+_NAME_GROWTH = 6  # the copies of a name that numbering the clusters takes
 # Numbering new slices hashes the known ones again, so blocks wait until they have enough rows.
 _ROWS_PER_KNOWN_SLICE = 4
 
@@ -117,6 +119,7 @@ class Collector:
         }
         self.extremes = [Extremes() for _ in tasks if read_plan.keeps_extremes]
         self.rows_read = 0
+        self.long_name_bytes = 0  # the sum of `_long_name_bytes` over the retained rows
         self.pending: list[PreparedBlock] = []  # blocks whose slices are yet to be numbered
         self.pending_rows = 0
 
@@ -204,9 +207,11 @@ class Collector:
     def _retain(self, prepared: PreparedBlock, slice_numbers: Array) -> None:
         """Put a block's rows in the cache, unsorted."""
         decoded = prepared.decoded
-        if self.retention:
+        name_bytes = sum(map(_long_name_bytes, decoded.rows))
+        self.long_name_bytes += name_bytes
+        if self.retention and self.retention.bootstrap_row_bytes:
             row_count = sum(len(rows.keys) for rows in decoded.rows)
-            self.bootstrap_bytes += row_count * self.retention.bootstrap_row_bytes
+            self.bootstrap_bytes += row_count * self.retention.bootstrap_row_bytes + name_bytes
         if not self.budget.allows(self.bootstrap_bytes):
             # `finish` will refuse. Only go on counting, so that it can say how much is needed.
             self.retained_blocks.clear()
@@ -224,18 +229,29 @@ class Collector:
 
     def _retained_rows(self) -> RetainedRows:
         row_count = sum(map(sum, self.tally.block_sizes.values()))
+        # A row whose cluster has a long name counts as several.
+        row_cost = 1 + self.long_name_bytes // max(row_count * _NAME_BYTES, 1)
+        partition_rows = max(self.budget.partition_rows // row_cost, 1)
         is_small = (
             row_count <= _SINGLE_PARTITION_ROWS
-            and row_count * _SINGLE_PARTITION_ROW_BYTES <= self.budget.for_rows
+            and row_count * _SINGLE_PARTITION_ROW_BYTES + self.long_name_bytes
+            <= self.budget.for_rows
         )
         is_unsplit = is_small or self.bootstrap_bytes > 0
         return RetainedRows(
             get_blocks=partial(_get_blocks, self.cache, self.retained_blocks),
             tally=self.tally,
-            partition_rows=_UNLIMITED_ROWS if is_unsplit else self.budget.partition_rows,
+            partition_rows=_UNLIMITED_ROWS if is_unsplit else partition_rows,
             is_clustered=self.is_clustered,
             tracks_rows=bool(self.retention),
         )
+
+
+def _long_name_bytes(rows: Rows) -> int:
+    """Return the extra memory that these rows need if their clusters have long names."""
+    if rows.cluster_names is None:
+        return 0
+    return _NAME_GROWTH * max(int(rows.cluster_names.nbytes) - _NAME_BYTES * len(rows.keys), 0)
 
 
 def renumber_slices(rows: Rows, slice_numbers: Array) -> Rows:

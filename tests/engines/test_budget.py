@@ -13,10 +13,11 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from conftest import COMMAND, LABELS, ROOT, SCORES, write
 
-from rocpr_cli.inputs.tables import pool, workbook
+from rocpr_cli.inputs.tables import block, pool, workbook
 from rocpr_cli.support import budget
 from rocpr_cli.support.budget import MB, Budget
 from rocpr_cli.support.scratch import DiskDict, ScratchFile
@@ -159,6 +160,43 @@ def test_a_large_record_batch_is_refused_with_a_figure_that_is_enough(rocpr, kin
     figure = needed(rocpr(path, "--memory 256M"))
     assert peak_of(path, f"{figure}M") < figure
     assert peak_of(write_arrow(table, kind, codec, 65_536), "256M") < 256
+
+
+# Long text
+
+
+@on_linux
+@pytest.mark.parametrize("kind", ["distinct", "repeated", "struct", "npz"])
+def test_long_text_cells_are_read_in_short_blocks(rocpr, kind):
+    rows = 20_000
+    texts = [f"{row if kind == 'distinct' else row % 2} {'word ' * 1000}" for row in range(rows)]
+    texts[:300] = ["short"] * 300  # so that the sample does not show them
+    columns = {"label": np.arange(rows) % 2, "score": np.linspace(0, 1, rows)}
+    path, column = "long.parquet", "text"
+    if kind == "npz":
+        np.savez_compressed(path := "long.npz", **columns, text=np.array(texts, "U2000"))
+    elif kind == "struct":
+        pq.write_table(pa.table({**columns, "meta": [{"text": text} for text in texts]}), path)
+        column = "meta.text"
+    else:
+        pq.write_table(pa.table({**columns, "text": texts}), path)
+    assert peak_of(path, "256M", f"--where={column}!=short") < 256
+    if kind == "distinct":
+        assert peak_of(path, "384M", "--cluster=text") < 384
+        assert needed(rocpr(path, "--cluster text --interval bootstrap --memory 384M")) > 384
+
+
+def test_blocks_that_text_has_shortened_keep_every_row_and_its_number(rocpr, monkeypatch):
+    frame = frame_of(3000)
+    frame.to_parquet("a.parquet", row_group_size=1100)
+    np.savez("a.npz", label=frame.label, score=frame.score, site=np.array(frame.site, "U1"))
+    flags = "--by site --print group,rows,auc"
+    expected = rocpr(write(frame), flags).out
+    monkeypatch.setattr(block, "_BLOCK_TEXT_BYTES", 300)
+    assert rocpr("a.parquet", flags).out == rocpr("a.npz", flags).out == expected
+    frame.loc[2500, "score"] = None
+    frame.to_parquet("a.parquet", row_group_size=1100)
+    assert rocpr("a.parquet", flags).refused("row 2501")
 
 
 # Pools

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 BLOCK_ROWS = 1 << 16
 BLOCK_CELLS = 1 << 22
+_BLOCK_TEXT_BYTES = 1 << 22  # of one column; decoding it takes several times as much
 _MIN_BLOCK_ROWS = 1 << 10  # below this, the overhead per column outweighs the work on its cells
 
 
@@ -243,3 +244,8 @@ class NumberStyleNeeded(Exception):
 def block_rows(columns: int) -> int:
     """Return the rows per block for this many columns, in formats that are not split by bytes."""
     return min(BLOCK_ROWS, max(BLOCK_CELLS // max(columns, 1), _MIN_BLOCK_ROWS))
+
+
+def rows_for_text(rows: int, cell_bytes: int) -> int:
+    """Return `rows`, or fewer if that many text cells of this size would overfill a block."""
+    return min(rows, max(_BLOCK_TEXT_BYTES // max(cell_bytes, 1), 1))

@@ -17,8 +17,14 @@ from rocpr_cli.inputs.cells.arrays import Arrow
 from rocpr_cli.inputs.files.filesystems import failure_text, filesystem_of
 from rocpr_cli.inputs.files.lakes import TablePath
 from rocpr_cli.inputs.files.snapshots import DataFile, read_snapshot
+from rocpr_cli.inputs.tables.block import rows_for_text
 from rocpr_cli.inputs.tables.columnar import ArrowTable, sample_batches
-from rocpr_cli.inputs.tables.parquet import ROW_BYTES, SUBSET_COLUMNS, parquet_reader
+from rocpr_cli.inputs.tables.parquet import (
+    ROW_BYTES,
+    SUBSET_COLUMNS,
+    parquet_reader,
+    text_cell_bytes,
+)
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, Table
 from rocpr_cli.support.errors import InputError
 
@@ -87,6 +93,7 @@ class LakeTable(ArrowTable):
             names = [
                 stored_field.name for stored_field in stored_fields if stored_field is not None
             ]
+            rows = rows_for_text(rows, text_cell_bytes(stream, reader, names, None))
             start = 0
             for batch in reader.iter_batches(rows, columns=names, use_threads=False):
                 batch.validate(full=True)

@@ -17,7 +17,14 @@ from numpy.lib import format as npy_format
 from rocpr_cli.inputs.cells import arrays
 from rocpr_cli.inputs.cells.arrays import Array, Arrow
 from rocpr_cli.inputs.files.sources import Source
-from rocpr_cli.inputs.tables.block import Block, Chunk, ColumnRequest, RowNumbering, block_rows
+from rocpr_cli.inputs.tables.block import (
+    Block,
+    Chunk,
+    ColumnRequest,
+    RowNumbering,
+    block_rows,
+    rows_for_text,
+)
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, Table
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support import limits
@@ -71,6 +78,17 @@ class StoredArray(NamedTuple):
         return prod(self.shape[1:])
 
     @property
+    def field_dtypes(self) -> list[np.dtype[Any]]:
+        """The type of each field of a record array, or else the array's one type."""
+        return [self.dtype[name] for name in self.dtype.names or ()] or [self.dtype]
+
+    @property
+    def text_bytes(self) -> int:
+        """The bytes of text in each row. NumPy pads every string to the length of the longest."""
+        texts = (dtype for dtype in self.field_dtypes if dtype.base.kind in "SU")
+        return self.width * sum(dtype.itemsize for dtype in texts)
+
+    @property
     def fault(self) -> str | None:
         """The reason why the array cannot be a column, or None if it can."""
         if self.dtype.hasobject:
@@ -79,7 +97,7 @@ class StoredArray(NamedTuple):
             return f"has {len(self.shape)} dimensions, {self.shape}; save a vector or a matrix"
         if not 0 < self.width <= limits.COLUMNS:
             return f"has {self.width:,} columns; the limit is {limits.COLUMNS:,}"
-        dtypes = [self.dtype[name] for name in self.dtype.names or ()] or [self.dtype]
+        dtypes = self.field_dtypes
         if any(dtype.base.kind in "cV" or not dtype.itemsize or dtype.ndim > 1 for dtype in dtypes):
             return f"is of the type {self.dtype}, which holds no labels or scores"
         return "is a matrix of records" if self.dtype.names and len(self.shape) > 1 else None
@@ -185,8 +203,11 @@ class NumpyTable(Table):
                 yield cells
 
     def read_chunks(self, request: ColumnRequest) -> Iterator[Chunk]:
-        fields = (self._fields[self.positions[name]] for name in request.columns)
-        step = block_rows(sum(array.width for array, _ in fields))
+        stored = [self._fields[self.positions[name]][0] for name in request.columns]
+        step = rows_for_text(
+            block_rows(sum(array.width for array in stored)),
+            max((array.text_bytes for array in stored), default=0),
+        )
         blocks = self._read_blocks(request.columns, self.rows, step)
         for cells, first in zip(blocks, self.rows[::step], strict=True):
             rows = min(step, self.rows.stop - first)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import partial
 from itertools import chain
@@ -13,7 +14,7 @@ from pyarrow.parquet import ParquetFile
 
 from rocpr_cli.inputs.cells.arrays import Arrow
 from rocpr_cli.inputs.files.sources import Source
-from rocpr_cli.inputs.tables.block import BLOCK_ROWS
+from rocpr_cli.inputs.tables.block import BLOCK_ROWS, rows_for_text
 from rocpr_cli.inputs.tables.columnar import ArrowFileTable, sample_batches
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, Table
 from rocpr_cli.support.errors import InputError
@@ -24,6 +25,7 @@ from rocpr_cli.support.threads import ordered_map
 # file is read a subset of columns at a time, if its row groups are short enough to hold whole.
 SUBSET_COLUMNS = 32
 _SHORT_GROUP_ROWS = 2 * BLOCK_ROWS
+_PAGE_ROWS = 1024  # writers put about this many cells in a page however long, and it is read whole
 ROW_BYTES = 16  # a label and a score; converts the size of `Table.parts` to rows
 
 Result = TypeVar("Result")
@@ -62,6 +64,7 @@ class ParquetTable(ArrowFileTable):
         reader = parquet_reader(stream)
         names = [self._field_names[position] for position in positions]
         is_wide = rows < BLOCK_ROWS
+        rows = rows_for_text(rows, text_cell_bytes(stream, reader, names, self.row_groups))
         if (
             is_wide
             and len(names) > SUBSET_COLUMNS
@@ -129,7 +132,7 @@ class ParquetTable(ArrowFileTable):
         return parts
 
 
-def parquet_reader(stream: Any, metadata: Any = None) -> Any:
+def parquet_reader(stream: Any, metadata: Any = None, **options: Any) -> Any:
     """Return a `ParquetFile` that streams. Passing `metadata` saves parsing the footer again."""
     return ParquetFile(
         stream,
@@ -137,7 +140,55 @@ def parquet_reader(stream: Any, metadata: Any = None) -> Any:
         pre_buffer=False,
         buffer_size=1 << 20,
         coerce_int96_timestamp_unit="us",  # Spark's year 9999 overflows in nanoseconds
+        **options,
     )
+
+
+def text_cell_bytes(stream: Any, reader: Any, names: list[str], groups: list[int] | None) -> int:
+    """Estimate the bytes of a text cell, in the column and row group where they are longest.
+
+    Only the named columns count, in these row groups or in all if None.
+    """
+    metadata = reader.metadata
+    if metadata.num_rows <= _PAGE_ROWS:
+        return 0
+    longest = 0
+    requested = set(names)
+    for leaf, path in enumerate(reader.reader.column_paths):
+        if path[0] in requested and metadata.schema.column(leaf).physical_type == "BYTE_ARRAY":
+            stored_bytes, group = max(
+                (_stored_cell_bytes(metadata.row_group(group), leaf), group)
+                for group in groups or range(metadata.num_row_groups)
+            )
+            longest = max(
+                longest, stored_bytes, _dictionary_cell_bytes(stream, metadata, leaf, group)
+            )
+    return longest
+
+
+def _stored_cell_bytes(group: Any, leaf: int) -> int:
+    """Return a column's uncompressed bytes for each row of a row group."""
+    return int(group.column(leaf).total_uncompressed_size // max(group.num_rows, _PAGE_ROWS))
+
+
+def _dictionary_cell_bytes(stream: Any, metadata: Any, leaf: int, group: int) -> int:
+    """Return the median length in a column's dictionary, or 0 if it has none.
+
+    A text that repeats is stored once, so the column's stored size says nothing of its length.
+    """
+    column = metadata.row_group(group).column(leaf)
+    if not any("DICTIONARY" in encoding for encoding in column.encodings):
+        return 0
+    paths = [column.path_in_schema]
+    with suppress(pa.ArrowException, OSError, UnicodeError, StopIteration):  # left to the scan
+        reader = parquet_reader(stream, metadata, read_dictionary=paths)
+        array = next(reader.iter_batches(1, [group], paths, use_threads=False))[0]
+        while pa.types.is_struct(array.type):
+            array = array.field(0)
+        if pa.types.is_dictionary(array.type):
+            lengths = sorted(map(len, array.dictionary[:SAMPLE_ROWS].to_pylist())) or [0]
+            return lengths[len(lengths) // 2]
+    return 0
 
 
 def _split(items: list[Result], size: int) -> list[list[Result]]:
