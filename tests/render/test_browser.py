@@ -250,12 +250,14 @@ def test_a_rate_is_never_rounded_to_nothing_or_all(report):
 @pytest.mark.parametrize("case", SCORES)
 def test_the_solid_scores_add_up_to_the_matrix_and_the_flag_gives_it(report, rocpr, case):
     path = write(pd.DataFrame({"label": LABELS, "score": SCORES[case]}))
-    page = report(path, "--at recall=0.9")
+    page = report(path, "--score score --at recall=0.9")
     last = int(page.get_attribute("#slider", "max"))
     for position in (0, last // 2, last):
         page.locator("#slider").fill(str(position))
         tp, fp, fn, tn = counts(page)
-        assert rocpr(path, page.inner_text("#flag"), "--print tp,fp").rows == [[tp, fp]]
+        assert rocpr(path, page.inner_text("#flag"), "--score score --print tp,fp").rows == [
+            [tp, fp]
+        ]
         for side, rate in (("positive", tp / (tp + fn)), ("negative", fp / (fp + tn))):
             solid = height(page, f".{side}.flagged")
             whole = height(page, f".{side}.stem, .{side}.bars:not(.flagged)")
