@@ -4,14 +4,13 @@ This is the first half of an external merge sort: buffers that outgrow the budge
 spilled to disk, and `LocalStore` merges the sorted runs as it reads them.
 """
 
-from operator import methodcaller
 from typing import Any
 
 import numpy as np
 
 from rocpr_cli.engines.sorted_runs import SortedRun, make_sorted_run
 from rocpr_cli.engines.store import LocalStore, ModelStores
-from rocpr_cli.stats.core.columns import map_columns, take
+from rocpr_cli.stats.core.columns import take
 from rocpr_cli.stats.core.rows import Rows
 from rocpr_cli.stats.core.sorted_blocks import SORTED_BLOCK_ROWS
 from rocpr_cli.support.scratch import ScratchFile
@@ -28,7 +27,7 @@ def split_by_class(rows: Rows) -> list[Rows]:
         if keys is not None
     ]
     return [
-        map_columns(methodcaller("take", positions), model_rows)
+        Rows._make([None if column is None else column.take(positions) for column in model_rows])
         for model_rows in by_model
         for positions in class_positions
     ]

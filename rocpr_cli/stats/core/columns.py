@@ -27,7 +27,8 @@ def _mapped(function: Callable[[Array], Any], node: Any, result_by_id: dict[int,
             result_by_id[id(node)] = function(node)
         return result_by_id[id(node)]
     if isinstance(node, tuple):
-        return tuple.__new__(type(node), [_mapped(function, field, result_by_id) for field in node])
+        fields = [None if item is None else _mapped(function, item, result_by_id) for item in node]
+        return tuple.__new__(type(node), fields)
     if isinstance(node, dict):
         return {key: _mapped(function, value, result_by_id) for key, value in node.items()}
     return node
