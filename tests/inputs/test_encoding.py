@@ -78,3 +78,11 @@ def test_mistakes_are_not_copied_in_a_guessed_encoding(rocpr):
 def test_shift_jis_has_the_characters_that_windows_adds(rocpr):
     path = write(places("髙橋①").encode("cp932"))
     assert rocpr(path, "--encoding shift_jis --by site --print group").rows[1] == ["site=髙橋①"]
+
+
+@pytest.mark.parametrize("padding", range(4))
+def test_a_typed_encoding_holds_for_a_shard_that_is_ascii_until_its_last_cell(rocpr, padding):
+    write((places("Bonn") + f"1,0.5,{'x' * padding}Köln").encode("cp1252"), "old.csv")
+    write(places("Bonn"), "new.csv")
+    ran = rocpr("old.csv new.csv --pool --encoding cp1252 --by site --print group")
+    assert [f"site={'x' * padding}Köln"] in ran.rows

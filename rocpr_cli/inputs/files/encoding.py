@@ -36,7 +36,7 @@ def detect(sample: bytes) -> str | None:
 
 def proves_utf8(sample: bytes) -> bool:
     """Return whether the start of a file is valid UTF-8, and more than ASCII, which fits any."""
-    return not sample.isascii() and b"\0" not in sample and _is_utf8(trim_partial_character(sample))
+    return not sample.isascii() and b"\0" not in sample and _is_utf8(sample)
 
 
 def _is_utf8(sample: bytes) -> bool:

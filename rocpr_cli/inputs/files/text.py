@@ -43,12 +43,20 @@ def splits_line_end(before: bytes, after: bytes) -> bool:
 class Text:
     """A `Source` read as text, in the encoding that --encoding names or its first bytes suggest."""
 
-    def __init__(self, source: Source, start: bytes, requested: str | None) -> None:
-        """`start` is the source's first bytes, and `requested` the value of --encoding."""
+    def __init__(
+        self, source: Source, start: bytes, requested: str | None, is_one_of_several: bool = False
+    ) -> None:
+        """`start` is the source's first bytes, and `requested` the value of --encoding.
+
+        Of several files that are read together, that option may be meant for only some. So it is
+        not applied to one of them that is plainly UTF-8.
+        """
         self.source = source
         self.title = source.title
         if len(start) == HEAD_BYTES:
             start = encodings.trim_partial_character(start)
+        if requested and is_one_of_several and encodings.proves_utf8(start):
+            requested = "utf-8"
         detected = requested or encodings.detect(start)
         if detected is None:
             raise self._not_text_error()

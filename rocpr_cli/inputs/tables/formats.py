@@ -2,7 +2,6 @@
 
 import re
 
-from rocpr_cli.inputs.files.encoding import proves_utf8
 from rocpr_cli.inputs.files.revisions import Assumptions, retry_with_revisions
 from rocpr_cli.inputs.files.sources import Source, is_npz_archive
 from rocpr_cli.inputs.files.text import HEAD_BYTES, Text
@@ -63,9 +62,8 @@ def _open_source(source: Source, settings: Settings, budget: Budget) -> Table:
             raise InputError(source.title, cause)
     if not head:
         raise EmptyFile(source.title, "the file is empty")
-    # Of several files read together, --encoding may be meant for only some.
-    has_company = settings.pool or settings.truth or settings.baseline or settings.tune_on
-    text = Text(source, head, "utf-8" if has_company and proves_utf8(head) else settings.encoding)
+    is_one_of_several = any((settings.pool, settings.truth, settings.baseline, settings.tune_on))
+    text = Text(source, head, settings.encoding, is_one_of_several)
 
     def attempt(assumptions: Assumptions) -> Table:
         revised = text.with_facts(assumptions.file(text.title))
