@@ -1,5 +1,6 @@
 """An S3 server on loopback, by moto. The environment sends every request to it alone."""
 
+import logging
 import os
 import socket
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import boto3
 import pytest
+from distributed import LocalCluster
 
 KEY_ID, SECRET = "AKIADUMMYKEYID", "dummy/secret+key"
 
@@ -78,3 +80,15 @@ class Bucket:
 @pytest.fixture
 def bucket(s3_server):
     return Bucket(s3_server)
+
+
+def one_worker_cluster():
+    """A Dask cluster on loopback. Its worker takes the environment of the moment that it starts."""
+    return LocalCluster(
+        n_workers=1,
+        threads_per_worker=2,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+        silence_logs=logging.CRITICAL,
+    )

@@ -3,7 +3,6 @@
 import base64
 import datetime
 import json
-import logging
 import os
 import shutil
 import struct
@@ -17,8 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 from conftest import write
 from deltalake import DeltaTable, write_deltalake
-from distributed import LocalCluster
-from object_store import KEY_ID, bucket, s3_server  # noqa: F401
+from object_store import KEY_ID, bucket, one_worker_cluster, s3_server  # noqa: F401
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.manifest import (
     DataFile,
@@ -239,14 +237,7 @@ def test_tables_on_dask(monkeypatch):
     rows = predictions(120_000)
     write_deltalake("lake/delta", rows, partition_by="site")
     iceberg(rows, "lake/iceberg", "site")
-    with LocalCluster(
-        n_workers=1,
-        threads_per_worker=2,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-        silence_logs=logging.CRITICAL,
-    ) as cluster:
+    with one_worker_cluster() as cluster:
         for path, count in (("lake/delta", 1), ("lake/iceberg", 1), ("lake", 2)):
             results = evaluate(path, scheduler=cluster.scheduler_address).results
             assert [[result["rows"], result["auc"]] for result in results] == expected(rows) * count

@@ -4,7 +4,6 @@ import glob
 import gzip
 import itertools
 import json
-import logging
 import os
 import re
 import threading
@@ -20,8 +19,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import CLEAN, process, write
-from distributed import LocalCluster
-from object_store import KEY_ID, SECRET, bucket, free_port, s3_server  # noqa: F401
+from object_store import KEY_ID, SECRET, bucket, free_port, one_worker_cluster, s3_server  # noqa: F401
 
 from rocpr_cli import InputError, evaluate
 from rocpr_cli.engines import dask_engine
@@ -357,14 +355,7 @@ def test_dask_workers_fetch_for_themselves(bucket, monkeypatch):
     bucket.put(frame[:20_000], "out/0.csv")
     bucket.put(frame[20_000:].to_parquet(row_group_size=3000), "out/1.parquet")
     scores = bucket.put(frame[["id", "score"]], "scores.csv")
-    with LocalCluster(
-        n_workers=1,
-        threads_per_worker=2,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-        silence_logs=logging.CRITICAL,
-    ) as cluster:
+    with one_worker_cluster() as cluster:
         on_dask = {"scheduler": cluster.scheduler_address}
         expected = pytest.approx(evaluate(frame)["auc"], abs=1e-12)
         assert evaluate(f"{bucket.url}/out", pool=True, **on_dask)["auc"] == expected

@@ -160,9 +160,9 @@ class Join:
         self.baseline_label = self._baseline_label()
         self.shared = self._shared_columns()
         if not self.id_columns and any(len(table.files) > 1 for table in tables.values()):
-            self.warnings += self._regrouped_files()
+            self.warnings += self._partition_folder_stops()
 
-    def _regrouped_files(self) -> Iterator[Diagnostic]:
+    def _partition_folder_stops(self) -> Iterator[Diagnostic]:
         """Stop if a file was split into `name=value` folders, and its partner was not split alike.
 
         Writing such folders groups the rows by their values, which changes their order.
@@ -288,7 +288,7 @@ class Join:
                 raise origin.error(total.first_row, f"{fault}; {remedy}")
 
     def check_baseline_order(self, keeps_other_lines: bool) -> None:
-        """Warn if the baseline's rows may be in another order, and no id or label can tell.
+        """Stop if the baseline's rows may be in another order, and no id or label can tell.
 
         The signs are that --where keeps other lines of it, or that just one file is in score order.
         """
@@ -302,12 +302,10 @@ class Join:
             return
         task = self.read_plan.tasks[0]
         assert task.baseline is not None
-        title_by_is_sorted = {
-            is_sorted_by_score(Sample(self.tables[ref.file_role]), ref): self.tables[
-                ref.file_role
-            ].title
-            for ref in (task.score, task.baseline)
-        }
+        title_by_is_sorted = {}
+        for ref in (task.score, task.baseline):
+            table = self.tables[ref.file_role]
+            title_by_is_sorted[is_sorted_by_score(Sample(table), ref)] = table.title
         if len(title_by_is_sorted) > 1:
             warning = diagnose(
                 "unchecked_pairing.ranked",
