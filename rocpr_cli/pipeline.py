@@ -5,25 +5,31 @@ are a *batch*. `engines/` reads and sorts each data set, `analysis/` turns it in
 results, and the caller hands the finished `Evaluation` to `render/`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from functools import partial
+from typing import Any
 
 from rocpr_cli.analysis import against_best, gates, review
 from rocpr_cli.analysis.context import RunContext, open_context, same_file_diagnostics
-from rocpr_cli.analysis.evaluate_dataset import DatasetResults, evaluate_dataset
+from rocpr_cli.analysis.evaluate_dataset import DatasetEvaluator, DatasetResults
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import Results
-from rocpr_cli.engines.fan_out import fan_out, open_engine
+from rocpr_cli.analysis.task_rows import can_stack
+from rocpr_cli.engines.dataset import SortedDataset
+from rocpr_cli.engines.fan_out import FILES_PER_GROUP, fan_out, open_engine
 from rocpr_cli.engines.loading import LoadRequirements, load_dataset
 from rocpr_cli.engines.local import Engine
 from rocpr_cli.inputs.opening import InputSpec
 from rocpr_cli.support.budget import BatchMemory
 from rocpr_cli.support.diagnostics import raise_stops
 from rocpr_cli.support.errors import InputError
+from rocpr_cli.support.partitions import Output
 from rocpr_cli.support.progress import Progress
 from rocpr_cli.support.prose import listing
+
+_SMALL_FILE_BYTES = 1 << 18
 
 
 def run(
@@ -119,14 +125,39 @@ def _evaluate_all(
 
 
 def _load_and_evaluate(
-    context: RunContext, needs: LoadRequirements, spec: InputSpec, engine: Engine
-) -> DatasetResults | InputError:
-    """Read, sort and measure one data set. An error is returned, so that a batch can go on."""
+    context: RunContext, needs: LoadRequirements, specs: Sequence[InputSpec], engine: Engine
+) -> Generator[DatasetResults | InputError, None, None]:
+    """Read, sort and measure data sets. An error is yielded, so that a batch can go on.
+
+    Small files wait for each other, so that their tasks can be stacked and measured at once.
+    """
+    plan = context.plan
+    evaluator = DatasetEvaluator(
+        plan, engine, context.tunings, context.threshold_log, context.reference
+    )
+    may_stack = context.is_batch and can_stack(plan)
+    waiting: list[SortedDataset | InputError] = []
+    for index, spec in enumerate(specs, 1):
+        is_small = may_stack and spec.size <= _SMALL_FILE_BYTES
+        loader = engine.retaining_rows() if is_small else engine
+        waiting.append(_or_error(load_dataset, spec, loader, context.joined_files, needs))
+        if not (is_small and len(waiting) < FILES_PER_GROUP and index < len(specs)):
+            yield from _evaluate_together(waiting, evaluator)
+            waiting.clear()
+
+
+def _evaluate_together(
+    loaded: Sequence[SortedDataset | InputError], evaluator: DatasetEvaluator
+) -> Iterator[DatasetResults | InputError]:
+    measured = evaluator.measure([item for item in loaded if isinstance(item, SortedDataset)])
+    for item in loaded:
+        yield item if isinstance(item, InputError) else _or_error(evaluator.finish, item, measured)
+
+
+def _or_error(work: Callable[..., Output], *arguments: Any) -> Output | InputError:
+    """Return `work(*arguments)`, or the InputError that it raises."""
     try:
-        dataset = load_dataset(spec, engine, context.joined_files, needs)
-        return evaluate_dataset(
-            dataset, context.plan, engine, context.tunings, context.threshold_log, context.reference
-        )
+        return work(*arguments)
     except InputError as error:
         # A fresh error, since a traceback would keep the rows alive for the rest of the batch.
         return type(error)(error.file, error.cause, error.place)

@@ -19,8 +19,8 @@ from rocpr_cli.inputs.rows.slices import Slices
 from rocpr_cli.request.gates import OVERALL
 from rocpr_cli.request.measures import MACRO, WEIGHTED
 from rocpr_cli.request.names import AUC, Name
-from rocpr_cli.stats.core.columns import take
-from rocpr_cli.stats.core.rows import RowValues, SlicedRows
+from rocpr_cli.stats.core.columns import concatenate, map_columns, take
+from rocpr_cli.stats.core.rows import Rows, RowSet, RowValues, SlicedRows
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.inference.intervals import normal_difference
 from rocpr_cli.stats.inference.variances import pooled_variance
@@ -33,15 +33,21 @@ _NO_VARIANCE = 1e-24
 
 
 class ClassContribution(NamedTuple):
-    """What one class contributes to the averages, either overall or by slice."""
+    """What a stack of classes contributes to the averages, either overall or by slice."""
 
     values: dict[Name, Array]
     uncertainty: Uncertainty
-    effects: dict[Name, RowValues]  # of each row, on an area such as AUC or on its delta
+    class_count: int
+    effects: RowValues | None  # a `_RowSums` over these classes, if all have the same rows
+    names_with_effects: list[Name]  # areas such as AUC, and their deltas
 
     @classmethod
     def of(
-        cls, values: dict[Name, Array], uncertainty: Uncertainty, shares_rows: bool
+        cls,
+        values: dict[Name, Array],
+        uncertainty: Uncertainty,
+        class_count: int,
+        shares_rows: bool,
     ) -> "ClassContribution":
         """Build a contribution, with row effects only if all classes have the same rows."""
         names = [name for name, method in uncertainty.intervals.items() if method == "influence"]
@@ -50,13 +56,31 @@ class ClassContribution(NamedTuple):
             for name, test in uncertainty.tests.items()
             if test == "influence"
         ]
-        return cls(
-            values, uncertainty, {name: uncertainty.effects(name) for name in names if shares_rows}
+        if not (names and shares_rows):
+            return cls(values, uncertainty, class_count, None, [])
+        estimates, weight_sum = (
+            {name: values[name] for name in names},
+            uncertainty.totals.pos.weight_sum,
         )
+        add_up = partial(_sum_class_effects, estimates, weight_sum, class_count)
+        effects = uncertainty.rows.store(RowValues.of(add_up, *map(uncertainty.effects, names)))
+        return cls(values, uncertainty, class_count, effects, names)
+
+    def by_class(self, values: Array) -> Array:
+        """Lay out a column as classes × slices."""
+        return values.reshape(self.class_count, -1)
+
+    @property
+    def rows(self) -> RowSet:
+        """The rows that the classes share, once each."""
+        rows = self.uncertainty.rows
+        if self.class_count == 1:
+            return rows
+        return rows.resliced(partial(_first_class, self.class_count), 1)
 
 
 class Averages:
-    """Accumulates a model's classes one at a time, and then builds the tables of its averages."""
+    """Accumulates a model's classes a stack at a time, and then builds its averages' tables."""
 
     def __init__(self, slices: Slices) -> None:
         self.slices = slices
@@ -64,9 +88,9 @@ class Averages:
         self.overall = _Averager()
         self.sliced = _Averager()
 
-    def add(self, table: ResultTable, contributions: list[ClassContribution]) -> None:
-        """Add a class: its overall table, and its contributions overall and then by slice."""
-        self.classes.append(table)
+    def add(self, tables: list[ResultTable], contributions: list[ClassContribution]) -> None:
+        """Add a stack of classes: their overall tables, and contributions overall and by slice."""
+        self.classes += tables
         for averager, contribution in zip((self.overall, self.sliced), contributions, strict=False):
             averager.add(contribution)
 
@@ -84,7 +108,7 @@ class Averages:
             equals_baseline=all(table.provenance.equals_baseline for table in self.classes),
         )
         levels = [(self.overall, np.zeros(1, np.intp))]
-        if self.sliced.classes and len(order := self.slices.in_order(self.sliced.reported)):
+        if self.sliced.stacks and len(order := self.slices.in_order(self.sliced.reported)):
             levels.append((self.sliced, order))
         tables: dict[str, list[ResultTable]] = {kind: [] for kind in kinds}
         warnings = []
@@ -112,7 +136,7 @@ class _Averager:
     """
 
     def __init__(self) -> None:
-        self.classes: list[dict[Name, Array]] = []
+        self.stacks: list[dict[Name, Array]] = []  # each array is classes × slices
         self.positive_weights: list[Array] = []
         self.reported: Number = True  # --min-rows may leave a slice out for one class only
         self._can_vary: Number = True
@@ -122,45 +146,41 @@ class _Averager:
         self._samples: list[EffectiveSample] = []
 
     def add(self, contribution: ClassContribution) -> None:
-        """Record one class's columns, and add its row effects to the running sums."""
-        values, uncertainty, effects = (
-            contribution.values,
-            contribution.uncertainty,
-            contribution.effects,
-        )
+        """Record a stack's columns, and add its row effects to the running sums."""
+        uncertainty, by_class = contribution.uncertainty, contribution.by_class
         totals = uncertainty.totals
         self._last_uncertainty = uncertainty
-        self.classes.append(values)
-        self.positive_weights.append(totals.pos.weight_sum)
-        self.reported = self.reported & uncertainty.reported
-        self._can_vary = self._can_vary & (np.minimum(totals.pos.rows, totals.neg.rows) > 1)
-        if not effects:
+        self.stacks.append(map_columns(by_class, contribution.values))
+        self.positive_weights.append(by_class(totals.pos.weight_sum))
+        self.reported = self.reported & by_class(uncertainty.reported).all(0)
+        rarer_class = by_class(np.minimum(totals.pos.rows, totals.neg.rows)).min(0)
+        self._can_vary = self._can_vary & (rarer_class > 1)
+        if contribution.effects is None:
             return
-        self._names_with_effects = list(effects)
-        add = partial(
-            _add_class_effects, {name: values[name] for name in effects}, totals.pos.weight_sum
-        )
-        self._sums = uncertainty.rows.store(RowValues.of(add, self._sums, *effects.values()))
-        if any(not name.field for name in effects):
-            self._samples.append(uncertainty.effective_sample)
+
+        self._names_with_effects = contribution.names_with_effects
+        self._rows = contribution.rows
+        self._sums = self._rows.store(RowValues.of(_add_sums, self._sums, contribution.effects))
+        if any(not name.field for name in self._names_with_effects):
+            self._samples.append(map_columns(by_class, uncertainty.effective_sample))
         if (degrees_of_freedom := uncertainty.degrees_of_freedom) is not None:
             if self._degrees_of_freedom is not None:
                 degrees_of_freedom = np.minimum(self._degrees_of_freedom, degrees_of_freedom)
             self._degrees_of_freedom = degrees_of_freedom
 
+    def _column(self, name: Name) -> Array:
+        """Return every class's values, as classes × slices."""
+        return np.concatenate([columns[name] for columns in self.stacks])
+
     def average(self, kind: str) -> dict[Name, Array]:
         """Return every column of the `macro` or `weighted` average."""
-        weights = (
-            np.array(self.positive_weights)
-            if kind == "weighted"
-            else np.ones_like(self.positive_weights)
-        )
+        weights = np.concatenate(self.positive_weights)
+        if kind != WEIGHTED:
+            weights = np.ones_like(weights)
         values = {
-            name: _mean_over_classes(
-                name, np.array([columns[name] for columns in self.classes]), weights
-            )
-            for name in self.classes[0]
+            name: _mean_over_classes(name, self._column(name), weights) for name in self.stacks[0]
         }
+
         settings = self._last_uncertainty.settings
         # The classes' p-values cannot be averaged, so derive p from the averaged bounds.
         for name, method in self._last_uncertainty.tests.items():
@@ -179,9 +199,7 @@ class _Averager:
     ) -> None:
         """Replace the averaged bounds in `values` by those from the rows' summed effects."""
         row_influences = partial(_effects_on_average, name, kind, values[name], weights.sum(0))
-        variance = pooled_variance(
-            RowValues.of(row_influences, self._sums), self._last_uncertainty.rows
-        )
+        variance = pooled_variance(RowValues.of(row_influences, self._sums), self._rows)
         settings, is_usable = self._last_uncertainty.settings, variance > _NO_VARIANCE
         if name.field == "delta":
             se = np.sqrt(variance)
@@ -204,9 +222,9 @@ class _Averager:
         Unseen errors do most harm in the class that has the fewest rows for its weight, so that
         class sets the size.
         """
-        shares, rows = weights / weights.sum(0), self._last_uncertainty.rows
-        pos, neg = np.array([sample.sizes for sample in self._samples]).transpose(1, 0, 2)
-        excess = (shares * [sample.excess_weight for sample in self._samples]).sum(0)
+        shares, rows = weights / weights.sum(0), self._rows
+        (pos, neg), excess_weights, _ = concatenate(self._samples)
+        excess = (shares * excess_weights).sum(0)
         # A row with several labels may be wrong in all at once.
         labels, squares = rows.add_up(RowValues.of(_label_sums, self._sums))
         overlap = squares / labels
@@ -219,7 +237,7 @@ class _Averager:
 
         `order` gives the slice number of each of the table's rows.
         """
-        is_empty = np.isnan([columns[AUC][order] for columns in self.classes])
+        is_empty = np.isnan(self._column(AUC)[:, order])
         warnings = [
             table.attach(
                 diagnose("undefined_average", classes=listing(compress(classes, flags))), rows
@@ -244,24 +262,42 @@ class _RowSums(NamedTuple):
     labels: Array  # the number of classes in which the row is positive
 
 
-def _add_class_effects(
+def _sum_class_effects(
     values: dict[Name, Array],
     weight_sum: Array,
+    class_count: int,
     partition: SlicedRows,
-    sums: _RowSums | None,
     *effects: Array,
 ) -> _RowSums:
-    """Return one partition's `sums` with another class added. `effects` follow `values`."""
-    positives, added = partition.rows.positive.nonzero()[0], {}
+    """Return the sums over a stack's classes, for one partition. `effects` follow `values`."""
+
+    def over_classes(by_row: Array) -> Array:
+        sums: Array = by_row.reshape(class_count, -1).sum(0)
+        return sums
+
+    positives, sums = partition.rows.positive.nonzero()[0], {}
+    class_weights = partition.per_row(weight_sum)
     for (name, value), effect in zip(values.items(), effects, strict=True):
-        weighted = partition.per_row(weight_sum) * effect
+        weighted = class_weights * effect
         # A row also moves the weighted average by adding to its class's weight.
         weighted[positives] += partition.per_row(value, positives)
-        if sums is not None:
-            effect = effect + sums.effects[name][MACRO]
-            weighted += sums.effects[name][WEIGHTED]
-        added[name] = {MACRO: effect, WEIGHTED: weighted}
-    return _RowSums(added, partition.rows.positive.astype(np.int32) + (sums.labels if sums else 0))
+        sums[name] = {MACRO: over_classes(effect), WEIGHTED: over_classes(weighted)}
+    return _RowSums(sums, over_classes(partition.rows.positive))
+
+
+def _add_sums(_: SlicedRows, total: _RowSums | None, sums: _RowSums) -> _RowSums:
+    if total is None:
+        return sums
+    effects = {
+        name: {kind: effect + total.effects[name][kind] for kind, effect in by_kind.items()}
+        for name, by_kind in sums.effects.items()
+    }
+    return _RowSums(effects, total.labels + sums.labels)
+
+
+def _first_class(class_count: int, rows: Rows) -> Rows:
+    """Return the rows of the first of several stacked classes."""
+    return take(rows._replace(slices=None), slice(len(rows.keys) // class_count))
 
 
 def _effects_on_average(

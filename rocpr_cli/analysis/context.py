@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rocpr_cli.analysis.curves import ThresholdLog
-from rocpr_cli.analysis.evaluate_dataset import evaluate_dataset
+from rocpr_cli.analysis.evaluate_dataset import DatasetEvaluator
 from rocpr_cli.analysis.plan import EvaluationPlan, plan_evaluation
 from rocpr_cli.analysis.reference import Reference, read_report, reference_from_report
 from rocpr_cli.analysis.tuning import Tuning, tune, tuning_plan
@@ -36,6 +36,7 @@ class RunContext(NamedTuple):
     plan: EvaluationPlan
     joined_files: dict[str, JoinedFile]
     threshold_log: ThresholdLog | None  # if full threshold tables are kept
+    is_batch: bool
     tunings: tuple[Tuning, ...] = ()  # thresholds chosen on the --tune-on file
     reference: Reference | None = None  # an unpaired baseline
     warnings: tuple[Diagnostic, ...] = ()
@@ -96,6 +97,7 @@ def open_context(
         plan,
         load_joined_files(engine, baseline if settings.is_paired else None, is_reused),
         ThresholdLog() if plan.keeps_thresholds else None,
+        is_batch,
     )
     if settings.tune_on is not None:
         context = _with_tunings(context, extra_file_spec(settings.tune_on), engine)
@@ -150,9 +152,8 @@ def _evaluate_baseline(context: RunContext, spec: InputSpec, engine: Engine) -> 
     dataset = load_extra_dataset(
         spec, engine, context.joined_files, LoadRequirements(plan.retention)
     )
-    evaluated = evaluate_dataset(
-        dataset, plan, engine, context.tunings, threshold_log=None, reference=None
-    )
+    evaluator = DatasetEvaluator(plan, engine, context.tunings, threshold_log=None, reference=None)
+    evaluated = evaluator.evaluate(dataset)
     diagnostics = (
         warning for warning in evaluated.warnings if warning.code not in _INPUT_ONLY_WARNINGS
     )

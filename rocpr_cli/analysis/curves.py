@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from rocpr_cli.analysis import gates
-from rocpr_cli.analysis.estimates import EXTENT, ModelScores
+from rocpr_cli.analysis.estimates import EXTENT, Estimates, ModelScores
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.reference import Reference, compare_unpaired
 from rocpr_cli.analysis.result import Curves, Result, ResultTable
@@ -86,7 +86,7 @@ def add_curves(
     if plan.curves == "none" or not (rows := _rows_to_draw(table, plan, reference)):
         return
     model, slice_numbers = uncertainty.estimates.model, order[rows].tolist()
-    model_curves = _curves_of(model, slice_numbers, uncertainty.settings)
+    model_curves = _curves_of(uncertainty.estimates, slice_numbers, uncertainty.settings)
     if plan.has_curve_bands:
         from rocpr_cli.analysis.resampling import curve_bands
 
@@ -96,9 +96,7 @@ def add_curves(
         ]
     table.curves.update(zip(rows, model_curves, strict=True))
     if uncertainty.baseline is not None and not uncertainty.settings.against_best:
-        baseline_curves = _curves_of(
-            uncertainty.baseline.model, slice_numbers, uncertainty.settings
-        )
+        baseline_curves = _curves_of(uncertainty.baseline, slice_numbers, uncertainty.settings)
         for row, curves in zip(rows, baseline_curves, strict=True):
             baseline = _baseline_result(table, row, task, curves)
             table.curves[row] = table.curves[row]._replace(baseline=baseline)
@@ -116,9 +114,11 @@ def _baseline_result(table: ResultTable, row: int, task: BinaryTask, curves: Cur
     return Result(baseline_table, 0)
 
 
-def _curves_of(model: ModelScores, slice_numbers: list[int], settings: Settings) -> list[Curves]:
+def _curves_of(estimates: Estimates, slice_numbers: list[int], settings: Settings) -> list[Curves]:
     """Return the curves of each of these slices."""
-    are_probabilities = model.sweep(EXTENT).are_probabilities(model.is_lower, settings.logits)
+    model = estimates.model
+    ranges = estimates.extras.get(EXTENT) or model.sweep(EXTENT)
+    are_probabilities = ranges.are_probabilities(model.is_lower, settings.logits)
     return [
         _slice_curves(model, number, are_probabilities[number], settings)
         for number in slice_numbers

@@ -6,18 +6,14 @@ a score in the form that is sorted, with the most positive first; `to_keys` conv
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rocpr_cli.engines.dataset import SortedDataset
-from rocpr_cli.engines.range_store import RangeStore, SortSpec
+from rocpr_cli.engines.range_store import RangeStore
 from rocpr_cli.engines.store import Store
 from rocpr_cli.inputs.cells.numbers import rounded_to
-from rocpr_cli.inputs.cells.refs import ColumnRef
-from rocpr_cli.inputs.detect.tasks import ClassSet
-from rocpr_cli.request.measures import MEASURES, MICRO
+from rocpr_cli.request.measures import MEASURES
 from rocpr_cli.request.names import Name
 from rocpr_cli.request.points import Point
 from rocpr_cli.request.settings import Settings
@@ -26,7 +22,7 @@ from rocpr_cli.stats.core.reducer import Reducer, Statistic
 from rocpr_cli.stats.core.rows import RowSet, RowValues
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.core.sorting import to_keys
-from rocpr_cli.stats.core.sums import ClassSums, Totals
+from rocpr_cli.stats.core.sums import Totals
 from rocpr_cli.stats.inference.influence import Influence
 from rocpr_cli.stats.inference.variances import design_effects
 from rocpr_cli.stats.inference.wilson import INDEPENDENT, DesignEffects, normal_quantile
@@ -74,78 +70,6 @@ class ModelScores(NamedTuple):
         """Return each row's influence on an area such as AUC. The rows must have been retained."""
         assert isinstance(self.store, RangeStore)
         return RowValues.stored(self.store.row_influences(influence, self.totals))
-
-
-class TaskRows:
-    """One task's rows, as the sorted scores of its model and then of any paired baseline.
-
-    `overall` has them over all rows, and `sliced()` by slice. Retained rows are sorted only here.
-    """
-
-    def __init__(self, dataset: SortedDataset, settings: Settings, source: int | ClassSet) -> None:
-        """`source` is a task's position, or a class set to pool for the micro average."""
-        self.collected = collected = dataset.collected
-        self.settings = settings
-        self.is_micro = isinstance(source, ClassSet)
-        members = dataset.read_plan.class_sets[source] if isinstance(source, ClassSet) else [source]
-        self.copies = len(members)  # how often each input row occurs: once for each pooled class
-        self.task = dataset.read_plan.tasks[members[0]]
-        self.scores = self.task.score, self.task.baseline or self.task.score
-        self.float_types = collected.scan_stats.float_types
-        dropped = [collected.dropped[member] for member in members]
-        self.dropped = sum(dropped[1:], start=dropped[0])
-        if isinstance(source, ClassSet):
-            self.task = self.task._replace(
-                score=ColumnRef(source.name), positive=frozenset([MICRO]), label_name=None
-            )
-            self.rows = collected.retained.pooled(members) if collected.retained else None
-            self.stores = collected.micro_stores.get(source, [])
-        else:
-            self.rows = collected.retained.pop(source) if collected.retained else None
-            self.stores = collected.stores[source] if collected.stores else []
-        stores = self._stores(None)
-        self.scale = _negative_scale(stores[0].sums, self.settings.prevalence)
-        self.overall = self._models(stores, self.rows)
-
-    def sliced(self) -> list[ModelScores]:
-        """Return the scores by slice. Under `--prevalence`, every slice uses the overall scale."""
-        count = len(self.collected.slices)
-        return self._models(self._stores(count), self.rows and self.rows.in_slices(count))
-
-    def _stores(self, slice_count: int | None) -> list[Store]:
-        """Return the sorted stores, split into `slice_count` slices unless that is None."""
-        retained = self.collected.retained
-        if self.rows is None or retained is None:
-            return [stores.of(slice_count is not None) for stores in self.stores]
-        return [
-            RangeStore(
-                self.rows.partitions,
-                SortSpec(slice_count, is_baseline, retained.tracks_rows, retained.partition_rows),
-            )
-            for is_baseline in ((False, True) if self.settings.is_paired else (False,))
-        ]
-
-    def _models(self, stores: list[Store], rows: RowSet | None) -> list[ModelScores]:
-        """Wrap each store with its class totals and score direction."""
-        if self.collected.retained and not self.collected.retained.tracks_rows:
-            rows = None
-        is_weighted, is_rescaled = self.settings.weight is not None, bool(self.settings.prevalence)
-        models = []
-        for store, is_baseline in zip(stores, (False, True), strict=False):
-            totals = Totals(*store.sums, is_weighted, is_rescaled, self.scale)
-            is_lower = self.task.is_baseline_lower if is_baseline else self.task.is_lower
-            float_type = self.float_types.get(self.scores[is_baseline], float)
-            models.append(ModelScores(store, totals, is_lower, is_baseline, rows, float_type))
-        return models
-
-
-def _negative_scale(overall: ClassSums, prevalence: float | None) -> Fraction | int:
-    """Return the factor on the negatives' weight that gives the wanted prevalence."""
-    pos, neg = (sums.weight_sum.item() for sums in overall)
-    if prevalence is None or not pos or not neg:
-        return 1
-    wanted = Fraction(repr(prevalence))
-    return Fraction(pos) * (1 - wanted) / (wanted * Fraction(neg))
 
 
 class OperatingPoint(NamedTuple):

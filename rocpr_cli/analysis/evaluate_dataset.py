@@ -1,12 +1,12 @@
-"""Evaluates one sorted data set: each task, then each model's averages over its classes.
+"""Evaluates sorted data sets: each task, then each model's averages over its classes.
 
 A task is one score column against one positive class, and `TaskEvaluator` measures it. A class set
 is the tasks of one model that has a score for each class or label.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, groupby, pairwise
+from itertools import chain, groupby, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +14,11 @@ import numpy as np
 from rocpr_cli.analysis import across_slices, plausibility
 from rocpr_cli.analysis.averages import Averages
 from rocpr_cli.analysis.curves import ThresholdLog
-from rocpr_cli.analysis.estimates import TaskRows
-from rocpr_cli.analysis.evaluate_task import TaskEvaluator
+from rocpr_cli.analysis.evaluate_task import TaskEvaluator, TaskResults
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.reference import Reference, compare_unpaired
 from rocpr_cli.analysis.result import Mistakes, ResultTable
+from rocpr_cli.analysis.task_rows import Stack, Task, TaskRows, into_stacks
 from rocpr_cli.analysis.tuning import Tuning, tuning_for
 from rocpr_cli.analysis.whole_model import add_whole_model
 from rocpr_cli.engines.dataset import SortedDataset
@@ -45,38 +45,135 @@ class DatasetResults(NamedTuple):
     used_options: UsedOptions
 
 
-def evaluate_dataset(
-    dataset: SortedDataset,
-    plan: EvaluationPlan,
-    engine: Engine,
-    tunings: Sequence[Tuning],
-    threshold_log: ThresholdLog | None,
-    reference: Reference | None,
-) -> DatasetResults:
-    """Compute everything in `plan` for one data set, or raise InputError if a check stops it.
+class DatasetEvaluator(NamedTuple):
+    """Computes everything in `plan` for each data set of a run."""
 
-    `tunings` are thresholds from `--tune-on`, `threshold_log` receives full threshold tables, and
-    `reference` is an unpaired baseline.
-    """
-    tasks = dataset.read_plan.tasks
-    with np.errstate(all="ignore"), engine.progress.task("Measuring", len(tasks)) as advance:
-        evaluator = _DatasetEvaluator(
-            dataset, plan, engine, tunings, threshold_log, reference, advance
+    plan: EvaluationPlan
+    engine: Engine
+    tunings: Sequence[Tuning]  # the thresholds from --tune-on
+    threshold_log: ThresholdLog | None  # receives full threshold tables
+    reference: Reference | None  # an unpaired baseline
+
+    def evaluate(self, dataset: SortedDataset) -> DatasetResults:
+        """Return the results of one data set, or raise InputError if a check stops it."""
+        return self.finish(dataset, self.measure([dataset]))
+
+    def measure(self, datasets: Sequence[SortedDataset]) -> Iterator[TaskResults]:
+        """Yield the results of the data sets' tasks in order, leaving out those of class sets."""
+        tasks = [
+            Task(dataset, position)
+            for dataset in datasets
+            for position, task in enumerate(dataset.read_plan.tasks)
+            if task.class_set is None
+        ]
+        for evaluator in self._evaluate_stacks(tasks):
+            yield from evaluator.results
+
+    def finish(self, dataset: SortedDataset, measured: Iterator[TaskResults]) -> DatasetResults:
+        """Do as `evaluate`, taking this data set's share of what `measure` yields."""
+        plan, engine, tasks = self.plan, self.engine, dataset.read_plan.tasks
+        tables: list[ResultTable] = []
+        warnings = [warning._replace(file=dataset.name) for warning in dataset.warnings]
+        with np.errstate(all="ignore"), engine.progress.task("Measuring", len(tasks)) as advance:
+            by_class_set = groupby(range(len(tasks)), lambda position: tasks[position].class_set)
+            for class_set, positions in by_class_set:
+                members = [Task(dataset, position) for position in positions]
+                for results in (
+                    islice(measured, len(members))
+                    if class_set is None
+                    else self._evaluate_class_set(class_set, members)
+                ):
+                    tables += results.tables
+                    warnings += results.warnings
+                    advance(1)
+            warnings += _summarise_and_compare(tables, plan, self.reference)
+
+        overall = [table for table in tables if not table.is_by_slice]
+        warnings[:0] = plausibility.check_aucs(overall, dataset, plan)
+        raise_stops(warnings, dataset.title)
+        if plan.keeps_mistakes:
+            with engine.progress.task("Fetching mistakes", None):
+                _add_mistakes(tables, dataset, plan.settings.at[0], engine.budget.threads)
+        return DatasetResults(tables, warnings, dataset.used_options)
+
+    def _evaluate_stacks(self, tasks: Sequence[Task]) -> Iterator[TaskEvaluator]:
+        """Evaluate the tasks in stacks, and yield the evaluator of each stack in turn."""
+        plan, budget = self.plan, self.engine.budget
+        stacks = list(into_stacks(tasks, plan, budget))
+        if self.threshold_log is None and all(stack.is_small for stack in stacks):
+            return ordered_map(self._sort_and_run, stacks, budget.threads, budget.threads)
+        retained = tasks[0].dataset.collected.retained if tasks else None
+        sorts_ahead = retained and retained.fits_one_partition and len(tasks) >= _MANY_TASKS
+        sort = partial(TaskRows, settings=plan.settings)
+        return map(self._run, ordered_map(sort, stacks, budget.threads if sorts_ahead else 1, 2))
+
+    def _sort_and_run(self, stack: Stack) -> TaskEvaluator:
+        return self._run(TaskRows(stack, self.plan.settings))
+
+    def _run(self, rows: TaskRows) -> TaskEvaluator:
+        task, tune_on = rows.tasks[0], self.plan.settings.tune_on
+        evaluator = TaskEvaluator(rows, self.plan, self.engine, self.threshold_log, self.reference)
+        with np.errstate(all="ignore"):  # each thread has its own setting
+            evaluator.run(
+                tuning_for(task.definition, task.dataset, self.tunings, tune_on)
+                if tune_on
+                else None
+            )
+        return evaluator
+
+    def _evaluate_class_set(
+        self, class_set: ClassSet, tasks: Sequence[Task]
+    ) -> Iterator[TaskResults]:
+        """Yield the results of one model's classes, and then its averages with `top1` and such."""
+        dataset, kinds = tasks[0].dataset, self.plan.settings.average
+        by_kind = {}
+        if MICRO in kinds:  # it must come first, because evaluating a class frees its rows
+            by_kind[MICRO], micro_warnings = self._micro_average(Task(dataset, class_set))
+            yield TaskResults([], micro_warnings)
+
+        averages = Averages(dataset.collected.slices)
+        shares_clusters = False
+        for evaluator in self._evaluate_stacks(tasks):
+            averages.add([tables[0] for tables, _ in evaluator.results], evaluator.contributions)
+            # The baseline slice always shares clusters with itself, so one NaN does not count.
+            shares_clusters |= any(
+                np.isnan(table.dependences[ROWS].correlation).sum() > 1
+                for table in evaluator.results[0].tables
+                if table.dependences
+            )
+            yield from evaluator.results
+        means, warnings = averages.finish(class_set.name, [kind for kind in kinds if kind != MICRO])
+        by_kind |= means
+        if shares_clusters:  # so the slices' averages cannot be tested
+            for table in chain(*means.values()):
+                table.dependences = {ROWS: Dependence(np.full(len(table), np.nan))}
+
+        if sums := dataset.collected.whole_models.get(class_set):
+            classes = [table.identity.class_name for table in averages.classes]
+            retained = dataset.collected.retained
+            rows = retained.pop(class_set) if retained and retained.is_clustered else None
+            warnings += add_whole_model(by_kind[kinds[0]], sums, rows, classes, self.plan)
+        yield TaskResults([table for kind in kinds for table in by_kind[kind]], warnings)
+
+    def _micro_average(self, task: Task) -> TaskResults:
+        """Return the results of the micro average, which pools every class's decisions.
+
+        A row's decisions on all classes are not independent, so they are treated as one cluster.
+        """
+        plan = self.plan
+        rows = TaskRows(Stack([task]), plan.settings)
+        needs_variance = any(
+            quantity.interval or quantity.test or quantity.out_of_bag
+            for quantity in plan.quantities.values()
         )
-        by_class_set = groupby(range(len(tasks)), lambda position: tasks[position].class_set)
-        for class_set, positions in by_class_set:
-            if class_set is None:
-                evaluator.add_tasks(list(positions), averages=None)
-            else:
-                evaluator.add_class_set(class_set, list(positions))
-        warnings = [*evaluator.warnings, *_summarise_and_compare(evaluator.tables, plan, reference)]
-    overall = [table for table in evaluator.tables if not table.is_by_slice]
-    warnings[:0] = plausibility.check_aucs(overall, dataset, plan)
-    raise_stops(warnings, dataset.title)
-    if plan.keeps_mistakes:
-        with engine.progress.task("Fetching mistakes", None):
-            _add_mistakes(evaluator.tables, dataset, plan.settings.at[0], engine.budget.threads)
-    return DatasetResults(evaluator.tables, warnings, dataset.used_options)
+        has_clusters = rows.overall[0].is_clustered and not (
+            plan.settings.count and not plan.settings.cluster  # copies of a row are independent
+        )
+        evaluator = self if has_clusters else self._replace(plan=plan.without_uncertainty())
+        (results,) = evaluator._run(rows).results
+        if needs_variance and not has_clusters:
+            results.warnings.append(results.tables[0].attach(diagnose("no_variance.micro")))
+        return results
 
 
 def _summarise_and_compare(
@@ -93,100 +190,6 @@ def _summarise_and_compare(
                     table, sliced, plan, is_first=table is tables[0]
                 )
         yield from compare_unpaired(table, plan, reference)
-
-
-class _DatasetEvaluator:
-    """Collects a data set's result tables, in report order, and its warnings."""
-
-    def __init__(
-        self,
-        dataset: SortedDataset,
-        plan: EvaluationPlan,
-        engine: Engine,
-        tunings: Sequence[Tuning],
-        threshold_log: ThresholdLog | None,
-        reference: Reference | None,
-        advance: Callable[[int], None],
-    ) -> None:
-        self.dataset = dataset
-        self.plan = plan
-        self.engine = engine
-        self.tunings = tunings
-        self.threshold_log = threshold_log
-        self.reference = reference
-        self.advance = advance
-        self.tables: list[ResultTable] = []
-        self.warnings = [warning._replace(file=dataset.name) for warning in dataset.warnings]
-
-    def _evaluate_task(self, rows: TaskRows, plan: EvaluationPlan) -> TaskEvaluator:
-        tune_on = plan.settings.tune_on
-        evaluator = TaskEvaluator(
-            self.dataset, rows, plan, self.engine, self.threshold_log, self.reference
-        )
-        evaluator.run(
-            tuning_for(rows.task, self.dataset, self.tunings, tune_on) if tune_on else None
-        )
-        self.warnings += evaluator.warnings
-        return evaluator
-
-    def add_tasks(self, positions: list[int], averages: Averages | None) -> None:
-        """Evaluate the tasks at these positions in the read plan, adding each to any `averages`."""
-        threads = self.engine.budget.threads
-        retained = self.dataset.collected.retained
-        sorts_ahead = (
-            retained is not None and retained.fits_one_partition and len(positions) >= _MANY_TASKS
-        )
-        rows_of = partial(TaskRows, self.dataset, self.plan.settings)
-        for rows in ordered_map(rows_of, positions, threads if sorts_ahead else 1, ahead=2):
-            evaluator = self._evaluate_task(rows, self.plan)
-            self.tables += evaluator.tables
-            if averages is not None:
-                averages.add(evaluator.tables[0], evaluator.contributions)
-            self.advance(1)
-
-    def add_class_set(self, class_set: ClassSet, positions: list[int]) -> None:
-        """Evaluate one model's classes, then their averages and the whole-model measures."""
-        kinds = self.plan.settings.average
-        # The micro average must come first, because evaluating a class frees its rows.
-        by_kind = {MICRO: self._micro_average(class_set)} if MICRO in kinds else {}
-        averages = Averages(self.dataset.collected.slices)
-        self.add_tasks(positions, averages)
-        means, warnings = averages.finish(class_set.name, [kind for kind in kinds if kind != MICRO])
-        by_kind |= means
-        dependences = (table.dependences[ROWS] for table in self.tables if table.dependences)
-        # If slices share clusters, their averages cannot be tested. The baseline slice always
-        # shares them with itself, so one NaN does not count.
-        if any(np.isnan(dependence.correlation).sum() > 1 for dependence in dependences):
-            for table in chain(*means.values()):
-                table.dependences = {ROWS: Dependence(np.full(len(table), np.nan))}
-        self.tables += [table for kind in kinds for table in by_kind[kind]]
-        self.warnings += warnings
-        if sums := self.dataset.collected.whole_models.get(class_set):
-            classes = [table.identity.class_name for table in averages.classes]
-            retained = self.dataset.collected.retained
-            rows = retained.pop(class_set) if retained and retained.is_clustered else None
-            self.warnings += add_whole_model(by_kind[kinds[0]], sums, rows, classes, self.plan)
-
-    def _micro_average(self, class_set: ClassSet) -> list[ResultTable]:
-        """Return the tables of the micro average, which pools every class's decisions.
-
-        A row's decisions on all classes are not independent, so they are treated as one cluster.
-        """
-        plan = self.plan
-        rows = TaskRows(self.dataset, plan.settings, class_set)
-        needs_variance = any(
-            quantity.interval or quantity.test or quantity.out_of_bag
-            for quantity in plan.quantities.values()
-        )
-        has_clusters = rows.overall[0].is_clustered and not (
-            plan.settings.count and not plan.settings.cluster  # copies of a row are independent
-        )
-        tables = self._evaluate_task(
-            rows, plan if has_clusters else plan.without_uncertainty()
-        ).tables
-        if needs_variance and not has_clusters:
-            self.warnings.append(tables[0].attach(diagnose("no_variance.micro")))
-        return tables
 
 
 def _add_mistakes(

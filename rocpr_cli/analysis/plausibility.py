@@ -5,8 +5,9 @@ threshold on another scale.
 """
 
 import shlex
-from collections.abc import Iterator, Sequence
-from math import isfinite, isnan, sqrt
+from collections.abc import Collection, Iterator, Sequence
+from math import isfinite, isnan, nan, sqrt
+from typing import NamedTuple
 
 from rocpr_cli.analysis.estimates import EXTENT, Estimates
 from rocpr_cli.analysis.plan import EvaluationPlan
@@ -19,9 +20,11 @@ from rocpr_cli.inputs.detect.tasks import BinaryTask
 from rocpr_cli.inputs.tables.sample import Sample
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS
 from rocpr_cli.request.names import AUC
+from rocpr_cli.request.points import Point
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import row_of
 from rocpr_cli.stats.core.sorting import to_keys
+from rocpr_cli.stats.core.sums import Totals
 from rocpr_cli.stats.measures.distribution import DistinctKeys
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import quote
@@ -33,6 +36,40 @@ _USUAL_CUTS = (0.5, 0.0, 50.0)  # of a probability, of a logit or margin, and of
 _CONCLUSIVE_ROWS = 20  # with fewer, even a real model may well make no mistake
 _MAX_PREDICTED_CLASSES = 10
 _FAR_ABOVE_ONE = 5  # scores with no bound may pass 1 in one file, and not in another
+
+
+class ScoreFacts(NamedTuple):
+    """What the checks need to know of one model's scores over all rows, as plain numbers."""
+
+    auc: float
+    totals: Totals
+    class_ranges: tuple[list[float], list[float]]  # each class's lowest and highest score
+    distinct: int  # the number of distinct scores, exact below three
+    points: Collection[Point]
+
+    @classmethod
+    def of(cls, estimates: Estimates, index: int = 0) -> "ScoreFacts":
+        """Pick out the task at `index` of a stack, whose sweep must have run `REDUCERS`."""
+        model = estimates.model
+        ends = [to_keys(keys.item(index), model.is_lower) for keys in estimates.extras[EXTENT]]
+        return cls(
+            estimates.values[AUC].item(index),
+            row_of(model.totals, index),
+            (sorted(ends[:2]), sorted(ends[2:])),
+            estimates.extras[_DISTINCT].item(index),
+            estimates.points.keys(),
+        )
+
+    @property
+    def score_range(self) -> list[float]:
+        """The lowest and the highest score."""
+        ends = [end for ends in self.class_ranges for end in ends if not isnan(end)] or [nan]
+        return [min(ends), max(ends)]
+
+    @property
+    def are_hard_predictions(self) -> bool:
+        """Whether there are just two distinct scores, among -1, 0 and 1."""
+        return self.distinct == 2 and set(map(abs, self.score_range)) <= {0, 1}
 
 
 def _chance_standard_error(positives: float, negatives: float) -> float:
@@ -66,27 +103,27 @@ def check_aucs(
 
 
 def check_scores(
-    estimates: Estimates, task: BinaryTask, dataset: SortedDataset, plan: EvaluationPlan
+    facts: ScoreFacts, task: BinaryTask, dataset: SortedDataset, plan: EvaluationPlan
 ) -> Iterator[Diagnostic]:
     """Yield diagnostics if the scores look reversed, constant, like ranks or like classes.
 
     This also checks numeric thresholds and the label against the scores.
     """
-    totals, settings = estimates.model.totals, plan.settings
-    yield from _check_threshold_scale(estimates, task.score, dataset, plan)
-    if not totals.has_both_classes.item():
+    totals, settings = facts.totals, plan.settings
+    yield from _check_threshold_scale(facts, task.score, dataset, plan)
+    if not totals.has_both_classes:
         return
-    yield from _check_predicted_label(estimates, task, dataset, settings)
-    rows = totals.rows.item()
+    yield from _check_predicted_label(facts, task, dataset, settings)
+    rows = totals.rows
     may_be_ranks = task.is_guessed and not task.is_lower and rows > SAMPLE_ROWS
-    if may_be_ranks and score_range(estimates) in ([1, rows], [0, rows - 1]):
+    if may_be_ranks and facts.score_range in ([1, rows], [0, rows - 1]):
         yield diagnose("guessed_score.rank", score=quote(str(task.score)), flag="--score")
     if all(name.definition.kind in ("identity", "size") for name in plan.shown):
         return
-    if (auc := estimates.values[AUC].item()) < 0.5:
+    if (auc := facts.auc) < 0.5:
         score = str(task.score)
         guess = f". The score {quote(score)} was a guess; see --score" if task.is_guessed else ""
-        sizes = totals.pos.effective_rows.item(), totals.neg.effective_rows.item()
+        sizes = totals.pos.effective_rows, totals.neg.effective_rows
         if is_clearly_reversed(auc, *sizes):
             has_other_scores = task.class_set is None and len(dataset.read_plan.tasks) > 1
             is_alone = not has_other_scores and not settings.is_paired
@@ -94,15 +131,15 @@ def check_scores(
             yield diagnose("below_chance", auc=auc, turn=remedy, guess=guess)
         else:
             yield diagnose("below_chance.noise", auc=auc, guess=guess)
-    if estimates.extras[_DISTINCT].item() == 1:
+    if facts.distinct == 1:
         yield diagnose("constant_score")
-    elif _are_hard_predictions(estimates):
+    elif facts.are_hard_predictions:
         yield diagnose("hard_predictions")
 
 
 def check_baseline(
-    baseline: Estimates,
-    estimates: Estimates,
+    baseline: ScoreFacts,
+    facts: ScoreFacts,
     task: BinaryTask,
     dataset: SortedDataset,
     plan: EvaluationPlan,
@@ -110,18 +147,12 @@ def check_baseline(
     """Yield diagnostics if the baseline is on another scale, or alone has hard predictions."""
     assert task.baseline is not None
     yield from _check_threshold_scale(baseline, task.baseline, dataset, plan)
-    if _are_hard_predictions(baseline) and not _are_hard_predictions(estimates):
+    if baseline.are_hard_predictions and not facts.are_hard_predictions:
         settings = plan.settings
         gates = (gate for gate in settings.comparing_gates if gate.name.definition.kind != "point")
         yield diagnose("hard_predictions.baseline").blocking(
             () if settings.baseline_score else gates
         )
-
-
-def score_range(estimates: Estimates) -> list[float]:
-    """Return the lowest and the highest score."""
-    keys, is_lower = estimates.extras[EXTENT], estimates.model.is_lower
-    return sorted(float(to_keys(key.item(), is_lower)) for key in (keys.first, keys.last))
 
 
 def check_tuning_scale(
@@ -143,19 +174,12 @@ def _how_to_reverse(column: str, is_lower: bool, is_alone: bool, settings: Setti
     return "add --lower-is-positive"
 
 
-def _are_hard_predictions(estimates: Estimates) -> bool:
-    """Return whether the scores are hard predictions: two distinct values among -1, 0 and 1."""
-    ranges = estimates.extras[EXTENT]
-    ends = {abs(ranges.first.item()), abs(ranges.last.item())}
-    return bool(estimates.extras[_DISTINCT].item() == 2) and ends <= {0, 1}
-
-
 def _check_threshold_scale(
-    estimates: Estimates, score: ColumnRef, dataset: SortedDataset, plan: EvaluationPlan
+    facts: ScoreFacts, score: ColumnRef, dataset: SortedDataset, plan: EvaluationPlan
 ) -> Iterator[Diagnostic]:
     """Yield a diagnostic for each numeric threshold that is not on the scale of the scores."""
-    ends = score_range(estimates)
-    for point in estimates.points if not plan.settings.logits else ():
+    ends = facts.score_range
+    for point in facts.points if not plan.settings.logits else ():
         if point.kind == "number" and isfinite(point.threshold):
             table = dataset.tables[score.file_role]
             yield from threshold_scale_stops(
@@ -164,20 +188,19 @@ def _check_threshold_scale(
 
 
 def _check_predicted_label(
-    estimates: Estimates, task: BinaryTask, dataset: SortedDataset, settings: Settings
+    facts: ScoreFacts, task: BinaryTask, dataset: SortedDataset, settings: Settings
 ) -> Iterator[Diagnostic]:
     """Yield a diagnostic if the label column looks like the model's own prediction.
 
     It does if it follows exactly from the score, or if the score is high in both classes, as the
     confidence in a predicted class is.
     """
-    rows, is_named = estimates.model.totals.rows.item(), is_label_named(settings)
+    rows, is_named = facts.totals.rows, is_label_named(settings)
     if rows < (_CONCLUSIVE_ROWS if is_named else _CONCLUSIVE_ROWS / 2):
         return
     column, score = task.label.column, quote(str(task.score))
-    ends = [to_keys(key, task.is_lower) for key in row_of(estimates.extras[EXTENT], 0)]
     # The score range of each class. The "lower" class is the one that starts lower.
-    (lower_min, lower_max), (upper_min, upper_max) = sorted((sorted(ends[:2]), sorted(ends[2:])))
+    (lower_min, lower_max), (upper_min, upper_max) = sorted(facts.class_ranges)
     max_score = max(lower_max, upper_max)
 
     def warning(key: str, is_settled: object, **fields: str) -> Diagnostic:

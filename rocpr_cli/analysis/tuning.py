@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rocpr_cli.analysis import plausibility
-from rocpr_cli.analysis.estimates import Points, TaskRows, estimate
+from rocpr_cli.analysis.estimates import Points, estimate
 from rocpr_cli.analysis.plan import EvaluationPlan, plan_evaluation
+from rocpr_cli.analysis.task_rows import Stack, Task, TaskRows
 from rocpr_cli.engines.dataset import SortedDataset
 from rocpr_cli.inputs.detect.tasks import BinaryTask, is_positive_prediction
 from rocpr_cli.inputs.rows.slices import Slices
@@ -61,19 +62,20 @@ def tune(dataset: SortedDataset, plan: EvaluationPlan) -> list[Tuning]:
     tunings, names, settings = [], list(plan.quantities), plan.settings
     pooled = dataset.read_plan.class_sets if MICRO in settings.average else ()
     for source in (*pooled, *range(len(dataset.read_plan.tasks))):
-        rows = TaskRows(dataset, settings, source)
-        task = rows.task
+        rows = TaskRows(Stack([Task(dataset, source)]), settings)
+        task = rows.tasks[0].definition
         overall = [
             estimate(model, names, settings, extras=plausibility.REDUCERS) for model in rows.overall
         ]
         sliced = rows.sliced() if settings.by else []
+        facts = list(map(plausibility.ScoreFacts.of, overall))
         tuning = Tuning(
             task,
             [estimates.points for estimates in overall],
             [estimate(model, names, settings).points for model in sliced],
-            list(map(plausibility.score_range, overall)),
+            [model.score_range for model in facts],
             dataset.collected.slices,
-            list(plausibility.check_scores(overall[0], task, dataset, plan)),
+            list(plausibility.check_scores(facts[0], task, dataset, plan)),
         )
         tunings.append(tuning)
     return tunings

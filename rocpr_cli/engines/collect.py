@@ -19,6 +19,7 @@ from rocpr_cli.engines.store import ModelStores, pool_stores
 from rocpr_cli.engines.whole_model import ScoredRows, WholeModelSums, score_rows
 from rocpr_cli.inputs.decoding.decoder import DecodedBlock, Decoder
 from rocpr_cli.inputs.decoding.findings import ScanStats
+from rocpr_cli.inputs.decoding.row_checks import makes_mistakes
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.tasks import ClassSet
 from rocpr_cli.inputs.rows.joined_block import JoinedBlock
@@ -33,6 +34,7 @@ from rocpr_cli.support.partitions import Getter, LocalPartitions, SpillCache
 
 _SLICE_RESULT_BYTES = 2500  # a slice's values, and its line in a report
 _UNLIMITED_ROWS = 1 << 60
+_MANY_TASKS = 64  # more are retained, as their buffers would each grow by a few rows at a time
 # This few retained rows are quicker as one partition, with no shuffle, if memory allows.
 _SINGLE_PARTITION_ROWS = 1 << 21
 _SINGLE_PARTITION_ROW_BYTES = 250
@@ -83,7 +85,7 @@ class Collector:
         retention: RowRetention | None,
         always_retain: bool = False,
     ) -> None:
-        """`always_retain` is for Dask, where rows are sorted later, with other workers' rows."""
+        """`always_retain` is for rows that are to be sorted with others: a batch's, or Dask's."""
         tasks = read_plan.tasks
         if retention and retention.only_if_multiclass and not any(task.class_set for task in tasks):
             retention = None
@@ -94,7 +96,7 @@ class Collector:
         self.cache = cache
 
         self.retention = retention
-        self.is_retaining = always_retain or retention is not None
+        self.is_retaining = always_retain or retention is not None or len(tasks) > _MANY_TASKS
         self.is_clustered = bool(read_plan.cluster and retention)
         self.retained_blocks: dict[Hashable, list[Getter]] = defaultdict(list)
         self.tally = Tally()
@@ -135,10 +137,11 @@ class Collector:
         scored = {}
         for class_set in self.whole_models:
             tasks = self.class_sets[class_set]
-            span = slice(tasks[0], tasks[-1] + 1)
-            scored[class_set] = score_rows(
-                decoded.rows[span], decoded.taken[span], self.settings.logits
-            )
+            rows = decoded.class_scores(tasks)
+            scored[class_set] = score_rows(rows, self.settings.logits)
+            lacks_scores = any(len(decoded.rows[task].keys) > rows.keys.shape[1] for task in tasks)
+            if lacks_scores or makes_mistakes(rows):
+                decoded.scan_stats.imperfect_models.add(class_set.name)
         by_class = [] if self.is_retaining else list(map(split_by_class, decoded.rows))
         return PreparedBlock(decoded, by_class, scored)
 
@@ -232,6 +235,8 @@ class Collector:
         # A row whose cluster has a long name counts as several.
         row_cost = 1 + self.long_name_bytes // max(row_count * _NAME_BYTES, 1)
         partition_rows = max(self.budget.partition_rows // row_cost, 1)
+        if not self.retention:  # sorting alone takes far less memory
+            partition_rows *= 4
         is_small = (
             row_count <= _SINGLE_PARTITION_ROWS
             and row_count * _SINGLE_PARTITION_ROW_BYTES + self.long_name_bytes

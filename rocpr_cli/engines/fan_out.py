@@ -15,8 +15,10 @@ from rocpr_cli.support.budget import MB, MIN_BUDGET, Budget, OverBudget
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.progress import Progress
 
-Evaluate = Callable[[InputSpec, Engine], Any]  # returns a data set's results, or its error
-Outcomes = Generator[Any, None, None]  # what that returned, for each data set in order
+Outcomes = Generator[Any, None, None]  # the results or the error of each data set, in order
+Evaluate = Callable[[Sequence[InputSpec], Engine], Outcomes]
+
+FILES_PER_GROUP = 32  # at most so many are sent to a worker, or measured, at a time
 
 _FILES_PER_PROCESS = 50  # fewer do not repay starting one; threads share the work within a file
 _FILE_COST = 1 * MB  # opening and planning a file takes as long as reading this much of it
@@ -25,7 +27,7 @@ _RESULT_BYTES = 12_000  # the results of an ordinary file
 
 
 class DatasetJob(NamedTuple):
-    """The function to apply to each data set, and the facts that limit where it can be called."""
+    """The function to apply to the data sets, and the facts that limit where it can be called."""
 
     evaluate: Evaluate
     is_picklable: bool  # it can be sent to another process
@@ -65,7 +67,7 @@ def fan_out(
     elif may_spawn and (processes := _processes_worth_starting(job, specs, engine.budget)) > 1:
         outcomes = _in_processes(job, specs, engine, processes)
     else:
-        outcomes = (job.evaluate(spec, engine) for spec in specs)
+        outcomes = job.evaluate(specs, engine)
     progress = engine.progress if len(specs) > 1 else Progress()
     with closing(outcomes), progress.task("Files", len(specs)) as advance:
         for outcome in outcomes:
@@ -88,8 +90,7 @@ def _processes_worth_starting(job: DatasetJob, specs: Sequence[InputSpec], budge
 
 def _cost(spec: InputSpec) -> int:
     """Estimate the work on a data set, in bytes. It is capped, as threads share a large file."""
-    sizes = (os.path.getsize(path) for path in spec.paths if os.path.isfile(path))
-    return _FILE_COST + min(sum(sizes), 4 * _FILE_COST)
+    return _FILE_COST + int(min(spec.size, 4 * _FILE_COST))
 
 
 def _memory_to_share(budget: Budget, specs: Sequence[InputSpec]) -> int:
@@ -113,7 +114,9 @@ def _in_processes(
     with closing(process_map(evaluate, _split_into_groups(specs, processes), processes)) as groups:
         for spec, outcome in zip(specs, chain.from_iterable(groups), strict=True):
             # What did not fit in a worker's budget may fit in the whole budget.
-            yield job.evaluate(spec, engine) if isinstance(outcome, OverBudget) else outcome
+            yield from (
+                job.evaluate([spec], engine) if isinstance(outcome, OverBudget) else [outcome]
+            )
 
 
 def _on_dask(job: DatasetJob, specs: Sequence[InputSpec], engine: Engine) -> Outcomes:
@@ -133,8 +136,7 @@ def _on_dask(job: DatasetJob, specs: Sequence[InputSpec], engine: Engine) -> Out
             "--scheduler cannot be used with both --curve and the bootstrap or --mistakes"
         )
     if job.writes_local_scratch or (len(specs) == 1 and not job.needs_one_machine):
-        for spec in specs:
-            yield job.evaluate(spec, engine)
+        yield from job.evaluate(specs, engine)
         return
     # The arguments are tasks too, so that they are not lost with a worker.
     as_task = partial(delayed, traverse=False)
@@ -149,15 +151,14 @@ def _on_dask(job: DatasetJob, specs: Sequence[InputSpec], engine: Engine) -> Out
 
 def _split_into_groups(specs: Sequence[InputSpec], workers: int) -> list[Sequence[InputSpec]]:
     """Split a batch into groups to send to the workers: several for each, to balance the load."""
-    size = max(1, min(16, len(specs) // (4 * workers)))
+    size = max(1, min(FILES_PER_GROUP, len(specs) // (4 * workers)))
     return [specs[start : start + size] for start in range(0, len(specs), size)]
 
 
 def _evaluate_group(
     evaluate: Evaluate, settings: Settings, budget: Budget, specs: Sequence[InputSpec]
 ) -> list[Any]:
-    engine = Engine(settings, budget, Progress())
-    return [evaluate(spec, engine) for spec in specs]
+    return list(evaluate(specs, Engine(settings, budget, Progress())))
 
 
 def _evaluate_on_dask_worker(

@@ -68,9 +68,12 @@ class Engine:
     can_stream_labels : bool
         Whether a truth file that is paired by position can be read in step with the input, with
         no need for partitions.
+    always_retains : bool
+        Whether scans leave the rows unsorted even if no statistic needs them whole.
     """
 
     can_stream_labels = True
+    always_retains = False
 
     def __init__(self, settings: Settings, budget: Budget, progress: Progress) -> None:
         self.settings = settings
@@ -87,6 +90,12 @@ class Engine:
         """Return a copy with other settings, which shares this engine's cache."""
         engine = copy(self)
         engine.settings = settings
+        return engine
+
+    def retaining_rows(self) -> Self:
+        """Return a copy that leaves rows unsorted, to be sorted with those of other data sets."""
+        engine = copy(self)
+        engine.always_retains = True
         return engine
 
     def call_on_worker(self, work: Callable[..., Output], *arguments: Any) -> Output:
@@ -218,7 +227,7 @@ class Engine:
         collector = self._new_collector(table, read_plan, retention)
         threads = self.budget.threads
         is_wide = table.block_rows(read_plan.request().columns) < BLOCK_ROWS
-        ahead = threads if is_wide else 2 * threads  # wide blocks are large
+        ahead = threads - 1 if is_wide else 2 * threads  # wide blocks are large
 
         def prepare(lazy_block: _LazyBlock) -> tuple[PreparedBlock, int]:
             load_block, size = lazy_block
@@ -228,6 +237,8 @@ class Engine:
             for prepared, size in ordered_map(prepare, lazy_blocks, threads, ahead):
                 collector.add(prepared)
                 advance(size)
+            if is_wide:
+                pa.default_memory_pool().release_unused()  # so that numpy can use that memory
             return collector.finish()
 
     def _scan_joined(
@@ -270,7 +281,15 @@ class Engine:
     def _new_collector(
         self, table: Table, read_plan: ReadPlan, retention: RowRetention | None
     ) -> Collector:
-        return Collector(table.title, read_plan, self.settings, self.budget, self.cache, retention)
+        return Collector(
+            table.title,
+            read_plan,
+            self.settings,
+            self.budget,
+            self.cache,
+            retention,
+            self.always_retains,
+        )
 
 
 def _load_unjoined(chunk: Chunk) -> JoinedBlock:

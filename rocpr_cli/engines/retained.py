@@ -7,6 +7,7 @@ become `PartitionedRows`, shuffled if need be so that the rows of each cluster l
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial, reduce
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,11 +22,12 @@ from rocpr_cli.inputs.cells.keys import (
     rows_by_partition,
 )
 from rocpr_cli.inputs.decoding.decoder import concatenate_rows, take_rows
+from rocpr_cli.stats.core.columns import concatenate
 from rocpr_cli.stats.core.rows import ClusterSums, Rows, RowSet, RowValues, SlicedRows
 from rocpr_cli.stats.core.segments import Array, Segments
 from rocpr_cli.stats.core.sorted_blocks import group_slices
 from rocpr_cli.stats.core.sums import WeightSums
-from rocpr_cli.support.partitions import Partitions, ShuffleOutput
+from rocpr_cli.support.partitions import LocalPartitions, Partitions, ShuffleOutput
 
 
 class RowRetention(NamedTuple):
@@ -124,6 +126,17 @@ class RetainedRows(NamedTuple):
         if self.is_clustered:
             return _shuffle_by_cluster(groups, self.partition_rows)
         return PartitionedRows(groups.map(concatenate_rows), is_clustered=False)
+
+
+def stack_rows(by_task: Sequence[Partitions[Rows]], tracks_rows: bool) -> "PartitionedRows":
+    """Return the blocks of several small tasks as one partition, with each task as a slice."""
+    blocks_by_task = [blocks.values() for blocks in by_task]
+    sizes = [sum(len(rows.keys) for rows in blocks) for blocks in blocks_by_task]
+    # Keys that are only to be sorted stay 32-bit, as those sort twice as fast.
+    rows = (concatenate_rows if tracks_rows else concatenate)(list(chain(*blocks_by_task)))
+    if len(sizes) > 1:
+        rows = rows._replace(slices=np.arange(len(sizes), dtype=np.int32).repeat(sizes))
+    return PartitionedRows(LocalPartitions.of(rows), is_clustered=False).in_slices(len(sizes))
 
 
 def _cut_block(

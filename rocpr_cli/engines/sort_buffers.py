@@ -20,6 +20,7 @@ from rocpr_cli.support.threads import ordered_map
 def split_by_class(rows: Rows) -> list[Rows]:
     """Return the model's positives and negatives, then any baseline's, with scores in `keys`."""
     unneeded: Any = None  # within one class, `positive` would only take memory
+    rows = rows.with_wide_keys()
     class_positions = rows.positive.nonzero()[0], (~rows.positive).nonzero()[0]
     by_model = [
         rows._replace(positive=unneeded, keys=keys, baseline=None)

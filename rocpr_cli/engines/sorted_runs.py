@@ -14,6 +14,7 @@ from rocpr_cli.stats.core.sums import ClassRows, WeightSums
 from rocpr_cli.support.scratch import ScratchFile
 
 INDEX_STRIDE = 4096  # one key in this many stays in memory, as an index to a sorted run
+_SHORT_ORDER = 1 << 19  # a longer permutation is kept in 32 bits, which is slower to apply
 
 
 class SortedRun(NamedTuple):
@@ -122,7 +123,7 @@ def make_sorted_run_with_permutation(
     sorted_run, tie_ends = _from_sorted_rows(sorted_rows, slices)
     if positions is not None:
         order = positions.take(order)
-    if order.max(initial=0) < 2**31:
+    if len(order) > _SHORT_ORDER and order.max() < 2**31:
         order = order.astype(np.int32)
     return sorted_run, SortPermutation(order, tie_ends)
 
@@ -131,7 +132,11 @@ def _from_sorted_rows(rows: ClassRows, slices: Array | None) -> tuple[SortedRun,
     """Return the sorted run and, if its ties had to be merged, where each group of them ends."""
     starts = np.array([0, len(rows.keys)]) if slices is None else slice_starts(slices, 1)
     index_keys = rows.keys[::INDEX_STRIDE]
-    if not (index_keys[1:] == index_keys[:-1]).any():
+    tied = INDEX_STRIDE * (index_keys[1:] == index_keys[:-1]).nonzero()[0]
+    is_one_slice = starts.searchsorted(tied, "right") == starts.searchsorted(
+        tied + INDEX_STRIDE, "right"
+    )
+    if not is_one_slice.any():
         return SortedRun.of(rows, starts), None
     # Tied rows cannot be split between sorted blocks, so a score this common becomes a count.
     tie_ends = run_ends(rows.keys, starts)

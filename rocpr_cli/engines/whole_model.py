@@ -5,17 +5,14 @@ are computed during the scan, before each class's scores are sorted separately.
 """
 
 from collections import Counter
-from collections.abc import Sequence
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from rocpr_cli.inputs.decoding.decoder import take_rows
 from rocpr_cli.stats.core.rows import Rows, SlicedRows
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.inference.variances import mean_sums
-from rocpr_cli.stats.measures.whole_model import row_values
+from rocpr_cli.stats.measures.whole_model import first_true, highest_class, row_values
 
 
 class ScoredRows(NamedTuple):
@@ -26,55 +23,26 @@ class ScoredRows(NamedTuple):
     confusion: dict[int, float]  # as in `WholeModelSums`
 
 
-def score_rows(
-    by_class: Sequence[Rows], positions: Sequence[Array | None], are_log_odds: bool
-) -> ScoredRows:
-    """Compute the measures of each row in a block, and their sums.
-
-    `by_class` has the rows of each class's task, and `positions` says which of the block's rows
-    those are, or None for all.
-    """
-    by_class = _common_rows(by_class, positions)
-    row_count = len(by_class[0].keys)
-    true_class = np.zeros(row_count, np.intp)
-    for class_index, class_rows in enumerate(by_class):
-        true_class[class_rows.positive] = class_index
-
-    keys = np.stack([class_rows.keys for class_rows in by_class])
-    values = row_values(keys, true_class, are_log_odds)
-    if by_class[0].baseline is not None:
-        baseline_keys = np.stack([class_rows.keys_of(True) for class_rows in by_class])
-        baseline = row_values(baseline_keys, true_class, are_log_odds)
+def score_rows(by_class: Rows, are_log_odds: bool) -> ScoredRows:
+    """Compute the measures of each row, and their sums. Labels and keys are classes × rows."""
+    class_count, row_count = by_class.keys.shape
+    true_class = first_true(by_class.positive)
+    values = row_values(by_class.keys, true_class, are_log_odds)
+    if by_class.baseline is not None:
+        baseline = row_values(by_class.baseline, true_class, are_log_odds)
         # Two infinite losses differ by 0, and not by NaN.
         change = np.subtract(
             values, baseline, out=np.zeros_like(baseline), where=values != baseline
         )
         values = np.concatenate((values, baseline, change))
 
-    # Weights, slices and clusters are the same in every class's rows.
-    rows = by_class[0]._replace(positive=np.ones(row_count, bool), baseline=None)
+    rows = by_class._replace(positive=np.ones(row_count, bool), keys=values[0], baseline=None)
     sliced = SlicedRows(rows, 1 if rows.slices is None else rows.slices.max(initial=-1) + 1)
-    predicted_class = keys.argmin(0)  # the lowest key is the highest score
-    cells, codes = np.unique(true_class * len(by_class) + predicted_class, return_inverse=True)
+    predicted_class = highest_class(by_class.keys)
+    cells, codes = np.unique(true_class * class_count + predicted_class, return_inverse=True)
     cell_weights = np.bincount(codes, sliced.times_weight(np.ones(row_count)))
     confusion = dict(zip(cells.tolist(), cell_weights.tolist(), strict=True))
     return ScoredRows(rows._replace(values=values.T), mean_sums(values, sliced), confusion)
-
-
-def _common_rows(by_class: Sequence[Rows], positions: Sequence[Array | None]) -> Sequence[Rows]:
-    """Keep only the rows that every class has, as --drop-missing drops different ones from each."""
-    subsets = [kept for kept in positions if kept is not None]
-    if not subsets:
-        return by_class
-    common = reduce(_intersection, subsets)
-    return [
-        take_rows(rows, common if kept is None else kept.searchsorted(common))
-        for rows, kept in zip(by_class, positions, strict=True)
-    ]
-
-
-def _intersection(left: Array, right: Array) -> Array:
-    return left if np.array_equal(left, right) else np.intersect1d(left, right)
 
 
 class WholeModelSums:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import filterfalse, pairwise
+from math import inf
 from typing import NamedTuple
 
 from rocpr_cli.inputs.cells import vocabulary
@@ -81,6 +82,15 @@ class InputSpec(NamedTuple):
     @property
     def is_one_file(self) -> bool:
         return not self.is_pool and not isinstance(self.paths[0], TablePath)
+
+    @property
+    def size(self) -> float:
+        """The bytes of its files, or infinity unless they are all plain files on this machine."""
+        paths = [_resolve_path(self.folder, path) for path in self.paths]
+        if paths and all(map(os.path.isfile, paths)):
+            with suppress(OSError):
+                return sum(map(os.path.getsize, paths))
+        return inf
 
     def source(self, index: int) -> Source:
         """Open the file at this index of `paths`, or return its saved copy."""

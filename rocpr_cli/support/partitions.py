@@ -5,6 +5,7 @@ and disk (`LocalPartitions`, below) and Dask (`DaskPartitions`, in `engines/dask
 """
 
 import pickle
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -115,7 +116,7 @@ class Partitions(Generic[Item]):
 
     def values(self) -> list[Item]:
         """Return all the partitions in a list. Together they must fit in the caller's memory."""
-        return list(self.results(lambda partition: partition))
+        raise NotImplementedError
 
     def shuffle(self, count: int) -> "Partitions[list[Any]]":
         """Send the pieces of each partition, which must be a `ShuffleOutput`, to new partitions.
@@ -171,6 +172,12 @@ class LocalPartitions(Partitions[Item]):
         self.getters = getters
         self.is_last_read = is_last_read
 
+    @classmethod
+    def of(cls, value: Item) -> "LocalPartitions[Item]":
+        """Return a small value as one partition. It, and all that is made from it, never spill."""
+        cache = SpillCache(free_bytes=sys.maxsize, threads=1)
+        return cls(cache, [cache.put(value).get])
+
     def __len__(self) -> int:
         return len(self.getters)
 
@@ -198,6 +205,9 @@ class LocalPartitions(Partitions[Item]):
                 return work(self[index], *(items[index] for items in aligned))
 
         return ordered_map(work_on, range(len(self)), self.cache.threads, ahead=self.cache.threads)
+
+    def values(self) -> list[Item]:
+        return [get(self.is_last_read) for get in self.getters]
 
     def shuffle(self, count: int) -> Partitions[list[Any]]:
         def get_pieces(destination: int, _is_last_read: bool) -> list[Any]:
@@ -342,10 +352,10 @@ class _OnDisk(CacheEntry):
 
 def size_of(value: Any) -> int:
     """Return the bytes in a numpy or Arrow array, or in those within lists, tuples and dicts."""
-    if hasattr(value, "get_total_buffer_size"):
-        return int(value.get_total_buffer_size())
-    if hasattr(value, "nbytes"):
-        return int(value.nbytes)
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    if isinstance(value, (list, tuple)):
+        return sum([size_of(item) for item in value if item is not None])
     if isinstance(value, dict):
-        value = list(value.values())
-    return sum(map(size_of, value)) if isinstance(value, list | tuple) else 0
+        return size_of(list(value.values()))
+    return int(value.get_total_buffer_size()) if hasattr(value, "get_total_buffer_size") else 0

@@ -22,6 +22,7 @@ from rocpr_cli.support.errors import RocprError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _MAX_ON_WINDOWS = 61  # it cannot wait on more handles
+_NOT_FORK_SAFE = frozenset(("pyarrow.fs", "deltalake", "pyiceberg"))  # they may have I/O threads
 
 
 def process_map(
@@ -51,7 +52,9 @@ def allowed_processes(wanted: int) -> int:
 
 def _start_worker() -> tuple[Any, Any]:
     """Start a worker, and return our end of its pipe and its process."""
-    context = get_context("spawn")
+    # A fork need not import everything again, which is a third of a batch's time.
+    may_fork = sys.platform == "linux" and _NOT_FORK_SAFE.isdisjoint(sys.modules)
+    context: Any = get_context("fork" if may_fork else "spawn")
     parent_end, worker_end = context.Pipe()
     with worker_end:
         process = context.Process(target=_serve, args=(worker_end,), daemon=True)
@@ -92,6 +95,7 @@ def _dispatch(
 def _serve(pipe: Any) -> None:
     """Be a worker: receive the function, then reply to each item with `(result, error)`."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     Thread(target=_exit_with_parent, daemon=True).start()
     with suppress(EOFError, OSError):  # the parent has gone
         gc.disable()  # the imports that the function brings with it make no garbage

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Arrow = Any  # pyarrow ships no types
 
+_FLOAT_TYPES = pa.float32(), pa.float64()
+
 
 class Coded(NamedTuple):
     """A dictionary-encoded column: row `i` holds the text `values[codes[i]]`.
@@ -98,6 +100,8 @@ def text_of(value: object) -> str:
 
 def texts_of(array: Arrow) -> list[str]:
     """Return each cell of an Arrow array of any type as text, with "" for a null."""
+    if array.type in _FLOAT_TYPES and not array.null_count:  # the bulk of a wide table's sample
+        return list(map(repr, to_numpy(array, f"f{array.type.byte_width}").tolist()))
     try:
         return [text_of(value) for value in array.to_pylist()]
     except (OverflowError, ValueError, LookupError):

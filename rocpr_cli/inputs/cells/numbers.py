@@ -245,11 +245,16 @@ def style_of(cells: Iterable[str], mark: str | None) -> Style:
 
 
 class Numbers(NamedTuple):
-    """A column parsed as float64, and what went wrong in parsing it."""
+    """A column parsed as float64, or left as float32, and what went wrong in parsing it."""
 
     values: Array  # NaN where missing or unreadable
     unreadable: Array | None = None  # a mask of the cells that are neither numbers nor missing
     rounded: str | None = None  # a cell that no double can hold, if there is one
+
+    def widened(self) -> "Numbers":
+        """Return the same with 64-bit values."""
+        with np.errstate(invalid="ignore"):  # a signalling NaN is as missing as any other
+            return self._replace(values=self.values.astype(float, copy=False))
 
 
 def to_numbers(array: Arrow, style: Style) -> Numbers:
@@ -260,8 +265,7 @@ def to_numbers(array: Arrow, style: Style) -> Numbers:
     if pa.types.is_float64(dtype):
         return Numbers(to_numpy(array, np.float64, np.nan))
     if pa.types.is_float32(dtype):
-        with np.errstate(invalid="ignore"):  # a signalling NaN is as missing as any other
-            return Numbers(to_numpy(array, np.float32, np.nan).astype(np.float64))
+        return Numbers(to_numpy(array, np.float32, np.nan))
     if pa.types.is_floating(dtype) or pa.types.is_integer(dtype) or pa.types.is_boolean(dtype):
         values = to_numpy(array.cast(pa.float64(), safe=False), np.float64, np.nan)
         return Numbers(values, None, _first_rounded(array, values, style))

@@ -4,7 +4,8 @@ Every format and every join comes through here: a `JoinedBlock` goes in, and a `
 out for an engine to collect and sort.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -34,9 +35,8 @@ from rocpr_cli.inputs.rows.joined_block import ABSENT, JoinedBlock, intersect_ma
 from rocpr_cli.inputs.rows.slices import BlockSlices, slice_codes
 from rocpr_cli.inputs.rows.where import passing_rows
 from rocpr_cli.request.settings import Settings
-from rocpr_cli.stats.core.columns import concatenate, take
+from rocpr_cli.stats.core.columns import concatenate, map_columns, take
 from rocpr_cli.stats.core.rows import Rows
-from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.support import limits
 from rocpr_cli.support.prose import quote
 
@@ -52,6 +52,9 @@ class DecodedBlock(NamedTuple):
 
     Attributes
     ----------
+    all_rows : Rows
+        Every row of the `JoinedBlock`, usable or not. Here `positive`, `keys` and `baseline` are
+        matrices of tasks × rows. Keys stay 32-bit if all the scores are stored so.
     rows : list of Rows
         The rows that the task can use.
     taken : list of (array of int or None)
@@ -71,6 +74,7 @@ class DecodedBlock(NamedTuple):
         the same rows.
     """
 
+    all_rows: Rows
     rows: list[Rows]
     taken: list[Array | None]
     dropped: list[Array | None]
@@ -78,6 +82,21 @@ class DecodedBlock(NamedTuple):
     scan_stats: ScanStats
     input_rows: int
     places: Array | None
+
+    def class_scores(self, tasks: Sequence[int]) -> Rows:
+        """Return the rows that a model's adjacent `tasks` can all use, laid out as `all_rows`."""
+        span, all_rows = slice(tasks[0], tasks[-1] + 1), self.all_rows
+        matrices = take((all_rows.positive, all_rows.keys, all_rows.baseline), span)
+        shared = all_rows._replace(positive=None, keys=None, baseline=None)  # type: ignore[arg-type]
+        if subsets := [taken for taken in self.taken[span] if taken is not None]:
+            common = reduce(_intersection, subsets)
+            matrices = map_columns(lambda matrix: matrix[:, common], matrices)
+            shared = take_rows(shared, common)
+        return shared._replace(positive=matrices[0], keys=matrices[1], baseline=matrices[2])
+
+
+def _intersection(left: Array, right: Array) -> Array:
+    return left if np.array_equal(left, right) else np.intersect1d(left, right)
 
 
 def take_rows(rows: Rows, index: Array) -> Rows:
@@ -88,13 +107,22 @@ def take_rows(rows: Rows, index: Array) -> Rows:
 
 
 def concatenate_rows(pieces: Iterable[Rows | None]) -> Rows:
-    """Join the pieces end to end, skipping any None. At least one must be present."""
+    """Join the pieces end to end, with 64-bit keys. Any None is skipped, but not all may be."""
     present = [piece for piece in pieces if piece is not None]
-    rows = concatenate(present)
+    rows = concatenate(present).with_wide_keys()
     if len(present) > 1 and rows.cluster_names is not None:
         names = in_same_form([piece.cluster_names for piece in present])
         return rows._replace(cluster_names=pa.concat_arrays(names))
     return rows
+
+
+class _TaskCells(NamedTuple):
+    """What one task reads from a block, for every row."""
+
+    positive: Array
+    scores: Array
+    baseline: Array | None
+    usable: Array | None  # a mask, or None if every row is
 
 
 class _Labels(NamedTuple):
@@ -104,6 +132,12 @@ class _Labels(NamedTuple):
     sizes: Array  # by code, the number of kept rows
     spellings: dict[str, list[int]]  # by class key, the codes of its spellings
     kinds: Array  # by code, before a task is applied: any class is _NEGATIVE
+    are_all_classes: bool  # no kept row lacks a label
+
+    def is_positive(self, task: BinaryTask) -> Array:
+        """Return a mask of the task's positive rows."""
+        wanted = self._codes_of(task.positive)
+        return self.codes == wanted[0] if len(wanted) == 1 else np.isin(self.codes, wanted)
 
     def kinds_in(self, task: BinaryTask) -> Array:
         """Return each code's kind for the task, visiting only the classes that it names."""
@@ -221,82 +255,85 @@ class Decoder:
                 kinds[code] = _NEGATIVE
             elif self.settings.negative is not None and is_unknown_to_weka(class_key(value)):
                 kinds[code] = _OTHER
-        return _Labels(codes, sizes, spellings, kinds)
+        return _Labels(codes, sizes, spellings, kinds, not sizes[kinds >= _MISSING].any())
 
     def decode(self) -> DecodedBlock:
         """Decode the block for every task."""
         block_slices, slices = slice_codes(self.block, self.read_plan.by, self.kept)
-        # The columns that every task shares. Each then has labels and keys of its own.
-        shared = Rows(
-            positive=np.empty(0, bool),
-            keys=np.empty(0),
-            weights=self.weights,
-            counts=self.counts,
-            slices=slices,
-            cluster_names=self._cluster_names(),
-        )
-        cells, places = self.block.sources[DATA]
-        decoded = DecodedBlock([], [], [], block_slices, self.scan_stats, cells.rows, places)
         tasks = self.read_plan.tasks
-        for task in tasks:
-            rows, usable = self._rows_of(task, shared)
-            taken = None if usable is None else usable.nonzero()[0]
+        cluster_names, lacks_cluster = self._read_clusters()
+        by_task = [self._read_task(task, lacks_cluster) for task in tasks]
+        positive = np.array([cells.positive for cells in by_task])
+        keys = _key_matrix([cells.scores for cells in by_task], [task.is_lower for task in tasks])
+        baseline = None
+        if baselines := [cells.baseline for cells in by_task if cells.baseline is not None]:
+            baseline = _key_matrix(baselines, [task.is_baseline_lower for task in tasks])
+        shared = self.weights, self.counts, slices, cluster_names
+
+        source, places = self.block.sources[DATA]
+        all_rows = Rows(positive, keys, baseline, *shared)
+        decoded = DecodedBlock(
+            all_rows, [], [], [], block_slices, self.scan_stats, source.rows, places
+        )
+        for index, (task, cells) in enumerate(zip(tasks, by_task, strict=True)):
+            rows = Rows(
+                positive[index], keys[index], None if baseline is None else baseline[index], *shared
+            )
+            taken = None if cells.usable is None else cells.usable.nonzero()[0]
             decoded.rows.append(rows if taken is None else take_rows(rows, taken))
             decoded.taken.append(taken)
-            decoded.dropped.append(self._count_dropped(task, rows, usable, len(block_slices)))
+            decoded.dropped.append(self._count_dropped(task, rows, cells.usable, len(block_slices)))
 
         if self.read_plan.is_one_hot and tasks:
             self._check_one_hot()
-        self.scan_stats.imperfect_models = row_checks.find_imperfect_models(tasks, decoded.rows)
         if (check := self.read_plan.stack_check).suspects:
             labels = self.labels[self.read_plan.labels[0]]
-            keys = {code: key for key, codes in labels.spellings.items() for code in codes}
-            classes = [keys.get(code, "") for code in range(len(labels.kinds))]
+            key_by_code = {code: key for key, codes in labels.spellings.items() for code in codes}
+            classes = [key_by_code.get(code, "") for code in range(len(labels.kinds))]
             evidence = check.evidence(self.block, classes, labels.codes, self.kept)
             self.scan_stats.stack_evidence = evidence
         return decoded
 
-    def _cluster_names(self) -> Arrow | None:
-        """Return each row's cluster, or None without `--cluster`, and note the blank ones."""
+    def _read_clusters(self) -> tuple[Arrow | None, Array | None]:
+        """Return each row's cluster and a mask of the blank ones, or None without `--cluster`."""
         if (cluster := self.read_plan.cluster) is None:
-            return None
+            return None, None
         import pyarrow.compute as pc
 
         names = comparable_texts(self.block.text(cluster))
         self.scan_stats.warnings.update(
             row_checks.missing_cluster_warnings(cluster, names, self.kept)
         )
-        self._lacks_cluster = to_numpy(pc.binary_length(names), np.int64) == 0
-        return as_keys(names)
+        return as_keys(names), to_numpy(pc.binary_length(names), np.int64) == 0
 
-    def _rows_of(self, task: BinaryTask, shared: Rows) -> tuple[Rows, Array | None]:
-        """Return all the block's rows for a task, and a mask of the usable ones, or None if all."""
-        labels = self.labels[task.label]
-        codes = labels.codes
-        kinds = labels.kinds_in(task)
-        is_correct = self._is_correct(task.label) if self.read_plan.asks_if_correct else None
-        positive = _lookup(kinds == _POSITIVE, codes) if is_correct is None else is_correct
-        usable = self.kept
-        if labels.sizes[kinds >= _MISSING].any():
-            self.scores.refuse_missing(
-                task.label, intersect_masks(kinds[codes] == _MISSING, usable), "label"
-            )
-            usable = intersect_masks(kinds[codes] < _MISSING, usable)
+    def _read_task(self, task: BinaryTask, lacks_cluster: Array | None) -> _TaskCells:
+        """Read and check the labels and scores of one task."""
+        labels, usable = self.labels[task.label], self.kept
+        if self.read_plan.asks_if_correct:
+            positive = self._is_correct(task.label)
+        else:
+            positive = labels.is_positive(task)
+        if task.negative is not None or not labels.are_all_classes:
+            kinds = labels.kinds_in(task)
+            if labels.sizes[kinds >= _MISSING].any():
+                is_missing = intersect_masks(kinds[labels.codes] == _MISSING, usable)
+                self.scores.refuse_missing(task.label, is_missing, "label")
+                usable = intersect_masks(kinds[labels.codes] < _MISSING, usable)
+
         scores, usable = self.scores.read(task.score, task, usable)
         if task.negative is not None and not self.read_plan.grading:
             self._check_stray_rows(task, (kinds == _OTHER) & (labels.sizes == 1), scores)
-        rows = shared._replace(positive=positive, keys=to_keys(scores, task.is_lower))
 
+        baseline = None
         if task.baseline is not None:
             usable_before = self.block.rows if usable is None else np.count_nonzero(usable)
             baseline, usable = self.scores.read(task.baseline, task, usable)
-            rows = rows._replace(baseline=to_keys(baseline, task.is_baseline_lower))
             if usable is not None and task is self.read_plan.tasks[0]:
                 self.scan_stats.unpaired = int(usable_before - np.count_nonzero(usable))
-        if cluster := self.read_plan.cluster:
-            is_blank = intersect_masks(self._lacks_cluster, usable)
-            self.block.refuse(cluster, is_blank, "no value in the --cluster column")
-        return rows, usable
+        if self.read_plan.cluster and lacks_cluster is not None:
+            is_blank = intersect_masks(lacks_cluster, usable)
+            self.block.refuse(self.read_plan.cluster, is_blank, "no value in the --cluster column")
+        return _TaskCells(positive, scores, baseline, usable)
 
     def _count_dropped(
         self, task: BinaryTask, rows: Rows, usable: Array | None, slice_count: int
@@ -355,7 +392,15 @@ class Decoder:
         return is_correct
 
 
-def _lookup(flags: Array, codes: Array) -> Array:
-    """Return `flags[codes]`, by a quicker comparison if just one flag is set."""
-    chosen = flags.nonzero()[0]
-    return codes == int(chosen[0]) if len(chosen) == 1 else flags[codes]
+def _key_matrix(by_task: Sequence[Array], are_lower: Sequence[bool]) -> Array:
+    """Return each task's scores as sort keys, in a matrix of tasks × rows."""
+    is_narrow = all(scores.dtype == np.float32 for scores in by_task)
+    keys = np.empty(
+        (len(by_task), len(by_task[0]) if by_task else 0), np.float32 if is_narrow else float
+    )
+    with np.errstate(invalid="ignore"):  # a signalling NaN is as missing as any other
+        for row, scores, is_lower in zip(keys, by_task, are_lower, strict=True):
+            (np.add if is_lower else np.subtract)(
+                0.0, scores, out=row
+            )  # as `to_keys`, with no copy
+    return keys

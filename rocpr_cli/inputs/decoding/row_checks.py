@@ -1,8 +1,7 @@
 """Checks on a block for rows that are not what they seem, such as the header of a second table."""
 
 import shlex
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -77,33 +76,18 @@ def missing_cluster_warnings(
         yield diagnose("missing_cluster", column=column, value=value, condition=condition)
 
 
-def find_imperfect_models(tasks: Sequence[BinaryTask], rows_by_task: Sequence[Rows]) -> set[str]:
-    """Return the multi-class models whose top class differs from the label in some row.
+def makes_mistakes(by_class: Rows) -> bool:
+    """Return whether another class outscores the true one in some row, or ties with it in most.
 
-    If a model never errs, its "labels" may be its own predictions.
+    The rows' labels and keys are classes × rows. If a model never errs, its "labels" may be its
+    own predictions.
     """
-    imperfect_models = set()
-    by_set = groupby(zip(tasks, rows_by_task, strict=True), lambda pair: pair[0].class_set)
-    for class_set, pairs in by_set:
-        if class_set is not None and class_set.is_exclusive:
-            rows_by_class = [rows for _, rows in pairs]
-            is_aligned = len({len(rows.keys) for rows in rows_by_class}) == 1
-            if (
-                not is_aligned
-                or _makes_mistakes(rows_by_class, slice(_QUICK_CHECK_ROWS))
-                or _makes_mistakes(rows_by_class, slice(None))
-            ):
-                imperfect_models.add(class_set.name)
-    return imperfect_models
-
-
-def _makes_mistakes(rows_by_class: Sequence[Rows], span: slice) -> bool:
-    """Return whether another class outscores the true one in a row of `span`, or ties in most."""
-    # The lowest key is the highest score.
-    rival_key = true_key = np.full(len(rows_by_class[0].keys[span]), np.inf)
-    for rows in rows_by_class:
-        is_true, keys = rows.positive[span], rows.keys[span]
-        rival_key = np.where(is_true, rival_key, np.minimum(rival_key, keys))
-        true_key = np.where(is_true, keys, true_key)
-    ties = np.count_nonzero(true_key == rival_key)
-    return bool((true_key > rival_key).any() or 2 * ties > len(true_key))
+    for span in (slice(_QUICK_CHECK_ROWS), slice(None)):
+        # The lowest key is the highest score.
+        is_true, keys = by_class.positive[:, span], by_class.keys[:, span]
+        true_key = keys.min(0, initial=np.inf, where=is_true)
+        rival_key = keys.min(0, initial=np.inf, where=~is_true)
+        ties = np.count_nonzero(true_key == rival_key)
+        if (true_key > rival_key).any() or 2 * ties > len(true_key):
+            return True
+    return False

@@ -39,20 +39,22 @@ class ScoreReader:
         if ref in self._softmax_groups:
             if ref not in self._log_odds:
                 group = self._softmax_groups[ref]
-                logits = np.stack([self._read_column(logit, task, usable) for logit in group])
+                logits = np.stack(
+                    [self._read_column(logit, task, usable) for logit in group], dtype=float
+                )
                 self._log_odds.update(zip(group, log_odds(logits), strict=True))
             values = self._log_odds[ref]
         else:
             values = self._read_column(ref, task, usable)
         if self.read_plan.predicted is not None:
-            values = self._from_confidence(values, ref, task, usable)
+            values = self._from_confidence(values.astype(float), ref, task, usable)
         if (self.drops_missing or usable is not None) and (is_missing := np.isnan(values)).any():
             usable = intersect_masks(~is_missing, usable)
         return values, usable
 
     def refuse_missing(self, ref: ColumnRef, is_missing: Array, what: str) -> None:
         """Raise at the first missing cell, unless `--drop-missing` allows it."""
-        if not self.drops_missing:
+        if not self.drops_missing and is_missing.any():
             cause = f"no {what} in column {quote(ref.column)}"
             self.block.refuse(
                 ref, is_missing, f"{cause}; add --drop-missing to leave such rows out"
@@ -70,7 +72,7 @@ class ScoreReader:
 
     def _read_numbers(self, ref: ColumnRef, task: BinaryTask, usable: Array | None) -> Array:
         """Return a numeric column. Raise at a cell that is neither a number nor missing."""
-        values, unreadable, rounded = self.block.numbers(ref)
+        values, unreadable, rounded = self.block.stored_numbers(ref)
         self.scan_stats.rounded = self.scan_stats.rounded or rounded
         if (
             float_type := self.block.float_type(ref)

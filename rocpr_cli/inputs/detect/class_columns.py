@@ -239,7 +239,7 @@ def _naming(
 def _is_equation(column: str, word: str) -> bool:
     """Return whether the name has `=word`. For the word 0, `y=0` does and `C=0.1` does not."""
     pattern = rf"= *{re.escape(word)}(?!\.0*[1-9]|\d|e-?\d)"
-    return re.search(pattern, column.casefold()) is not None
+    return "=" in column and re.search(pattern, column.casefold()) is not None
 
 
 def _stated_namings(

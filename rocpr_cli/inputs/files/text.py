@@ -155,7 +155,11 @@ class Text:
             size *= 8
 
     def chunks(
-        self, start: int, stop: int | None, end_of_records: Callable[[bytes, int, bool], int]
+        self,
+        start: int,
+        stop: int | None,
+        end_of_records: Callable[[bytes, int, bool], int],
+        min_bytes: int = 0,
     ) -> Iterator[tuple[int, bytes]]:
         """Yield the offset and bytes of each chunk of complete records between two offsets.
 
@@ -163,7 +167,7 @@ class Text:
         ends. With `is_last`, no more data follows, and it may raise for an unfinished record.
         """
         rest = b""
-        for piece in self.pieces(CHUNK_BYTES, start, stop, to_line_end=True):
+        for piece in self.pieces(max(CHUNK_BYTES, min_bytes), start, stop, to_line_end=True):
             data = rest + piece
             if len(data) > limits.LINE_BYTES and not last_line_end(data, limits.LINE_BYTES + 1):
                 raise self._long_line_error(start)

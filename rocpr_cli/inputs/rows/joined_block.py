@@ -62,7 +62,7 @@ class ConcatenatedBlocks:
     def numbers(self, column: str, element: int | None = None) -> Numbers:
         """Return a column, or one item of each of its lists, as floats."""
         if (column, element) not in self._numbers:
-            parts = [block.numbers(column, element) for block in self.blocks]
+            parts = [block.numbers(column, element).widened() for block in self.blocks]
             unreadable = None
             if any(part.unreadable is not None for part in parts):
                 unreadable = np.concatenate(
@@ -154,7 +154,11 @@ class JoinedBlock:
         return Coded([*values, ABSENT], np.append(codes, codes.dtype.type(len(values))).take(index))
 
     def numbers(self, ref: ColumnRef) -> Numbers:
-        """Return a column as floats. An unmatched row is NaN, but not marked unreadable."""
+        """Return a column as 64-bit floats. An unmatched row is NaN, but not marked unreadable."""
+        return self.stored_numbers(ref).widened()
+
+    def stored_numbers(self, ref: ColumnRef) -> Numbers:
+        """Do as `numbers`, but leave 32-bit floats as they are if that saves a copy."""
         cells, index = self.sources[ref.file_role]
         values, unreadable, rounded = cells.numbers(ref.column, ref.element)
         if index is not None:

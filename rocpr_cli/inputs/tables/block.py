@@ -19,9 +19,10 @@ if TYPE_CHECKING:
     from rocpr_cli.inputs.tables.table import Table
 
 BLOCK_ROWS = 1 << 16
-BLOCK_CELLS = 1 << 22
+BLOCK_CELLS = 1 << 23
 _BLOCK_TEXT_BYTES = 1 << 22  # of one column; decoding it takes several times as much
-_MIN_BLOCK_ROWS = 1 << 10  # below this, the overhead per column outweighs the work on its cells
+MIN_BLOCK_ROWS = 1 << 10  # below this, the overhead per column outweighs the work on its cells
+_NARROW_FLOATS: dict[int, type] = {pa.float32().id: np.float32, pa.float16().id: np.float16}
 
 
 class ColumnRequest(NamedTuple):
@@ -131,7 +132,7 @@ class Block:
             return Numbers(values[element], unreadable, rounded)
         array = self.cells[column]
         style = self.table.style(column)
-        if (signs := self._unsettled_signs(style)) and arrays.is_text(array.type):
+        if arrays.is_text(array.type) and (signs := self._unsettled_signs(style)):
             _, cell_bytes = arrays.text_bytes(array)
             if any((cell_bytes == sign).any() for sign in signs):
                 raise NumberStyleNeeded(self.table.title, column)
@@ -158,10 +159,7 @@ class Block:
         That is `np.float16`, `np.float32`, or `float` for every other type.
         """
         arrow_type = self.cells[column].type
-        arrow_type = getattr(arrow_type, "value_type", arrow_type)
-        if not pa.types.is_floating(arrow_type):
-            return float
-        return {pa.float32(): np.float32, pa.float16(): np.float16}.get(arrow_type, float)
+        return _NARROW_FLOATS.get(getattr(arrow_type, "value_type", arrow_type).id, float)
 
     def is_boolean(self, column: str) -> bool:
         return bool(pa.types.is_boolean(self.cells[column].type))
@@ -243,7 +241,8 @@ class NumberStyleNeeded(Exception):
 
 def block_rows(columns: int) -> int:
     """Return the rows per block for this many columns, in formats that are not split by bytes."""
-    return min(BLOCK_ROWS, max(BLOCK_CELLS // max(columns, 1), _MIN_BLOCK_ROWS))
+    rows = min(BLOCK_ROWS, max(BLOCK_CELLS // max(columns, 1), MIN_BLOCK_ROWS))
+    return rows - rows % MIN_BLOCK_ROWS  # Arrow would round odd sizes up, and waste the rest
 
 
 def rows_for_text(rows: int, cell_bytes: int) -> int:

@@ -27,6 +27,8 @@ from rocpr_cli.support.prose import listing
 # Memory for a record batch, as a multiple of its stored size. It may be compressed, and the
 # previous batch is still in use.
 _BATCH_GROWTH = 4
+# A very wide table has fewer rows in its sample, as a wide text file does.
+_SAMPLE_CELLS, _MIN_SAMPLE_ROWS = 50_000, 40
 
 
 class ArrowTable(Table):
@@ -43,11 +45,13 @@ class ArrowTable(Table):
         with self.open() as stream:
             self.schema = self.read_schema(stream)
             self.name_columns(self.schema.names)
+        cell_rows = _SAMPLE_CELLS // max(len(self.columns), 1)
+        self.sample_rows = min(SAMPLE_ROWS, max(cell_rows, _MIN_SAMPLE_ROWS))
         self._class_labels = _class_label_columns(self.schema)
         with self.open() as stream:
             sampled = self.read_sample(stream)
         self.sample = dict(zip(self.columns, sampled, strict=True))
-        self.is_fully_sampled = not sampled or len(sampled[0]) < SAMPLE_ROWS
+        self.is_fully_sampled = not sampled or len(sampled[0]) < self.sample_rows
 
     def open(self) -> AbstractContextManager[Any]:
         """Return a context manager for the `stream` that the other methods take."""
@@ -72,7 +76,20 @@ class ArrowTable(Table):
     def read_sample(self, stream: Any) -> list[list[str]]:
         """Return the sampled cells of each column."""
         positions = list(range(len(self.columns)))
-        return sample_batches(self.batches(stream, positions, SAMPLE_ROWS), len(positions))
+        return self.sample_batches(
+            self.batches(stream, positions, self.sample_rows), len(positions)
+        )
+
+    def sample_batches(self, batches: Iterable[Sequence[Arrow]], width: int) -> list[list[str]]:
+        """Return the first `sample_rows` cells of each of `width` columns, as text."""
+        columns: list[list[str]] = [[] for _ in range(width)]
+        for batch in batches:
+            rows_left = self.sample_rows - len(columns[0])
+            for cells, array in zip(columns, batch, strict=True):
+                cells += arrays.texts_of(array[:rows_left])
+            if len(batch[0]) >= rows_left:
+                break
+        return columns
 
     def with_struct_columns(self) -> Table:
         """Return the table with a column for each field of each struct column."""
@@ -246,18 +263,6 @@ def _leaf_fields(array: Arrow, name: str) -> Iterator[tuple[str, Arrow]]:
 
 def _compute_struct_fields(block: Block, column: str) -> list[Arrow]:
     return list(dict(_leaf_fields(block.cells[column], column)).values())
-
-
-def sample_batches(batches: Iterable[Sequence[Arrow]], width: int) -> list[list[str]]:
-    """Return the first `SAMPLE_ROWS` cells of each of `width` columns, as text."""
-    columns: list[list[str]] = [[] for _ in range(width)]
-    for batch in batches:
-        rows_left = SAMPLE_ROWS - len(columns[0])
-        for cells, array in zip(columns, batch, strict=True):
-            cells += arrays.texts_of(array[:rows_left])
-        if len(batch[0]) >= rows_left:
-            break
-    return columns
 
 
 def to_plain_array(array: Arrow, field: Any = None) -> Arrow:

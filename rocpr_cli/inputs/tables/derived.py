@@ -177,7 +177,7 @@ def _with_columns_as_matrix(table: Table) -> Table:
 
 
 def _compute_lists(block: Block, *columns: str) -> list[Arrow]:
-    matrix = np.stack([block.numbers(column).values for column in columns], axis=1)
+    matrix = np.stack([block.numbers(column).widened().values for column in columns], axis=1)
     return [pa.FixedSizeListArray.from_arrays(from_numpy(matrix.ravel()), len(columns))]
 
 

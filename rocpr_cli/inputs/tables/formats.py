@@ -44,7 +44,7 @@ def _open_source(source: Source, settings: Settings, budget: Budget) -> Table:
     if head.startswith(b"PAR1\x15"):
         from rocpr_cli.inputs.tables.parquet import ParquetTable
 
-        return ParquetTable(source, settings.decimal, budget.threads).with_struct_columns()
+        return ParquetTable(source, settings.decimal, budget).with_struct_columns()
     if head.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
         from rocpr_cli.inputs.tables.columnar import FeatherTable
 

@@ -18,14 +18,14 @@ from rocpr_cli.inputs.files.filesystems import failure_text, filesystem_of
 from rocpr_cli.inputs.files.lakes import TablePath
 from rocpr_cli.inputs.files.snapshots import DataFile, read_snapshot
 from rocpr_cli.inputs.tables.block import rows_for_text
-from rocpr_cli.inputs.tables.columnar import ArrowTable, sample_batches
+from rocpr_cli.inputs.tables.columnar import ArrowTable
 from rocpr_cli.inputs.tables.parquet import (
     ROW_BYTES,
     SUBSET_COLUMNS,
     parquet_reader,
     text_cell_bytes,
 )
-from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, Table
+from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.support.errors import InputError
 
 
@@ -55,7 +55,9 @@ class LakeTable(ArrowTable):
         return [
             cells
             for subset in subsets
-            for cells in sample_batches(self.batches(stream, subset, SAMPLE_ROWS), len(subset))
+            for cells in self.sample_batches(
+                self.batches(stream, subset, self.sample_rows), len(subset)
+            )
         ]
 
     def batches(self, stream: Any, positions: list[int], rows: int) -> Iterator[list[Arrow]]:

@@ -10,9 +10,11 @@ import numpy as np
 from rocpr_cli.inputs.cells.arrays import Array
 from rocpr_cli.inputs.files.revisions import FileFacts
 from rocpr_cli.inputs.files.text import Text, count_lines, last_line_end, splits_line_end
-from rocpr_cli.inputs.tables.block import Block, Chunk, ColumnRequest
+from rocpr_cli.inputs.tables.block import BLOCK_ROWS, MIN_BLOCK_ROWS, Block, Chunk, ColumnRequest
 from rocpr_cli.inputs.tables.table import RowPicker, Table
 from rocpr_cli.support.threads import ordered_map
+
+_MAX_CHUNK_BYTES = 12 << 20
 
 
 class LineBasedTable(Table):
@@ -53,7 +55,11 @@ class LineBasedTable(Table):
     def read_chunks(self, request: ColumnRequest) -> Iterator[Chunk]:
         offset = 0
         data = b""
-        for offset, data in self.text.chunks(self.start, self.stop, self.end_of_records):
+        min_bytes = 0
+        if self.block_rows(request.columns) < BLOCK_ROWS:  # the table is wide
+            row_bytes = sum(len(cells[0]) + 1 for cells in self.sample.values() if cells)
+            min_bytes = min(MIN_BLOCK_ROWS * row_bytes, _MAX_CHUNK_BYTES)
+        for offset, data in self.text.chunks(self.start, self.stop, self.end_of_records, min_bytes):
             yield Chunk(partial(self.parse, data, offset, request), len(data), data)
         if self.stop in (None, self.text.source.size):
             self.check_ending(data, offset)

@@ -15,14 +15,17 @@ from pyarrow.parquet import ParquetFile
 from rocpr_cli.inputs.cells.arrays import Arrow
 from rocpr_cli.inputs.files.sources import Source
 from rocpr_cli.inputs.tables.block import BLOCK_ROWS, rows_for_text
-from rocpr_cli.inputs.tables.columnar import ArrowFileTable, sample_batches
+from rocpr_cli.inputs.tables.columnar import ArrowFileTable
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, Table
+from rocpr_cli.support.budget import MB, Budget
 from rocpr_cli.support.errors import InputError
+from rocpr_cli.support.partitions import CacheEntry, SpillCache
 from rocpr_cli.support.prose import listing
 from rocpr_cli.support.threads import ordered_map
 
-# For each open column, Arrow holds a page both compressed and uncompressed: up to 2 MB. So a wide
-# file is read a subset of columns at a time, if its row groups are short enough to hold whole.
+# For each open column, Arrow holds a page both compressed and uncompressed. So a wide file is read
+# a subset of columns at a time, unless its row groups are long and all those pages fit in memory.
+_OPEN_COLUMN_BYTES = 2 * MB
 SUBSET_COLUMNS = 32
 _SHORT_GROUP_ROWS = 2 * BLOCK_ROWS
 _PAGE_ROWS = 1024  # writers put about this many cells in a page however long, and it is read whole
@@ -36,8 +39,8 @@ class ParquetTable(ArrowFileTable):
 
     row_groups: list[int] | None = None  # None means all
 
-    def __init__(self, source: Source, decimal: str | None, threads: int) -> None:
-        self.threads = threads
+    def __init__(self, source: Source, decimal: str | None, budget: Budget) -> None:
+        self.budget = budget
         super().__init__(source, decimal)
 
     def read_schema(self, stream: Any) -> Any:
@@ -52,7 +55,9 @@ class ParquetTable(ArrowFileTable):
 
     def read_sample(self, stream: Any) -> list[list[str]]:
         def sample(reader: Any, names: list[str]) -> list[list[str]]:
-            return sample_batches(self._read(reader, names, SAMPLE_ROWS, None), len(names))
+            return self.sample_batches(
+                self._read(reader, names, self.sample_rows, None), len(names)
+            )
 
         return [
             cells
@@ -65,11 +70,12 @@ class ParquetTable(ArrowFileTable):
         names = [self._field_names[position] for position in positions]
         is_wide = rows < BLOCK_ROWS
         rows = rows_for_text(rows, text_cell_bytes(stream, reader, names, self.row_groups))
-        if (
-            is_wide
-            and len(names) > SUBSET_COLUMNS
-            and rows < max(self._group_rows, default=0) <= _SHORT_GROUP_ROWS
-        ):
+        longest = max(self._group_rows, default=0)
+        can_stream = (
+            longest > _SHORT_GROUP_ROWS
+            and 2 * _OPEN_COLUMN_BYTES * len(names) < self.budget.for_rows
+        )
+        if is_wide and len(names) > SUBSET_COLUMNS and rows < longest and not can_stream:
             for group in self.row_groups or range(len(self._group_rows)):
                 yield from self._read_in_subsets(reader, names, rows, group)
         else:
@@ -89,14 +95,17 @@ class ParquetTable(ArrowFileTable):
     ) -> Iterator[list[Arrow]]:
         """Read one row group a subset of columns at a time, then yield and free each batch."""
 
-        def read(subset_reader: Any, subset: list[str]) -> deque[list[Arrow]]:
-            return deque(self._read(subset_reader, subset, rows, [group]))
+        cache = SpillCache(self.budget.for_cache, 1)
+
+        def read(subset_reader: Any, subset: list[str]) -> deque[tuple[int, CacheEntry]]:
+            batches = self._read(subset_reader, subset, rows, [group])
+            return deque((len(batch[0]), cache.put(batch)) for batch in batches)
 
         subsets = self._map_column_subsets(read, names, reader.metadata)
-        lengths = {tuple(len(batch[0]) for batch in subset) for subset in subsets}
+        lengths = {tuple(length for length, _ in subset) for subset in subsets}
         if len(lengths) == 1:
             while subsets[0]:
-                yield [array for subset in subsets for array in subset.popleft()]
+                yield [array for subset in subsets for array in subset.popleft()[1].get(True)]
                 pa.default_memory_pool().release_unused()  # so that NumPy can reuse the memory
         else:  # Arrow ended some batch early, so the subsets' rows do not line up
             subsets.clear()
@@ -112,8 +121,10 @@ class ParquetTable(ArrowFileTable):
                 return list(map(partial(work, parquet_reader(stream, metadata)), thread_subsets))
 
         subsets = _split(names, SUBSET_COLUMNS)
-        subsets_by_thread = _split(subsets, max(ceil(len(subsets) / self.threads), 1))
-        return list(chain.from_iterable(ordered_map(run_thread, subsets_by_thread, self.threads)))
+        subsets_by_thread = _split(subsets, max(ceil(len(subsets) / self.budget.threads), 1))
+        return list(
+            chain.from_iterable(ordered_map(run_thread, subsets_by_thread, self.budget.threads))
+        )
 
     def parts(self, size: int) -> Sequence[Table]:
         parts: list[ParquetTable] = []
@@ -124,7 +135,7 @@ class ParquetTable(ArrowFileTable):
                 part.first_row = row
                 part.row_groups = []
                 part.size = 0
-                part.threads = 1  # Dask manages a worker's threads
+                part.budget = self.budget._replace(cores=1)  # Dask manages a worker's threads
                 parts.append(part)
             parts[-1].row_groups = [*(parts[-1].row_groups or ()), group]
             parts[-1].size = row + rows - parts[-1].first_row

@@ -123,7 +123,7 @@ def fetch_rows(
         for name, parts in cell_parts.items():
             parts.append(_column_or_blanks(block, name))
         for name, values in number_parts.items():
-            values.append(block.numbers(name).values)
+            values.append(block.numbers(name).widened().values)
     cells = {name: _joined(parts) for name, parts in cell_parts.items()}
     if len(table.files) > 1:
         cells["shard" if "shard" not in cells else "shard (file)"] = from_texts(shards)

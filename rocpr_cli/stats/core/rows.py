@@ -67,6 +67,11 @@ class Rows(NamedTuple):
         assert keys is not None
         return keys
 
+    def with_wide_keys(self) -> "Rows":
+        """Return the rows with 64-bit keys, which statistics need. A decoder's may be 32-bit."""
+        baseline = None if self.baseline is None else self.baseline.astype(float, copy=False)
+        return self._replace(keys=self.keys.astype(float, copy=False), baseline=baseline)
+
     def for_sorting(self, index: Array | slice, is_baseline: bool = False) -> ClassRows:
         """Return the rows at `index`, all of one class, with the columns that a sweep adds up."""
         return ClassRows.of(*take((self.keys_of(is_baseline), self.counts, self.weights), index))

@@ -4,7 +4,8 @@ A segment most often holds one slice (one group of `--by`), so that thousands of
 by the same few numpy calls as one.
 """
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Number = Any  # a float, an exact int or Fraction, or an array of them
 NOWHERE = -1  # a position that stands for "not found"
+LONG_SEGMENT = 512  # segments this long on average are sorted or searched quickest one at a time
 
 
 class Hits(NamedTuple):
@@ -111,13 +113,8 @@ class Segments:
         """Sum from each position to the end of its segment, inclusive. No segment may be empty."""
         if self.count == 1:
             return values[::-1].cumsum()[::-1]
-        # Taking each segment's sum off again keeps the running sum, and its rounding, small.
-        balanced = values.copy()
-        balanced[self.ends[:-1] - 1] -= self.sum(values)[1:]
-        sums: Array = balanced[::-1].cumsum()[::-1]
-        lasts = self.ends - 1
-        within_segment: Array = sums - self.broadcast(sums[lasts] - values[lasts])
-        return within_segment
+        reversed_segments = Segments(len(values) - self.starts[::-1])
+        return reversed_segments._along_each(values[::-1], partial(np.cumsum, axis=1))[::-1]
 
     def append_to_each(self, values: Array, extra: Array) -> Array:
         """Return `values` with one element of `extra` inserted at the end of each segment."""
@@ -133,19 +130,27 @@ class Segments:
         """Return each segment's cumulative sums after a 0, laid out by `each_one_longer`."""
         if self.sizes.min() == self.sizes.max():
             return running_sums(values.reshape(self.count, int(self.sizes[0]))).ravel()
-        # One sum over all would lose a slice of light rows in the rounding of heavier ones, so
-        # segments of about the same size become the rows of a matrix.
-        sums = np.zeros(len(values) + self.count)
+        sums = self._along_each(values, lambda matrix: running_sums(matrix)[:, 1:])
+        return np.insert(sums, self.firsts, 0)
+
+    def _along_each(self, values: Array, accumulate: Callable[[Array], Array]) -> Array:
+        """Apply `accumulate`, which works along the rows of a matrix, to each segment alone.
+
+        One sum over all would let a segment's rounding depend on its neighbours, so segments of
+        about the same size become the rows of a matrix.
+        """
+        results = np.empty(len(values))
         size_classes = np.frexp(self.sizes)[1]
-        for size_class in np.unique(size_classes[size_classes > 0]):
+        for size_class in np.flatnonzero(np.bincount(size_classes)[1:]) + 1:
             members = (size_classes == size_class).nonzero()[0]
             sizes = self.sizes[members, None]
             offsets = np.arange(sizes.max())
             positions = self.firsts[members, None] + offsets
             is_inside = offsets < sizes
-            matrix = running_sums(values.take(positions, mode="clip"))[:, 1:]
-            sums[(positions + members[:, None] + 1)[is_inside]] = matrix[is_inside]
-        return sums
+            results[positions[is_inside]] = accumulate(values.take(positions, mode="clip"))[
+                is_inside
+            ]
+        return results
 
 
 def running_sums(values: Array) -> Array:

@@ -13,7 +13,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from rocpr_cli.stats.core.columns import take
-from rocpr_cli.stats.core.segments import Array, Number, Segments, run_ends, running_sums
+from rocpr_cli.stats.core.segments import (
+    LONG_SEGMENT,
+    Array,
+    Number,
+    Segments,
+    run_ends,
+    running_sums,
+)
 from rocpr_cli.stats.core.sorting import slice_key_pairs
 from rocpr_cli.stats.core.sums import (
     NEGATIVE,
@@ -202,8 +209,20 @@ class SortedBlock:
         self, class_index: int, keys: Array, segments: Segments, edge: Literal["left", "right"]
     ) -> Array:
         """Run `searchsorted` for each key within its segment of one class's rows."""
+        sorted_keys, class_segments = (
+            self.classes[class_index].keys,
+            self.class_segments[class_index],
+        )
         if self.count == 1:
-            return self.classes[class_index].keys.searchsorted(keys, edge)
+            return sorted_keys.searchsorted(keys, edge)
+        if len(sorted_keys) >= LONG_SEGMENT * self.count:
+            spans = zip(pairwise(class_segments.starts), pairwise(segments.starts), strict=True)
+            return np.concatenate(
+                [
+                    start + sorted_keys[start:stop].searchsorted(keys[slice(*wanted)], edge)
+                    for (start, stop), wanted in spans
+                ]
+            )
         return self._slice_key_pairs(class_index).searchsorted(
             slice_key_pairs(segments.segment_ids, keys), edge
         )
@@ -331,10 +350,11 @@ def split_into_blocks(
 ) -> Iterator[SortedBlock]:
     """Yield blocks of about SORTED_BLOCK_ROWS rows, grouping small slices and splitting large ones.
 
-    In a split slice, `negatives_per_row` negatives count as one row, so work that only counts the
+    In a long slice, `negatives_per_row` negatives count as one row, so work that only counts the
     negatives can take larger blocks.
     """
-    sizes = rows.sizes
+    pos, neg = (starts[1:] - starts[:-1] for starts in rows.starts)
+    sizes = pos + np.where(neg < LONG_SEGMENT, neg, neg // negatives_per_row)
     for first, stop in group_slices(sizes, SORTED_BLOCK_ROWS):
         part = rows if stop - first == len(sizes) else rows.part(first, stop)
         if sizes[first] <= SORTED_BLOCK_ROWS:

@@ -1,15 +1,16 @@
 """Sort rows by slice and then by key, by the fastest method that their columns allow.
 
 A *key* is the score negated, so that the most positive row sorts first. Where lower scores are
-positive (`is_lower`), it is the score itself.
+positive (`is_lower`), it is the score itself. Sorted keys are 64-bit, whatever they were before.
 """
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 
-from rocpr_cli.stats.core.segments import Array, Number, Segments
+from rocpr_cli.stats.core.segments import LONG_SEGMENT, Array, Number, Segments
 from rocpr_cli.stats.core.sums import ClassRows
 from rocpr_cli.support.threads import ordered_map
 
@@ -67,12 +68,14 @@ def sort_keys(keys: Array, slices: Array | None = None, threads: int = 1) -> tup
     numpy's vectorised sort of values. Only keys that *collide*, by agreeing in those leading bits,
     can be left out of order, and they are sorted again.
     """
+    keys = keys.astype(float, copy=False)
     if len(keys) < _FEWEST_KEYS_TO_PACK:
         order = keys.argsort(kind="stable") if slices is None else np.lexsort((keys, slices))
         return order, keys[order]
     position_bits = len(keys).bit_length()
     words = _pack_words(keys, slices, position_bits, threads)
-    sort_values(words, threads)
+    for span in _long_slices(slices) or [slice(None)]:
+        sort_values(words[span], threads)
 
     def find_collisions(piece: slice) -> Array:
         piece_words = words[piece.start : piece.stop + 1]
@@ -131,17 +134,35 @@ def _pack_words(keys: Array, slices: Array | None, position_bits: int, threads: 
 
 def slice_starts(slices: Array, count: int = 0) -> Array:
     """Return where each of at least `count` slices starts once sorted, and where the last ends."""
-    sizes = np.zeros(max(count, int(slices.max(initial=-1)) + 1), np.intp)
+    count = max(count, int(slices.max(initial=-1)) + 1)
+    if _is_ascending(slices):
+        return slices.searchsorted(np.arange(count + 1, dtype=slices.dtype))
+    sizes = np.zeros(count, np.intp)
     np.add.at(sizes, slices, 1)  # bincount would first widen all the slices' numbers
     return np.concatenate(([0], sizes.cumsum()))
 
 
+def _is_ascending(values: Array) -> bool:
+    return all((part[1:] >= part[:-1]).all() for part in (values[:_PIECE], values))
+
+
+def _long_slices(slices: Array | None) -> list[slice]:
+    """Return the span of each slice, if they are long and lie in order already. Else none."""
+    if slices is None or not len(slices) or len(slices) < LONG_SEGMENT * int(slices[-1]):
+        return []
+    spans = pairwise(slice_starts(slices).tolist()) if _is_ascending(slices) else ()
+    return [slice(*span) for span in spans]
+
+
 def sort_rows(rows: ClassRows, slices: Array | None = None, threads: int = 1) -> ClassRows:
     """Sort rows by slice and then key. Keys with no other column and no slices sort in place."""
-    if slices is None and all(column is None for column in rows[1:]):
-        sort_values(rows.keys, threads)
-        return rows
-    return argsort_rows(rows, slices, threads)[1]
+    spans = [slice(None)] if slices is None else _long_slices(slices)
+    if not spans or any(column is not None for column in rows[1:]):
+        return argsort_rows(rows, slices, threads)[1]
+    keys = rows.keys if slices is None else rows.keys.copy()
+    for span in spans:
+        sort_values(keys[span], threads)
+    return ClassRows(keys.astype(float, copy=False))
 
 
 def argsort_rows(rows: ClassRows, slices: Array | None, threads: int) -> tuple[Array, ClassRows]:

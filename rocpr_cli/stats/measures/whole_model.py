@@ -12,6 +12,22 @@ _ROUNDING = 0.0051  # of a probability written with two decimals
 _MAX_SUM_ERROR = 0.05
 
 
+def first_true(by_class: Array) -> Array:
+    """Return each row's first class that is true in a mask of classes × rows, or else 0.
+
+    This is `argmax(0)`, which would first transpose the whole mask.
+    """
+    classes, rows = np.divmod(np.flatnonzero(by_class), max(by_class.shape[1], 1))
+    first = np.full(by_class.shape[1], len(by_class))
+    np.minimum.at(first, rows, classes)
+    return np.where(first < len(by_class), first, 0)
+
+
+def highest_class(keys: Array) -> Array:
+    """Return the class with each row's highest score. A tie goes to the earlier one."""
+    return first_true(keys == keys.min(0))
+
+
 def row_values(keys: Array, true_class: Array, are_log_odds: bool) -> Array:
     """Return an array of 3 × rows: `top1`, `top5` and `cross_entropy`.
 
@@ -19,15 +35,15 @@ def row_values(keys: Array, true_class: Array, are_log_odds: bool) -> Array:
     `true_class` is the index of each row's class.
     """
     true_keys = np.take_along_axis(keys, true_class[None], 0)[0]
-    classes_ahead = np.count_nonzero(keys < true_keys, axis=0)
-    tied = np.flatnonzero(np.count_nonzero(keys == true_keys, axis=0) > 1)
+    classes_ahead = (keys < true_keys).sum(0, np.uint16)
+    tied = np.flatnonzero((keys == true_keys).sum(0, np.uint16) > 1)
     is_earlier = np.arange(len(keys))[:, None] < true_class[tied]
-    classes_ahead[tied] += np.count_nonzero((keys[:, tied] == true_keys[tied]) & is_earlier, axis=0)
+    classes_ahead[tied] += ((keys[:, tied] == true_keys[tied]) & is_earlier).sum(0, np.uint16)
     with np.errstate(all="ignore"):
         if are_log_odds:
-            loss = np.logaddexp(0, true_keys)
+            loss = np.logaddexp(0, true_keys, dtype=float)
         else:
-            loss = np.where(_are_probabilities(keys), 0.0 - np.log(-true_keys), np.nan)
+            loss = np.where(_are_probabilities(keys), 0.0 - np.log(-true_keys, dtype=float), np.nan)
     return np.stack((classes_ahead < 1, classes_ahead < 5, loss))
 
 
