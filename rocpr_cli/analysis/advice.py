@@ -71,15 +71,16 @@ def misleading_value_warnings(
     """
     assert table.totals is not None
     has_both_classes = table.totals.has_both_classes
-    shown_points = {name.operating_point for name in plan.shown}
     if not table.is_by_slice and has_both_classes.all():
         yield from map(table.attach, _overall_warnings(Result(table, 0), plan.shown))
     for point, operating in table.points.items():
-        if point.kind in RATE_BOUNDS and point in shown_points:
+        if point.kind in RATE_BOUNDS and any(name.operating_point == point for name in plan.shown):
             yield from _thin_bound_warnings(table, point, operating.tuned or operating)
     if sizes is None:
         return
     pos, neg = sizes
+    if not (np.fmin(pos, neg) < _FEW_PER_CLASS).any():
+        return
     for kind, size, is_rarer in (("positive", pos, pos <= neg), ("negative", neg, pos > neg)):
         for count, rows in _rows_by_value(
             np.round(size), has_both_classes & is_rarer & (size < _FEW_PER_CLASS)
@@ -153,6 +154,8 @@ def undefined_value_warnings(
     `skipped` are names that were not computed, for a reason that is reported elsewhere.
     """
     is_undefined = np.isnan([table.values[name] for name in plan.names])
+    if not is_undefined.any():
+        return
     is_ignored = [name in skipped or name.estimate not in plan.shown for name in plan.names]
     is_undefined[is_ignored] = False
     explained: dict[Diagnostic, dict[Name, Array]] = defaultdict(dict)

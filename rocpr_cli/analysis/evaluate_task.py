@@ -225,12 +225,7 @@ class TaskEvaluator:
 
     def _prepare_unpaired(self, table: ResultTable, uncertainty: Uncertainty, order: Array) -> None:
         """Store what an unpaired comparison will need after the rows have been freed."""
-        pos, neg = (np.nan_to_num(size) for size in uncertainty.sizes)
-        table.degrees_of_freedom = (
-            pos + neg - 1
-            if uncertainty.degrees_of_freedom is None
-            else uncertainty.degrees_of_freedom
-        )[order]
+        table.degrees_of_freedom = uncertainty.unpaired_degrees_of_freedom[order]
         baseline_slice = self.settings.baseline_slice
         if baseline_slice and uncertainty.is_clustered and isinstance(table.groups, SliceNames):
             row = (

@@ -132,6 +132,15 @@ class Uncertainty:
         """For Student's t under clusters, as a variance from few is itself uncertain; else None."""
         return self._rarer_class_degrees_of_freedom if self.is_clustered else None
 
+    @cached_property
+    def unpaired_degrees_of_freedom(self) -> Array:
+        """Of the analytic variances, for Welch's test against other rows."""
+        if self.degrees_of_freedom is not None:
+            return self.degrees_of_freedom
+        pos, neg = (np.nan_to_num(size) for size in self.sizes)
+        degrees_of_freedom: Array = pos + neg - 1
+        return degrees_of_freedom
+
     @property
     def _rarer_class_degrees_of_freedom(self) -> Array:
         pos, neg = (np.where(size > 0, size, np.nan) for size in self.sizes)

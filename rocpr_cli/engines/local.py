@@ -24,6 +24,7 @@ from rocpr_cli.inputs.join.partitioned import (
 )
 from rocpr_cli.inputs.rows.joined_block import JoinedBlock
 from rocpr_cli.inputs.tables.block import BLOCK_ROWS, Block, Chunk, ColumnRequest
+from rocpr_cli.inputs.tables.lined import LineBasedTable
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.budget import Budget
@@ -34,6 +35,8 @@ from rocpr_cli.support.threads import ordered_map
 
 if TYPE_CHECKING:
     from rocpr_cli.inputs.join.base import Join, JoinedPartitions
+
+_CACHED_PARTITION_BYTES = 12 << 20  # a join gathers rows at random, which is slow beyond the cache
 
 # A function that loads a block, and how far that block advances the progress bar.
 _LazyBlock = tuple[Callable[[], JoinedBlock], int]
@@ -179,7 +182,7 @@ class Engine:
                 yield block
 
         getters, sizes = [], []
-        max_bytes = self.budget.partition_bytes
+        max_bytes = min(self.budget.partition_bytes, _CACHED_PARTITION_BYTES)
         with self.progress.task(f"Reading {table.title}", table.size) as advance:
             for partition in into_partitions(load_blocks(), max_bytes, extra_row_bytes):
                 getters.append(self.cache.put(partition).get)
@@ -227,7 +230,9 @@ class Engine:
         collector = self._new_collector(table, read_plan, retention)
         threads = self.budget.threads
         is_wide = table.block_rows(read_plan.request().columns) < BLOCK_ROWS
-        ahead = threads - 1 if is_wide else 2 * threads  # wide blocks are large
+        ahead = threads if is_wide else 2 * threads  # wide blocks are large
+        if is_wide and not (isinstance(table.files[0], LineBasedTable) or read_plan.softmax):
+            threads = 1  # the work is a short call for each column, and threads would only queue
 
         def prepare(lazy_block: _LazyBlock) -> tuple[PreparedBlock, int]:
             load_block, size = lazy_block

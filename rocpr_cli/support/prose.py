@@ -11,6 +11,8 @@ _URL_QUERY = re.compile(r"(://[^?\s]*\?)[\w-]+=\S*")
 
 def without_credentials(text: str) -> str:
     """Return the text with `***` in place of the user, password and query of any URL."""
+    if ":/" not in text:
+        return text
     return _URL_QUERY.sub(r"\1***", _URL_USER.sub(r"\1***@", text))
 
 

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -17,11 +17,14 @@ def ordered_map(
     To bound memory, only about `ahead` items (by default twice `jobs`) are taken before their
     results are read. A single item starts no thread.
     """
+    if jobs <= 1:
+        yield from map(function, items)
+        return
     errors: list[Exception] = []
     items = _until_error(items, errors)
-    first_two = list(islice(items, 2 if jobs > 1 else 0))
+    first_two = list(islice(items, 2))
     if len(first_two) < 2:
-        yield from map(function, chain(first_two, items))
+        yield from map(function, first_two)
     else:
         from concurrent.futures import ThreadPoolExecutor
 

@@ -46,7 +46,8 @@ def test_a_spilled_run_equals_the_run_in_memory(spills, shape, options):
     path = write(shaped(shape))
     held = evaluate(path, curve=True, **EVERYTHING, **options)
     assert not spills
-    spilled = evaluate(path, memory="256K", curve=True, **EVERYTHING, **options)
+    jobs = 2 if shape == "shuffled" else 1  # threads crawl on pieces this small
+    spilled = evaluate(path, memory="256K", jobs=jobs, curve=True, **EVERYTHING, **options)
     assert len(spills) > 10
     assert_same(spilled.to_frame(), held.to_frame())
     assert_same(spilled.curve(), held.curve())

@@ -35,7 +35,7 @@ _MAX_DROPPED_SHARE = 0.1  # the share of rows that --drop-missing may take witho
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class ScanStats:
     """The counts and warnings from decoding one block, or the sum of those of many."""
 

@@ -114,7 +114,7 @@ class ReadPlan(NamedTuple):
         """Return the columns to read from one file, grouped by the type to read them as."""
         coded = [self.predicted, *(hard.score for hard in self.hard)]
         scores = (ref for task in self.tasks for ref in (task.score, task.baseline))
-        numbers = [ref for ref in scores if ref not in coded]
+        numbers = [ref for ref in scores if ref and ref not in coded]
         numbers += [*chain(*self.softmax), *self.numeric_columns]
         if self.grading:
             numbers += self.labels

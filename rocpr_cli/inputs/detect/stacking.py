@@ -44,7 +44,7 @@ _MIN_SIMILARITY = 0.7  # the Jaccard similarity from which two sets of ids count
 Combination = tuple[str, ...]  # one value of each suspect
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class StackEvidence:
     """A summary of the rows with each combination of the suspects' values, summed over blocks."""
 

@@ -87,7 +87,7 @@ class Revision:
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
+@dataclass(repr=False, eq=False)
 class FileRevision(Revision):
     """A correction to how the file with this title is read."""
 
@@ -102,7 +102,7 @@ class FileRevision(Revision):
         return replace(assumptions, files=files, classes=None)
 
 
-@dataclass(frozen=True)
+@dataclass(repr=False, eq=False)
 class OtherEncoding(FileRevision):
     """A file that starts as ASCII goes on in a legacy encoding."""
 
@@ -112,7 +112,6 @@ class OtherEncoding(FileRevision):
         return replace(facts, encoding=self.encoding, is_divisible=False)
 
 
-@dataclass(frozen=True)
 class StrayQuotes(FileRevision):
     """The file's quotes do not enclose cells, so they must be read as ordinary characters."""
 
@@ -120,7 +119,6 @@ class StrayQuotes(FileRevision):
         return replace(facts, ignores_quotes=True, is_divisible=False)
 
 
-@dataclass(frozen=True)
 class Indivisible(FileRevision):
     """A quoted cell holds a line break, so splitting the file at a line end could cut a record."""
 
@@ -128,7 +126,7 @@ class Indivisible(FileRevision):
         return replace(facts, is_divisible=False)
 
 
-@dataclass(frozen=True)
+@dataclass(repr=False, eq=False)
 class NumberStyle(FileRevision):
     """Later rows show how a column writes its numbers, which the first rows left open."""
 
@@ -144,7 +142,7 @@ class NumberStyle(FileRevision):
         return replace(facts, styles=styles, unproven_marks=unproven)
 
 
-@dataclass(frozen=True)
+@dataclass(repr=False, eq=False)
 class WiderSamples(Revision):
     """The first rows look sorted, so the sample must be drawn from all through each table."""
 
@@ -155,7 +153,6 @@ class WiderSamples(Revision):
         return replace(assumptions, wide_samples=samples, classes=None)
 
 
-@dataclass(frozen=True)
 class ComparisonIsClassName(Revision):
     """A label is spelt just like the comparison in `-p '>50'`, so that names a class after all."""
 
@@ -163,7 +160,6 @@ class ComparisonIsClassName(Revision):
         return replace(assumptions, may_grade=False, classes=None)
 
 
-@dataclass(frozen=True)
 class NotOneHot(Revision):
     """A row has several labels, or none, so the label columns are not one-hot."""
 
@@ -171,7 +167,6 @@ class NotOneHot(Revision):
         return replace(assumptions, may_be_one_hot=False)
 
 
-@dataclass(frozen=True)
 class CompareIds(Revision):
     """Each value of some column has the same labels, so the ids must show if rows repeat."""
 
@@ -179,7 +174,7 @@ class CompareIds(Revision):
         return replace(assumptions, compares_ids=True)
 
 
-@dataclass(frozen=True)
+@dataclass(repr=False, eq=False)
 class AllClasses(Revision):
     """The sample's classes give no plan or a wrong one, so those of every row must be used."""
 

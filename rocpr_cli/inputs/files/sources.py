@@ -7,8 +7,9 @@ import re
 import stat
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from copy import copy
+from functools import lru_cache
 from typing import IO, Any, NamedTuple
 
 from rocpr_cli.inputs.files.filesystems import LOCAL_DISK, FileState, filesystem_of, is_remote
@@ -18,6 +19,7 @@ from rocpr_cli.support.scratch import ScratchFile, ScratchFileReader
 
 STDIN = "-"
 _COMPRESSED_READ_BYTES = 1 << 16
+_SMALL_FILE_BYTES = 1 << 18
 _IN_MEMORY_BYTES = 1 << 20  # a longer pipe is copied to a scratch file
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 
@@ -135,6 +137,8 @@ class Source:
         return isinstance(self._copy, bytes)
 
     def _open_raw(self) -> IO[bytes]:
+        if self.path and self.size <= _SMALL_FILE_BYTES:
+            return io.BytesIO(_read_small_file(self))
         if self.path and self.stamp:
             return filesystem_of(self.path).open(self.path, self.stamp.state)
         if isinstance(self._copy, bytes):
@@ -144,9 +148,12 @@ class Source:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """Open the decompressed bytes. A failure while they are read becomes an InputError."""
-        with self._as_input_errors(), ExitStack() as stack:
-            raw = stack.enter_context(self._open_raw())
-            yield stack.enter_context(self._decompress(raw)) if self.codec else raw
+        with (
+            self._as_input_errors(),
+            self._open_raw() as raw,
+            self._decompress(raw) if self.codec else raw as stream,
+        ):
+            yield stream
 
     @contextmanager
     def open_ranges(self) -> Iterator[Any]:
@@ -232,6 +239,14 @@ class Source:
             return InputError(self.title, str(failure.strerror).lower())
         detail = " ".join(str(error).split())[:160]
         return InputError(self.title, f"the file is cut off or damaged ({detail})")
+
+
+@lru_cache(maxsize=1)
+def _read_small_file(source: Source) -> bytes:
+    """Return a file's bytes. The latest are kept, as detection and the scan open it five times."""
+    assert source.path and source.stamp
+    with filesystem_of(source.path).open(source.path, source.stamp.state) as stream:
+        return stream.read()
 
 
 class _MultiStreamReader(io.RawIOBase):

@@ -24,6 +24,7 @@ JOINER = b"\xff"
 UNMATCHED = b"\xfe"  # the value of a row that has no match in the column's file
 
 _ID_DIGITS = 7  # at most, so that a table indexed by id stays small
+_NO_KEYS, _ONE_BLANK_KEY = from_bytes([]), from_bytes([b""])
 
 # The slices of one block: an Arrow array of its distinct keys, or a numpy array of each row's id.
 BlockSlices = Any
@@ -239,7 +240,7 @@ class SliceNumbering:
     def __init__(self, by: Sequence[SliceColumn]) -> None:
         self.columns = [column.ref.column for column in by]
         self.groupings = [column.grouping for column in by]
-        self._keys: Arrow = from_bytes([] if by else [b""])  # every spelling seen so far
+        self._keys: Arrow = _NO_KEYS if by else _ONE_BLANK_KEY  # every spelling seen so far
         self._normal_keys = self._keys  # the same in their normal spelling
         # Each slice's first position in `_keys`. None until two spellings share a slice.
         self._first_keys: Array | None = None

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from rocpr_cli.inputs.tables.table import Table
 
 BLOCK_ROWS = 1 << 16
-BLOCK_CELLS = 1 << 23
+BLOCK_CELLS = 1 << 22
 _BLOCK_TEXT_BYTES = 1 << 22  # of one column; decoding it takes several times as much
 MIN_BLOCK_ROWS = 1 << 10  # below this, the overhead per column outweighs the work on its cells
 _NARROW_FLOATS: dict[int, type] = {pa.float32().id: np.float32, pa.float16().id: np.float16}

@@ -67,7 +67,11 @@ class ArrowTable(Table):
 
     def decode_array(self, array: Arrow, field: Any) -> Arrow:
         """Apply `to_plain_array`, or turn the -1 of a Hugging Face `ClassLabel` into null."""
-        if field.name in self._class_labels and pa.types.is_signed_integer(array.type):
+        if (
+            self._class_labels
+            and field.name in self._class_labels
+            and pa.types.is_signed_integer(array.type)
+        ):
             import pyarrow.compute as pc
 
             return pc.if_else(pc.less(array, 0), None, array)

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.util import find_spec, module_from_spec
 from io import StringIO
-from itertools import filterfalse, islice
+from itertools import islice
 from types import ModuleType
 from typing import NamedTuple
 
@@ -110,7 +110,7 @@ class Dialect(NamedTuple):
         )
         line = 0
         for cells in reader:
-            yield Record(line, cells)
+            yield tuple.__new__(Record, (line, cells))  # half the cost of `Record(...)`
             line = reader.line_num
 
     def strip_padding(self, data: bytes) -> bytes:
@@ -149,7 +149,9 @@ def dialect_for(delimiter: str, text: str) -> Dialect:
 
 def detect(lines: list[str]) -> Dialect:
     """Return the dialect that gives the most rows of one width, and then the most numbers."""
-    body = list(islice(filterfalse(is_comment, filter(str.strip, lines)), 4 * _TRIAL_RECORDS))
+    filled = filter(str.strip, lines)
+    uncommented = (line for line in filled if line[0].isalnum() or not is_comment(line))
+    body = list(islice(uncommented, 4 * _TRIAL_RECORDS))
     if len(body) < 2:  # every id may start with #
         body = lines[-4 * _TRIAL_RECORDS :]
     text = "".join(body)

@@ -153,8 +153,8 @@ def find_layout(
         above = [i for i in nonblank if i < header]
         names[0] = names[0].lstrip("#\ufeff ")
         notes = []
-        below = [records[i].cells for i in content if i > header]
-        if len(names) == profile.width - 1 and _has_row_names(names, below, commas):
+        below = (records[i].cells for i in content if i > header)
+        if len(names) == profile.width - 1 and _has_row_names(names, list(below), commas):
             names.insert(0, "row name")
             notes.append("row names")
         elif not names[0].strip() and len(names) > 2:

@@ -85,10 +85,14 @@ class ParquetTable(ArrowFileTable):
         self, reader: Any, names: list[str], rows: int, groups: list[int] | None
     ) -> Iterator[list[Arrow]]:
         """Yield batches of the named columns from these row groups, or from all if None."""
+        fields = None
         if self.size:
             for batch in reader.iter_batches(rows, groups, names, use_threads=False):
                 batch.validate(full=True)
-                yield [self.decode_array(batch.column(name), batch.field(name)) for name in names]
+                if fields is None:
+                    positions = list(map(batch.schema.get_field_index, names))
+                    fields = list(map(batch.field, positions))
+                yield list(map(self.decode_array, map(batch.column, positions), fields))
 
     def _read_in_subsets(
         self, reader: Any, names: list[str], rows: int, group: int

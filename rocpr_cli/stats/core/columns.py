@@ -5,6 +5,7 @@ that is not an array holds for every row.
 """
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -36,7 +37,7 @@ def _mapped(function: Callable[[Array], Any], node: Any, result_by_id: dict[int,
 
 def take(columns: Columns, rows: Array | slice | int) -> Columns:
     """Index every column by `rows`."""
-    return map_columns(lambda values: values[rows], columns)
+    return map_columns(itemgetter(rows), columns)
 
 
 def take_or_nan(columns: Columns, rows: Array) -> Columns:
