@@ -184,17 +184,16 @@ class DaskPartitions(Partitions[Item]):
         """Use Dask's shuffle of data frames, with each piece pickled into one row of a frame."""
         import dask
         import dask.dataframe as dd
-        from dask.delayed import delayed
 
         if count == 1:
             return self.map(itemgetter(0)).grouped([range(len(self))])
-        frames = [delayed(_as_frame)(future, index) for index, future in enumerate(self.futures)]
         with dask.config.set({"dataframe.convert-string": False}):
-            empty_frame = _as_frame(_Sized(ShuffleOutput()), 0)
-            pieces = dd.from_delayed(frames, meta=empty_frame, verify_meta=False)
+            # Dask fuses these steps with its own, where delayed calls would each be a task.
+            unchecked = {"meta": _as_frame(_Sized(ShuffleOutput()), 0), "enforce_metadata": False}
+            pieces = dd.from_map(_as_frame, self.futures, range(len(self)), **unchecked)
             divisions = list(range(count + 1))
             shuffled = pieces.set_index("to", divisions=divisions, shuffle_method="p2p")
-            received = [delayed(_from_frame)(frame, len(self)) for frame in shuffled.to_delayed()]
+            received = shuffled.map_partitions(_from_frame, len(self), **unchecked).to_delayed()
         futures = self.client.compute(received)
         for future in futures:  # each shuffle has buffers of its own, so allow one at a time
             _wait_for(future)

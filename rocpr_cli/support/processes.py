@@ -95,7 +95,9 @@ def _dispatch(
 def _serve(pipe: Any) -> None:
     """Be a worker: receive the function, then reply to each item with `(result, error)`."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    for number in signal.valid_signals():
+        if callable(signal.getsignal(number)):  # a fork inherits the parent's handlers
+            signal.signal(number, signal.SIG_DFL)
     Thread(target=_exit_with_parent, daemon=True).start()
     with suppress(EOFError, OSError):  # the parent has gone
         gc.disable()  # the imports that the function brings with it make no garbage

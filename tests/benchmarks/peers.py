@@ -68,6 +68,62 @@ def rapidstats_bootstrap(path):
     print(auc, low, high)
 
 
+def _print_areas(is_positive, scores):
+    """AUC and AP by two sorts and three searches, with no checks: the quickest way we know."""
+    import numpy as np
+
+    positives, negatives = np.sort(scores[is_positive]), np.sort(scores[~is_positive])
+    beaten = np.searchsorted(negatives, positives, "left")
+    tied = np.searchsorted(negatives, positives, "right") - beaten
+    true_positives = positives.size - np.searchsorted(positives, positives, "left")
+    false_positives = negatives.size - beaten
+    auc = np.mean(beaten + tied / 2) / negatives.size
+    print(auc, np.mean(true_positives / (true_positives + false_positives)))
+
+
+def numpy_polars(path):
+    import polars as pl
+
+    frame = pl.read_csv(path, columns=["label", "score"])
+    _print_areas(frame["label"].to_numpy() > 0, frame["score"].to_numpy())
+
+
+def numpy_pyarrow(path):
+    """One file, or each file of a folder."""
+    import os
+
+    import numpy as np
+    from pyarrow import csv
+
+    options = csv.ConvertOptions(include_columns=["label", "score"])
+    for file in sorted(entry.path for entry in os.scandir(path)) if os.path.isdir(path) else [path]:
+        # to_numpy would import pandas
+        labels, scores = (
+            np.from_dlpack(column.combine_chunks())
+            for column in csv.read_csv(file, convert_options=options)
+        )
+        _print_areas(labels > 0, scores)
+
+
+def numpy_classes(path):
+    import polars as pl
+
+    frame = pl.read_parquet(path)
+    labels = frame.drop_in_place("label").to_numpy()
+    for index, column in enumerate(frame):
+        _print_areas(labels == index, column.to_numpy())
+
+
+def numpy_duckdb(scores, truth):
+    import duckdb
+
+    connection = duckdb.connect()
+    connection.execute("set enable_progress_bar = false")
+    query = "select t.label, s.score from read_csv(?) s join read_csv(?) t on s.id = t.id"
+    joined = connection.execute(query, [scores, truth]).fetchnumpy()
+    _print_areas(joined["label"] > 0, joined["score"])
+
+
 def pyarrow(path):
     from pyarrow import csv
 

@@ -12,7 +12,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import contextmanager, nullcontext
-from math import isfinite
+from math import isclose, isfinite
 from pathlib import Path
 from statistics import fmean, median
 from typing import NamedTuple
@@ -73,15 +73,42 @@ def main_job(work, file):
     ]
 
 
+def prints_the_same(ours, theirs):
+    """rocpr prints the averages of classes last."""
+    pairs = zip(ours.split(), theirs.split(), strict=False)
+    return len(ours) > len(theirs) / 2 and all(isclose(float(a), float(b)) for a, b in pairs)
+
+
+def against_script(work, ours, reader, theirs, slower, table_slower, peak):
+    rival, values = f"numpy + {reader}", f"{ours} --print auc,ap"
+    return [
+        Contest(
+            f"{work}, AUC and AP",
+            values,
+            rival,
+            theirs,
+            slower=slower,
+            peak=peak,
+            agrees=prints_the_same,
+        ),
+        Contest(
+            "The default table",
+            ours,
+            rival,
+            theirs,
+            slower=table_slower,
+            peak=peak,
+            agrees=lambda *_: True,
+        ),
+    ]
+
+
 def gate(size):
     files = f"{size}-new.csv --truth {size}-truth.csv --baseline {size}-old.csv"
     return f"{files} --id id --cluster user"
 
 
-def join(work, ids):
-    return Contest(work, f"10m-submission{ids}.csv --truth 10m-truth{ids}.csv --id id", peak=900)
-
-
+JOIN = "10m-submission.csv --truth 10m-truth.csv --id id"
 USERS = "10m-users.csv --by user"
 # fmt: off
 TOPICS = {
@@ -89,7 +116,16 @@ TOPICS = {
         *main_job("10M rows, 10% positive", "10m.csv"),
         *main_job("10M rows, 50% positive", "10m-balanced.csv"),
         Contest("1,000 rows", "1k.csv", "pandas + scikit-learn", "sklearn 1k.csv", 4),
-        Contest("50,000 rows of 1,000 classes, Parquet", "classes.parquet"),
+    ],
+    "scripts": [
+        *against_script("10M rows", "10m.csv", "polars", "numpy_polars 10m.csv", 0.9, 1, 300),
+        *against_script("1,000 rows", "1k.csv", "pyarrow", "numpy_pyarrow 1k.csv", 1.3, 1.5, 150),
+        *against_script("1,000 files of 1,000 rows", "files",
+                        "pyarrow", "numpy_pyarrow files", 1.5, 2, 300),
+        *against_script("50,000 rows of 1,000 classes in Parquet", "classes.parquet",
+                        "polars", "numpy_classes classes.parquet", 2, 4, 500),
+        *against_script("Join of 10M shuffled whole-number ids", JOIN,
+                        "DuckDB", "numpy_duckdb 10m-submission.csv 10m-truth.csv", 1, 1.1, 900),
     ],
     "input": [
         against_clean("Word labels", "10m-words.csv", 1.5),
@@ -133,11 +169,13 @@ TOPICS = {
                 "pandas + scikit-learn loop", "sklearn_folder files", 6),
         Contest("100M rows, `--memory 512M`", "100m.csv --memory 512M",
                 "in memory", "rocpr 100m.csv", slower=2, peak=512),
+        Contest("1,000 classes, `--memory 512M`", "classes.parquet --memory 512M", peak=512),
         Contest("100M rows", "100m.csv", "10M rows", "rocpr 10m.csv", slower=12),
     ],
     "gate": [
-        join("Join of 10M rows, shuffled whole-number ids", ""),
-        join("Join of 10M rows, shuffled text ids", "-text"),
+        Contest("Join of 10M shuffled text ids",
+                "10m-submission-text.csv --truth 10m-truth-text.csv --id id", peak=900),
+        Contest("Join of 10M whole-number ids, `--memory 512M`", f"{JOIN} --memory 512M", peak=512),
         Contest("30M rows joined, paired and clustered, `--memory 512M`",
                 f"{gate('30m')} --memory 512M",
                 "ample memory", f"rocpr {gate('30m')} --memory 20G", slower=3, peak=512),

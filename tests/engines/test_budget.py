@@ -186,6 +186,16 @@ def test_long_text_cells_are_read_in_short_blocks(rocpr, kind):
         assert needed(rocpr(path, "--cluster text --interval bootstrap --memory 384M")) > 384
 
 
+@on_linux
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_thousand_classes_in_one_row_group_keep_the_budget(dtype):
+    scores = np.random.default_rng(0).random((1000, 36_000), dtype) / 500
+    columns = {f"p{index}": column for index, column in enumerate(scores)}
+    table = pa.table({"label": np.arange(36_000) % 1000, **columns})
+    pq.write_table(table, "classes.parquet", use_dictionary=False, compression="none")
+    assert peak_of("classes.parquet", "448M") < 448
+
+
 def test_blocks_that_text_has_shortened_keep_every_row_and_its_number(rocpr, monkeypatch):
     frame = frame_of(3000)
     frame.to_parquet("a.parquet", row_group_size=1100)
