@@ -68,7 +68,7 @@ def test_stacked_files_keep_their_own_curves(odd_batch):
     curves = evaluate(odd_batch, curve=True).curve()
     for path in odd_batch:
         alone = evaluate(path, curve=True).curve()
-        assert curves[curves.file == path].reset_index(drop=True).equals(alone)
+        assert curves.loc[curves.file == path, alone.columns].reset_index(drop=True).equals(alone)
 
 
 def test_worker_processes_give_the_same_report(many_files):

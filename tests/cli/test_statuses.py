@@ -114,18 +114,23 @@ def test_a_batch_needs_no_shared_memory(batch):
     assert ran.rows == [[0.7]] * 120
 
 
-@pytest.mark.parametrize("delay", [0, 0.4, 0.9])
+@pytest.mark.parametrize(
+    ("start", "delay"), [("fork", 0), ("fork", 0.4), ("spawn", 0), ("spawn", 0.9)]
+)
 @pytest.mark.parametrize(("victim", "status"), [("parent", 143), ("worker", 2)])
-def test_a_batch_ends_when_it_or_a_worker_is_stopped(victim, status, delay):
+def test_a_batch_ends_when_it_or_a_worker_is_stopped(victim, status, start, delay):
     for index in range(40):
         write(sample(index, 2000), f"runs/{index}.csv")
     flags = ["runs", "-j", "2", "--interval", "bootstrap", "--resamples", "20000"]
-    with subprocess.Popen([*COMMAND, *flags], stderr=subprocess.PIPE) as run:
+    # Once Arrow's file systems are loaded, a fork is not safe.
+    unforked = [sys.executable, "-c", "import pyarrow.fs, rocpr_cli.cli.main as main; main.run()"]
+    command = COMMAND if start == "fork" else unforked
+    with subprocess.Popen([*command, *flags], stderr=subprocess.PIPE) as run:
         workers = []
         while len(workers) < 2:
             assert run.poll() is None
             children = psutil.Process(run.pid).children()
-            workers = [child for child in children if "spawn_main" in " ".join(child.cmdline())]
+            workers = [child for child in children if "tracker" not in " ".join(child.cmdline())]
             time.sleep(0.01)
         time.sleep(delay)
         os.kill(*((run.pid, signal.SIGTERM) if victim == "parent" else (workers[0].pid, 9)))

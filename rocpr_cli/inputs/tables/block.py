@@ -241,8 +241,9 @@ class NumberStyleNeeded(Exception):
 
 def block_rows(columns: int) -> int:
     """Return the rows per block for this many columns, in formats that are not split by bytes."""
-    rows = min(BLOCK_ROWS, max(BLOCK_CELLS // max(columns, 1), MIN_BLOCK_ROWS))
-    return rows - rows % MIN_BLOCK_ROWS  # Arrow would round odd sizes up, and waste the rest
+    rows = BLOCK_CELLS // max(columns, 1)
+    # Arrow would round an odd size up, and waste the rest.
+    return min(BLOCK_ROWS, max(rows - rows % MIN_BLOCK_ROWS, MIN_BLOCK_ROWS))
 
 
 def rows_for_text(rows: int, cell_bytes: int) -> int:
