@@ -130,7 +130,9 @@ def test_a_batch_ends_when_it_or_a_worker_is_stopped(victim, status, start, dela
         while len(workers) < 2:
             assert run.poll() is None
             children = psutil.Process(run.pid).children()
-            workers = [child for child in children if "tracker" not in " ".join(child.cmdline())]
+            workers = [
+                child for child in children if "resource_tracker" not in " ".join(child.cmdline())
+            ]
             time.sleep(0.01)
         time.sleep(delay)
         os.kill(*((run.pid, signal.SIGTERM) if victim == "parent" else (workers[0].pid, 9)))
