@@ -27,7 +27,7 @@ from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sums import ClassSums, Totals
 from rocpr_cli.support.budget import Budget
 
-_MAX_STACK_ROWS = 400_000
+_MAX_STACK_ROWS = 300_000
 
 
 class Task(NamedTuple):
