@@ -227,7 +227,9 @@ class Source:
                 raise InputError(self.title, error.strerror.lower()) from None
             raise self.damaged_error(error) from None
         except Exception as error:
-            is_zip_refusal = isinstance(error, RuntimeError) and getattr(self, "codec", "") == "zip"
+            # zipfile raises these for a password, or for an offset before the start of the file.
+            is_refusal = isinstance(error, RuntimeError) or type(error) is ValueError
+            is_zip_refusal = is_refusal and getattr(self, "codec", "") == "zip"
             if is_zip_refusal or type(error).__module__ in ("zlib", "_lzma", "zipfile"):
                 raise self.damaged_error(error) from None
             raise
