@@ -1,18 +1,21 @@
-"""Makes the example files and the demo: out-of-fold predictions of three models.
+"""Makes the example files and the demo: out-of-fold predictions, and those of several seeds.
 
 The data is the Breast Cancer Wisconsin (Diagnostic) set, as shipped with scikit-learn; see
 README.md here for its credit. Run: python examples/make_predictions.py
 """
 
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.model_selection import StratifiedKFold, cross_val_predict, train_test_split
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -27,6 +30,26 @@ MODELS = {
     "forest": (RandomForestClassifier(300, min_samples_leaf=5, random_state=0), SURFACE),
     "bayes": (GaussianNB(), ["mean symmetry", "mean fractal dimension"]),
 }
+
+
+def seeds(features, malignant):
+    """Two recipes for a small neural network, each trained with five seeds on half of the rows."""
+    train, test = train_test_split(
+        features.index, test_size=0.5, stratify=malignant, random_state=0
+    )
+    test, runs = test.sort_values(), []
+    for seed in range(1, 6):
+        run = pd.DataFrame({"id": test + 1, "seed": seed, "label": malignant[test]})
+        for recipe, units in (("old", 4), ("new", 6)):
+            network = MLPClassifier(
+                [units], max_iter=60, learning_rate_init=0.002, random_state=seed
+            )
+            model = make_pipeline(StandardScaler(), network)
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                model.fit(features.loc[train], malignant[train])
+            run[recipe] = model.predict_proba(features.loc[test])[:, 1].round(6)
+        runs.append(run)
+    return pd.concat(runs)
 
 
 def main():
@@ -57,6 +80,7 @@ def main():
         HERE / "baseline.csv": one_model("forest_prob"),
         HERE / "validation.csv": best[best.fold <= 3],
         HERE / "test.csv": best[best.fold > 3],
+        HERE / "seeds.csv": seeds(data.data[[*SURFACE, "mean radius"]], malignant),
     }
     for path, frame in files.items():
         frame.to_csv(path, index=False, lineterminator="\n")

@@ -23,7 +23,7 @@ from rocpr_cli.request.options import PANELS
 from rocpr_cli.support.diagnostics import MESSAGES
 
 PACKAGE = ROOT / "rocpr_cli"
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 LEVELS = {
     "support": 0,
     "request": 1,

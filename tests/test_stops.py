@@ -103,6 +103,9 @@ NANOSECONDS = (SCORE * 1e6).round().astype(int)
 FILES = {
     "rows.csv": ROWS,
     "copy.csv": ROWS,
+    "unstratified.csv": PLAIN.assign(
+        fold=np.where(LABEL, np.resize([1, 2], SIZE), np.resize([0, 1, 2], SIZE))
+    ),
     "old.csv": ROWS.assign(score=OLD),
     "pair.csv": ROWS.assign(old=OLD),
     "tuning.csv": TUNING,
@@ -426,6 +429,13 @@ STOPS = [
         ["one class", "--label"],
         "+ --label species --positive cat --print auc",
         [roc_auc_score(ANIMAL == "cat", PROBABILITIES[:, 0])],
+    ),
+    Stop(
+        "no_auc.folds",
+        "unstratified.csv --folds fold",
+        ["fold=0", "stratify"],
+        "unstratified.csv --print auc",
+        [AUC],
     ),
     # What was guessed
     Stop(

@@ -13,7 +13,7 @@ import numpy as np
 
 from rocpr_cli.analysis.advice import rows_by_pattern
 from rocpr_cli.analysis.intervals import EffectiveSample, area_interval
-from rocpr_cli.analysis.result import ResultTable
+from rocpr_cli.analysis.result import ResultTable, RunDetails
 from rocpr_cli.analysis.uncertainty import Uncertainty, interval_fields, paired_fields
 from rocpr_cli.inputs.rows.slices import Slices
 from rocpr_cli.request.gates import OVERALL
@@ -23,6 +23,7 @@ from rocpr_cli.stats.core.columns import concatenate, map_columns, take
 from rocpr_cli.stats.core.rows import Rows, RowSet, RowValues, SlicedRows
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.inference.intervals import normal_difference
+from rocpr_cli.stats.inference.runs import Errors, RowErrors
 from rocpr_cli.stats.inference.variances import pooled_variance
 from rocpr_cli.stats.inference.wilson import normal_quantile
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
@@ -121,6 +122,8 @@ class Averages:
                     ResultTable(identity, provenance._replace(positive=kind), groups, values)
                 )
                 tables[kind][0].all_slices = first.all_slices
+                if first.run_details:
+                    tables[kind][-1].run_details = averager.run_details(order)
                 if kind == kinds[0]:
                     warnings += averager.warnings(tables[kind][-1], order, class_names)
         return tables, warnings
@@ -144,6 +147,9 @@ class _Averager:
         self._names_with_effects: list[Name] = []  # estimates and deltas
         self._sums = RowValues(lambda _: None)  # a `_RowSums` for each partition of the rows
         self._samples: list[EffectiveSample] = []
+        # Of the latest average, for a mean over runs.
+        self._errors: dict[Name, Errors] = {}
+        self._sample: EffectiveSample | None = None
 
     def add(self, contribution: ClassContribution) -> None:
         """Record a stack's columns, and add its row effects to the running sums."""
@@ -199,7 +205,9 @@ class _Averager:
     ) -> None:
         """Replace the averaged bounds in `values` by those from the rows' summed effects."""
         row_influences = partial(_effects_on_average, name, kind, values[name], weights.sum(0))
-        variance = pooled_variance(RowValues.of(row_influences, self._sums), self._rows)
+        variance_of = partial(pooled_variance, rows=self._rows)
+        errors = RowErrors(RowValues.of(row_influences, self._sums), self._rows, variance_of)
+        self._errors[name], variance = errors, errors.variance()
         settings, is_usable = self._last_uncertainty.settings, variance > _NO_VARIANCE
         if name.field == "delta":
             se = np.sqrt(variance)
@@ -208,13 +216,17 @@ class _Averager:
             )
             fields = paired_fields(name, test)
         else:
-            interval = area_interval(
-                name, values[name], variance, self._effective_sample(weights), settings
-            )
+            self._sample = self._effective_sample(weights)
+            interval = area_interval(name, values[name], variance, self._sample, settings)
             fields = interval_fields(name, interval)
             is_usable |= (variance >= 0) & (settings.interval == "auto")
         for field, column in fields:
             values[field] = np.where(self._can_vary & is_usable, column, values[field])
+
+    def run_details(self, order: Array) -> RunDetails:
+        """Return what a mean over runs needs of the average that was computed last."""
+        shares_rows = self._last_uncertainty.settings.runs_share_rows
+        return RunDetails(order, dict(self._errors) if shares_rows else {}, self._sample)
 
     def _effective_sample(self, weights: Array) -> EffectiveSample:
         """Return the effective sample of the average.

@@ -56,6 +56,8 @@ def _rows_to_draw(
 
     Of many slices, those are the worst and best by AUC, likely gate failures and a baseline slice.
     """
+    if plan.drawn_rows is not None:
+        return [row for row in plan.drawn_rows[table.key] if not np.isnan(table.values[AUC][row])]
     if table.pools_models or (
         table.is_by_slice and plan.curves == "overall" and not table.provenance.is_stacked
     ):

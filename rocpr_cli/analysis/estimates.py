@@ -24,6 +24,7 @@ from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.core.sums import Totals
 from rocpr_cli.stats.inference.influence import Influence
+from rocpr_cli.stats.inference.runs import mean_over_runs
 from rocpr_cli.stats.inference.variances import design_effects
 from rocpr_cli.stats.inference.wilson import INDEPENDENT, DesignEffects, normal_quantile
 from rocpr_cli.stats.measures.calibration import Fit
@@ -82,12 +83,16 @@ class OperatingPoint(NamedTuple):
     tuned: "OperatingPoint | None" = None  # the same threshold on the rows that chose it
     odds: Number = np.nan  # of the threshold as a probability, if a measure takes them
     typed: float | None = None  # the threshold as the user gave it; its key may be rounded
+    runs: tuple[Any, ...] = ()  # the point in each run or fold, if this is their mean
 
     def value(self, measure: str) -> Number:
         return self.values([measure])[0]
 
     def values(self, measures: Sequence[str]) -> list[Number]:
         """Return each measure at this threshold. An infinite ratio is returned as NaN."""
+        if self.runs:
+            by_run = np.array([run.values(measures) for run in self.runs])
+            return [value[()] for value in np.asarray(mean_over_runs(by_run))]
         chosen = self.chosen
         threshold = to_keys(chosen.key, self.is_lower)
         if self.typed is not None:

@@ -4,7 +4,9 @@ A task is one score column against one positive class, and `TaskEvaluator` measu
 is the tasks of one model that has a score for each class or label.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby, islice, pairwise
 from typing import NamedTuple
@@ -19,9 +21,9 @@ from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.reference import Reference, compare_unpaired
 from rocpr_cli.analysis.result import Mistakes, ResultTable
 from rocpr_cli.analysis.task_rows import Stack, Task, TaskRows, into_stacks
-from rocpr_cli.analysis.tuning import Tuning, tuning_for
+from rocpr_cli.analysis.tuning import Tuning, tuning_for, tunings_by_run
 from rocpr_cli.analysis.whole_model import add_whole_model
-from rocpr_cli.engines.dataset import SortedDataset
+from rocpr_cli.engines.dataset import Runs, SortedDataset
 from rocpr_cli.engines.local import Engine
 from rocpr_cli.inputs.decoding.findings import UsedOptions
 from rocpr_cli.inputs.detect.tasks import ClassSet
@@ -30,7 +32,8 @@ from rocpr_cli.request.measures import MICRO
 from rocpr_cli.request.names import ROWS
 from rocpr_cli.request.points import Point
 from rocpr_cli.stats.inference.unpaired import Dependence
-from rocpr_cli.support.diagnostics import Diagnostic, diagnose, raise_stops
+from rocpr_cli.support.diagnostics import Diagnostic, diagnose, raise_stops, stops_among
+from rocpr_cli.support.progress import Advance
 from rocpr_cli.support.threads import ordered_map
 
 # With this many tasks, sorting the next few on other threads adds little to peak memory.
@@ -64,28 +67,25 @@ class DatasetEvaluator(NamedTuple):
             Task(dataset, position)
             for dataset in datasets
             for position, task in enumerate(dataset.read_plan.tasks)
-            if task.class_set is None
+            if task.class_set is None and dataset.runs is None
         ]
         for evaluator in self._evaluate_stacks(tasks):
             yield from evaluator.results
 
     def finish(self, dataset: SortedDataset, measured: Iterator[TaskResults]) -> DatasetResults:
         """Do as `evaluate`, taking this data set's share of what `measure` yields."""
-        plan, engine, tasks = self.plan, self.engine, dataset.read_plan.tasks
+        plan, engine = self.plan, self.engine
         tables: list[ResultTable] = []
         warnings = [warning._replace(file=dataset.name) for warning in dataset.warnings]
-        with np.errstate(all="ignore"), engine.progress.task("Measuring", len(tasks)) as advance:
-            by_class_set = groupby(range(len(tasks)), lambda position: tasks[position].class_set)
-            for class_set, positions in by_class_set:
-                members = [Task(dataset, position) for position in positions]
-                for results in (
-                    islice(measured, len(members))
-                    if class_set is None
-                    else self._evaluate_class_set(class_set, members)
-                ):
-                    tables += results.tables
-                    warnings += results.warnings
-                    advance(1)
+        task_count = len(dataset.read_plan.tasks) * (len(dataset.runs.names) if dataset.runs else 1)
+        with np.errstate(all="ignore"), engine.progress.task("Measuring", task_count) as advance:
+            for results in (
+                [self._mean_over_runs(dataset, dataset.runs, advance)]
+                if dataset.runs
+                else self._results_of(dataset, measured, advance)
+            ):
+                tables += results.tables
+                warnings += results.warnings
             warnings += _summarise_and_compare(tables, plan, self.reference)
 
         overall = [table for table in tables if not table.is_by_slice]
@@ -95,6 +95,60 @@ class DatasetEvaluator(NamedTuple):
             with engine.progress.task("Fetching mistakes", None):
                 _add_mistakes(tables, dataset, plan.settings.at[0], engine.budget.threads)
         return DatasetResults(tables, warnings, dataset.used_options)
+
+    def _results_of(
+        self, dataset: SortedDataset, measured: Iterator[TaskResults], advance: Advance
+    ) -> Iterator[TaskResults]:
+        """Yield the results of each task, and after a class set those of its averages."""
+        tasks = dataset.read_plan.tasks
+        for class_set, positions in groupby(
+            range(len(tasks)), lambda index: tasks[index].class_set
+        ):
+            members = [Task(dataset, position) for position in positions]
+            for results in (
+                islice(measured, len(members))
+                if class_set is None
+                else self._evaluate_class_set(class_set, members)
+            ):
+                yield results
+                advance(1)
+
+    def _mean_over_runs(self, dataset: SortedDataset, runs: Runs, advance: Advance) -> TaskResults:
+        """Evaluate each run or fold as a data set of its own, and return their means."""
+        from rocpr_cli.analysis.runs import RunMean, merge_warnings
+
+        plan = self.plan._replace(has_curve_bands=False)
+        pooled: dict[object, ResultTable] = {}
+        stops = []
+        # All rows together give the figures of scores, and show what a small fold cannot.
+        if plan.curves != "none" or plan.settings.folds:
+            untuned = replace(plan.settings, tune_on=None)
+            evaluator = self._replace(plan=plan.without_uncertainty()._replace(settings=untuned))
+            together = dataset.of_rows(dataset.collected)
+            for tables, warnings in evaluator._results_of(
+                together, evaluator.measure([together]), lambda _: None
+            ):
+                pooled |= {table.key: table for table in tables}
+                stops += stops_among(warnings)
+            plan = plan._replace(
+                drawn_rows={key: list(table.curves) for key, table in pooled.items()}
+            )
+
+        means: dict[object, RunMean] = defaultdict(partial(RunMean, runs, plan))
+        warnings_by_run: list[list[Diagnostic]] = []
+        for rows, tunings in zip(
+            runs.rows, tunings_by_run(self.tunings, runs.names, plan.settings), strict=True
+        ):
+            run, evaluator = dataset.of_rows(rows), self._replace(plan=plan, tunings=tunings)
+            warnings_by_run.append([])
+            for tables, warnings in evaluator._results_of(run, evaluator.measure([run]), advance):
+                warnings_by_run[-1] += warnings
+                for table in tables:
+                    means[table.key].add(table)
+        return TaskResults(
+            [mean.finish(pooled.get(key)) for key, mean in means.items()],
+            [*stops, *merge_warnings(warnings_by_run, runs.names, plan.settings)],
+        )
 
     def _evaluate_stacks(self, tasks: Sequence[Task]) -> Iterator[TaskEvaluator]:
         """Evaluate the tasks in stacks, and yield the evaluator of each stack in turn."""
@@ -151,7 +205,8 @@ class DatasetEvaluator(NamedTuple):
         if sums := dataset.collected.whole_models.get(class_set):
             classes = [table.identity.class_name for table in averages.classes]
             retained = dataset.collected.retained
-            rows = retained.pop(class_set) if retained and retained.is_clustered else None
+            is_kept = retained and class_set in retained.tally.block_sizes
+            rows = retained.pop(class_set) if retained and is_kept else None
             warnings += add_whole_model(by_kind[kinds[0]], sums, rows, classes, self.plan)
         yield TaskResults([table for kind in kinds for table in by_kind[kind]], warnings)
 

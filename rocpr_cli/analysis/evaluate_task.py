@@ -12,7 +12,7 @@ from rocpr_cli.analysis.curves import ThresholdLog, add_curves, add_thresholds
 from rocpr_cli.analysis.estimates import ModelScores, Points, estimate
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.reference import Reference
-from rocpr_cli.analysis.result import Identity, Provenance, ResultTable, RoleColumns
+from rocpr_cli.analysis.result import Identity, Provenance, ResultTable, RoleColumns, RunDetails
 from rocpr_cli.analysis.task_rows import Task, TaskRows
 from rocpr_cli.analysis.tuning import Tuning, repeat_for_slices
 from rocpr_cli.analysis.uncertainty import Uncertainty
@@ -136,12 +136,19 @@ class TaskEvaluator:
         reported = np.ones(len(self.rows.tasks), bool)
         if overall is not None:
             min_rows = settings.min_rows * len(self.first.positions)
-            reported = self._occurs(estimates.model) & (estimates.model.totals.rows >= min_rows)
+            rows = self._slice_rows(estimates.model)
+            reported = self._occurs(estimates.model) & (rows >= min_rows)
         return Uncertainty(estimates, baseline, reported, overall, self.plan, self.engine)
+
+    def _slice_rows(self, sliced: ModelScores) -> Array:
+        """Return the rows of each slice. Every fold gives those of all, so all report the same."""
+        sizes = self.first.dataset.collected.sizes
+        rows: Array = self.first.sizes.sum(0) if sizes else sliced.totals.rows
+        return rows
 
     def _occurs(self, sliced: ModelScores) -> Array:
         """Return a mask of the slices that occur, since `--where` may remove all rows of one."""
-        rows: Array = sliced.totals.rows + self.first.dropped
+        rows: Array = self._slice_rows(sliced) + self.first.dropped
         return rows > 0
 
     def _empty_table(
@@ -216,6 +223,15 @@ class TaskEvaluator:
         )
         if uncertainty.intervals:
             self._prepare_unpaired(table, uncertainty, order)
+        if task.dataset.collected.sizes:
+            table.run_details = RunDetails(
+                order,
+                uncertainty.errors() if self.settings.runs_share_rows else {},
+                uncertainty.effective_sample
+                if "influence" in uncertainty.intervals.values()
+                else None,
+                uncertainty.optimisms(),
+            )
         add_curves(table, uncertainty, order, task.definition, self.plan, self.reference)
         if self.threshold_log is not None:
             add_thresholds(table, estimates.model, order, self.threshold_log)
@@ -246,7 +262,11 @@ class TaskEvaluator:
             dropped = np.array([task.dropped.sum() for task in self.rows.tasks])
             if self.settings.prevalence and totals.has_both_classes.all():
                 prevalence = np.full(1, self.settings.prevalence)
-        columns = totals.rows, totals.pos.rows, totals.neg.rows, dropped, prevalence
+        pos, neg = totals.pos.rows, totals.neg.rows
+        if self.first.dataset.collected.sizes:  # one run of several, which counts all their rows
+            sizes = self.first.sizes
+            pos, neg = sizes if uncertainty.overall else sizes.sum(1, keepdims=True)
+        columns = pos + neg, pos, neg, dropped, prevalence
         return dict(zip(SIZE_NAMES, columns, strict=True))
 
     def _check_plausibility(

@@ -4,7 +4,7 @@ It is built before any data is read, from the settings and the table of measures
 `request/measures.py`.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -18,12 +18,14 @@ from rocpr_cli.request.names import (
     FIELDS,
     INTERVAL_FIELDS,
     PAIRED_FIELDS,
+    RUNS,
     SIZE_NAMES,
     WHOLE_MODEL,
     Name,
 )
 from rocpr_cli.request.points import MAX_F1, RATE_BOUNDS, YOUDEN
 from rocpr_cli.request.settings import Settings
+from rocpr_cli.support.errors import UsageError
 
 DEFAULT_POINT_MEASURES = ("threshold", "f1", "precision", "recall", "specificity", "j")
 # What the HTML threshold explorer and the figure of slices need, even if nothing prints it.
@@ -37,10 +39,11 @@ _LOSSES = frozenset((Name("logloss"), Name("brier")))  # defined even with only 
 # How an interval or a test is computed (see docs/uncertainty.md):
 #   influence    from each row's influence on an area, such as DeLong's variance of AUC
 #   calibration  from each row's influence on a calibration measure
+#   effects      for runs, from each row's effect on a mean loss or at a fixed threshold
 #   wilson       Wilson's interval, for a rate or a ratio of rates at a fixed threshold
 #   inversion    for a threshold that meets a bound on a rate, by inverting the rate's interval
 #   bootstrap    by resampling
-Method = Literal["influence", "calibration", "wilson", "inversion", "bootstrap"]
+Method = Literal["influence", "calibration", "effects", "wilson", "inversion", "bootstrap"]
 CurveChoice = Literal["none", "overall", "best_and_worst", "all"]
 
 
@@ -92,6 +95,8 @@ class EvaluationPlan(NamedTuple):
         Whether to produce full threshold tables, bootstrap bands, and the worst mistakes.
     remake : callable
         Takes other settings, and returns the plan for the same outputs under them.
+    drawn_rows : mapping, optional
+        For one run of several: the rows whose curves to keep, by `ResultTable.key`.
 
     Examples
     --------
@@ -122,10 +127,13 @@ class EvaluationPlan(NamedTuple):
     has_curve_bands: bool
     keeps_mistakes: bool
     remake: Callable[[Settings], "EvaluationPlan"]
+    drawn_rows: Mapping[object, Sequence[int]] | None = None
 
     def test_of(self, name: Name) -> Method | None:
         """Return the method of the paired test for `name`, or None if there is no such test."""
-        return "influence" if name.is_of_whole_model else self.quantities[name.estimate].test
+        if name.is_of_whole_model or self.settings.run_columns:  # a mean over runs has Student's t
+            return "influence"
+        return self.quantities[name.estimate].test
 
     def without_uncertainty(self) -> "EvaluationPlan":
         """Return a copy with no intervals, tests, out-of-bag values or curve bands."""
@@ -154,6 +162,12 @@ def plan_evaluation(
     their intervals. `draws_bands` takes effect only under `--interval bootstrap`. `EvaluationPlan`
     explains the other keywords.
     """
+    for flag in settings.run_columns:
+        if keeps_mistakes or keeps_thresholds or curves == "all":
+            raise UsageError(
+                f"{'--mistakes' if keeps_mistakes else '--curve'} cannot be used with {flag}: each"
+                " has thresholds of its own, so evaluate one alone, or use --by"
+            )
     columns, whole_model_columns = _split_whole_model(
         report_columns(settings) if is_full_report else ()
     )
@@ -185,14 +199,15 @@ def plan_evaluation(
     quantities = {
         estimate: _quantity(estimate, needed_set, settings)
         for estimate in per_result_names
-        if not estimate.field and estimate not in SIZE_NAMES
+        if not estimate.field and estimate.definition.kind != "size"
     }
     has_bands = draws_bands and settings.interval == "bootstrap"
     retention = _retention(list(quantities.values()), has_bands, settings)
     needs_variance = any(
         name.field in (*INTERVAL_FIELDS, *PAIRED_FIELDS) for name in whole_model_names
     )
-    if settings.cluster and needs_variance and (retention is None or retention.only_if_multiclass):
+    needs_whole_rows = settings.cluster or settings.run_columns
+    if needs_whole_rows and needs_variance and (retention is None or retention.only_if_multiclass):
         retention = RowRetention()
     measured = {name for name in wanted if name.measure not in IDENTITY_FIELDS}
     return EvaluationPlan(
@@ -243,7 +258,8 @@ def _with_dependencies(names: Iterable[Name], settings: Settings) -> tuple[Name,
     needed: dict[Name, None] = {}
     for name in names:
         fields = [""] if name.is_summary else ["", name.field]
-        if name.field in PAIRED_FIELDS and not settings.is_paired:
+        is_unpaired_test = name.field in PAIRED_FIELDS and not settings.is_paired
+        if is_unpaired_test or (name.field in INTERVAL_FIELDS and settings.run_columns):
             fields += INTERVAL_FIELDS
         if name.field in COMPARISON_FIELDS:
             fields += COMPARISON_FIELDS if name.field in PAIRED_FIELDS else ("baseline", "delta")
@@ -264,7 +280,12 @@ def _method(name: Name, settings: Settings, may_use_wilson: bool) -> Method:
         return "influence"
     if measure.is_calibration and settings.interval != "bootstrap" and name != ECE:
         return "calibration"
-    return "wilson" if (measure.rate or measure.is_ratio) and may_use_wilson else "bootstrap"
+    if (measure.rate or measure.is_ratio) and may_use_wilson:
+        return "wilson"
+    is_at_fixed_point = measure.kind == "point" and _has_fixed_threshold(name, settings)
+    has_effects = name in _LOSSES or (is_at_fixed_point and name.measure != "threshold")
+    is_analytic = has_effects and settings.run_columns and settings.interval != "bootstrap"
+    return "effects" if is_analytic else "bootstrap"
 
 
 def _interval_method(name: Name, settings: Settings) -> Method:
@@ -312,7 +333,9 @@ def _retention(
         quantity.name.point and quantity.name.point.kind == "precision.low"
         for quantity in quantities
     )
-    if settings.cluster and (has_intervals or has_precision_floor):
+    if (settings.cluster and has_precision_floor) or (
+        (settings.cluster or settings.run_columns) and has_intervals
+    ):
         return RowRetention()
     return RowRetention(only_if_multiclass=True) if has_intervals else None
 
@@ -359,7 +382,11 @@ def _shows_interval(name: Name, settings: Settings) -> bool:
     """Return whether a report has this interval: cheap ones by default, others on request."""
     if settings.interval == "none":
         return False
-    if name.is_of_whole_model or _interval_method(name, settings) not in ("bootstrap", "inversion"):
+    if name.is_of_whole_model or _interval_method(name, settings) not in (
+        "bootstrap",
+        "effects",
+        "inversion",
+    ):
         return True
     is_given = name.measure == "threshold" and _has_fixed_threshold(name, settings)
     return settings.interval == "bootstrap" and name.measure not in CONFUSION_CELLS and not is_given
@@ -375,12 +402,14 @@ def report_columns(settings: Settings) -> tuple[Name, ...]:
         for name in settings.measure
         if name.definition.kind not in ("identity", "size")
     ]
-    names = [*map(Name, IDENTITY_FIELDS), *SIZE_NAMES]
+    names = [*map(Name, IDENTITY_FIELDS), *SIZE_NAMES, *([RUNS] if settings.run_columns else [])]
     comparisons = compared(settings)
     for name in dict.fromkeys((*estimates, *comparisons)):
         names.append(name)
         if _shows_interval(name, settings):
             names += map(name.with_field, ("low", "high"))
+        if settings.run_columns and name.definition.kind != "point":
+            names.append(name.with_field("run_sd"))
         if name in comparisons:
             fields = ("baseline", "delta") if settings.interval == "none" else COMPARISON_FIELDS
             names += map(name.with_field, fields)

@@ -9,6 +9,8 @@ from collections.abc import Collection, Iterator, Sequence
 from math import isfinite, isnan, nan, sqrt
 from typing import NamedTuple
 
+import numpy as np
+
 from rocpr_cli.analysis.estimates import EXTENT, Estimates
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import ResultTable
@@ -91,6 +93,10 @@ def check_aucs(
     """
     areas = [(table.values[AUC].item(), *table.class_sizes[:2]) for table in overall]
     if AUC in plan.shown and all(isnan(auc) for auc, _, _ in areas):
+        runs = overall[0].runs
+        if runs and plan.settings.folds and all(areas[0][1:]):
+            fold = runs.names[np.isnan(runs.areas[AUC]).argmax()]
+            yield diagnose("no_auc.folds", folds=fold)
         yield diagnose("no_auc")
     for warning, standard_errors in dataset.read_plan.label_checks:
         is_confirmed = any(

@@ -259,8 +259,9 @@ def _stored_estimate(
     with np.errstate(all="ignore"):
         implied = _implied_se(name, estimate, stored_z, stored["interval"])
     se = estimate.se
-    # Under clusters the interval has Student's t in it, which the stored error lacks.
-    se = np.fmax(se, implied) if stored.get("cluster") else np.where(np.isnan(se), implied, se)
+    # Under these options the interval has Student's t in it, which the stored error lacks.
+    has_t = any(map(stored.get, ("cluster", "runs", "folds")))
+    se = np.fmax(se, implied) if has_t else np.where(np.isnan(se), implied, se)
     below, above = (
         np.where(np.isnan(margin), se, margin / stored_z) * z
         for margin in (estimate.below, estimate.above)

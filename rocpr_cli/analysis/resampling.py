@@ -36,7 +36,11 @@ class BootstrapResults:
     `Difference`.
     """
 
-    def __init__(self, slice_count: int) -> None:
+    def __init__(self, slice_count: int, resamples: int) -> None:
+        # Under --runs, each estimate and delta in every resample, as slices × resamples.
+        self.replicates: dict[Name, Array] = defaultdict(
+            lambda: np.full((slice_count, resamples), np.nan)
+        )
         self.intervals: dict[Name, Array] = defaultdict(lambda: np.full((3, slice_count), np.nan))
         self.tests: dict[Name, Array] = defaultdict(lambda: np.full((4, slice_count), np.nan))
         self.out_of_bag: dict[Name, Array] = defaultdict(lambda: np.full(slice_count, np.nan))
@@ -52,7 +56,7 @@ def resample(
     engine: Engine,
 ) -> BootstrapResults:
     """Bootstrap what `request` lists. `deltas` are the observed differences from `baseline`."""
-    resampled = BootstrapResults(len(estimates.model.totals.rows))
+    resampled = BootstrapResults(len(estimates.model.totals.rows), engine.settings.resamples)
     masks = [mask for by_name in request for mask in by_name.values()]
     slices = np.any(masks, axis=0).nonzero()[0].tolist() if masks else []
     confidence = engine.settings.confidence
@@ -82,6 +86,12 @@ def resample(
                 )
             for name in out_of_bag:
                 resampled.out_of_bag[name][index] = bootstrap.out_of_bag(of_model[name])
+            if engine.settings.runs_share_rows:
+                for name in intervals:
+                    resampled.replicates[name][index] = of_model[name].in_bag
+                for name in tests:
+                    deltas_in_bag = of_model[name].in_bag - replicates[1][name].in_bag
+                    resampled.replicates[name.with_field("delta")][index] = deltas_in_bag
             advance(1)
     return resampled
 
@@ -120,7 +130,7 @@ def _replicate(
     rows: Rows, totals: Totals, models: Sequence[ResampledModel], engine: Engine
 ) -> list[dict[Name, Replicates]]:
     """Return each model's values in every resample. All models see the same resamples."""
-    resampler = Resampler(rows, totals, engine.settings.seed)
+    resampler = Resampler(rows, totals, engine.settings.seed, engine.settings.runs_share_rows)
     replicators = [Replicator(resampler, model) for model in models]
 
     def measure(draw: Draw) -> list[dict[Name, Replicates]]:

@@ -29,9 +29,10 @@ from rocpr_cli.request.names import (
     NameParser,
 )
 from rocpr_cli.request.points import Point
-from rocpr_cli.stats.core.columns import row_of
+from rocpr_cli.stats.core.columns import row_of, take
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sums import Totals
+from rocpr_cli.stats.inference.runs import Errors
 from rocpr_cli.stats.inference.unpaired import Dependence
 from rocpr_cli.stats.measures.distribution import Histogram, KeyRanges
 from rocpr_cli.stats.measures.probability import Reliability
@@ -124,6 +125,27 @@ class Mistakes(NamedTuple):
     false_negatives: Array
 
 
+class RunValues(NamedTuple):
+    """The runs or folds that a table's values are means over."""
+
+    names: list[str]
+    areas: dict[Name, Array]  # each one's AUC, any AP and any baseline's AUC, as runs × table rows
+    # For AUC and its delta, the share of the variance that comes from the runs and not the rows.
+    variance_shares: dict[Name, Array]
+
+
+class RunDetails(NamedTuple):
+    """What the mean over runs needs from one run's table, besides its values.
+
+    Arrays are in order of slice number, and `order` gives that of each row of the table.
+    """
+
+    order: Array
+    errors: dict[Name, Errors]  # by estimate or delta. Folds share no rows, and have none
+    sample: Any = None  # the `EffectiveSample` of the areas, if they have intervals
+    optimisms: Mapping[Name, Array] = {}
+
+
 class Curves(NamedTuple):
     """The data from which one result's figures are drawn."""
 
@@ -133,13 +155,16 @@ class Curves(NamedTuple):
     rows: Array | None  # the number of rows flagged at each point of the trace, if weighted
     bands: Array | None = None  # bootstrap lower and upper bounds of the two curves
     baseline: "Result | None" = None  # with curves of its own
+    runs: tuple["Result", ...] = ()  # each run or fold alone, if this is their mean
+    # All their rows at one threshold, scaled to one pass over the rows. The fields above are its.
+    together: "Result | None" = None
 
     @property
     def nbytes(self) -> int:
-        """The approximate memory of these curves and their baseline's."""
+        """The approximate memory of these curves, and those of their baseline and runs."""
         size: int = _CURVE_BYTES + (3 if self.rows is None else 4) * self.trace.keys.nbytes
-        baseline_curves = self.baseline.curves if self.baseline else None
-        return size + (_TABLE_BYTES + baseline_curves.nbytes if baseline_curves else 0)
+        others = (result.curves for result in (self.baseline, *self.runs) if result)
+        return size + sum(_TABLE_BYTES + curves.nbytes for curves in others if curves)
 
 
 @dataclass(repr=False, eq=False)
@@ -183,6 +208,10 @@ class ResultTable:
         By row, for the rows that may be drawn.
     thresholds : dict of int to callable
         By row, a function that reads the full threshold table back from disk.
+    runs : RunValues, optional
+        The runs or folds, if the values are means over them.
+    run_details : RunDetails, optional
+        Set only on the table of one run, until it has been added to the mean.
 
     Examples
     --------
@@ -214,6 +243,8 @@ class ResultTable:
     points: Mapping[Point, OperatingPoint] = field(default_factory=dict)
     curves: MutableMapping[int, Curves] = field(default_factory=dict)
     thresholds: dict[int, Callable[[], Iterator[Trace]]] = field(default_factory=dict)
+    runs: RunValues | None = None
+    run_details: RunDetails | None = None
 
     def __len__(self) -> int:
         return len(self.groups)
@@ -248,6 +279,11 @@ class ResultTable:
     def is_by_slice(self) -> bool:
         """Whether the rows are slices, as opposed to one overall result."""
         return isinstance(self.groups, SliceNames)
+
+    @property
+    def key(self) -> tuple[Identity, bool]:
+        """What tells this table from the others of its data set."""
+        return self.identity, self.is_by_slice
 
     @property
     def is_average(self) -> bool:
@@ -386,6 +422,17 @@ class Result:
             if operating.tuned and np.isnan(operating.tuned.totals.rows):
                 points[point] = operating._replace(tuned=None)
         return points
+
+    def alone(self) -> "Result":
+        """Return a copy that does not keep the other rows of its table in memory."""
+        table, row = self.table, np.array([self.row])
+        values, totals, points = take((table.values, table.totals, dict(table.points)), row)
+        copy = ResultTable(
+            table.identity, table.provenance, [self.identity.group], values, totals, points=points
+        )
+        if self.curves:
+            copy.curves[0] = self.curves
+        return Result(copy, 0)
 
     def number(self, name: Name) -> float:
         """Return a stored value, or derive it from a stored operating point; else KeyError."""

@@ -132,8 +132,8 @@ def _overall_tables(results: Results) -> list[ResultTable]:
 def _too_few_resamples(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
     """Yield a warning where there are too few resamples for any test to reach significance."""
     settings = plan.settings
-    for name, quantity in plan.quantities.items():
-        if quantity.test != "bootstrap":
+    for name in plan.quantities:
+        if plan.test_of(name) != "bootstrap":
             continue
         # A bootstrap p has a floor, which Holm's adjustment can lift above the level of the test.
         families = (

@@ -10,6 +10,8 @@ from fractions import Fraction
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
+
 from rocpr_cli.analysis.estimates import ModelScores
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.engines.dataset import SortedDataset
@@ -63,6 +65,14 @@ class Task(NamedTuple):
         return sum(others, start=first)
 
     @property
+    def sizes(self) -> Array:
+        """Under --runs or --folds, the distinct rows over all of them, as classes × slices."""
+        sizes: Array = np.sum(
+            [self.dataset.collected.sizes[task] for task in self.positions], axis=0
+        )
+        return sizes
+
+    @property
     def score_kinds(self) -> tuple[tuple[bool, type], ...]:
         """For the model and its baseline: whether lower is positive, and the scores' precision."""
         task = self.dataset.read_plan.tasks[self.positions[0]]
@@ -84,7 +94,7 @@ def can_stack(plan: EvaluationPlan) -> bool:
     """Return whether a task's values are the same to the last digit in a stack as alone."""
     settings = plan.settings
     needs_whole_rows = plan.retention is not None and not plan.retention.only_if_multiclass
-    has_own_options = settings.by or settings.tune_on or settings.reweighted
+    has_own_options = settings.by or settings.tune_on or settings.reweighted or settings.run_columns
     return not (needs_whole_rows or has_own_options or settings.scheduler)
 
 

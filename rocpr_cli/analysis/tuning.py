@@ -14,10 +14,11 @@ from rocpr_cli.engines.dataset import SortedDataset
 from rocpr_cli.inputs.detect.tasks import BinaryTask, is_positive_prediction
 from rocpr_cli.inputs.rows.slices import Slices
 from rocpr_cli.request.measures import MICRO
+from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import take, take_or_nan
 from rocpr_cli.support.diagnostics import Diagnostic
 from rocpr_cli.support.errors import InputError
-from rocpr_cli.support.prose import listing, quote
+from rocpr_cli.support.prose import listing, plural, quote
 
 
 class Tuning(NamedTuple):
@@ -32,6 +33,7 @@ class Tuning(NamedTuple):
     score_ranges: list[list[float]]
     slices: Slices
     warnings: list[Diagnostic]
+    run: str = ""  # the run or fold whose rows chose them, if the file has several
 
     def for_slices(self, model: int, slices: Slices) -> Points:
         """Return the thresholds for the input's `slices`, with NaN where the tuning file has none.
@@ -59,6 +61,9 @@ def tuning_plan(plan: EvaluationPlan) -> EvaluationPlan:
 
 def tune(dataset: SortedDataset, plan: EvaluationPlan) -> list[Tuning]:
     """Choose thresholds for each micro average and each task of the tuning file."""
+    if dataset.runs:
+        by_run = zip(dataset.runs.names, map(dataset.of_rows, dataset.runs.rows), strict=True)
+        return [tuning._replace(run=name) for name, run in by_run for tuning in tune(run, plan)]
     tunings, names, settings = [], list(plan.quantities), plan.settings
     pooled = dataset.read_plan.class_sets if MICRO in settings.average else ()
     for source in (*pooled, *range(len(dataset.read_plan.tasks))):
@@ -79,6 +84,25 @@ def tune(dataset: SortedDataset, plan: EvaluationPlan) -> list[Tuning]:
         )
         tunings.append(tuning)
     return tunings
+
+
+def tunings_by_run(
+    tunings: Sequence[Tuning], runs: Sequence[str], settings: Settings
+) -> list[list[Tuning]]:
+    """Return the tunings for each of the input's runs or folds, or raise InputError."""
+    if settings.tune_on is None:
+        return [[] for _ in runs]
+    from rocpr_cli.inputs.join.runs import matching_names
+
+    tuned_runs = list(dict.fromkeys(tuning.run for tuning in tunings))
+    if (names := matching_names(runs, tuned_runs)) is None:
+        noun = settings.run_noun
+        raise InputError(
+            settings.tune_on,
+            f"it has {plural(len(tuned_runs), noun)} and the input {len(runs):,}; under --{noun}s,"
+            " --tune-on needs the scores of each. To use one threshold for all, give it with --at",
+        )
+    return [[tuning for tuning in tunings if names[tuning.run] == run] for run in runs]
 
 
 def tuning_for(

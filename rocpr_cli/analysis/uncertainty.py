@@ -5,12 +5,13 @@ estimate, and the variance is the sum of squared effects (Efron 1982). See docs/
 """
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import filterfalse
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rocpr_cli.analysis.effects import row_effects
 from rocpr_cli.analysis.estimates import Estimates
 from rocpr_cli.analysis.intervals import (
     EffectiveSample,
@@ -29,6 +30,7 @@ from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.inference import calibration, intervals, variances
 from rocpr_cli.stats.inference.influence import INFLUENCES
 from rocpr_cli.stats.inference.intervals import Difference, EffectiveSizes, excess_weight
+from rocpr_cli.stats.inference.runs import Errors, ResampledErrors, RowErrors
 from rocpr_cli.stats.inference.wilson import Interval
 from rocpr_cli.stats.measures.calibration import NormalisedEntropy
 from rocpr_cli.stats.measures.formulas import calibration_measure
@@ -195,6 +197,12 @@ class Uncertainty:
             interval = self._calibration_interval(name)
         elif method == "influence":
             interval = self._area_interval(name)
+        elif method == "effects":
+            se = np.sqrt(variances.pooled_variance(self.effects(name), self.rows))
+            _, low, high, _ = intervals.normal_difference(
+                self.estimates.values[name], se, confidence
+            )
+            interval = self._widened_if_error_free(name, Interval(se, low, high))
         else:
             interval = self._with_shared_optimism(name, Interval(*self.resampled.intervals[name]))
             interval = self._widened_if_error_free(name, interval)
@@ -269,7 +277,7 @@ class Uncertainty:
         return Interval(interval.se, np.fmin(interval.low, low), np.fmax(interval.high, high))
 
     def effects(self, name: Name) -> RowValues:
-        """Return each row's influence on an area or a calibration measure, or on its delta."""
+        """Return each row's influence on an estimate that `has_effects`, or on its delta."""
         effects = self._effects_on(self.estimates, name.estimate)
         if self.baseline is not None and name.field == "delta":
             baseline_effects = self._effects_on(self.baseline, name.estimate)
@@ -282,15 +290,39 @@ class Uncertainty:
 
     def _effects_on(self, estimates: Estimates, name: Name) -> RowValues:
         """Return each row's influence on one model's estimate. Those on areas are cached."""
-        model, area = estimates.model, name.definition.influence
-        if not area:
-            measure, fit = calibration_measure(name, self.settings.logits), estimates.fits[name]
-            return calibration.row_influences(
-                measure, fit, self.rows, model.is_baseline, self.totals
-            )
-        if (model.is_baseline, area) not in self._effects:
-            self._effects[model.is_baseline, area] = model.row_influences(INFLUENCES[area])
-        return self._effects[model.is_baseline, area]
+        key = estimates.model.is_baseline, name.definition.influence
+        if key in self._effects:
+            return self._effects[key]
+        effects = row_effects(estimates, name, self.settings.logits)
+        if name.definition.influence:
+            self._effects[key] = effects
+        return effects
+
+    def errors(self) -> dict[Name, Errors]:
+        """Return how each estimate with an interval, and each tested delta, depends on the rows."""
+        deltas = {name.with_field("delta"): method for name, method in self.tests.items()}
+        errors: dict[Name, Errors] = {}
+        for name, method in (self.intervals | deltas).items():
+            if method == "bootstrap":
+                errors[name] = ResampledErrors(self.resampled.replicates[name])
+            elif name.measure != "threshold":
+                variance_of = partial(variances.pooled_variance, rows=self.rows)
+                if method == "influence" and not self.is_clustered:
+                    variance_of = partial(
+                        variances.variance_by_class,
+                        rows=self.rows,
+                        influence=INFLUENCES[name.definition.influence],
+                        totals=self.totals,
+                    )
+                effects = self.effects(name)
+                if not name.definition.influence:  # they are computed from this run's scores
+                    effects = self.rows.store(effects)
+                errors[name] = RowErrors(effects, self.rows, variance_of)
+        return errors
+
+    def optimisms(self) -> dict[Name, Array]:
+        """Return how much choosing its threshold flatters each bootstrapped estimate."""
+        return {name: self.resampled.optimism[name] for name in _bootstrapped_names(self.intervals)}
 
     def release(self) -> None:
         """Free the per-row data. Call this once every field has been computed."""
@@ -361,7 +393,7 @@ class Uncertainty:
                 # The variance of AP comes mostly from the positives.
                 degrees_of_freedom = np.fmax(self.sizes[0] - 1, 1)
             test = intervals.normal_difference(delta, se, confidence, degrees_of_freedom)
-        elif method == "calibration":
+        elif method in ("calibration", "effects"):
             variance = variances.pooled_variance(self.effects(name.with_field("delta")), self.rows)
             se = nan_where(np.sqrt(variance), self._has_single_row_class)
             test = intervals.normal_difference(

@@ -5,36 +5,32 @@ rest" is `--baseline-slice rest`, which compares each slice with the mean of all
 """
 
 from collections.abc import Iterator, Mapping
-from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
+from rocpr_cli.analysis.effects import has_effects
 from rocpr_cli.analysis.estimates import OperatingPoint, Points
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.analysis.uncertainty import Uncertainty, paired_fields
 from rocpr_cli.inputs.rows.slices import SliceNames
-from rocpr_cli.request.measures import CONFUSION_CELLS, Confusion
 from rocpr_cli.request.names import AP, NEGATIVES, POSITIVES, ROWS, Name
 from rocpr_cli.request.settings import REST, Settings
 from rocpr_cli.stats.core.columns import take
-from rocpr_cli.stats.core.rows import RowValues, SlicedRows
+from rocpr_cli.stats.core.rows import RowValues
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sums import WeightSums
 from rocpr_cli.stats.inference import unpaired
 from rocpr_cli.stats.inference.intervals import Difference
 from rocpr_cli.stats.inference.unpaired import Dependence, Estimate, dependence
 from rocpr_cli.stats.inference.wilson import INDEPENDENT, normal_quantile, rate_interval, wilson
-from rocpr_cli.stats.measures.formulas import curve_reducer
-from rocpr_cli.stats.measures.probability import MeanLoss
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import hint, listing, quote
 
 _UNIT_EFFECTS = RowValues(lambda partition: np.ones(len(partition.rows.keys)))
-_DERIVATIVE_STEP = 1e-6  # as a share of a slice's weight
 
 
 class Baseline(NamedTuple):
@@ -194,7 +190,11 @@ def _estimate_of_rest(
     rest = unpaired.mean_of_others(
         _with_nonzero_se(estimate, settings.confidence), weights, smaller_class
     )
-    if settings.cluster or not (operating := _fixed_rate_point(name, table.points)):
+    if (
+        settings.cluster
+        or settings.run_columns
+        or not (operating := _fixed_rate_point(name, table.points))
+    ):
         return rest
     # Without clusters the other slices pool into one sample, which has its own Wilson interval.
     chosen, totals = operating.chosen, operating.totals
@@ -237,58 +237,10 @@ def cluster_dependences(
         )
         if baseline_number is not None:
             weights = np.where(np.arange(len(weights)) == baseline_number, 1.0, 0.0)
-        effects = None if name == ROWS else _row_effects(uncertainty, name, plan)
+        effects = uncertainty.effects(name) if has_effects(name) else None
         by_name[name] = dependence(
             effects or _UNIT_EFFECTS, uncertainty.rows, weights, baseline_number is None
         )
         if effects is None:  # then slices that share a cluster have no test
             by_name[name] = Dependence(np.where(by_name[name].correlation > 1e-9, np.nan, 0))
     return by_name
-
-
-def _row_effects(uncertainty: Uncertainty, name: Name, plan: EvaluationPlan) -> RowValues | None:
-    """Return each row's influence on its slice's estimate, or None if there is no formula."""
-    if name.definition.influence or name.definition.is_calibration:
-        return uncertainty.effects(name)
-    factor, weight_sum = uncertainty.totals.factor, uncertainty.totals.weight_sum
-    if (point := name.operating_point) is not None:
-        operating = uncertainty.estimates.points[point]
-        slopes = _slopes(name, operating.values(CONFUSION_CELLS), operating.odds)
-        effects = partial(_effects_at_point, operating.chosen.key, slopes)
-    elif isinstance(loss := curve_reducer(name, plan.settings.logits), MeanLoss):
-        effects = partial(_effects_on_loss, loss, uncertainty.estimates.values[name], weight_sum)
-    else:
-        return None
-    return RowValues(
-        lambda partition: effects(partition) * np.where(partition.rows.positive, 1, factor)
-    )
-
-
-def _effects_at_point(keys: Array, slopes: list[Array], partition: SlicedRows) -> Array:
-    """Return each row's influence at a threshold: the slope for its confusion-matrix cell."""
-    cells = partition.confusion(keys)
-    return np.select(
-        [cells[cell] for cell in CONFUSION_CELLS], list(map(partition.per_row, slopes))
-    )
-
-
-def _effects_on_loss(
-    loss: MeanLoss, mean: Array, weight_sum: Array, partition: SlicedRows
-) -> Array:
-    """Return each row's influence on a mean loss."""
-    losses = np.where(
-        partition.rows.positive,
-        *(loss.loss(partition.rows.keys, class_index) for class_index in range(2)),
-    )
-    shares: Array = (losses - partition.per_row(mean)) / partition.per_row(weight_sum)
-    return shares
-
-
-def _slopes(name: Name, cells: list[Array], odds: Array) -> list[Array]:
-    """Return the measure's numerical derivative by each confusion cell, at a fixed threshold."""
-    formula = Name(name.point_measure).definition.formula
-    assert formula is not None
-    step = _DERIVATIVE_STEP * sum(cells)
-    matrix = Confusion._make([*cells, np.zeros_like(step), odds])
-    nudged = (matrix._replace(**{cell: getattr(matrix, cell) + step}) for cell in CONFUSION_CELLS)
-    return [(formula(nudged_matrix) - formula(matrix)) / step for nudged_matrix in nudged]

@@ -5,6 +5,7 @@ stored on the tables of the model's first average.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from rocpr_cli.stats.core.sums import WeightSums
 from rocpr_cli.stats.inference import intervals, variances
 from rocpr_cli.stats.inference.calibration import loss_interval
 from rocpr_cli.stats.inference.intervals import Difference
+from rocpr_cli.stats.inference.runs import Errors, RowErrors
 from rocpr_cli.stats.inference.variances import Means
 from rocpr_cli.stats.inference.wilson import Interval, wilson
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
@@ -39,7 +41,7 @@ def add_whole_model(
 ) -> Iterator[Diagnostic]:
     """Add the confusion matrix and the whole-model measures to `tables`, and yield warnings.
 
-    `tables` are the first average's: overall, then any by slice. `rows` is given under `--cluster`.
+    `tables` are the first average's: overall, then any by slice. `rows` is given if retained.
     """
     tables[0].confusion = ClassConfusion.of(classes, sums.confusion)
     if not plan.whole_model_names:
@@ -49,13 +51,30 @@ def add_whole_model(
         table_sums = (
             sums.by_slice(len(groups.slices)) if isinstance(groups, SliceNames) else sums.overall()
         )
-        clustered = rows.in_slices(table_sums.shape[1]) if rows and table.is_by_slice else rows
-        values = _WholeModelFields(Means.of(table_sums), clustered, plan.settings).values()
+        sliced = rows.in_slices(table_sums.shape[1]) if rows and table.is_by_slice else rows
+        clustered = sliced if sliced and sliced.is_clustered else None
+        means = Means.of(table_sums)
+        values = _WholeModelFields(means, clustered, plan.settings).values()
+        if sliced and table.run_details and plan.settings.runs_share_rows:
+            table.run_details.errors.update(_errors(means, sliced, plan))
         if isinstance(groups, SliceNames):
             values = take(values, groups.numbers)
         unknown = np.full(len(table), np.nan)  # an unpaired comparison fills these in later
         table.values |= {name: values.get(name, unknown) for name in plan.whole_model_names}
         yield from _cross_entropy_warnings(table, values, plan)
+
+
+def _errors(
+    means: Means, rows: PartitionedRows, plan: EvaluationPlan
+) -> Iterator[tuple[Name, Errors]]:
+    """Yield how each estimate and delta depends on the rows, for a mean over runs."""
+    variance_of = partial(variances.pooled_variance, rows=rows)
+    for index, name in enumerate(WHOLE_MODEL):
+        series = {name: index}
+        if plan.settings.is_paired:
+            series[name.with_field("delta")] = _DELTA_START + index
+        for key in series.keys() & plan.whole_model_names:
+            yield key, RowErrors(rows.store(means.effects(series[key])), rows, variance_of)
 
 
 def _cross_entropy_warnings(

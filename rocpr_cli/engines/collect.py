@@ -55,6 +55,8 @@ class CollectedRows(NamedTuple):
     micro_stores: dict[ClassSet, list[ModelStores]]  # all classes pooled, for the micro average
     retained: RetainedRows | None = None
     extremes: Sequence[Extremes] = ()  # for each task, if mistakes are to be listed
+    # For each task, the distinct rows of all runs or folds, as classes × slices.
+    sizes: Sequence[Array] = ()
 
     def class_sums(self, task: int) -> ClassSums:
         """Return the totals of the positives and of the negatives of the task at this position."""
@@ -96,7 +98,9 @@ class Collector:
         self.cache = cache
 
         self.retention = retention
-        self.is_retaining = always_retain or retention is not None or len(tasks) > _MANY_TASKS
+        self.is_retaining = bool(
+            always_retain or retention or read_plan.runs or len(tasks) > _MANY_TASKS
+        )
         self.is_clustered = bool(read_plan.cluster and retention)
         self.retained_blocks: dict[Hashable, list[Getter]] = defaultdict(list)
         self.tally = Tally()
@@ -220,7 +224,7 @@ class Collector:
             self.retained_blocks.clear()
             return
         rows_by_key: dict[Hashable, Rows] = dict(enumerate(decoded.rows))
-        if self.is_clustered:
+        if self.is_clustered or (self.retention and self.settings.runs_share_rows):
             rows_by_key |= {class_set: scored.rows for class_set, scored in prepared.scored.items()}
         for key, rows in rows_by_key.items():
             self.tally.add(key, len(rows.keys), sum_by_class(rows))

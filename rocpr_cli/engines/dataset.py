@@ -22,6 +22,15 @@ from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing, quote
 
 
+class Runs(NamedTuple):
+    """The training runs, or the cross-validation folds, of a data set."""
+
+    names: list[str]  # such as `seed=1`, in natural order
+    rows: list[CollectedRows]
+    repeats: int  # the passes over all the rows: each run is one, and so is a round of folds
+    share: float  # of the distinct rows that one of them has, on average
+
+
 class SortedDataset(NamedTuple):
     """A data set's rows, sorted or retained for sorting, with how they were read and any notes."""
 
@@ -32,6 +41,11 @@ class SortedDataset(NamedTuple):
     warnings: tuple[Diagnostic, ...]
     used_options: findings.UsedOptions
     is_stacked: bool  # --by tells apart several models or training runs on the same rows
+    runs: Runs | None = None  # if there are any, `collected` has the rows of them all
+
+    def of_rows(self, collected: CollectedRows) -> "SortedDataset":
+        """Return the data set of one run's rows, or of all runs' as if they were one."""
+        return self._replace(collected=collected, runs=None, warnings=())
 
     @property
     def table(self) -> Table:

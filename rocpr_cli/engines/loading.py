@@ -75,6 +75,10 @@ def load_extra_dataset(
     if settings.positive_scores:  # it is a table, with labels of its own
         settings = replace(settings, positive_scores=None, negative_scores=None)
     table = open_extra_file(spec, settings, engine.budget)
+    for flag, column in settings.run_columns.items():
+        files = table, *(joined_files[role].table for role in joined_files if role == TRUTH)
+        if not any(match_column(file, column) for file in files):  # it is a single run
+            settings = replace(settings, **{flag.removeprefix("--"): None})  # type: ignore[arg-type]
     joined = {}
     if TRUTH in joined_files and not _has_labels(table, settings.label):
         joined[TRUTH] = joined_files[TRUTH]
@@ -120,8 +124,8 @@ def _load_joined_file(spec: InputSpec, file_role: str, engine: Engine) -> Joined
     joined_file = JoinedFile(table, file_role)
     if file_role == TRUTH and engine.settings.pairs_truth_by_position:
         return joined_file  # it is streamed beside each input
-    if engine.settings.scheduler:
-        return joined_file  # the workers read it
+    if engine.settings.scheduler or engine.settings.run_columns:
+        return joined_file  # the workers read it, or it is read once its runs are matched
 
     def attempt(assumptions: Assumptions) -> JoinedFile:
         joined_file.assume(assumptions)
@@ -138,6 +142,13 @@ def _load_table(
     table: Table, engine: Engine, joined_files: JoinedFiles, needs: LoadRequirements
 ) -> SortedDataset:
     """Attempt to read a table until the assumptions hold for every row."""
+    if joined_files and engine.settings.run_columns:
+        from rocpr_cli.inputs.join.runs import match_runs
+
+        joined_files, settings = match_runs(
+            table, joined_files, engine.settings, engine.call_on_worker
+        )
+        engine = engine.with_settings(settings)
 
     def attempt(assumptions: Assumptions) -> SortedDataset | Revision:
         return Attempt(table, joined_files, assumptions, engine).read(needs)
@@ -174,11 +185,26 @@ class Attempt:
             if isinstance(outcome, SortedDataset):
                 raise_stops(outcome.warnings, self.table.title)
                 check_usable(outcome, needs.both_classes)
+                if outcome.read_plan.runs:
+                    return self._with_runs(outcome)
                 self._check_ids(outcome.read_plan, needs)
             return outcome
         except InputError as error:
             guesses = (file.guessed_encoding for file in self.files)
             raise with_encoding_hint(error, next(filter(None, guesses), None)) from None
+
+    def _with_runs(self, dataset: SortedDataset) -> SortedDataset:
+        """Split the rows into runs or folds, which also checks their ids."""
+        from rocpr_cli.engines.runs import split_runs
+
+        collected, runs = split_runs(
+            dataset.title,
+            dataset.collected,
+            dataset.read_plan,
+            self.engine.settings,
+            self.engine.budget,
+        )
+        return dataset._replace(collected=collected, runs=runs)
 
     def _check_ids(self, read_plan: ReadPlan, needs: LoadRequirements) -> None:
         """Refuse repeated ids, unless a join has checked them or rows are allowed to repeat."""
@@ -313,5 +339,5 @@ class Attempt:
             findings.notes(self.tables, read_plan, scan_stats, scan.notes),
             warnings,
             findings.used_options(self.tables, read_plan, settings),
-            is_stacked=any(slice_column.ref in stacked for slice_column in read_plan.by),
+            is_stacked=any(slice_column.ref in stacked for slice_column in read_plan.slice_columns),
         )

@@ -76,6 +76,13 @@ class WholeModelSums:
             for total, addend in zip(self._sums, sums, strict=True):
                 np.add.at(total, slice_numbers, addend)
 
+    def regrouped(self, old_numbers: Array, new_numbers: Array, repeats: int) -> "WholeModelSums":
+        """Return the sums of some slices under new numbers, and the confusion of one repeat."""
+        regrouped = WholeModelSums()
+        regrouped._add_sums(self.by_slice(old_numbers.max() + 1)[:, old_numbers], new_numbers)
+        regrouped.confusion.update({cell: size / repeats for cell, size in self.confusion.items()})
+        return regrouped
+
     def overall(self) -> Array:
         """Return the sums over all rows, as a single column."""
         assert self._sums is not None

@@ -36,7 +36,7 @@ from rocpr_cli.inputs.tables.formats import open_table
 from rocpr_cli.inputs.tables.pool import open_shards
 from rocpr_cli.inputs.tables.sample import Sample, find_column, match_column
 from rocpr_cli.inputs.tables.table import Table
-from rocpr_cli.request.settings import Settings
+from rocpr_cli.request.settings import FILE_COLUMN, Settings
 from rocpr_cli.support.budget import Budget
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose, raise_stops
 from rocpr_cli.support.errors import InputError, UsageError
@@ -139,7 +139,7 @@ def input_specs(arguments: Sequence[str], settings: Settings) -> list[InputSpec]
         return [InputSpec("demo", (DEMO,))]
     files = expand(arguments)
     refuse_files_of_tables(files)
-    if settings.pool:
+    if settings.pool or settings.has_run_files:
         name = " ".join(arguments) if len(arguments) <= 3 else f"{arguments[0]} ... {arguments[-1]}"
         return [_pool_spec(name, files)]
     return [InputSpec(str(file), (file,)) for file in files]
@@ -209,6 +209,8 @@ def _open(
         raise_stops(_shard_diagnostics(files, spec.folder))
     else:
         files = [open_file(index, budget) for index in range(len(spec.paths))]
+    if spec.is_pool and settings.has_run_files and file_role != TRUTH:
+        files = _with_file_column(files, spec)
     files = with_partition_columns(files, settings)
     if spec.is_pool or len(files) == 1:
         files = with_label_matrix(files, settings, file_role)
@@ -216,11 +218,21 @@ def _open(
         return files[0]
     from rocpr_cli.inputs.tables.pool import Pool
 
-    notes = [f"{len(files):,} files pooled"] if spec.is_pool else []
+    notes = [f"{len(files):,} files pooled"] if spec.is_pool and not settings.has_run_files else []
     if not spec.is_pool:
         positives = _as_labelled_list(files[0], "positive", settings)
         files = [positives, _as_labelled_list(files[1], "negative", settings)]
     return Pool(spec.name, files, settings.decimal, notes)
+
+
+def _with_file_column(files: Sequence[Table], spec: InputSpec) -> list[Table]:
+    """Give each file, which is a run or a fold, a column of its path below their common folder."""
+    with_rows = {file.name for file in files if file.has_rows}
+    for path in filterfalse(with_rows.__contains__, spec.paths):
+        raise InputError(path, "no rows of data, so a run or fold would be missing")
+    shared = os.path.commonprefix(spec.paths)  # noqa: RUF071
+    folder = shared[: max(shared.rfind("/"), shared.rfind(os.sep)) + 1]
+    return [with_constant_column(file, FILE_COLUMN, file.name[len(folder) :]) for file in files]
 
 
 def _shard_diagnostics(shards: Sequence[Table], folder: str) -> Iterator[Diagnostic]:

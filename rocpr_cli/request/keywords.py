@@ -47,6 +47,8 @@ class Options(TypedDict, total=False):
     by: Column | Values | Sequence[Column | Values]
     min_rows: int
     shared_threshold: bool
+    runs: Column | Values
+    folds: Column | Values
     baseline: FilePath | Values
     baseline_score: Column | Values
     unpaired: bool

@@ -160,6 +160,7 @@ MEASURES: dict[str, Measure] = {
     "positives": _size("Positives"),
     "negatives": _size("Negatives"),
     "dropped": _size("Dropped"),
+    "runs": _size("Runs"),
     "prevalence": Measure("size", "Prevalence", "share of rows that are positive"),
 
     "auc": Measure("curve", "AUC", "a positive outranks a negative", HIGHER,

@@ -16,7 +16,7 @@ INTERVAL_FIELDS = ("se", "low", "high")
 PAIRED_FIELDS = ("delta_low", "delta_high", "p", "p_holm")
 COMPARISON_FIELDS = ("baseline", "delta", *PAIRED_FIELDS)
 SUMMARY_FIELDS = ("mean", "weighted_mean", "sd", "min", "max", "gap", "slices")
-FIELDS = (*INTERVAL_FIELDS, *COMPARISON_FIELDS, "oob", *SUMMARY_FIELDS)
+FIELDS = (*INTERVAL_FIELDS, *COMPARISON_FIELDS, "oob", "run_sd", *SUMMARY_FIELDS)
 # The kinds of point whose threshold does not depend on the class balance.
 _PREVALENCE_FREE_POINTS = ("number", "youden", "topleft", "eer", "recall", "fpr", "specificity")
 # What other tools call our measures. These are not accepted, only used for "did you mean".
@@ -54,8 +54,8 @@ class Name(NamedTuple):
         A key of `MEASURES`, such as "recall". Never an alias.
     field : str
         Empty for the estimate itself. Otherwise one of `FIELDS`: part of its confidence interval
-        ("low"), of a comparison with a baseline ("delta"), of a summary over slices ("max"), or
-        its out-of-bag estimate ("oob").
+        ("low"), of a comparison with a baseline ("delta"), of a summary over slices ("max"), its
+        out-of-bag estimate ("oob"), or its spread over runs or folds ("run_sd").
     point : Point or None
         The operating point of a measure that needs a threshold, or the FPR limit of a partial AUC.
     """
@@ -122,7 +122,7 @@ class Name(NamedTuple):
             return UNIT
         if self.field == "slices":
             return NON_NEGATIVE
-        if self.field in ("se", "sd", "gap"):
+        if self.field in ("se", "sd", "run_sd", "gap"):
             return 0, maximum - minimum
         return (
             (minimum - maximum, maximum - minimum)
@@ -146,7 +146,8 @@ AUC, AP, PREVALENCE = Name("auc"), Name("ap"), Name("prevalence")
 ECE, OE, SLOPE = Name("ece"), Name("oe"), Name("calibration_slope")
 WHOLE_MODEL = TOP1, TOP5, CROSS_ENTROPY = Name("top1"), Name("top5"), Name("cross_entropy")
 ROWS, POSITIVES, NEGATIVES, DROPPED = map(Name, ("rows", "positives", "negatives", "dropped"))
-SIZE_NAMES = tuple(Name(name) for name, measure in MEASURES.items() if measure.kind == "size")
+SIZE_NAMES = ROWS, POSITIVES, NEGATIVES, DROPPED, PREVALENCE  # every result has these
+RUNS = Name("runs")
 
 
 class NameParser(NamedTuple):

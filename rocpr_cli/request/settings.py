@@ -31,7 +31,10 @@ T = TypeVar("T")
 INTERVALS = ("auto", "logit", "wald", "bootstrap", "none")
 DEFAULT_POINTS = (YOUDEN, MAX_F1)
 REST = "rest"  # the --baseline-slice that means all the other slices
-ROW_COLUMN_OPTIONS = ("weight", "count", "cluster", "predicted")  # each names one more column
+FILES = "files"  # the --runs or --folds that makes each input file one
+FILE_COLUMN = "run file"  # the column that then names each row's file
+# Each of these names one more column.
+ROW_COLUMN_OPTIONS = ("weight", "count", "cluster", "predicted", "runs", "folds")
 DEFAULT_AVERAGES = (MACRO, WEIGHTED)
 
 _BASELINE_FLAGS = "--baseline or --baseline-score, --baseline-slice or --against-best"
@@ -44,7 +47,17 @@ _NEEDS = (
     ("baseline_slice", "by"),
     ("unpaired", "baseline"),
 )
-_LABEL_OPTIONS = ("demo", "label", "positive", "negative", "predicted", "truth", "pool")
+_LABEL_OPTIONS = (
+    "demo",
+    "label",
+    "positive",
+    "negative",
+    "predicted",
+    "truth",
+    "pool",
+    "runs",
+    "folds",
+)
 # The options of each pair cannot be used together.
 _CLASHES = (
     *(("positive_scores", name) for name in _LABEL_OPTIONS),
@@ -91,6 +104,8 @@ class Settings:
         Which rows choose the thresholds, if not each result's own.
     by, min_rows
         How to split the rows into slices.
+    runs, folds
+        The columns that tell apart training runs and cross-validation folds, or `FILES`.
     baseline, baseline_score, unpaired, baseline_slice, against_best
         What to compare each result with.
     interval, confidence, resamples, seed
@@ -206,6 +221,14 @@ class Settings:
     shared_threshold: bool = switch(
         "Analysis", "Apply the overall threshold to every slice.",
         default=False)
+    runs: str | None = option(
+        "Analysis", "COL", "Report the mean over training runs, such as seeds, that score the same"
+        " rows. This column names each row's run; or write files, for a run in each file.",
+        default=None, guesses="seeds run repeats trials replicates")
+    folds: str | None = option(
+        "Analysis", "COL", "Report the mean over cross-validation folds. This column names each"
+        " row's test fold; or write files. With --runs too, that names the repeat.",
+        default=None, guesses="fold cv kfold cross_validation")
     baseline: str | None = option(
         "Analysis", "FILE", "Compare with this file's scores, or a JSON report.",
         default=None, read=values.path, guesses="compare against reference vs")
@@ -302,6 +325,29 @@ class Settings:
         )
 
     @property
+    def run_columns(self) -> dict[str, str]:
+        """The columns of --runs and --folds, by flag. It is empty if neither was given."""
+        typed = {"--runs": self.runs, "--folds": self.folds}
+        return {
+            flag: FILE_COLUMN if name == FILES else name for flag, name in typed.items() if name
+        }
+
+    @property
+    def run_noun(self) -> str:
+        """What the results are means over: "run" or "fold"."""
+        return "fold" if self.folds else "run"
+
+    @property
+    def runs_share_rows(self) -> bool:
+        """Whether results are means over runs that each score the same rows, unlike folds."""
+        return bool(self.runs and not self.folds)
+
+    @property
+    def has_run_files(self) -> bool:
+        """Whether each input file is a run or a fold, so that together they are one data set."""
+        return FILES in (self.runs, self.folds)
+
+    @property
     def pairs_truth_by_position(self) -> bool:
         """Whether the --truth file is matched to the input row by row, for lack of an --id."""
         return self.truth is not None and not self.id
@@ -316,7 +362,8 @@ class Settings:
         """Every text in the options that may name a column, apart from score columns."""
         single = (getattr(self, name) for name in ("label", *ROW_COLUMN_OPTIONS))
         filtered = (split.column for where in self.where for split in where.splits)
-        return (*filter(None, single), *self.id, *self.by, *map(strip_grouping, self.by), *filtered)
+        by = *self.by, *map(strip_grouping, self.by), *self.run_columns.values()
+        return (*filter(None, single), *self.id, *by, *filtered)
 
     @property
     def column_names(self) -> tuple[str, ...]:
@@ -397,6 +444,10 @@ def _check_combinations(settings: Settings) -> None:
     for first, second in _CLASHES:
         if getattr(settings, first) and getattr(settings, second):
             raise UsageError(f"{to_flag(first)} cannot be used with {to_flag(second)}")
+    if settings.runs and settings.runs == settings.folds:
+        raise UsageError(f"--runs and --folds cannot both be {settings.runs}")
+    if settings.pool and settings.has_run_files:
+        raise UsageError(f"--pool cannot be used with --{settings.run_noun}s files")
 
 
 def _check_regression_gate(name: Name, settings: Settings) -> None:
@@ -415,6 +466,8 @@ def check_name(name: Name, settings: Settings) -> None:
     """Raise `UsageError` for a name that can have no value under these settings."""
     if name.field in COMPARISON_FIELDS and not settings.compares:
         raise UsageError(f"{name} needs {_BASELINE_FLAGS}")
+    if (name.measure == "runs" or name.field == "run_sd") and not settings.run_columns:
+        raise UsageError(f"{name} needs --runs or --folds")
     if name.is_summary and not settings.by:
         raise UsageError(f"{name} is a summary of slices, and needs --by")
     if name.field in (*INTERVAL_FIELDS, *PAIRED_FIELDS) and settings.interval == "none":

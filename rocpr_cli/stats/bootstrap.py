@@ -54,6 +54,12 @@ def _distinct_rows(rows: Rows) -> Rows:
     return take(rows, order[starts])._replace(counts=np.add.reduceat(copies, starts))
 
 
+def _positives_first(rows: Rows) -> Rows:
+    """Put the positives first, keeping each class's order, and give every row a count."""
+    rows = take(rows, (~rows.positive).argsort(kind="stable"))
+    return rows._replace(counts=np.ones(len(rows.keys))) if rows.counts is None else rows
+
+
 class Urn:
     """Samples with replacement from items that each have a number of `copies`."""
 
@@ -157,11 +163,13 @@ class Resampler:
     """Draws resamples of one slice.
 
     It resamples whole clusters if there are any; otherwise each class apart if the prevalence is
-    fixed; otherwise rows.
+    fixed; otherwise rows. With `keeps_order`, the draws do not depend on the scores, so runs that
+    have their rows in the same order share them.
     """
 
-    def __init__(self, rows: Rows, totals: Totals, seed: int) -> None:
-        self.rows, self.totals, self.seed = _distinct_rows(rows), totals, seed
+    def __init__(self, rows: Rows, totals: Totals, seed: int, keeps_order: bool = False) -> None:
+        self.rows = _positives_first(rows) if keeps_order else _distinct_rows(rows)
+        self.totals, self.seed, self.keeps_order = totals, seed, keeps_order
         assert self.rows.counts is not None
         self.copies = self.rows.counts
         self.positives = int(self.rows.positive.sum())
@@ -179,7 +187,7 @@ class Resampler:
         sorted_rows = sort_as_one_slice(self.rows, is_baseline)
         block = sorted_rows.as_block(self.totals)
         _ = block.cuts  # cache them now, before the threads share the block
-        if is_baseline:
+        if is_baseline or self.keeps_order:
             return OriginalSample(block, sorted_rows.orders)
         # The rows are already in the order of the new model's keys.
         return OriginalSample(block, (slice(self.positives), slice(self.positives, None)))

@@ -41,8 +41,8 @@ _STOPS = {
     "unknown_name": "no result has {name}{why}",
     # Which rows were read
     "stacked_rows": "each value of {column} holds the same {rows}, as when several models or runs"
-    " are stacked in one file; add --by {by} or --where {where}, or else --cluster {id} if the"
-    " rows belong together",
+    " are stacked in one file; add --runs {by} for their mean, --by {by} or --where {where}, or"
+    " else --cluster {id} if the rows belong together",
     "stacked_rows.compared": "each value of {column} holds the same rows, so --baseline-slice needs"
     " to know which go together; add --cluster {id}, the column that identifies a row",
     "own_output": "this is a file of rocpr's own --mistakes; move it out of the pool",
@@ -69,6 +69,8 @@ _STOPS = {
     "unchecked_pairing.ranked": "the scores in {ranked} are ranked and the rows of {other} are not,"
     " so they may be in another order; pair them with --id",
     "no_auc": "no result has an AUC, as each has one class; name the true classes with --label",
+    "no_auc.folds": "{folds} has one class, so the mean has no AUC; stratify the folds, or drop"
+    " --folds to pool their rows",
     # What was guessed, and the user can settle with an option
     "guessed_encoding": "the text is read as {encoding}, a guess that decides {name}; name the"
     " encoding with --encoding",

@@ -86,6 +86,19 @@ def gate(millions, columns, seed=None):
     return save
 
 
+def runs(count, rows):
+    def save(path):
+        frame = predictions(rows)
+        noise = np.random.default_rng(2).normal(0, 0.05, (count, rows))
+        seeds = (
+            frame.with_columns(seed=seed, score=pl.col("score") + noise[seed])
+            for seed in range(count)
+        )
+        pl.concat(seeds).write_csv(path)
+
+    return save
+
+
 def many_classes(path, rows=50_000, classes=1000):
     generator = np.random.default_rng(0)
     label = generator.integers(classes, size=rows)
@@ -135,6 +148,9 @@ MAKERS = {
     "10m-users-paired.csv": lambda path: users(path, "old"),
     "classes.parquet": many_classes,
     "1m-paired.csv": paired,
+    "10-runs.csv": runs(10, MILLION),
+    "100-runs.csv": runs(100, 100_000),
+    "10-short-runs.csv": runs(10, 100_000),
     "100m.csv": huge,
     "files": many_files,
 }

@@ -12,6 +12,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import populations
+import run_coverage
 from populations import CLUSTERS, PLAIN, WEIGHTS, Population, truth_of
 from scipy.special import ndtri
 
@@ -184,6 +185,16 @@ TABLES = {
         partial(over_seeds, equal_models),
         ("Models", "Positives", "True AUC", "`auc`", "`ap`"),
         list(product((5, 40), (20, 100), [0.85])),
+    ),
+    "runs": (
+        run_coverage.over_runs,
+        ("Runs", "In skill", "Positives", *run_coverage.RUN_COLUMNS * 2, "One run"),
+        list(product((2, 3, 5, 10), run_coverage.SKILL_SD, (30, 200))),
+    ),
+    "folds": (
+        run_coverage.over_folds,
+        ("Rows", "Folds", "Repeats", "Covered", "False alarms", "Pooled"),
+        [(rows, *design) for rows in (200, 1000) for design in ((3, 1), (5, 1), (10, 1), (5, 3))],
     ),
 }
 

@@ -163,6 +163,10 @@ TOPICS = {
                 "rapidstats, AUC alone", "rapidstats_bootstrap 100k.csv", 5),
         Contest("Paired test, 1M rows", "1m-paired.csv --baseline-score old",
                 "pROC", "R 1m-paired.csv", 2),
+        Contest("10 runs of 1M rows", "10-runs.csv --runs seed",
+                "`--by seed`", "rocpr 10-runs.csv --by seed", slower=1.5),
+        Contest("100 runs of 100,000 rows", "100-runs.csv --runs seed", "10 such runs",
+                "rocpr 10-short-runs.csv --runs seed", slower=10),
     ],
     "batch": [
         Contest("1,000 files of 1,000 rows", "files -f csv",

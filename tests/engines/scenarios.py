@@ -96,6 +96,12 @@ ROW_WORK = {
     ),
     "best": ("all.csv", {"score": ["old", "score", "tied"], "against_best": True}),
     "tuned": ("all.csv", {"tune_on": "tuning.csv", "cluster": "user", "baseline_score": "old"}),
+    "runs": ("runs.csv", {"runs": "seed", "score": "score", "baseline_score": "old", "at": 0.5}),
+    "runs by id": (
+        "shuffled_runs.csv",
+        JOIN | {"runs": "seed", "baseline": "old.csv", "by": "site", "cluster": "user"},
+    ),
+    "folds": ("all.csv", {"folds": "site", "id": "id", "baseline_score": "old", "weight": "w"}),
     "classes": ("classes.csv", {"average": "macro,weighted,micro", "by": "site"}),
     "clustered classes": (
         "classes.csv",
@@ -116,8 +122,14 @@ def row_work(name, rows=12_000):
     shuffled = frame.sample(frac=1, random_state=0)
     odds = np.exp(generator.normal(size=(rows, 3)) + np.eye(3)[frame.user % 3])
     classes = pd.DataFrame(odds / odds.sum(1, keepdims=True), columns=["p_0", "p_1", "p_2"])
+    runs = pd.concat(
+        frame.assign(seed=seed, score=frame.score + generator.normal(0, 0.1, rows))
+        for seed in range(3)
+    )
     files = {
         "all.csv": frame,
+        "runs.csv": runs[["seed", "label", "score", "old"]],
+        "shuffled_runs.csv": runs[["id", "seed", "score"]].sample(frac=1, random_state=0),
         "tuning.csv": frame[::2],
         "scores.csv": frame[["score"]],
         "kept.csv": frame[frame.site != 2][["old"]],

@@ -43,7 +43,7 @@ def spills(monkeypatch):
     "options", [{}, {"weight": "w", "by": "site"}, {"prevalence": 0.01, "count": "site"}], ids=str
 )
 def test_a_spilled_run_equals_the_run_in_memory(spills, shape, options):
-    path = write(shaped(shape))
+    path = write(shaped(shape, 9000 if "by" in options else 30_000))  # slices spill far sooner
     held = evaluate(path, curve=True, **EVERYTHING, **options)
     assert not spills
     jobs = 2 if shape == "shuffled" else 1  # threads crawl on pieces this small

@@ -342,3 +342,17 @@ def test_other_views_appear_where_they_apply(report, rocpr):
     page = report(write(frame.assign(label=labels)))
     cells = [int(text or 0) for text in page.locator(".heat tbody td").all_inner_texts()]
     assert cells == list(pd.crosstab(labels, best).to_numpy().ravel())
+
+
+def test_runs_are_drawn_behind_their_mean_and_counted_at_one_threshold(report, rocpr):
+    rows = sample(0, 300)
+    runs = [
+        rows.assign(seed=seed, score=rows.score + sample(seed, 300).score) for seed in (1, 2, 3)
+    ]
+    path = write(pd.concat(runs))
+    page = report(path, "--runs seed")
+    assert page.locator("#roc .run").count() == 3 and page.locator("#pr .spread").count() == 1
+    assert "3 runs" in page.inner_text("#runs")
+    page.locator("#slider").fill("400")
+    (printed,) = rocpr(path, "--runs seed", page.inner_text("#flag"), "--print tp,fp,fn,tn").rows
+    assert counts(page) == pytest.approx(printed)

@@ -22,7 +22,7 @@ from rocpr_cli.inputs.cells.classes import (
     requested_class_keys,
 )
 from rocpr_cli.inputs.cells.keys import as_keys, in_same_form
-from rocpr_cli.inputs.cells.numbers import MAX_EXACT_INTEGER
+from rocpr_cli.inputs.cells.numbers import MAX_EXACT_INTEGER, is_missing
 from rocpr_cli.inputs.cells.refs import DATA, ColumnRef
 from rocpr_cli.inputs.cells.spelling import comparable_texts
 from rocpr_cli.inputs.decoding import row_checks
@@ -32,7 +32,7 @@ from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.tasks import BinaryTask
 from rocpr_cli.inputs.files.revisions import NotOneHot, RevisionNeeded
 from rocpr_cli.inputs.rows.joined_block import ABSENT, JoinedBlock, intersect_masks
-from rocpr_cli.inputs.rows.slices import BlockSlices, slice_codes
+from rocpr_cli.inputs.rows.slices import BlockSlices, row_keys, slice_codes
 from rocpr_cli.inputs.rows.where import passing_rows
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import concatenate, map_columns, take
@@ -101,18 +101,22 @@ def _intersection(left: Array, right: Array) -> Array:
 
 def take_rows(rows: Rows, index: Array) -> Rows:
     """Return the rows at `index`, in both the numpy and the Arrow columns."""
-    if rows.cluster_names is not None:
-        rows = rows._replace(cluster_names=rows.cluster_names.take(from_numpy(index)))
-    return take(rows, index)
+    taken = {field: keys.take(from_numpy(index)) for field, keys in _arrow_columns(rows).items()}
+    return take(rows, index)._replace(**taken)
+
+
+def _arrow_columns(rows: Rows) -> dict[str, Arrow]:
+    columns = {"cluster_names": rows.cluster_names, "ids": rows.ids}
+    return {field: keys for field, keys in columns.items() if keys is not None}
 
 
 def concatenate_rows(pieces: Iterable[Rows | None]) -> Rows:
     """Join the pieces end to end, with 64-bit keys. Any None is skipped, but not all may be."""
     present = [piece for piece in pieces if piece is not None]
     rows = concatenate(present).with_wide_keys()
-    if len(present) > 1 and rows.cluster_names is not None:
-        names = in_same_form([piece.cluster_names for piece in present])
-        return rows._replace(cluster_names=pa.concat_arrays(names))
+    for field in _arrow_columns(rows) if len(present) > 1 else ():
+        keys = in_same_form([getattr(piece, field) for piece in present])
+        rows = rows._replace(**{field: pa.concat_arrays(keys)})
     return rows
 
 
@@ -268,7 +272,7 @@ class Decoder:
         baseline = None
         if baselines := [cells.baseline for cells in by_task if cells.baseline is not None]:
             baseline = _key_matrix(baselines, [task.is_baseline_lower for task in tasks])
-        shared = self.weights, self.counts, slices, cluster_names
+        shared = self.weights, self.counts, slices, cluster_names, self._read_runs()
 
         source, places = self.block.sources[DATA]
         all_rows = Rows(positive, keys, baseline, *shared)
@@ -306,6 +310,22 @@ class Decoder:
         )
         return as_keys(names), to_numpy(pc.binary_length(names), np.int64) == 0
 
+    def _read_runs(self) -> Arrow | None:
+        """Refuse a row with no run or fold. Return any keys that identify the rows."""
+        read_plan, block = self.read_plan, self.block
+        for flag, ref in zip(self.settings.run_columns, read_plan.runs, strict=False):
+            values, codes = block.coded(ref)
+            if any(is_blank := list(map(is_missing, values))):
+                cause = f"no value in column {quote(ref.column)}, which {flag} needs in every row"
+                block.refuse(ref, intersect_masks(np.array(is_blank)[codes], self.kept), cause)
+        if not read_plan.ids:
+            return None
+        keys, lacks_id = row_keys(block, read_plan.ids, read_plan.slice_columns, self.kept)
+        if read_plan.id_use == "pair" and not block.is_filtered:  # a join has checked its own
+            cause = f"no id in column {quote(read_plan.ids[0].column)}"
+            block.refuse(read_plan.ids[0], intersect_masks(lacks_id, self.kept), cause)
+        return keys
+
     def _read_task(self, task: BinaryTask, lacks_cluster: Array | None) -> _TaskCells:
         """Read and check the labels and scores of one task."""
         labels, usable = self.labels[task.label], self.kept
@@ -316,8 +336,8 @@ class Decoder:
         if task.negative is not None or not labels.are_all_classes:
             kinds = labels.kinds_in(task)
             if labels.sizes[kinds >= _MISSING].any():
-                is_missing = intersect_masks(kinds[labels.codes] == _MISSING, usable)
-                self.scores.refuse_missing(task.label, is_missing, "label")
+                lacks_label = intersect_masks(kinds[labels.codes] == _MISSING, usable)
+                self.scores.refuse_missing(task.label, lacks_label, "label")
                 usable = intersect_masks(kinds[labels.codes] < _MISSING, usable)
 
         scores, usable = self.scores.read(task.score, task, usable)

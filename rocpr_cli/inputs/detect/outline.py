@@ -69,6 +69,8 @@ class Outliner:
             predicted=self._find_optional(settings.predicted, "--predicted"),
             by=tuple(dict.fromkeys(map(self._slice_column, settings.by))),
         )
+        if settings.run_columns:
+            outline = self._with_runs(outline)
         refs = {"--weight": outline.weight, "--count": outline.counts, "--cluster": outline.cluster}
         for flag, ref in refs.items():
             if ref and not settings.label and ref.column.casefold() == "label":
@@ -84,6 +86,32 @@ class Outliner:
             )
         is_one_hot = assumptions.may_be_one_hot and self._looks_one_hot(labels)
         return outline._replace(labels=labels, label_names=names, is_one_hot=is_one_hot)
+
+    def _with_runs(self, outline: ReadPlan) -> ReadPlan:
+        """Add the columns of `--runs` and `--folds`, and any that identify a row across them."""
+        runs: list[ColumnRef] = []
+        for flag, requested in self.settings.run_columns.items():
+            ref = self._find(requested, flag)
+            if ref in runs or SliceColumn(ref) in outline.by:
+                other = "--runs" if ref in runs else "--by"
+                raise UsageError(f"{flag} and {other} cannot both take {quote(ref.column)}")
+            runs.append(ref)
+        outline = outline._replace(by=(*outline.by, *map(SliceColumn, runs)), runs=tuple(runs))
+
+        named = (self._find(requested, "--id") for requested in self.settings.id)
+        ids = tuple(ref for ref in named if ref not in runs)
+        if ids and ids != (outline.cluster,):
+            return outline._replace(ids=ids, id_use="pair")
+        files = [file for file in self.data.table.files if file.has_rows]
+        for name in self.data.table.columns:
+            is_free = ColumnRef(name) not in outline.selecting_columns
+            is_id = vocabulary.is_id(name) and not vocabulary.names_a_run(name)
+            if is_id and is_free and all(name in file.columns for file in files):
+                is_counter = self.data.is_counter(name) or vocabulary.is_line_index_name(name)
+                return outline._replace(
+                    ids=(ColumnRef(name),), id_use="check order" if is_counter else "check"
+                )
+        return outline
 
     def _looks_one_hot(self, labels: Sequence[ColumnRef]) -> bool:
         """Return whether every fully labelled row in the sample has exactly one positive label."""

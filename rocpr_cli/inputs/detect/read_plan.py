@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import chain
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rocpr_cli.inputs.cells.refs import DATA, ColumnRef
 from rocpr_cli.inputs.cells.vocabulary import names_a_score
@@ -40,7 +40,14 @@ class ReadPlan(NamedTuple):
     where : tuple of Filter
         The conditions of `--where`.
     by : tuple of SliceColumn
-        The columns of `--by`.
+        The columns of `--by`, and then those of `runs`, since a scan numbers them all alike.
+    runs : tuple of ColumnRef
+        The columns of `--runs` and `--folds`.
+    ids : tuple of ColumnRef
+        Under those options, the columns that identify a row, if any do.
+    id_use : {"pair", "check", "check order"}
+        Whether those ids pair the rows, or were not named and only check a pairing by position.
+        Ids that count upwards may number the lines, so only their order is checked.
     weight, counts, cluster, predicted : ColumnRef, optional
         The columns of `--weight`, `--count`, `--cluster` and `--predicted`.
     grading : Grading, optional
@@ -74,6 +81,9 @@ class ReadPlan(NamedTuple):
     labels: tuple[ColumnRef, ...]
     where: tuple[Filter, ...] = ()
     by: tuple[SliceColumn, ...] = ()
+    runs: tuple[ColumnRef, ...] = ()
+    ids: tuple[ColumnRef, ...] = ()
+    id_use: Literal["pair", "check", "check order"] = "check"
     weight: ColumnRef | None = None
     counts: ColumnRef | None = None
     cluster: ColumnRef | None = None
@@ -126,7 +136,7 @@ class ReadPlan(NamedTuple):
         numbers += [ref for ref, grouping in self.by if isinstance(grouping, Bands)]
         text = [ref for ref, grouping in self.by if not isinstance(grouping, Bands)]
         coded += self.stack_check.suspects
-        text += self.stack_check.compared_ids
+        text += *self.stack_check.compared_ids, *self.ids
 
         def names(refs: Iterable[ColumnRef | None]) -> tuple[str, ...]:
             columns = (ref.column for ref in refs if ref and ref.file_role == file_role)
@@ -135,8 +145,13 @@ class ReadPlan(NamedTuple):
         return ColumnRequest(names(numbers), names(coded), names([*text, self.cluster]))
 
     @property
+    def slice_columns(self) -> tuple[SliceColumn, ...]:
+        """Return the columns of `--by` alone."""
+        return self.by[: len(self.by) - len(self.runs)]
+
+    @property
     def selecting_columns(self) -> list[ColumnRef]:
-        """Return the columns of `--by` and `--where`."""
+        """Return the columns of `--by`, `--runs`, `--folds` and `--where`."""
         return [column.ref for column in self.by] + [condition.ref for condition in self.where]
 
     @property

@@ -113,7 +113,7 @@ def plan_stack_check(
     table = sample.table
     if all(vocabulary.is_known_name(name) or name.casefold() == "id" for name in table.columns):
         return StackCheck()  # the commonest case, which a batch of small files would notice
-    request = read_plan._replace(where=(), by=()).request()
+    request = read_plan._replace(where=(), by=(), ids=()).request()
     used = {*request.columns, *table.children, *sample.nested_columns}
     shards = [file for file in table.files if file.has_rows]
     first_cells = {
@@ -168,7 +168,15 @@ def plan_stack_check(
     unnamed_suspects = (
         name for name in first_cells if not vocabulary.is_known_name(name) and is_suspect(name)
     )
-    suspects = list(dict.fromkeys((*run_columns, *unnamed_suspects)))[:_MAX_COLUMNS]
+    suspects = list(dict.fromkeys((*run_columns, *unnamed_suspects)))
+    if settings.run_columns:
+        # Other columns are judged within each run, which is known to repeat the rows.
+        known = [ref.column for ref in read_plan.runs if ref.file_role == DATA]
+        suspects = [name for name in suspects if name not in known]
+        if suspects and (settings.runs or settings.has_run_files):
+            suspects[:0] = known[:1]
+    if not (suspects := suspects[:_MAX_COLUMNS]):
+        return StackCheck()
     has_named_ids = not all(map(vocabulary.is_line_index_name, named_ids))
     compares_ids = compares_ids or (bool(run_columns) and has_named_ids)
     return StackCheck(
@@ -254,6 +262,8 @@ def stack_stops(
     for ref in stacked if read_plan.cluster is None else ():
         column = quote(ref.column)
         if ref not in read_plan.selecting_columns:
+            if read_plan.id_use == "pair":
+                continue  # ids are checked to be unique in each run or fold
             yield diagnose(
                 "stacked_rows",
                 column=column,
@@ -262,5 +272,5 @@ def stack_stops(
                 where=shlex.quote(f"{ref.column}={table.sample[ref.column][0].strip()}"),
                 id=id_column,
             )
-        elif settings.baseline_slice and any(by.ref == ref for by in read_plan.by):
+        elif settings.baseline_slice and any(by.ref == ref for by in read_plan.slice_columns):
             yield diagnose("stacked_rows.compared", column=column, id=id_column)

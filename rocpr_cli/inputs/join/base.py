@@ -29,7 +29,7 @@ from rocpr_cli.inputs.rows.where import Filter, FilterMatches, describe_filters
 from rocpr_cli.inputs.tables.block import ColumnRequest
 from rocpr_cli.inputs.tables.sample import Sample, find_column
 from rocpr_cli.inputs.tables.table import Table
-from rocpr_cli.request.settings import Settings
+from rocpr_cli.request.settings import FILE_COLUMN, Settings
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.partitions import Partitions
@@ -167,9 +167,11 @@ class Join:
 
         Writing such folders groups the rows by their values, which changes their order.
         """
+        runs = {run.column for run in self.read_plan.runs}  # those are compared row by row
         for role, table in self.tables.items():
             shared = [column for column in self.shared if column.right.file_role == role]
-            is_alike = _splitting_folders(table) == _splitting_folders(self.tables[DATA])
+            theirs, ours = (_splitting_folders(one, runs) for one in (table, self.tables[DATA]))
+            is_alike = theirs == ours or FILE_COLUMN in runs
             if not is_alike and not _ids_prove_order(shared, self.tables[DATA]):
                 reason = f"it and {table.title} are not split into the same name=value folders"
                 yield diagnose("unchecked_pairing", reason=reason)
@@ -217,6 +219,12 @@ class Join:
                 shared += _find_order_checks(self.tables[DATA], right, used_columns)
         if self.baseline_label:
             shared.append(SharedColumn(self.read_plan.labels[0], self.baseline_label, "label"))
+        for run in self.read_plan.runs:  # a row's partner must be of the same run and fold
+            shared += [
+                SharedColumn(run, run._replace(file_role=role), "label")
+                for role, table in self.tables.items()
+                if role != run.file_role and run.column in table.columns
+            ]
         return shared
 
     def request(self, file_role: str) -> ColumnRequest:
@@ -428,8 +436,11 @@ def _columns_in(file_role: str, shared: Iterable[SharedColumn]) -> list[str]:
     return [ref.column for ref in refs if ref.file_role == file_role]
 
 
-def _splitting_folders(table: Table) -> list[frozenset[tuple[str, str]]]:
+def _splitting_folders(table: Table, ignored: Collection[str]) -> list[frozenset[tuple[str, str]]]:
     """Return a pool's `name=value` folders in order, without those that all its files share."""
-    folders = [frozenset(partitions_of(file.name).items()) for file in table.files]
+    folders = [
+        frozenset(pair for pair in partitions_of(file.name).items() if pair[0] not in ignored)
+        for file in table.files
+    ]
     common = frozenset.intersection(*folders)
     return list(dict.fromkeys(pairs - common for pairs in folders))

@@ -11,16 +11,13 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 
-from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, from_texts, to_numpy
-from rocpr_cli.inputs.cells.keys import BUCKETS, as_keys, buckets_of, rows_by_partition
-from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH
-from rocpr_cli.inputs.cells.spelling import comparable_texts
+from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, to_numpy
+from rocpr_cli.inputs.cells.keys import BUCKETS, buckets_of, rows_by_partition
+from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH, ColumnRef
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.join.base import Disagreement, Join, JoinedPartitions, SharedColumn
 from rocpr_cli.inputs.join.match import (
-    ID_SEPARATOR,
     FaultyIds,
     KeyedRows,
     MatchStats,
@@ -36,6 +33,7 @@ from rocpr_cli.inputs.join.partitioned import (
     group_by_schema,
 )
 from rocpr_cli.inputs.rows.joined_block import AlignedCells, JoinedBlock
+from rocpr_cli.inputs.rows.slices import row_keys
 from rocpr_cli.inputs.rows.where import FilterMatches
 from rocpr_cli.support.diagnostics import diagnose
 from rocpr_cli.support.partitions import ShuffleOutput
@@ -256,13 +254,8 @@ def _split_by_id(
 def _id_keys(file: JoinInput, batch: RowBatch, kept: Array) -> tuple[Arrow, Array]:
     """Return each row's id and slice values as one key, and whether its id is blank."""
     (block,) = file.origin.as_blocks([batch]).blocks
-    texts = list(map(block.text, file.id_columns))
-    is_blank = np.all([to_numpy(pc.binary_length(text), np.int64) == 0 for text in texts], axis=0)
-    for column in file.slice_columns:
-        texts.append(comparable_texts(column.cells(JoinedBlock.of(block), kept)))
-    if len(texts) > 1:
-        texts = [pc.binary_join_element_wise(*texts, from_texts([ID_SEPARATOR])[0])]
-    return as_keys(texts[0]), is_blank
+    refs = map(ColumnRef, file.id_columns)
+    return row_keys(JoinedBlock.of(block), list(refs), file.slice_columns, kept)
 
 
 def _split_by_hash(batch: RowBatch, kept: Array, count: int) -> Iterable[list[RowBatch]]:

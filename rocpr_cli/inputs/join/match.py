@@ -20,10 +20,10 @@ from rocpr_cli.inputs.cells.arrays import (
 )
 from rocpr_cli.inputs.cells.keys import as_texts, in_same_form
 from rocpr_cli.inputs.join.partitioned import JoinInput
+from rocpr_cli.inputs.rows.slices import ID_SEPARATOR
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing, plural, quote
 
-ID_SEPARATOR = "\x1f"  # between the values of an id that has several columns
 _MAX_EXAMPLES = 3
 
 

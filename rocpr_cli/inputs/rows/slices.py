@@ -13,8 +13,23 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_bytes, from_numpy, text_bytes, to_numpy
-from rocpr_cli.inputs.cells.spelling import in_natural_order, may_need_normalizing, normal_spelling
+from rocpr_cli.inputs.cells.arrays import (
+    Array,
+    Arrow,
+    from_bytes,
+    from_numpy,
+    from_texts,
+    text_bytes,
+    to_numpy,
+)
+from rocpr_cli.inputs.cells.keys import as_keys
+from rocpr_cli.inputs.cells.refs import ColumnRef
+from rocpr_cli.inputs.cells.spelling import (
+    comparable_texts,
+    in_natural_order,
+    may_need_normalizing,
+    normal_spelling,
+)
 from rocpr_cli.inputs.rows.groupings import SliceColumn
 from rocpr_cli.inputs.rows.joined_block import JoinedBlock
 from rocpr_cli.request.conditions import Bands, Grouping
@@ -23,6 +38,7 @@ from rocpr_cli.request.conditions import Bands, Grouping
 JOINER = b"\xff"
 UNMATCHED = b"\xfe"  # the value of a row that has no match in the column's file
 
+ID_SEPARATOR = "\x1f"  # between the values of an id that has several columns
 _ID_DIGITS = 7  # at most, so that a table indexed by id stays small
 _NO_KEYS, _ONE_BLANK_KEY = from_bytes([]), from_bytes([b""])
 
@@ -98,6 +114,13 @@ class Slices:
     def names(self, numbers: Array) -> "SliceNames":
         """Return the names of the slices with these numbers."""
         return SliceNames(self, numbers)
+
+    def of_columns(self, by: Sequence[SliceColumn], span: slice) -> tuple["Slices", Array]:
+        """Return the slices of the columns `by[span]` alone, and which of them each is in."""
+        numbering = SliceNumbering(by[span])
+        keys = from_bytes([JOINER.join(key.split(JOINER)[span]) for key in self.keys.to_pylist()])
+        numbers = numbering.number([keys])[0] if by[span] else np.zeros(len(self), np.int32)
+        return numbering.finish(), numbers
 
     def numbers_in(self, other: "Slices") -> Array:
         """Return each slice's number in another data set, or -1 if it is not there."""
@@ -188,6 +211,20 @@ def slice_codes(
         return to_numpy(keys.cast(pa.int32()), np.int32), np.arange(len(keys))
     encoded = keys.dictionary_encode()
     return encoded.dictionary, to_numpy(encoded.indices, np.int32)
+
+
+def row_keys(
+    block: JoinedBlock, ids: Sequence[ColumnRef], by: Sequence[SliceColumn], kept: Array | None
+) -> tuple[Arrow, Array]:
+    """Return each row's id and slice values as one key, and a mask of the blank ids."""
+    import pyarrow.compute as pc
+
+    texts = list(map(block.text, ids))
+    is_blank = np.all([to_numpy(pc.binary_length(text), np.int64) == 0 for text in texts], axis=0)
+    texts += [comparable_texts(column.cells(block, kept)) for column in by]
+    if len(texts) > 1:
+        texts = [pc.binary_join_element_wise(*texts, from_texts([ID_SEPARATOR])[0])]
+    return as_keys(texts[0]), is_blank
 
 
 def _are_ids(keys: Arrow) -> bool:

@@ -62,7 +62,9 @@ def _open_source(source: Source, settings: Settings, budget: Budget) -> Table:
             raise InputError(source.title, cause)
     if not head:
         raise EmptyFile(source.title, "the file is empty")
-    is_one_of_several = any((settings.pool, settings.truth, settings.baseline, settings.tune_on))
+    is_one_of_several = any(
+        (settings.pool, settings.has_run_files, settings.truth, settings.baseline, settings.tune_on)
+    )
     text = Text(source, head, settings.encoding, is_one_of_several)
 
     def attempt(assumptions: Assumptions) -> Table:

@@ -3,6 +3,7 @@
 `digits` is always the value of --digits, and an undefined value (NaN) is shown as `UNDEFINED_TEXT`.
 """
 
+from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from math import exp, floor, isfinite, isnan, log10
 
@@ -10,6 +11,7 @@ from rocpr_cli.analysis.gates import BLOCKED, NO_RESULT, UNRESOLVED, UNTESTED, C
 from rocpr_cli.analysis.result import Result
 from rocpr_cli.request.names import Name
 from rocpr_cli.request.points import Point, format_threshold
+from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.thresholds.choice import shortest_threshold
 
 UNDEFINED_TEXT = "-"
@@ -86,7 +88,9 @@ def threshold(result: Result, point: Point, digits: int) -> str:
     score = result.number(Name("threshold", "", point))
     is_short = not isfinite(score) or len(exact(score)) <= digits + 4
     is_typed = point.kind == "number" and not point.argument.endswith("%")
-    if result.table.totals is not None and not is_typed and not is_short:
+    if result.table.runs and not is_typed:  # a mean, which flags no rows itself
+        score = float(f"{score:.{max(digits, 1)}g}")
+    elif result.table.totals is not None and not is_typed and not is_short:
         operating = result.points[point]
         next_keys = [operating.chosen.next_key]
         if operating.tuned:
@@ -97,6 +101,14 @@ def threshold(result: Result, point: Point, digits: int) -> str:
         if isnan(score)
         else format_threshold(score, result.provenance.parser.are_logits)
     )
+
+
+def run_count(results: Sequence[Result], settings: Settings) -> str:
+    """Return what the results are means of: "5 runs", "3 to 5 folds", or "" if they are not."""
+    counts = sorted({len(result.table.runs.names) for result in results if result.table.runs})
+    if not counts:
+        return ""
+    return f"{f'{counts[0]} to ' if len(counts) > 1 else ''}{counts[-1]:,} {settings.run_noun}s"
 
 
 def probability_at(result: Result, point: Point, digits: int) -> str:

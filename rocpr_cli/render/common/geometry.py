@@ -7,7 +7,7 @@ each threshold's sort key, and the weight of the true and false positives that i
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -22,11 +22,18 @@ from rocpr_cli.stats.measures.trace import Trace
 
 RARE_PREVALENCE = 0.05  # a prevalence below which charts use logarithmic axes
 _DECADES_BELOW_PREVALENCE = 3  # how far down such an axis may reach
+_MAX_MEAN_CORNERS = 4000
 MAX_MATRIX_CLASSES = 20  # in a confusion matrix
+
+
+def at_one_threshold(result: Result) -> Result:
+    """Return the result whose counts go with its `Trace`: for a mean, all runs' rows together."""
+    return (result.curves and result.curves.together) or result
 
 
 def curve_with_points(result: Result) -> Trace:
     """Return the result's thinned curve, with its operating points added."""
+    result = at_one_threshold(result)
     assert result.curves is not None
     chosen = [operating.chosen for operating in result.points.values()]
     added_points = [
@@ -76,6 +83,8 @@ def net_benefit(result: Result, tp: Array, fp: Array, probabilities: Array) -> A
 
 def roc_line(result: Result) -> tuple[Array, Array]:
     """Return the ROC curve as (FPR, TPR), starting at the origin."""
+    if result.curves and result.curves.runs:
+        return over_runs(result, "roc").mean
     trace = curve_with_points(result)
     fpr, tpr = (
         np.append(0, measure_along(result, trace, measure)) for measure in ("fpr", "recall")
@@ -88,11 +97,50 @@ def pr_line(result: Result) -> tuple[Array, Array]:
 
     Each rise in recall is drawn at the precision that it ends on.
     """
+    if result.curves and result.curves.runs:
+        return over_runs(result, "pr").mean
     trace = curve_with_points(result)
     recall, precision = (
         measure_along(result, trace, measure) for measure in ("recall", "precision")
     )
     return np.append(0, recall).repeat(2)[1:-1], precision.repeat(2)
+
+
+Line = tuple[Array, Array]  # x and y
+
+
+class MeanLine(NamedTuple):
+    """The curves of several runs or folds, their mean, and one standard deviation either side."""
+
+    lines: list[Line]
+    mean: Line
+    low: Array  # at the mean's x
+    high: Array
+
+
+def over_runs(result: Result, kind: Literal["roc", "pr"]) -> MeanLine:
+    """Average a result's ROC curves at equal FPR, or its precision-recall curves at equal recall.
+
+    This is Fawcett's (2006) vertical averaging. Each x is taken from the left and from the right,
+    which keeps the steps, so the area under the mean curve is the mean of the areas.
+    """
+    assert result.curves is not None
+    lines = list(map(roc_line if kind == "roc" else pr_line, result.curves.runs))
+    corners = np.unique(np.concatenate([x for x, _ in lines]))
+    if len(corners) > _MAX_MEAN_CORNERS:
+        kept = np.linspace(0, len(corners) - 1, _MAX_MEAN_CORNERS).round().astype(int)
+        corners = corners[kept]
+    # At a repeated x, interp gives the last y. Mirrored, it gives the first.
+    heights = np.array(
+        [
+            np.stack((np.interp(-corners, -x[::-1], y[::-1]), np.interp(corners, x, y)), 1).ravel()
+            for x, y in lines
+        ]
+    )
+    mean, sd = heights.mean(0), heights.std(0, ddof=1)
+    return MeanLine(
+        lines, (corners.repeat(2), mean), np.maximum(mean - sd, 0), np.minimum(mean + sd, 1)
+    )
 
 
 def smooth_roc(result: Result) -> tuple[Array, Array]:

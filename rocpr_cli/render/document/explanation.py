@@ -45,6 +45,9 @@ def explanation_sections(evaluation: Evaluation, digits: int) -> list[Section]:
     ranked = best_first(results)
     is_class = ranked[0].provenance.is_in_class_set
     result = ranked[-1] if is_class else ranked[0]
+    runs = result.table.runs
+    if runs and result.curves:  # a mean has no counts of its own to work from
+        result = result.curves.runs[0]
     point = next((point for point in settings.at if result.points[point].chosen.exists), YOUDEN)
 
     lines = []
@@ -55,6 +58,8 @@ def explanation_sections(evaluation: Evaluation, digits: int) -> list[Section]:
         titles = Titles.of(evaluation)
         name = (titles.full if result.is_slice else titles.model)(result.identity)
         lines.append(f"This is {name}, {description}.")
+    if runs:
+        lines.append(f"These are the values of one {settings.run_noun}, {runs.names[0]}.")
     if settings.reweighted:
         lines.append("The counts are weighted.")
     threshold = formatting.threshold(result, point, digits)

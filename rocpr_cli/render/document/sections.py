@@ -12,17 +12,19 @@ import numpy as np
 from rocpr_cli.analysis import gates
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.plan import compared
-from rocpr_cli.analysis.result import Result
+from rocpr_cli.analysis.result import Result, ResultTable
 from rocpr_cli.render.common import formatting
 from rocpr_cli.render.document import summary
 from rocpr_cli.render.document.classes import class_section, is_informative
 from rocpr_cli.render.document.model import Cell, Grid, Link, Section, Tone
 from rocpr_cli.render.document.rankings import FAIL, WHERE_TO_SEE_ALL, TableBuilder, results_grid
+from rocpr_cli.render.document.runs import run_sections
 from rocpr_cli.render.document.slices import slice_section
 from rocpr_cli.render.document.titles import Titles
 from rocpr_cli.render.document.warning_lines import error_lines
 from rocpr_cli.request.names import AUC, TOP1, Name
 from rocpr_cli.stats.core.segments import Array
+from rocpr_cli.stats.core.sums import Totals
 from rocpr_cli.support.prose import listing, plural
 
 _VERDICT_TONES: dict[str, Tone] = {
@@ -67,6 +69,9 @@ def result_sections(evaluation: Evaluation, digits: int, max_rows: int) -> list[
         sections = [builder.leaderboard(overall)]
     if evaluation.presentation.title == "":
         sections[0] = sections[0]._replace(title="")
+    if evaluation.settings.run_columns:
+        sections += run_sections(evaluation, digits)
+
     sliced = [table for table in evaluation.results.tables if table.is_by_slice]
     failed_rows = evaluation.checks.failed_rows
     sliced.sort(key=lambda table: (not table.is_average, not failed_rows(table).any()))
@@ -105,8 +110,15 @@ def _has_optimistic_threshold(evaluation: Evaluation) -> bool:
     return any(
         (np.minimum(totals.pos.effective_rows, totals.neg.effective_rows) < _FEW_ROWS).any()
         for table in evaluation.results.tables
-        if (totals := table.totals) and not (table.is_by_slice and settings.shared_threshold)
+        if (totals := _choosing_totals(table))
+        and not (table.is_by_slice and settings.shared_threshold)
     )
+
+
+def _choosing_totals(table: ResultTable) -> Totals | None:
+    """Return the sums of the rows that chose a threshold, which for folds are those of one."""
+    points = table.points.values() if table.runs else ()
+    return next((operating.totals for operating in points), table.totals)
 
 
 def _comparison_section(evaluation: Evaluation, digits: int, max_rows: int) -> Section:

@@ -22,6 +22,7 @@ from rocpr_cli.support.prose import listing, plural
 _FIELD_MEANINGS = {
     "oob": "on new rows",
     "se": "standard error",
+    "run_sd": "standard deviation",
     "mean": "over the slices",
     "weighted_mean": "over the slices, by rows",
     "sd": "across the slices",
@@ -48,6 +49,9 @@ def _curve_grid(result: Result, evaluation: Evaluation, digits: int) -> Grid:
     header = ["", "", "Value"]
     if has_intervals:
         header.append(interval_title(evaluation.settings))
+    if result.table.runs:
+        header[2] = "Mean"
+        header.append("SD")
     rows = []
     for name in names:
         meaning = _FIELD_MEANINGS.get(name.field, name.definition.meaning)
@@ -58,6 +62,15 @@ def _curve_grid(result: Result, evaluation: Evaluation, digits: int) -> Grid:
         ]
         if has_intervals:
             row.append(Cell("" if name.field else _interval_text(result, evaluation, name, digits)))
+        if result.table.runs:
+            sd = name.with_field("run_sd")
+            row.append(
+                Cell(
+                    formatting.value(result, sd, digits)
+                    if sd in result.values and not name.field
+                    else ""
+                )
+            )
         row.append(Cell(formatting.decimal(chance[name], digits) if name in chance else "", "dim"))
         rows.append(row)
     return Grid([*header, "Chance"], rows, keys=2)
@@ -83,6 +96,12 @@ def _point_grid(result: Result, evaluation: Evaluation, digits: int) -> Grid:
 
     for measure in shown_measures(settings):
         meaning = MEASURES[measure].meaning or f"{flag_rule_text(result, settings)} this"
+        if (
+            measure == "threshold"
+            and result.table.runs
+            and any(point.is_chosen for point in points)
+        ):
+            meaning = f"mean of each {settings.run_noun}'s own"
         add_row(MEASURES[measure].title, meaning, values(measure))
         add_row("", f"  {interval_title(settings)}", intervals(measure))
         tuned = [_tuning_text(result.points[point], measure, point, digits) for point in points]
@@ -126,7 +145,13 @@ def extra_names(evaluation: Evaluation) -> list[Name]:
         is_always_shown = name.definition.kind in ("identity", "size") and not name.is_summary
         if is_always_shown or name.field in COMPARISON_FIELDS:
             continue
-        shown = name if name.field in ("se", "oob") or name.is_summary else name.estimate
+        shown = (
+            name
+            if name.field in ("se", "oob")
+            or name.is_summary
+            or (name.field == "run_sd" and name.point in settings.at)
+            else name.estimate
+        )
         if shown.is_of_whole_model and not shown.field and evaluation.results.whole_models:
             continue
         is_in_point_grid = name.definition.kind == "point" and name.point in settings.at
@@ -192,6 +217,9 @@ def input_lines(results: Sequence[Result], settings: Settings, titles: Titles) -
     ]
     if have_same_rows(results):
         lines.append(_sizes_line(first))
+    if runs := formatting.run_count(results, settings):
+        same_rows = " of the same rows" if settings.runs_share_rows else ""
+        lines.append(f"Each value is the mean over {runs}{same_rows}.")
     notes = list(dict.fromkeys(note for result in results for note in result.provenance.notes))
     if notes:
         lines.append(f"Input: {listing(notes, 6)}.")

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 
 from rocpr_cli.render.common import formatting, geometry
 from rocpr_cli.render.document.summary import interval_title
@@ -31,6 +32,7 @@ from rocpr_cli.stats.core.segments import Array
 
 _DET_TICKS = (1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95)
 _MAX_YOUDEN_LINES = 2  # with more curves, no line is drawn down to the diagonal
+_MAX_CURVES_WITH_RUNS = 4  # with more, only the band shows their spread
 _INSET_BOUNDS = (0.55, 0.12, 0.42, 0.35)  # under the diagonal, where no good curve goes
 
 
@@ -47,6 +49,7 @@ def roc(selection: PlotSelection, page: Page) -> None:
     axes.plot((0, 1), (0, 1), **reference_style())
     for curve in selection.lines:
         _draw_band(axes, curve, FPR_GRID, slice(len(FPR_GRID)), selection)
+        _draw_runs(axes, curve, "roc", selection)
         axes.plot(*geometry.roc_line(curve.result), **curve.line)
     if is_rare:
         _draw_low_fpr_inset(axes, selection, points)
@@ -72,6 +75,7 @@ def pr(selection: PlotSelection, page: Page) -> None:
         axes.plot((0, 1), (prevalence, prevalence), **style)
     for curve in selection.lines:
         _draw_band(axes, curve, RECALL_GRID, slice(len(FPR_GRID), None), selection)
+        _draw_runs(axes, curve, "pr", selection)
         axes.plot(*geometry.pr_line(curve.result), **curve.line)
     _mark_points(page, axes, selection, points, ("recall", "precision"))
 
@@ -144,10 +148,15 @@ def _full_legend(
             text += " (J is its height above the diagonal)"
         entries.append(LegendEntry(text, _marker_style(0, text_colour())))
     entries.append(LegendEntry(f"Chance: {chance_text}", reference_style()))
+    band = {"color": faint_colour(), "alpha": 0.25, "linewidth": 7, "solid_capstyle": "butt"}
+    if runs := formatting.run_count(
+        [curve.result for curve in selection.curves], selection.settings
+    ):
+        each = "; thin lines: each" if len(selection.lines) <= _MAX_CURVES_WITH_RUNS else ""
+        entries.append(LegendEntry(f"Mean of {runs}, ± 1 SD{each}", band))
     if any(
         curve.result.curves and curve.result.curves.bands is not None for curve in selection.curves
     ):
-        band = {"color": faint_colour(), "alpha": 0.25, "linewidth": 7, "solid_capstyle": "butt"}
         entries.append(
             LegendEntry(f"Pointwise {100 * selection.settings.confidence:g}% bootstrap band", band)
         )
@@ -161,7 +170,9 @@ def _full_legend(
 def _plain_legend(selection: PlotSelection) -> list[LegendEntry]:
     """Return a legend without values, for DET and gain."""
     marker = LegendEntry(selection.settings.at[0].title, _marker_style(0, text_colour()))
-    return [*selection.entries(), marker, LegendEntry("Chance", reference_style())]
+    runs = formatting.run_count([curve.result for curve in selection.curves], selection.settings)
+    means = [LegendEntry(f"Mean of {runs}")] if runs else []
+    return [*selection.entries(), *means, marker, LegendEntry("Chance", reference_style())]
 
 
 def _marker_style(index: int, colour: str) -> dict[str, Any]:
@@ -188,6 +199,23 @@ def _draw_band(
     if curve.result.curves and (bands := curve.result.curves.bands) is not None:
         alpha = 0.18 if len(selection.curves) < 4 else 0.08
         axes.fill_between(grid, *bands[:, columns], color=curve.colour, alpha=alpha, linewidth=0)
+
+
+def _draw_runs(
+    axes: Axes, curve: PlottedCurve, kind: Literal["roc", "pr"], selection: PlotSelection
+) -> None:
+    """Shade the spread of a mean curve's runs or folds, and draw each if there is room."""
+    if not (curve.result.curves and curve.result.curves.runs):
+        return
+    lines, (x, _), low, high = geometry.over_runs(curve.result, kind)
+    alpha = 0.15 if len(selection.lines) < 4 else 0.07
+    axes.fill_between(x, low, high, color=curve.colour, alpha=alpha, linewidth=0)
+    if len(selection.lines) <= _MAX_CURVES_WITH_RUNS:
+        alpha = min(0.4, 0.9 / len(lines) ** 0.5)
+        faint = [np.transpose(line) for line in lines]
+        axes.add_collection(
+            LineCollection(faint, colors=curve.colour, alpha=alpha, linewidths=0.5, zorder=1.5)
+        )
 
 
 def _mark_points(
@@ -238,7 +266,8 @@ def _label_points(
             for name in names
         )
         titles = shorten(", ".join(point.title for point in points), 30)
-        labeller.label(f"{titles}: threshold {threshold}\n{values}", (x, y), text_colour())
+        mean = "mean " if curve.result.table.runs and points[0].is_chosen else ""
+        labeller.label(f"{titles}: {mean}threshold {threshold}\n{values}", (x, y), text_colour())
         if YOUDEN in points and measures[0] == "fpr":
             height = formatting.decimal(y - x, selection.digits)
             labeller.label(f"J = {height}", (x, (x + y) / 2), curve.colour)

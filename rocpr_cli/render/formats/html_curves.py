@@ -7,7 +7,7 @@ small. Here a threshold is held as its sort key, which ascends from the most pos
 
 from bisect import bisect_left
 from math import isnan
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from rocpr_cli.support.prose import printable
 
 _MAX_CURVES = 48
 _MAX_THRESHOLDS = 4000  # of one curve
+_MIN_LINE_POINTS, _MAX_LINE_POINTS = 20, 400  # of a line that is only drawn
 _AXIS_CHARACTERS = 38  # the length of the score axis, for spacing its labels
 # People compare models at these rates, so thinning keeps their thresholds.
 _ROUND_FPRS = np.array([0.0001, 0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2])
@@ -99,17 +100,21 @@ class Explorer:
 
     def _numbered_stops(self, result: Result) -> dict[Point, int]:
         """Return the position of each point's button: the defaults and --at, where they exist."""
+        operating = geometry.at_one_threshold(result).points
         points = [
             point
             for point in dict.fromkeys((YOUDEN, MAX_F1, *self._settings.at))
-            if point in result.points and not isnan(result.points[point].chosen.key)
+            if point in operating and not isnan(operating[point].chosen.key)
         ]
+        if result.table.runs and self._settings.tune_on:  # no one threshold was tuned for all runs
+            points = [point for point in points if not point.is_chosen]
         return {point: position for position, point in enumerate(points)}
 
     def _curve(self, result: Result, full_trace: Trace, max_thresholds: int) -> dict[str, Any]:
         """Return one curve as the object that the scripts read."""
-        assert result.totals is not None and result.curves is not None
-        totals, is_lower = result.totals, result.provenance.lower_is_positive
+        counted = geometry.at_one_threshold(result)
+        assert counted.totals is not None and result.curves is not None
+        totals, is_lower = counted.totals, result.provenance.lower_is_positive
         trace = _thinned(full_trace, max_thresholds)
         thresholds = {
             key: _Threshold(
@@ -117,9 +122,9 @@ class Explorer:
             )
             for key, tp, fp in zip(*(column.tolist() for column in trace), strict=True)
         }
-        stops = {point: result.points[point].chosen for point in self._stops[result]}
+        stops = {point: counted.points[point].chosen for point in self._stops[result]}
         for point, chosen in stops.items():
-            text = formatting.threshold(result, point, self._digits)
+            text = formatting.threshold(counted, point, self._digits)
             thresholds[chosen.key] = _Threshold(text, chosen.pos.weight_sum, chosen.neg.weight_sum)
         keys = sorted(thresholds)
         first_stop = stops.get(self._settings.at[0])
@@ -147,7 +152,8 @@ class Explorer:
             "thresholds": [thresholds[key].text for key in keys],
             "tp": [_int_if_whole(thresholds[key].tp) for key in keys],
             "fp": [_int_if_whole(thresholds[key].fp * totals.factor) for key in keys],
-            "rows": _rows_flagged(result, keys),
+            "rows": _rows_flagged(counted, keys),
+            "runs": self._runs(result, max_thresholds),
             "stops": [
                 {"title": point.title, "index": bisect_left(keys, chosen.key)}
                 for point, chosen in stops.items()
@@ -158,12 +164,45 @@ class Explorer:
             "calibration": _calibration_chart(result, self._digits),
         }
 
+    def _runs(self, result: Result, max_points: int) -> dict[str, Any] | None:
+        """Return the mean ROC and precision-recall curves of a result's runs, if it has any."""
+        if not (result.curves and (count := len(result.curves.runs))):
+            return None
+
+        def chart(kind: Literal["roc", "pr"]) -> dict[str, Any]:
+            lines, (x, y), low, high = geometry.over_runs(result, kind)
+            mean_points, run_points = (
+                min(max_points // 6, _MAX_LINE_POINTS),
+                min(max_points // count, _MAX_LINE_POINTS),
+            )
+            return {
+                "mean": _polyline(x, y, mean_points),
+                "band": _polyline(x, high, mean_points) + _polyline(x, low, mean_points)[::-1],
+                "lines": [
+                    _polyline(*line, run_points) for line in lines if run_points >= _MIN_LINE_POINTS
+                ],
+            }
+
+        return {
+            "title": f"{count:,} {self._settings.run_noun}s",
+            "roc": chart("roc"),
+            "pr": chart("pr"),
+        }
+
     def _value_and_interval(self, result: Result, name: Name) -> list[str]:
         interval = formatting.interval_text(result, name, self._digits)
         return [
             formatting.value(result, name, self._digits),
             "" if interval == formatting.UNDEFINED_TEXT else interval,
         ]
+
+
+def _polyline(x: Array, y: Array, max_points: int) -> list[list[float]]:
+    """Return up to `max_points` points of a line, spaced evenly along its length."""
+    distance = np.append(0, (abs(np.diff(x)) + abs(np.diff(y))).cumsum())
+    wanted = np.linspace(0, distance[-1], max(max_points, _MIN_LINE_POINTS))
+    kept = np.unique(distance.searchsorted(wanted).clip(0, len(x) - 1))
+    return [[float(f"{x[index]:.3g}"), round(float(y[index]), 3)] for index in kept]
 
 
 def _int_if_whole(weight_sum: float) -> float | int:

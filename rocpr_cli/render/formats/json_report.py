@@ -91,6 +91,15 @@ def _result_records(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
         record = dict(zip(keys, map(_json_safe, values), strict=True))
         if not result.is_slice:
             record["input"] = _input_record(result)
+        if runs := result.table.runs:
+            record["by_run"] = [
+                {"run": run}
+                | {
+                    str(name): _json_safe(area.item(index, result.row))
+                    for name, area in runs.areas.items()
+                }
+                for index, run in enumerate(runs.names)
+            ]
         if settings.reweighted or settings.tune_on:
             record["points"] = {
                 str(point): _point_record(operating, settings)
@@ -107,7 +116,9 @@ def _point_record(operating: OperatingPoint, settings: Settings) -> dict[str, An
     if settings.reweighted and chosen.exists:
         tp, fp = chosen.pos.rows, chosen.neg.rows
         rows = tp, fp, totals.pos.rows - tp, totals.neg.rows - fp
-        record["rows"] = dict(zip(CONFUSION_CELLS, map(int, rows), strict=True))
+        record["rows"] = dict(
+            zip(CONFUSION_CELLS, rows if operating.runs else map(int, rows), strict=True)
+        )
     if settings.tune_on and operating.tuned:
         measures = (*DEFAULT_POINT_MEASURES[1:], "fpr", *CONFUSION_CELLS)
         record["tuning"] = {

@@ -77,3 +77,8 @@ def concatenate(tables: Sequence[Columns]) -> Columns:
         by_field: Any = zip(*tables, strict=True)
         joined = tuple.__new__(type(joined), [concatenate(columns) for columns in by_field])
     return joined  # type: ignore[no-any-return]
+
+
+def stack(tables: Sequence[Columns]) -> Columns:
+    """Join tables of the same structure and length along a new first axis."""
+    return concatenate([map_columns(lambda values: values[None], table) for table in tables])

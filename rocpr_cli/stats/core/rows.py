@@ -39,6 +39,8 @@ class Rows(NamedTuple):
         The number of the row's slice.
     cluster_names : Arrow array, optional
         The row's cluster as it was read. `clusters` replaces it after the shuffle by cluster.
+    ids : Arrow array, optional
+        What identifies the row in every run or fold.
     clusters : array of int, optional
         The number of the row's cluster, from 0.
     values : array of float, optional
@@ -58,6 +60,7 @@ class Rows(NamedTuple):
     counts: Array | None = None
     slices: Array | None = None
     cluster_names: Any = None
+    ids: Any = None
     clusters: Array | None = None
     values: Array | None = None
 

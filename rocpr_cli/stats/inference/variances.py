@@ -6,7 +6,7 @@ inflates a variance.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -209,15 +209,19 @@ class Means(NamedTuple):
         variance = np.maximum(deviations, 0) / weight_sum**2 * rows / (rows - 1)
         return np.where(rows > 1, variance, np.nan)
 
-    def clustered_variance(self, rows: RowSet) -> Array:
-        """Return the variance of each mean when `rows`, which hold the series, are clustered."""
-        mean, weight_sum = self.mean, self.weight_sums.weight_sum
+    def effects(self, series: int) -> RowValues:
+        """Return each row's influence on one mean, for rows that hold the series in `values`."""
+        mean, weight_sum = self.mean[series], self.weight_sums.weight_sum
 
-        def influences(series: int, part: SlicedRows) -> Array:
+        def influences(part: SlicedRows) -> Array:
             assert part.rows.values is not None
-            deviations = part.rows.values[:, series] - part.per_row(mean[series])
+            deviations = part.rows.values[:, series] - part.per_row(mean)
             shares: Array = deviations / part.per_row(weight_sum)
             return shares
 
-        by_series = (RowValues(partial(influences, series)) for series in range(len(mean)))
-        return np.stack([pooled_variance(series, rows) for series in by_series])
+        return RowValues(influences)
+
+    def clustered_variance(self, rows: RowSet) -> Array:
+        """Return the variance of each mean when `rows`, which hold the series, are clustered."""
+        by_series = map(self.effects, range(len(self.total)))
+        return np.stack([pooled_variance(effects, rows) for effects in by_series])

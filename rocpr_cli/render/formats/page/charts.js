@@ -62,9 +62,15 @@ function nearestIndex(curve, distanceOf) {
 
 // Draw the curves of a ROC or precision-recall chart, and return the interactive chart.
 // `view` comes from draw() in explorer.js. `chance` is the line of a random classifier, and
-// `rule` is the line at the rate where the legend compares the curves.
-function drawCurves(svg, view, { pointOf, lineOf, chance, rule, labels }) {
+// `rule` is the line at the rate where the legend compares the curves. `placed` puts a line on the axes.
+function drawCurves(svg, view, { kind, placed, pointOf, ownLineOf, chance, rule, labels }) {
   const { curve } = view;
+  const lineOf = (shownCurve) => placed(shownCurve.runs?.[kind].mean ?? ownLineOf(shownCurve));
+  if (curve.runs) {
+    const { band, lines } = curve.runs[kind];
+    addElement(svg, "path", { class: `spread ${curveClasses(curve)}`, d: pathOf(placed(band)) });
+    for (const run of lines) addElement(svg, "path", { class: `run ${curveClasses(curve)}`, d: pathOf(placed(run)) });
+  }
   const line = lineOf(curve);
   if (view.isAnnotated) addElement(svg, "path", { class: `area ${curveClasses(curve)}`, d: pathOf([[0, 0], ...line, [1, 0]]) });
   addElement(svg, "path", { class: "chance", d: pathOf(chance) });
@@ -114,7 +120,9 @@ function rocChart(view) {
   const { level } = view;
   return drawCurves(drawAxes("roc", "False positive rate", "True positive rate (recall)", axis.ticks, LINEAR.ticks), view, {
     pointOf: (curve, index) => [axis.place(curve.fpr[index]), curve.recall[index]],
-    lineOf: (curve) => placed([[0, 0], ...curve.fpr.map((fpr, index) => [fpr, curve.recall[index]])]),
+    kind: "roc",
+    placed,
+    ownLineOf: (curve) => [[0, 0], ...curve.fpr.map((fpr, index) => [fpr, curve.recall[index]])],
     chance: placed([[0, 0], [1, 1]]),
     rule: placed(view.rate === "fpr" ? [[level, 0], [level, 1]] : [[0, level], [1, level]]),
     labels: [
@@ -132,7 +140,7 @@ function prChart(view) {
   const prevalence = prevalenceOf(view.curve);
   const pointOf = (curve, index) => [curve.recall[index], curve.precision[index]];
   // Steps whose area is AP: each rise in recall is held at the precision that it ends on.
-  const lineOf = ({ recall, precision }) =>
+  const ownLineOf = ({ recall, precision }) =>
     precision.flatMap((y, index) => (Number.isNaN(y) ? [] : [[recall[index - 1] ?? 0, y], [recall[index], y]]));
   const labelY = prevalence + (prevalence < 0.12 ? 0.03 : -0.06);
   const svg = drawAxes("pr", "Recall", "Precision", LINEAR.ticks, LINEAR.ticks);
@@ -141,8 +149,10 @@ function prChart(view) {
     addElement(svg, "path", { class: `${curveClasses(shownCurve)} level`, d: pathOf([[0, prevalenceOf(shownCurve)], [1, prevalenceOf(shownCurve)]]) });
   }
   return drawCurves(svg, view, {
+    kind: "pr",
+    placed: (line) => line,
     pointOf,
-    lineOf,
+    ownLineOf,
     chance: [[0, prevalence], [1, prevalence]],
     rule: view.rate === "recall" && [[view.level, 0], [view.level, 1]],
     labels: [

@@ -108,6 +108,9 @@ function selectCurve(chosen, stop) {
   byId("advice").textContent = curves.length > 1 && !curve.isBaseline ? `, and read its results for “${curve.title}”` : "";
   byId("relation").textContent = curve.lowerIsPositive ? "≤" : "≥";
   byId("thinned").hidden = !curves.some(({ isThinned }) => isThinned);
+  byId("runs").textContent = curve.runs
+    ? ` The ROC and precision-recall curves are the mean of ${curve.runs.title}, shaded ± 1 SD. The counts are for one threshold applied to them all, so the marker may lie a little off the mean curve.`
+    : "";
   byId("stops").replaceChildren();
   for (const { title, index } of curve.stops) {
     addElement(byId("stops"), "button", { type: "button" }, title).onclick = () => moveTo(index);
