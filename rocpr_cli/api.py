@@ -538,8 +538,8 @@ class Report:
         from rocpr_cli.render.figures.writer import FigureWriter
 
         _check_choice(kind, PLOT_KINDS)
-        if PLOT_KINDS[kind].needs_slices and not self._evaluation.settings.by:
-            raise UsageError(f"the {kind} figure needs by=")
+        if PLOT_KINDS[kind].needs_slices and not self._evaluation.settings.has_slices:
+            raise UsageError(f"the {kind} figure needs by= or find_slices=")
         evaluation, legend = self._evaluation, PLOT_KINDS[kind].legend
         if not set(legend) <= set(evaluation.plan.names):
             with suppress(RocprError):

@@ -58,10 +58,11 @@ def add_summaries(
 def slice_heterogeneity(sliced: ResultTable) -> Heterogeneity | None:
     """Test whether the slices' AUCs differ.
 
-    Return None if there are no standard errors, or if the slices hold the same rows.
+    Return None if there are no standard errors, or if the slices may hold the same rows.
     """
     values = sliced.values
-    if (se := values.get(AUC.with_field("se"))) is None or sliced.provenance.is_stacked:
+    may_overlap = sliced.provenance.is_stacked or sliced.is_found
+    if (se := values.get(AUC.with_field("se"))) is None or may_overlap:
         return None
     with np.errstate(all="ignore"):
         return heterogeneity(values[AUC], se, values[POSITIVES], values[NEGATIVES])

@@ -91,6 +91,9 @@ class DatasetEvaluator(NamedTuple):
         overall = [table for table in tables if not table.is_by_slice]
         warnings[:0] = plausibility.check_aucs(overall, dataset, plan)
         raise_stops(warnings, dataset.title)
+        if plan.settings.find_slices:
+            with np.errstate(all="ignore"), engine.progress.task("Searching for slices", None):
+                tables = self._with_found_slices(dataset, overall, warnings)
         if plan.keeps_mistakes:
             with engine.progress.task("Fetching mistakes", None):
                 _add_mistakes(tables, dataset, plan.settings.at[0], engine.budget.threads)
@@ -112,6 +115,23 @@ class DatasetEvaluator(NamedTuple):
             ):
                 yield results
                 advance(1)
+
+    def _with_found_slices(
+        self, dataset: SortedDataset, overall: Sequence[ResultTable], warnings: list[Diagnostic]
+    ) -> list[ResultTable]:
+        """Return each task's table followed by any of the slices found, and add to `warnings`."""
+        from rocpr_cli.analysis.find_slices import SliceFinder
+
+        def evaluate(part: SortedDataset, plan: EvaluationPlan) -> TaskResults:
+            log = self.threshold_log if plan.keeps_thresholds else None
+            return next(self._replace(plan=plan, threshold_log=log).measure([part]))
+
+        tables: list[ResultTable] = []
+        for task, table in enumerate(overall):
+            found = SliceFinder(dataset, task, table, self.plan, evaluate).run(self.engine.budget)
+            tables += table, *found.tables
+            warnings += found.warnings
+        return tables
 
     def _mean_over_runs(self, dataset: SortedDataset, runs: Runs, advance: Advance) -> TaskResults:
         """Evaluate each run or fold as a data set of its own, and return their means."""

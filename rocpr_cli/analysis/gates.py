@@ -31,6 +31,7 @@ BETTER, WORSE, UNCLEAR, UNDEFINED = "better", "worse", "no clear difference", "u
 UNTESTED = "no worse"  # the value is at least as good, but there is no p-value
 UNRESOLVED = "too few resamples"  # worse in every resample, yet p cannot get low enough
 BLOCKED = "blocked"
+NONE_FOUND = "no slice found"  # the gate passes, and is reported on the model's overall result
 NO_RESULT = "no such result"  # the gate fails, and is reported on the run's first result
 
 CheckedRows = list[tuple[ResultTable, Array]]  # tables, each with indexes of its rows
@@ -139,7 +140,16 @@ def _holm_adjusted(
     pairs = max(len(models_of(results, settings)) / 2, 1) if settings.against_best else 1
     for family in families:
         # A model set against itself is no test, and must not weaken the others.
-        tested = [(table, rows) for table, rows in family if not table.provenance.equals_baseline]
+        tested = [
+            (table, rows)
+            for table, rows in family
+            if not (table.provenance.equals_baseline or table.is_found)
+        ]
+        yield from (
+            (table, table.values[name.with_field("p_holm")])
+            for table, _ in family
+            if table.is_found
+        )
         if tested:
             raw = [table.values[name.with_field("p")][rows] for table, rows in tested]
             adjusted = np.split(holm(np.concatenate(raw), pairs), np.cumsum(list(map(len, raw))))
@@ -194,7 +204,15 @@ def _in_scope(table: ResultTable, scope: str) -> Array:
     mask = np.full(len(table), is_class and class_key(name) == class_key(table.identity.class_name))
     if isinstance(table.groups, SliceNames):
         mask[table.groups.matching(scope)] = True
+    elif table.is_found:
+        mask |= np.array(table.groups) == scope
     return mask
+
+
+def is_about_slices(gate: Gate, overall: ResultTable) -> bool:
+    """Return whether a gate checks any slices that a search finds, and not the result itself."""
+    is_own = overall.has(gate.checked) and gate.scope != SLICES
+    return overall.search is not None and gate.scope in ("", SLICES) and not is_own
 
 
 def checked_rows(results: Results, name: Name, scope: str) -> CheckedRows:
@@ -226,21 +244,22 @@ def _check_gate(
         level = significance_level(plan.settings)
         column = partial(CheckColumn, f"no regression in {gate}", level, gate.name, None)
 
-    def failure(table: ResultTable, verdict: str, reason: str) -> CheckColumn:
+    def outcome(table: ResultTable, verdict: str, reason: str) -> CheckColumn:
         value = table.numbers(gate.checked)[0] if verdict == BLOCKED else np.nan
         return column(
             reason,
             table,
             rows=np.array([0]),
-            passed=np.array([False]),
+            passed=np.array([verdict == NONE_FOUND]),
             values=np.array([value]),
             p_values=np.array([np.nan]),
             verdicts=np.array([verdict]),
         )
 
     checked = checked_rows(results, gate.checked, gate.scope)
-    if not checked:
-        yield failure(results.tables[0], NO_RESULT, blockers[-1].message if blockers else "")
+    searched = {table.identity for table in results.tables if is_about_slices(gate, table)}
+    if not (checked or searched):
+        yield outcome(results.tables[0], NO_RESULT, blockers[-1].message if blockers else "")
         return
     p_values = _gate_p_values(gate, checked, results, plan.settings)
     # The first blocker's message for each result. The key None stands for every result.
@@ -250,13 +269,16 @@ def _check_gate(
     }
     in_scope = dict(checked)
     models = {table.identity for table in in_scope}
+    subjects, without_slices = models | searched, searched - models
     for table in results.tables:
         reason = reasons.get(table.identity) or reasons.get(None)
-        is_subject = table.identity in models or (
+        is_subject = table.identity in subjects or (
             gate.name.is_of_whole_model and table.identity in reasons
         )
         if reason and is_subject and not table.is_by_slice:
-            yield failure(table, BLOCKED, reason)
+            yield outcome(table, BLOCKED, reason)
+        elif table.identity in without_slices:
+            yield outcome(table, NONE_FOUND, "")
         elif table in in_scope:
             judged = _judge_rows(table, gate, plan, p_values.get(table))
             yield column("", table, in_scope[table], *take(judged, in_scope[table]))

@@ -190,6 +190,8 @@ def plan_evaluation(
             unprinted += AUC.with_field("baseline"), AP.with_field("baseline")
         if any(name.field in COMPARISON_FIELDS for name in shown):
             unprinted.append(AUC.with_field("baseline"))
+    if settings.find_slices:
+        unprinted.append(AUC.with_field("p_holm"))
     if settings.against_best:  # to check that the best model still wins on the shared rows
         unprinted.append(AUC.with_field("delta"))
     wanted = (*shown, *unprinted)

@@ -291,6 +291,8 @@ def _check_settings(stored: Report, title: str, plan: EvaluationPlan) -> Iterato
         raise _incomparable(title, "--prevalence", stored["prevalence"], settings.prevalence)
     if bool(stored["weight"]) != bool(settings.weight):
         raise _incomparable(title, "--weight", stored["weight"], settings.weight)
+    if any(name.definition.is_count for name in plan.compared):  # then those of one fold
+        _check_switch(stored, "folds", settings, title)
     at_points = [name for name in plan.compared if name.definition.kind == "point"]
     if any(name.measure == "threshold" or not name.is_at_chosen_point for name in at_points):
         _check_switch(stored, "logits", settings, title)

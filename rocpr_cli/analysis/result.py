@@ -17,6 +17,7 @@ from rocpr_cli.analysis.estimates import OperatingPoint
 from rocpr_cli.engines.dataset import NegativeClasses
 from rocpr_cli.inputs.detect.tasks import ClassSet
 from rocpr_cli.inputs.rows.slices import SliceNames
+from rocpr_cli.inputs.rows.where import Filter
 from rocpr_cli.inputs.tables.rescans import FetchedRows
 from rocpr_cli.request.measures import IDENTITY_FIELDS
 from rocpr_cli.request.names import (
@@ -134,6 +135,36 @@ class RunValues(NamedTuple):
     variance_shares: dict[Name, Array]
 
 
+class SliceSearch(NamedTuple):
+    """What `--find-slices` searched for one model."""
+
+    columns: list[str]
+    idle_columns: list[str]  # those that gave no slice, having one value or no common one
+    slices: int  # how many were looked at
+    rows: int
+
+
+class FoundSlices(Sequence[str]):
+    """The names of the slices that `--find-slices` found, such as `device=web,age>=75`.
+
+    Each argument has an item for each slice: its values of `--where`, the AUC of all other rows,
+    and whether its scores vary little.
+    """
+
+    def __init__(
+        self, filters: Sequence[Sequence[Filter]], other_aucs: list[float], are_narrow: list[bool]
+    ) -> None:
+        self.filters = [list(map(str, parts)) for parts in filters]
+        self.other_aucs = other_aucs
+        self.are_narrow = are_narrow
+
+    def __len__(self) -> int:
+        return len(self.filters)
+
+    def __getitem__(self, index: Any) -> Any:
+        return ",".join(self.filters[index])
+
+
 class RunDetails(NamedTuple):
     """What the mean over runs needs from one run's table, besides its values.
 
@@ -181,7 +212,7 @@ class ResultTable:
     provenance : Provenance
         How the input was read.
     groups : sequence of str
-        The group name of each row: `["all"]`, or a `SliceNames`.
+        The group name of each row: `["all"]`, a `SliceNames` or a `FoundSlices`.
     values : dict of Name to ndarray
         One float for each row, by name. NaN means undefined.
     totals : Totals, optional
@@ -208,6 +239,8 @@ class ResultTable:
         By row, for the rows that may be drawn.
     thresholds : dict of int to callable
         By row, a function that reads the full threshold table back from disk.
+    search : SliceSearch, optional
+        Under `--find-slices`, what was searched. Overall tables only.
     runs : RunValues, optional
         The runs or folds, if the values are means over them.
     run_details : RunDetails, optional
@@ -243,6 +276,7 @@ class ResultTable:
     points: Mapping[Point, OperatingPoint] = field(default_factory=dict)
     curves: MutableMapping[int, Curves] = field(default_factory=dict)
     thresholds: dict[int, Callable[[], Iterator[Trace]]] = field(default_factory=dict)
+    search: SliceSearch | None = None
     runs: RunValues | None = None
     run_details: RunDetails | None = None
 
@@ -278,7 +312,12 @@ class ResultTable:
     @property
     def is_by_slice(self) -> bool:
         """Whether the rows are slices, as opposed to one overall result."""
-        return isinstance(self.groups, SliceNames)
+        return isinstance(self.groups, SliceNames | FoundSlices)
+
+    @property
+    def is_found(self) -> bool:
+        """Whether the rows are slices that a search found, whose p-values are already adjusted."""
+        return isinstance(self.groups, FoundSlices)
 
     @property
     def key(self) -> tuple[Identity, bool]:

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from math import inf, log, sqrt
 
 from rocpr_cli.analysis.against_best import models_of
-from rocpr_cli.analysis.gates import checked_rows, significance_level
+from rocpr_cli.analysis.gates import checked_rows, is_about_slices, significance_level
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.plausibility import is_clearly_reversed
 from rocpr_cli.analysis.result import ClassSizes, Results, ResultTable
 from rocpr_cli.inputs.decoding.findings import UsedOptions
 from rocpr_cli.inputs.tables.table import FORMAT_OPTIONS
 from rocpr_cli.request.gates import OVERALL, SLICES
-from rocpr_cli.request.names import AUC, WHOLE_MODEL
+from rocpr_cli.request.names import AUC, COMPARISON_FIELDS, WHOLE_MODEL
 from rocpr_cli.request.options import OPTIONS
 from rocpr_cli.request.points import ImpliedPoint
 from rocpr_cli.request.settings import DEFAULT_AVERAGES, Settings
@@ -71,7 +71,8 @@ def _misleading_names(results: Results, plan: EvaluationPlan) -> Iterator[Diagno
     confusions = (model.table.confusion for model in results.whole_models)
     has_many_classes = any(confusion and len(confusion.classes) > 2 for confusion in confusions)
     for name in plan.requested_names:
-        if not results.restricted_to(name):
+        may_be_absent = settings.find_slices and name.field in COMPARISON_FIELDS
+        if not (results.restricted_to(name) or may_be_absent):
             why = ", as no slice is left to compare"
             if name.is_of_whole_model:
                 why = ", which needs one label a row, and a score for each of three or more classes"
@@ -112,7 +113,8 @@ def _unmatched_gates(results: Results, settings: Settings) -> Iterator[Diagnosti
                 if (file := table.identity.file) not in multiclass_files:
                     missing = diagnose("no_whole_model", name=gate.name, file=file)
                     yield table.attach(missing.blocking([gate]))
-        if not checked_rows(results, gate.checked, gate.scope):
+        is_searched = any(is_about_slices(gate, table) for table in results.tables)
+        if not (is_searched or checked_rows(results, gate.checked, gate.scope)):
             groups = next((table.groups for table in results.tables if table.is_by_slice), ())
             advice = ""
             if gate.name.is_summary:

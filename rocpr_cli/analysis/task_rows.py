@@ -94,7 +94,9 @@ def can_stack(plan: EvaluationPlan) -> bool:
     """Return whether a task's values are the same to the last digit in a stack as alone."""
     settings = plan.settings
     needs_whole_rows = plan.retention is not None and not plan.retention.only_if_multiclass
-    has_own_options = settings.by or settings.tune_on or settings.reweighted or settings.run_columns
+    has_own_options = (
+        settings.has_slices or settings.tune_on or settings.reweighted or settings.run_columns
+    )
     return not (needs_whole_rows or has_own_options or settings.scheduler)
 
 

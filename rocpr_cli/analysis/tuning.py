@@ -12,7 +12,7 @@ from rocpr_cli.analysis.plan import EvaluationPlan, plan_evaluation
 from rocpr_cli.analysis.task_rows import Stack, Task, TaskRows
 from rocpr_cli.engines.dataset import SortedDataset
 from rocpr_cli.inputs.detect.tasks import BinaryTask, is_positive_prediction
-from rocpr_cli.inputs.rows.slices import Slices
+from rocpr_cli.inputs.rows.slices import Slices, normal_slice_name
 from rocpr_cli.request.measures import MICRO
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import take, take_or_nan
@@ -101,6 +101,14 @@ def tunings_by_run(
             settings.tune_on,
             f"it has {plural(len(tuned_runs), noun)} and the input {len(runs):,}; under --{noun}s,"
             " --tune-on needs the scores of each. To use one threshold for all, give it with --at",
+        )
+    is_by_name = all(
+        normal_slice_name(ours) == normal_slice_name(theirs) for ours, theirs in names.items()
+    )
+    if not (is_by_name or settings.has_run_files):
+        cause = f"it has {listing(tuned_runs, 3)}, where the input has {listing(runs, 3)}"
+        raise InputError(
+            settings.tune_on, f"{cause}; a threshold serves only its own {settings.run_noun}"
         )
     return [[tuning for tuning in tunings if names[tuning.run] == run] for run in runs]
 

@@ -101,7 +101,7 @@ def _plan_for(outputs: Outputs, settings: Settings) -> EvaluationPlan:
     elif outputs.presentation.explain:
         curves = "overall"
     drawn = EXPLORER_NAMES if has_explorer or outputs.presentation.explain else ()
-    if settings.by and outputs.figures and settings.interval != "none":
+    if settings.has_slices and outputs.figures and settings.interval != "none":
         drawn += SLICE_FIGURE_NAMES
     return plan_evaluation(
         settings,

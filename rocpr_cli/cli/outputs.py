@@ -150,7 +150,9 @@ def _plot_kinds(lists: tuple[str, ...], settings: Settings) -> list[str]:
                 f"--plot-kind {quote(kind)}: choose from {', '.join(PLOT_KINDS)},"
                 f" all.{hint(kind, PLOT_KINDS)}"
             )
-    usable = [kind for kind in PLOT_KINDS if settings.by or not PLOT_KINDS[kind].needs_slices]
+    usable = [
+        kind for kind in PLOT_KINDS if settings.has_slices or not PLOT_KINDS[kind].needs_slices
+    ]
     for kind in set(kinds) - {*usable, "all"}:
         raise UsageError(f"--plot-kind {kind} needs --by")
     return usable if "all" in kinds else kinds

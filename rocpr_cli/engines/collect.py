@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rocpr_cli.engines.extremes import Extremes
-from rocpr_cli.engines.retained import RetainedRows, RowRetention, Tally, sum_by_class
+from rocpr_cli.engines.retained import RetainedRows, RowRetention, Tally, WithFeatures, sum_by_class
 from rocpr_cli.engines.sort_buffers import SortBuffers, split_by_class
 from rocpr_cli.engines.store import ModelStores, pool_stores
 from rocpr_cli.engines.whole_model import ScoredRows, WholeModelSums, score_rows
@@ -98,8 +98,9 @@ class Collector:
         self.cache = cache
 
         self.retention = retention
+        is_regrouped = read_plan.runs or settings.find_slices
         self.is_retaining = bool(
-            always_retain or retention or read_plan.runs or len(tasks) > _MANY_TASKS
+            always_retain or retention or is_regrouped or len(tasks) > _MANY_TASKS
         )
         self.is_clustered = bool(read_plan.cluster and retention)
         self.retained_blocks: dict[Hashable, list[Getter]] = defaultdict(list)
@@ -224,6 +225,10 @@ class Collector:
             self.retained_blocks.clear()
             return
         rows_by_key: dict[Hashable, Rows] = dict(enumerate(decoded.rows))
+        if self.read_plan.features:
+            for task, rows in enumerate(decoded.rows):
+                rows_by_key[WithFeatures(task)] = rows
+                rows_by_key[task] = rows._replace(features=None)
         if self.is_clustered or (self.retention and self.settings.runs_share_rows):
             rows_by_key |= {class_set: scored.rows for class_set, scored in prepared.scored.items()}
         for key, rows in rows_by_key.items():

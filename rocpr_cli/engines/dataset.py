@@ -1,6 +1,6 @@
 """A data set that has been read and sorted, and the check that it can be measured."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from rocpr_cli.engines.collect import CollectedRows
@@ -41,6 +41,7 @@ class SortedDataset(NamedTuple):
     warnings: tuple[Diagnostic, ...]
     used_options: findings.UsedOptions
     is_stacked: bool  # --by tells apart several models or training runs on the same rows
+    scan: Callable[[ReadPlan], CollectedRows]  # reads the rows again, under another plan
     runs: Runs | None = None  # if there are any, `collected` has the rows of them all
 
     def of_rows(self, collected: CollectedRows) -> "SortedDataset":

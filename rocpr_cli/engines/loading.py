@@ -6,10 +6,12 @@ The `Attempt` then ends in a `Revision`, and another starts with the revised `As
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from rocpr_cli.engines.collect import CollectedRows
 from rocpr_cli.engines.dataset import SortedDataset, check_usable
 from rocpr_cli.engines.local import Engine, Scan
 from rocpr_cli.engines.retained import RowRetention
@@ -258,6 +260,12 @@ class Attempt:
         file = next(file for file in self.files if file.title == title and column in file.sample)
         raise RevisionNeeded(scan_number_style(file, column))
 
+    def _scan_again(self, retention: RowRetention | None, read_plan: ReadPlan) -> CollectedRows:
+        try:
+            return self.engine.scan(self.table, self.joined_files, read_plan, retention).collected
+        finally:
+            self.table.verify()
+
     def _wider_samples(self, is_forced: bool = False) -> WiderSamples | None:
         """Sample from all through each table whose top may be unlike the rest; None if none is.
 
@@ -340,4 +348,5 @@ class Attempt:
             warnings,
             findings.used_options(self.tables, read_plan, settings),
             is_stacked=any(slice_column.ref in stacked for slice_column in read_plan.slice_columns),
+            scan=partial(self._scan_again, needs.retention),
         )

@@ -37,10 +37,16 @@ class RowRetention(NamedTuple):
     bootstrap_row_bytes: int = 0  # the cost of a row if all must be in memory, as for the bootstrap
 
 
+class WithFeatures(NamedTuple):
+    """The key of a task's rows with the columns that `--find-slices` searches."""
+
+    task: int
+
+
 class Tally:
     """The sizes and sums of retained rows, which are then known without reading them again.
 
-    A key is a task's position, or a `ClassSet` for the rows of its whole multi-class model.
+    A key is a task's position, a `WithFeatures`, or a `ClassSet` for the rows of a whole model.
     """
 
     def __init__(self) -> None:

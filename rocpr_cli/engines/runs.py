@@ -41,6 +41,10 @@ from rocpr_cli.support.prose import plural, quote
 _WHOLE_RUN_ROWS = 1 << 21  # a run this short is quickest as one partition, if memory allows
 _WHOLE_RUN_ROW_BYTES = 250
 _SAME_ROWS = "--runs needs the same rows in every run; for cross-validation, use --folds"
+_DROPPED_ROWS = (
+    "--drop-missing took other rows from each run, or from each of the baseline's; leave them out"
+    " of all with --where"
+)
 _FIELD_NOUNS = {
     "positive": "label",
     "weights": "weight",
@@ -115,6 +119,14 @@ class _Splitter:
             cause = f"{count:,} {noun}s, but the limit is {limits.RUNS:,}; drop --{noun}s"
         elif count < 2 or (self.settings.folds and count == self.repeats):
             cause = f"only one {noun} ({self.names[0]}), which has no spread; drop --{noun}s"
+            cause += (
+                "" if self.settings.has_run_files else ", or add --pool if other files have more"
+            )
+        elif self.settings.folds and self.settings.baseline and self.collected.scan_stats.unpaired:
+            cause = (
+                f"{self.settings.baseline} has no score in the same fold for some rows; if it was"
+                " split in another way, add --unpaired"
+            )
         else:
             return
         raise InputError(self.title, cause)
@@ -180,6 +192,10 @@ class _Splitter:
         count_by_run = partial(_count_by, self.run_of_cell, count)
         block_sizes = np.array(list(self.retained.get_blocks(key, False).results(count_by_run)))
         run_sizes, is_by_id = block_sizes.sum(0), self.read_plan.id_use == "pair"
+        if not run_sizes.all():
+            raise InputError(
+                self.title, f"every row of {self.names[run_sizes.argmin()]} is dropped"
+            )
         if not is_by_id:
             self._check_sizes(run_sizes)
 
@@ -224,7 +240,13 @@ class _Splitter:
         sizes_text = (
             f"{names[0]} has {plural(sizes[run], 'row')} but {names[1]} has {sizes[0]:,.0f}"
         )
-        raise InputError(self.title, f"{sizes_text}; {advice}")
+        raise self._error(f"{sizes_text}; {advice}")
+
+    def _error(self, cause: str) -> InputError:
+        """Return the error for runs whose rows differ, which may be because some were dropped."""
+        if any(self.collected.scan_stats.missing.values()):
+            cause = cause.replace(_SAME_ROWS, _DROPPED_ROWS)
+        return InputError(self.title, cause)
 
     def _raise_faults(self, reports: Sequence[_Report], per_run: int) -> None:
         """Raise InputError for the first run whose rows are not those of the first."""
@@ -239,38 +261,31 @@ class _Splitter:
                 elif self.read_plan.id_use == "check":
                     faults = [f"{{run}} and {{first}} differ in {quote(column)}; {_SAME_ROWS}"]
             for fault in faults[:1]:
-                cause = fault.replace("{first}", self.names[0], 1).replace("{run}", name, 1)
-                raise InputError(self.title, cause)
+                raise self._error(
+                    fault.replace("{first}", self.names[0], 1).replace("{run}", name, 1)
+                )
 
     def _distinct_sizes(self, partitions: Partitions[Rows], reports: Sequence[_Report]) -> Array:
         """Return the rows of each class in each slice, counting a row that recurs once."""
         sizes: Array = np.sum([report.sizes for report in reports], axis=0) / self.repeats
-        if (
-            self.settings.runs_share_rows
-            or not self.read_plan.ids
-            or self.read_plan.id_use == "check order"
-        ):
+        if self.settings.runs_share_rows or not self.read_plan.ids:
             return sizes
         per_run = len(reports) // len(self.names)
         groups = partitions.grouped(
             [range(index, len(reports), per_run) for index in range(per_run)]
         )
         by_group = list(groups.results(partial(_count_distinct, len(self.slices))))
-        distinct_sizes, ids, ids_by_fold = (
-            np.sum(column, axis=0) for column in zip(*by_group, strict=True)
-        )
+        distinct = _Distinct._make(np.sum(column, axis=0) for column in zip(*by_group, strict=True))
         if self.read_plan.id_use == "pair":
-            return np.asarray(distinct_sizes)
-        if (
-            ids_by_fold >= 2 * self.repeats * ids > self.repeats * len(self.names)
-            and not self.settings.cluster
-        ):
+            return distinct.sizes
+        if distinct.recurrences > (self.repeats - 1) * distinct.ids and not distinct.clashes:
             column = self.read_plan.ids[0].column
-            raise InputError(
-                self.title,
-                f"the values of {quote(column)} recur in several folds; add --id {column} if those"
-                f" are the same rows, or else --cluster {column}",
-            )
+            if not self.settings.cluster:
+                raise InputError(
+                    self.title,
+                    f"the values of {quote(column)} recur in several folds; add --id {column} if"
+                    f" those are the same rows, or else --cluster {column}",
+                )
         return sizes
 
 
@@ -393,10 +408,20 @@ def _class_sizes(rows: Rows, slice_count: int) -> Array:
     return np.bincount(codes, rows.counts, 2 * slice_count).reshape(2, -1)
 
 
-def _count_distinct(slice_count: int, by_fold: list[Rows]) -> tuple[Array, int, int]:
-    """Return the class sizes with each id once, the ids, and the sum of each fold's own ids."""
+class _Distinct(NamedTuple):
+    """The ids of all folds together."""
+
+    sizes: Array  # as `_class_sizes` gives them, with each id once
+    ids: int
+    recurrences: int
+    clashes: int  # signs that the ids name no row: one recurs within a fold, or with another label
+
+
+def _count_distinct(slice_count: int, by_fold: list[Rows]) -> _Distinct:
     rows = concatenate_rows(by_fold)
     codes = to_numpy(rows.ids.dictionary_encode().indices, np.int32)
     firsts = np.unique(codes, return_index=True)[1]
-    ids_by_fold = sum(len(fold.ids.unique()) for fold in by_fold)
-    return _class_sizes(take_rows(rows, firsts), slice_count), len(firsts), ids_by_fold
+    clashes = sum(len(fold.ids) - len(fold.ids.unique()) for fold in by_fold)
+    clashes += int(np.count_nonzero(rows.positive != rows.positive[firsts][codes]))
+    sizes = _class_sizes(take_rows(rows, firsts), slice_count)
+    return _Distinct(sizes, len(firsts), len(codes) - len(firsts), clashes)

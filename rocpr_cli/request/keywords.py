@@ -45,6 +45,7 @@ class Options(TypedDict, total=False):
     count: Column | Values
     prevalence: float
     by: Column | Values | Sequence[Column | Values]
+    find_slices: str | Sequence[str]
     min_rows: int
     shared_threshold: bool
     runs: Column | Values

@@ -17,6 +17,7 @@ from rocpr_cli.request.gates import (
 )
 from rocpr_cli.request.measures import AVERAGES, MACRO, WEIGHTED
 from rocpr_cli.request.names import (
+    AUC,
     COMPARISON_FIELDS,
     INTERVAL_FIELDS,
     PAIRED_FIELDS,
@@ -42,8 +43,6 @@ _BASELINE_FLAGS = "--baseline or --baseline-score, --baseline-slice or --against
 _NEEDS = (
     ("positive_scores", "negative_scores"),
     ("negative_scores", "positive_scores"),
-    ("min_rows", "by"),
-    ("shared_threshold", "by"),
     ("baseline_slice", "by"),
     ("unpaired", "baseline"),
 )
@@ -70,6 +69,7 @@ _CLASHES = (
     *product(("against_best", "baseline_slice"), ("baseline", "baseline_score")),
     ("against_best", "baseline_slice"),
     ("against_best", "predicted"),
+    *product(["find_slices"], ("by", "runs", "folds", "unpaired", "positive_scores")),
 )
 
 
@@ -102,8 +102,8 @@ class Settings:
         The averages over classes, and the share of positives to reweight to.
     tune_on, shared_threshold
         Which rows choose the thresholds, if not each result's own.
-    by, min_rows
-        How to split the rows into slices.
+    by, find_slices, min_rows
+        How to split the rows into slices, or which columns to search for them.
     runs, folds
         The columns that tell apart training runs and cross-validation folds, or `FILES`.
     baseline, baseline_score, unpaired, baseline_slice, against_best
@@ -215,6 +215,10 @@ class Settings:
         " periods (time:day, week, month, quarter, year). Repeats.",
         default=(),
         guesses="group groups group_by groupby slice slice_by strata stratify segment subgroup")
+    find_slices: tuple[str, ...] = option(
+        "Analysis", "COLS", "Search these columns, alone and in pairs, for slices where the model"
+        " is clearly worse. Takes names with commas, and patterns: '*' is every spare column.",
+        default=(), guesses="slice_finder discover_slices weak_spots blind_spots subgroups")
     min_rows: int = option(
         "Analysis", "N", "Leave out smaller slices.",
         default=0, read=values.integer(0))
@@ -302,7 +306,24 @@ class Settings:
     @property
     def compares(self) -> bool:
         """Whether results are compared with a baseline of any kind."""
-        return self.is_paired or self.unpaired or self.against_best or bool(self.baseline_slice)
+        has_other_model = self.is_paired or self.unpaired or self.against_best
+        return has_other_model or self.compares_slices
+
+    @property
+    def compares_slices(self) -> bool:
+        """Whether slices are compared with other rows, and not with another model."""
+        has_other_model = self.is_paired or self.against_best
+        return bool(self.baseline_slice or (self.find_slices and not has_other_model))
+
+    @property
+    def has_slices(self) -> bool:
+        """Whether there may be results for slices, which are either named or searched for."""
+        return bool(self.by or self.find_slices)
+
+    @property
+    def searched_columns(self) -> list[str]:
+        """The names and patterns of --find-slices."""
+        return [name.strip() for names in self.find_slices for name in names.split(",")]
 
     @property
     def is_paired(self) -> bool:
@@ -318,6 +339,7 @@ class Settings:
             baseline_score=None,
             unpaired=False,
             baseline_slice=None,
+            find_slices=(),
             against_best=False,
             measure=(),
             require=(),
@@ -363,7 +385,7 @@ class Settings:
         single = (getattr(self, name) for name in ("label", *ROW_COLUMN_OPTIONS))
         filtered = (split.column for where in self.where for split in where.splits)
         by = *self.by, *map(strip_grouping, self.by), *self.run_columns.values()
-        return (*filter(None, single), *self.id, *by, *filtered)
+        return (*filter(None, single), *self.id, *by, *filtered, *self.searched_columns)
 
     @property
     def column_names(self) -> tuple[str, ...]:
@@ -444,6 +466,11 @@ def _check_combinations(settings: Settings) -> None:
     for first, second in _CLASHES:
         if getattr(settings, first) and getattr(settings, second):
             raise UsageError(f"{to_flag(first)} cannot be used with {to_flag(second)}")
+    for name in ("min_rows", "shared_threshold"):
+        if getattr(settings, name) and not settings.has_slices:
+            raise UsageError(f"{to_flag(name)} needs --by or --find-slices")
+    if settings.find_slices and settings.interval == "none":
+        raise UsageError("--find-slices cannot be used with --interval none")
     if settings.runs and settings.runs == settings.folds:
         raise UsageError(f"--runs and --folds cannot both be {settings.runs}")
     if settings.pool and settings.has_run_files:
@@ -457,6 +484,8 @@ def _check_regression_gate(name: Name, settings: Settings) -> None:
         raise UsageError(f"--no-regression {name}: neither direction of {name.measure} is better")
     if not settings.compares:
         raise UsageError(f"--no-regression needs {_BASELINE_FLAGS}")
+    if settings.find_slices and settings.compares_slices and name != AUC:
+        raise UsageError(f"--no-regression {name}: --find-slices searches by auc alone")
     if settings.interval == "none":
         raise UsageError("--no-regression cannot be used with --interval none")
     check_name(name.with_field("p_holm"), settings)
@@ -488,6 +517,8 @@ def check_pairing(names: Iterable[Name], settings: Settings) -> None:
         raise UsageError(
             "--positive-scores cannot be used with --baseline, unless it is --unpaired"
         )
+    if settings.find_slices and settings.unpaired:
+        raise UsageError("--find-slices needs the baseline's scores, which a JSON report lacks")
     for name in names:
         if name.field in COMPARISON_FIELDS and not settings.can_compare(name):
             raise UsageError(

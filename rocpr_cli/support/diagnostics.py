@@ -27,8 +27,8 @@ _STOPS = {
     "same_file": "{flag} names this very file, so {effect}; give it another, or a copy",
     "same_file.score": "{score} is compared with itself, so nothing can differ; name the other"
     " model's column with --score or --baseline-score",
-    "same_file.pool": "this is the same file as {other}, so --pool would count its rows twice;"
-    " leave one out",
+    "same_file.pool": "this is the same file as {other}, so its rows would count twice; leave one"
+    " out",
     "unmatched_where.near": "no row has {column}={value}, but some have {near}; {remedy}",
     "threshold_scale": "{typed} is above every score in {score}, which holds {kind}; write"
     " {number}%, or +{number} if it is meant as it stands",
@@ -41,8 +41,8 @@ _STOPS = {
     "unknown_name": "no result has {name}{why}",
     # Which rows were read
     "stacked_rows": "each value of {column} holds the same {rows}, as when several models or runs"
-    " are stacked in one file; add --runs {by} for their mean, --by {by} or --where {where}, or"
-    " else --cluster {id} if the rows belong together",
+    " are stacked in one file; add --by {by} or --where {where}, --runs {by} for the mean over"
+    " seeds, or else --cluster {id} if the rows belong together",
     "stacked_rows.compared": "each value of {column} holds the same rows, so --baseline-slice needs"
     " to know which go together; add --cluster {id}, the column that identifies a row",
     "own_output": "this is a file of rocpr's own --mistakes; move it out of the pool",
@@ -97,6 +97,8 @@ _STOPS = {
 
 _BLOCKS = {
     "unmatched_scope": "no result in its scope has {name}{advice}",
+    "nothing_searched": "--find-slices had no slice to look at: it needs about 30 rows of each"
+    " class, and columns with values or ranges that many rows share",
     "no_whole_model": "{name} needs a score for each of three or more classes, which {file} lacks",
     "partial_summary": "{slices} left out of {names} for having {why}",
     "few_rows.regression": "{name} is worse, and only {rows} cannot show that this is noise",

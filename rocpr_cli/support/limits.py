@@ -5,3 +5,4 @@ COLUMNS = 20_000
 JSON_DEPTH = 64
 CLASSES = 10_000
 RUNS = 1000  # or folds
+SEARCHED_COLUMNS = 100  # for --find-slices, whose work grows with their square

@@ -292,6 +292,22 @@ def test_each_run_is_tuned_on_its_own_rows_of_the_tuning_file(rocpr):
     assert rocpr(path, command, "--print recall").rows == [[pytest.approx(recall)]]
     write(tuning[:ROWS], "tuning.csv")
     assert rocpr(path, command).refused("one run")
+    write(tuning.assign(seed=tuning.seed + 1), "tuning.csv")
+    assert rocpr(path, command).refused("its own run")
+
+
+def test_line_numbers_that_restart_in_each_fold_are_no_ids(rocpr):
+    path = write(FOLDS.sort_values("fold", kind="stable").assign(id=np.arange(ROWS) % 32))
+    assert rocpr(path, "-s score --folds fold --print rows").rows == [[ROWS]]
+
+
+def test_folds_are_not_compared_with_what_was_split_otherwise(rocpr):
+    new = write(FOLDS.drop(columns="old"), "new.csv")
+    old = write(FOLDS.drop(columns="old").assign(fold=np.arange(ROWS) // 32), "old.csv")
+    assert rocpr(new, "--folds fold --id id --drop-missing --baseline", old).refused("--unpaired")
+    rocpr(old, "--at 0.5 -o pooled.json")
+    counts = "--folds fold --baseline pooled.json --print fn.delta@0.5"
+    assert rocpr(new, counts).refused("--folds")
 
 
 def changed(frame, row, **cells):
@@ -311,11 +327,21 @@ def changed(frame, row, **cells):
         (changed(SEEDS, 200, w=9), "--runs seed --weight w", ["seed=1", "weights"]),
         (changed(SEEDS, 200, id="r41"), "--runs seed --id id", ["several rows", "r41"]),
         (changed(SEEDS, 200, seed=""), "--runs seed", ["line 202", "'seed'"]),
-        (changed(SEEDS, 200, score=""), "--runs seed --drop-missing", ["seed=1 has 159 rows"]),
+        (
+            changed(SEEDS, 200, score=""),
+            "--runs seed --drop-missing",
+            ["159 rows", "--drop-missing"],
+        ),
         (SEEDS.sample(frac=1, random_state=0), "--runs seed", ["--id id"]),
         (SEEDS, "--runs seed --where seed=2", ["only one run", "seed=2"]),
         (SEEDS, "--folds seed --id id", ["same rows", "--runs"]),
         (SEEDS, "--folds seed", ["recur in several folds", "--id id"]),
+        (SEEDS.assign(id=SEEDS.index % ROWS), "--folds seed", ["recur in several folds"]),
+        (
+            FOLDS.assign(score=FOLDS.score.where(FOLDS.fold > 0)),
+            "--folds fold --drop-missing",
+            ["fold=0", "dropped"],
+        ),
         (SEEDS, "--runs seed --by seed", ["--runs", "--by"]),
         (SEEDS, "--runs seed --curve c.csv", ["--curve", "--runs"]),
         (SEEDS, "--runs seed --mistakes m.csv", ["--mistakes", "--runs"]),

@@ -99,6 +99,16 @@ def runs(count, rows):
     return save
 
 
+def features(path):
+    """Ten columns of text and ten of numbers. One pair of values has its scores shuffled."""
+    frame, generator = predictions(MILLION), np.random.default_rng(1)
+    words = {f"c{n}": generator.choice(list("abcdefghijkl"[: n + 3]), MILLION) for n in range(10)}
+    numbers = {f"x{n}": generator.lognormal(3, 1, MILLION).round(n % 4) for n in range(10)}
+    is_blind = (words["c0"] == "a") & (words["c2"] == "b")
+    score = np.where(is_blind, generator.permutation(frame["score"].to_numpy()), frame["score"])
+    frame.with_columns(score=score, **words, **numbers).write_csv(path)
+
+
 def many_classes(path, rows=50_000, classes=1000):
     generator = np.random.default_rng(0)
     label = generator.integers(classes, size=rows)
@@ -151,6 +161,7 @@ MAKERS = {
     "10-runs.csv": runs(10, MILLION),
     "100-runs.csv": runs(100, 100_000),
     "10-short-runs.csv": runs(10, 100_000),
+    "1m-features.csv": features,
     "100m.csv": huge,
     "files": many_files,
 }

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import populations
 import run_coverage
+import search_coverage
 from populations import CLUSTERS, PLAIN, WEIGHTS, Population, truth_of
 from scipy.special import ndtri
 
@@ -190,6 +191,15 @@ TABLES = {
         run_coverage.over_runs,
         ("Runs", "In skill", "Positives", *run_coverage.RUN_COLUMNS * 2, "One run"),
         list(product((2, 3, 5, 10), run_coverage.SKILL_SD, (30, 200))),
+    ),
+    "search": (
+        search_coverage.trial,
+        ("Design", "Rows", "Noise reported", "Planted, first", "More than one"),
+        [
+            *product(["plain"], (500, 2000, 5000)),
+            *product(list(search_coverage.DESIGNS)[1:], (500, 5000)),
+            *product(["sliceline, plain"], (500, 5000)),
+        ],
     ),
     "folds": (
         run_coverage.over_folds,

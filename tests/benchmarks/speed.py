@@ -145,6 +145,8 @@ TOPICS = {
                 slower=2, peak=800, agrees=shows_the_mean_auc),
         Contest("Summaries of them", f"{USERS} --print auc,ap,auc.mean,auc.gap,ap.weighted_mean",
                 "AUC and AP alone", f"rocpr {USERS} --print auc,ap", slower=1.25),
+        Contest("`--find-slices` in 1M rows of 20 columns", "1m-features.csv --find-slices *",
+                "one `--by`", "rocpr 1m-features.csv --by c0", slower=5),
         against_slices("The table with `--baseline-slice rest`",
                        f"{USERS} --baseline-slice rest", 1.25),
         against_slices("The table with `--weight`",

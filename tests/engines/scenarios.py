@@ -101,6 +101,7 @@ ROW_WORK = {
         "shuffled_runs.csv",
         JOIN | {"runs": "seed", "baseline": "old.csv", "by": "site", "cluster": "user"},
     ),
+    "search": ("new.csv", JOIN | {"find_slices": "site,w", "baseline": "old.csv"}),
     "folds": ("all.csv", {"folds": "site", "id": "id", "baseline_score": "old", "weight": "w"}),
     "classes": ("classes.csv", {"average": "macro,weighted,micro", "by": "site"}),
     "clustered classes": (

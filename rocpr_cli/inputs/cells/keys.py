@@ -50,7 +50,7 @@ def in_same_form(arrays: Sequence[Arrow]) -> list[Arrow]:
 def buckets_of(keys: Arrow) -> Array:
     """Return each key's bucket, below `BUCKETS`. It is the same for both forms of a key."""
     if keys.type == pa.uint64():
-        return (_mix(to_numpy(keys, np.uint64)) >> 50).astype(np.uint16)
+        return (mix(to_numpy(keys, np.uint64)) >> 50).astype(np.uint16)
     buckets = np.empty(len(keys), np.uint16)
     for start in range(0, len(keys), _KEYS_PER_BATCH):
         batch = slice(start, start + _KEYS_PER_BATCH)
@@ -68,7 +68,7 @@ def checksum(keys: Arrow) -> int:
 
 def hashes_of(keys: Arrow) -> Array:
     """Return a 64-bit hash of each key."""
-    return _mix(to_numpy(keys, np.uint64)) if keys.type == pa.uint64() else _hash_texts(keys)
+    return mix(to_numpy(keys, np.uint64)) if keys.type == pa.uint64() else _hash_texts(keys)
 
 
 def rows_by_partition(destinations: Array, count: int) -> Iterator[Array]:
@@ -85,7 +85,7 @@ def _hash_texts(texts: Arrow) -> Array:
     rows: Array | slice = slice(None)
     while len(starts):
         next_words = words[starts] & _MASK_BY_LENGTH.take(remaining, mode="clip")
-        hashes[rows] = _mix(hashes[rows] ^ next_words)
+        hashes[rows] = mix(hashes[rows] ^ next_words)
         is_longer = remaining > 8
         if not is_longer.all():
             rows = is_longer.nonzero()[0] if isinstance(rows, slice) else rows[is_longer]
@@ -102,7 +102,8 @@ def _words_of(texts: Arrow) -> tuple[Array, Array, Array]:
     return words, (offsets[:-1] - offsets[0]).astype(np.intp), np.diff(offsets)
 
 
-def _mix(words: Array) -> Array:
+def mix(words: Array) -> Array:
+    """Scatter the bits of each 64-bit word."""
     words = words * _MULTIPLIER
     words ^= words >> 29
     words *= _MULTIPLIER

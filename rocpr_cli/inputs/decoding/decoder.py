@@ -31,6 +31,7 @@ from rocpr_cli.inputs.decoding.scores import ScoreReader
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.tasks import BinaryTask
 from rocpr_cli.inputs.files.revisions import NotOneHot, RevisionNeeded
+from rocpr_cli.inputs.rows.features import read_features
 from rocpr_cli.inputs.rows.joined_block import ABSENT, JoinedBlock, intersect_masks
 from rocpr_cli.inputs.rows.slices import BlockSlices, row_keys, slice_codes
 from rocpr_cli.inputs.rows.where import passing_rows
@@ -272,7 +273,8 @@ class Decoder:
         baseline = None
         if baselines := [cells.baseline for cells in by_task if cells.baseline is not None]:
             baseline = _key_matrix(baselines, [task.is_baseline_lower for task in tasks])
-        shared = self.weights, self.counts, slices, cluster_names, self._read_runs()
+        ids, features = self._read_runs(), self._read_features()
+        shared = self.weights, self.counts, slices, cluster_names, ids, features
 
         source, places = self.block.sources[DATA]
         all_rows = Rows(positive, keys, baseline, *shared)
@@ -325,6 +327,16 @@ class Decoder:
             cause = f"no id in column {quote(read_plan.ids[0].column)}"
             block.refuse(read_plan.ids[0], intersect_masks(lacks_id, self.kept), cause)
         return keys
+
+    def _read_features(self) -> Array | None:
+        if not self.read_plan.features:
+            return None
+        sizes = np.ones(self.block.rows) if self.counts is None else self.counts
+        sizes = sizes if self.kept is None else np.where(self.kept, sizes, 0)
+        features, self.scan_stats.feature_words = read_features(
+            self.block, self.read_plan.features, sizes
+        )
+        return features
 
     def _read_task(self, task: BinaryTask, lacks_cluster: Array | None) -> _TaskCells:
         """Read and check the labels and scores of one task."""

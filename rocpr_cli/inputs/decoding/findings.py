@@ -23,6 +23,7 @@ from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH, ColumnRef
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.stacking import StackEvidence
 from rocpr_cli.inputs.files.encoding import known_words
+from rocpr_cli.inputs.rows.features import FeatureWords
 from rocpr_cli.inputs.rows.where import Filter, FilterMatches, describe_filters
 from rocpr_cli.inputs.tables.sample import Sample
 from rocpr_cli.inputs.tables.table import Table
@@ -52,6 +53,7 @@ class ScanStats:
     stack_evidence: StackEvidence = field(default_factory=StackEvidence)
     # The types of the scores that are stored in fewer than 64 bits.
     float_types: dict[ColumnRef, type] = field(default_factory=dict)
+    feature_words: dict[ColumnRef, FeatureWords] = field(default_factory=dict)
     filtered: int = 0  # rows that --where left out
     zero_weight_rows: int = 0  # rows with a weight or count of 0
     unpaired: int = 0  # rows dropped only because the baseline has no score for them
@@ -69,6 +71,8 @@ class ScanStats:
         self.warnings |= other.warnings
         self.stack_evidence.add(other.stack_evidence)
         self.float_types |= other.float_types
+        for ref, words in other.feature_words.items():
+            self.feature_words.setdefault(ref, FeatureWords()).add(words)
         self.filtered += other.filtered
         self.zero_weight_rows += other.zero_weight_rows
         self.unpaired += other.unpaired
@@ -210,7 +214,8 @@ def _unmatched_filter_warnings(
 
 def _merged_cell_stops(tables: Tables, read_plan: ReadPlan) -> Iterator[Diagnostic]:
     """Yield a stop if blanks in a `--by` or `--where` column may be merged spreadsheet cells."""
-    for column, _, file_role in read_plan.selecting_columns:
+    searched = (feature.ref for feature in read_plan.features)
+    for column, _, file_role in (*read_plan.selecting_columns, *searched):
         for file in tables[file_role].files:
             if file.may_hide_merged_cells and "" in file.sample.get(column, ())[1:]:
                 yield diagnose("merged_cells", column=quote(column)).at(file.title)
@@ -283,6 +288,9 @@ def _encoding_stops(
         if key in scan_stats.classes[task.label]
     )
     names = [*positives, *(column.ref.column for column in read_plan.by), *chain(*slice_values)]
+    names += [
+        text for words in scan_stats.feature_words.values() for text in words.spellings.values()
+    ]
     unmatched = _unmatched_filters(read_plan, scan_stats)
     matched = [
         condition.comparison.value

@@ -4,15 +4,17 @@ The result is an outline, a `ReadPlan` without tasks. Which columns are scores d
 label's classes, and an outline is enough for a scan that counts those.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rocpr_cli.inputs.cells import vocabulary
 from rocpr_cli.inputs.cells.classes import class_key, polarity, requested_class_keys
 from rocpr_cli.inputs.cells.refs import DATA, TRUTH, ColumnRef
+from rocpr_cli.inputs.detect.features import feature_of
 from rocpr_cli.inputs.detect.labels import find_label, wildcard_text
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.detect.score_columns import is_rank
 from rocpr_cli.inputs.files.revisions import Assumptions
+from rocpr_cli.inputs.rows.features import Feature
 from rocpr_cli.inputs.rows.grading import grading_of
 from rocpr_cli.inputs.rows.groupings import SliceColumn, with_date_order
 from rocpr_cli.inputs.rows.where import Filter
@@ -68,6 +70,7 @@ class Outliner:
             cluster=self._find_optional(settings.cluster, "--cluster"),
             predicted=self._find_optional(settings.predicted, "--predicted"),
             by=tuple(dict.fromkeys(map(self._slice_column, settings.by))),
+            features=tuple(self._named_features()),
         )
         if settings.run_columns:
             outline = self._with_runs(outline)
@@ -86,6 +89,12 @@ class Outliner:
             )
         is_one_hot = assumptions.may_be_one_hot and self._looks_one_hot(labels)
         return outline._replace(labels=labels, label_names=names, is_one_hot=is_one_hot)
+
+    def _named_features(self) -> Iterator[Feature]:
+        for name in self.settings.searched_columns:
+            if not is_pattern(self.data.table, name):
+                ref = self._find(name, "--find-slices")
+                yield feature_of(ref, self.tables[ref.file_role])
 
     def _with_runs(self, outline: ReadPlan) -> ReadPlan:
         """Add the columns of `--runs` and `--folds`, and any that identify a row across them."""

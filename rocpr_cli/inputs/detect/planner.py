@@ -19,6 +19,7 @@ from rocpr_cli.inputs.cells.classes import (
 from rocpr_cli.inputs.cells.refs import DATA, TRUTH, ColumnRef
 from rocpr_cli.inputs.detect.baselines import BaselineFinder
 from rocpr_cli.inputs.detect.class_columns import name_classes, with_sibling_classes
+from rocpr_cli.inputs.detect.features import with_all_features
 from rocpr_cli.inputs.detect.guesses import (
     LabelCheck,
     confidence_warning,
@@ -124,9 +125,12 @@ class Planner:
             for hard in read_plan.hard
             if hard.score.file_role == DATA
         )
+        needs_wider_sample |= bool(stops_among(read_plan.warnings))
+        read_plan = read_plan._replace(needs_wider_sample=needs_wider_sample)
+        if self.settings.find_slices:
+            read_plan = with_all_features(read_plan, self.outliner.tables, self.settings)
         return read_plan._replace(
-            stack_check=plan_stack_check(self.data, read_plan, self.settings, self.compares_ids),
-            needs_wider_sample=needs_wider_sample or bool(stops_among(read_plan.warnings)),
+            stack_check=plan_stack_check(self.data, read_plan, self.settings, self.compares_ids)
         )
 
     def _scores_of_labels(

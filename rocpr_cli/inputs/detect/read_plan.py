@@ -9,8 +9,9 @@ from rocpr_cli.inputs.cells.vocabulary import names_a_score
 from rocpr_cli.inputs.detect.guesses import LabelCheck
 from rocpr_cli.inputs.detect.stacking import StackCheck
 from rocpr_cli.inputs.detect.tasks import BinaryTask, ClassSet
+from rocpr_cli.inputs.rows.features import Feature
 from rocpr_cli.inputs.rows.grading import Grading
-from rocpr_cli.inputs.rows.groupings import SliceColumn
+from rocpr_cli.inputs.rows.groupings import Memberships, SliceColumn
 from rocpr_cli.inputs.rows.where import Filter
 from rocpr_cli.inputs.tables.block import ColumnRequest
 from rocpr_cli.request.conditions import Bands
@@ -48,6 +49,8 @@ class ReadPlan(NamedTuple):
     id_use : {"pair", "check", "check order"}
         Whether those ids pair the rows, or were not named and only check a pairing by position.
         Ids that count upwards may number the lines, so only their order is checked.
+    features : tuple of Feature
+        The columns that `--find-slices` searches. An outline has only those that were named.
     weight, counts, cluster, predicted : ColumnRef, optional
         The columns of `--weight`, `--count`, `--cluster` and `--predicted`.
     grading : Grading, optional
@@ -84,6 +87,7 @@ class ReadPlan(NamedTuple):
     runs: tuple[ColumnRef, ...] = ()
     ids: tuple[ColumnRef, ...] = ()
     id_use: Literal["pair", "check", "check order"] = "check"
+    features: tuple[Feature, ...] = ()
     weight: ColumnRef | None = None
     counts: ColumnRef | None = None
     cluster: ColumnRef | None = None
@@ -103,7 +107,7 @@ class ReadPlan(NamedTuple):
 
     def decodes_like(self, other: "ReadPlan") -> bool:
         """Return whether rows decoded under either plan are valid for the other."""
-        fields = ("tasks", "softmax", "hard", "stack_check")
+        fields = ("tasks", "softmax", "hard", "stack_check", "features")
         return all(getattr(self, field) == getattr(other, field) for field in fields)
 
     @property
@@ -130,11 +134,14 @@ class ReadPlan(NamedTuple):
             numbers += self.labels
         else:
             coded += self.labels
-        numbers += [condition.ref for condition in self.where if condition.is_numeric]
-        coded += [condition.ref for condition in self.where if not condition.is_numeric]
-
-        numbers += [ref for ref, grouping in self.by if isinstance(grouping, Bands)]
-        text = [ref for ref, grouping in self.by if not isinstance(grouping, Bands)]
+        filters, text = list(self.where), [feature.ref for feature in self.features]
+        for ref, grouping in self.by:
+            if isinstance(grouping, Memberships):
+                filters += chain(*grouping.slices)
+            else:
+                (numbers if isinstance(grouping, Bands) else text).append(ref)
+        numbers += [condition.ref for condition in filters if condition.is_numeric]
+        coded += [condition.ref for condition in filters if not condition.is_numeric]
         coded += self.stack_check.suspects
         text += *self.stack_check.compared_ids, *self.ids
 
@@ -163,4 +170,5 @@ class ReadPlan(NamedTuple):
         """
         filtered = (condition.ref for condition in self.where if condition.comparison.is_equality)
         sliced = (ref for ref, grouping in self.by if not (grouping and names_a_score(ref.column)))
-        return {ref.column for ref in (*sliced, *filtered)}
+        searched = (ref for ref, _ in self.features if not names_a_score(ref.column))
+        return {ref.column for ref in (*sliced, *filtered, *searched)}

@@ -113,7 +113,7 @@ def plan_stack_check(
     table = sample.table
     if all(vocabulary.is_known_name(name) or name.casefold() == "id" for name in table.columns):
         return StackCheck()  # the commonest case, which a batch of small files would notice
-    request = read_plan._replace(where=(), by=(), ids=()).request()
+    request = read_plan._replace(where=(), by=(), ids=(), features=()).request()
     used = {*request.columns, *table.children, *sample.nested_columns}
     shards = [file for file in table.files if file.has_rows]
     first_cells = {

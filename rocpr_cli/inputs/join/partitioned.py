@@ -251,7 +251,7 @@ class JoinedFile:
         table = self.table
         sample = Sample(table)
         named = {match_column(table, name) for name in settings.non_score_columns}
-        is_baseline = self.file_role == BASELINE
+        is_baseline, searched = self.file_role == BASELINE, settings.searched_columns
         numbers = [column for column in table.columns if is_baseline and sample.is_numeric(column)]
         text = [
             column
@@ -260,6 +260,7 @@ class JoinedFile:
             or vocabulary.label_rank(column)
             or sample.is_classlike(column)
             or matches_pattern(column, settings.label or "")
+            or (not is_baseline and any(map(partial(matches_pattern, column), searched)))
             or (
                 is_baseline
                 and column not in numbers

@@ -106,7 +106,7 @@ def _names_for(
         raise InputError(
             other.title,
             f"it has {plural(len(theirs), noun)} ({listing(theirs, 3)}) and the input"
-            f" {len(ours):,}; under {flag} it needs {allowed}",
+            f" {len(ours):,}; under {flag} it needs {allowed}, or else --unpaired",
         )
     return names
 

@@ -1,4 +1,4 @@
-"""Put each row in a numeric band (`--by age:30,50`) or a calendar period (`--by time:week`)."""
+"""Put each row in a band (`--by age:30,50`), a period (`--by time:week`) or found slices."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -9,17 +9,24 @@ from rocpr_cli.inputs.cells import dates
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, coded, from_numpy, from_texts, texts_of
 from rocpr_cli.inputs.cells.refs import ColumnRef
 from rocpr_cli.inputs.rows.joined_block import JoinedBlock, intersect_masks
+from rocpr_cli.inputs.rows.where import Filter, passing_rows
 from rocpr_cli.inputs.tables.block import ColumnRequest
 from rocpr_cli.inputs.tables.table import Table
 from rocpr_cli.request.conditions import Bands, Comparison, Grouping, Periods
 from rocpr_cli.support.prose import quote
 
 
+class Memberships(NamedTuple):
+    """Slices that may overlap, as filters. A row's cell has a bit for each that it is in."""
+
+    slices: tuple[tuple[Filter, ...], ...]
+
+
 class SliceColumn(NamedTuple):
     """The column of one `--by`. With no grouping, each distinct text in it is a slice."""
 
     ref: ColumnRef
-    grouping: Grouping | None = None
+    grouping: Grouping | Memberships | None = None
 
     def cells(self, block: JoinedBlock, kept: Array | None) -> Arrow:
         """Return the text of each row's slice, empty if missing. Only `kept` rows must be valid."""
@@ -27,6 +34,10 @@ class SliceColumn(NamedTuple):
             return block.text(self.ref)
         if isinstance(self.grouping, Bands):
             names, codes = _bands(block, self.ref, self.grouping, kept)
+        elif isinstance(self.grouping, Memberships):
+            masks = [passing_rows(block, filters, set()) for filters in self.grouping.slices]
+            names = list(map(str, range(2 ** len(masks))))
+            codes = 2 ** np.arange(len(masks)) @ np.array(masks)
         else:
             names, codes = _periods(block, self.ref, self.grouping, kept)
         return from_texts(names).take(from_numpy(codes))

@@ -88,6 +88,9 @@ class ConcatenatedBlocks:
         parts = (block.text(column, as_days) for block in self.blocks)
         return pa.concat_arrays([from_texts([]), *parts])
 
+    def words(self, column: str) -> Arrow:
+        return pa.concat_arrays([from_texts([]), *(block.words(column) for block in self.blocks)])
+
     def _find(self, row: int) -> tuple[Block, int]:
         """Return the block that holds a row, and the position of the row in it."""
         index = bisect_right(self._starts, row) - 1
@@ -198,10 +201,12 @@ class JoinedBlock:
     def text(self, ref: ColumnRef, as_days: bool = False) -> Arrow:
         """Return a column as text, empty for an unmatched row. `as_days` drops times of day."""
         cells, index = self.sources[ref.file_role]
-        text = cells.text(ref.column, as_days)
-        if index is None:
-            return text
-        return pa.concat_arrays([from_texts([""]), text]).take(from_numpy(index + 1))
+        return _aligned_text(cells.text(ref.column, as_days), index)
+
+    def words(self, ref: ColumnRef) -> Arrow:
+        """Do as `text`, for the cells that hold no number. The text of the others may be blank."""
+        cells, index = self.sources[ref.file_role]
+        return _aligned_text(cells.words(ref.column), index)
 
     def cell(self, ref: ColumnRef, row: int) -> str:
         """Return the text of one cell, for a message."""
@@ -218,3 +223,9 @@ class JoinedBlock:
         if wrong.any():
             row = int(wrong.argmax())
             raise self.error(ref, row, cause.replace("{}", quote(self.cell(ref, row)), 1))
+
+
+def _aligned_text(text: Arrow, index: Array | None) -> Arrow:
+    if index is None:
+        return text
+    return pa.concat_arrays([from_texts([""]), text]).take(from_numpy(index + 1))

@@ -32,7 +32,7 @@ from rocpr_cli.inputs.cells.spelling import (
 )
 from rocpr_cli.inputs.rows.groupings import SliceColumn
 from rocpr_cli.inputs.rows.joined_block import JoinedBlock
-from rocpr_cli.request.conditions import Bands, Grouping
+from rocpr_cli.request.conditions import Bands
 
 # A key is the slice's values with JOINER between them. Neither of these bytes occurs in UTF-8.
 JOINER = b"\xff"
@@ -56,7 +56,7 @@ class Slices:
     def __init__(
         self,
         columns: Sequence[str],
-        groupings: Sequence[Grouping | None],
+        groupings: Sequence[object],
         keys: Arrow,
         ids: Array | None,
     ) -> None:

@@ -185,6 +185,14 @@ class Block:
         values, codes = self.coded(column)
         return arrays.from_texts(values).take(arrays.from_numpy(codes))
 
+    def words(self, column: str) -> Arrow:
+        """Do as `text`, for the cells that hold no number. The text of the others may be blank."""
+        import pyarrow.compute as pc
+
+        if not pa.types.is_floating((array := self.cells[column]).type):
+            return self.text(column)
+        return pc.if_else(pc.is_nan(array).fill_null(False), *arrays.from_texts(["nan", ""]))
+
     def cell(self, column: str, row: int) -> str:
         """Return the trimmed text of one cell."""
         return arrays.texts_of(self.cells[column].slice(row, 1))[0].strip()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from math import exp, floor, isfinite, isnan, log10
 
-from rocpr_cli.analysis.gates import BLOCKED, NO_RESULT, UNRESOLVED, UNTESTED, Check
+from rocpr_cli.analysis.gates import BLOCKED, NO_RESULT, NONE_FOUND, UNRESOLVED, UNTESTED, Check
 from rocpr_cli.analysis.result import Result
 from rocpr_cli.request.names import Name
 from rocpr_cli.request.points import Point, format_threshold
@@ -174,7 +174,7 @@ def check_value(check: Check, digits: int) -> str:
 
     An AUC of 0.89996 fails `auc>=0.9`, so it is shown as "0.89996" and not as "0.900".
     """
-    if check.verdict in (NO_RESULT, BLOCKED):
+    if check.verdict in (NO_RESULT, BLOCKED, NONE_FOUND):
         return check.verdict
     if isnan(check.value):
         return "undefined"

@@ -3,6 +3,7 @@
 The other modules of this package build it; the terminal, Markdown and HTML formats draw it.
 """
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from rocpr_cli.analysis.result import Identity
@@ -74,12 +75,15 @@ class Section(NamedTuple):
         The tables.
     footer : str
         A note below the tables, drawn dimmed.
+    commands : sequence of str
+        Flags for the reader to copy, each drawn on one line.
     """
 
     title: str
     lines: list[str]
     grids: list[Grid]
     footer: str = ""
+    commands: Sequence[str] = ()
 
     def safe(self) -> "Section":
         """Return a copy with control characters from the user's files made visible."""
@@ -90,6 +94,5 @@ class Section(NamedTuple):
             )
             for grid in self.grids
         ]
-        return Section(
-            printable(self.title), list(map(printable, self.lines)), grids, printable(self.footer)
-        )
+        lines, commands = (list(map(printable, texts)) for texts in (self.lines, self.commands))
+        return Section(printable(self.title), lines, grids, printable(self.footer), commands)

@@ -38,7 +38,7 @@ def _section(models: list[Result], is_only: bool, evaluation: Evaluation, digits
     if is_only:
         title = f"{models[0].identity.class_name} AUC" if models[0].table.is_average else "AUC"
         columns, lines = {title: first.areas[AUC][:, 0]}, [_uncertainty_line("the mean", first)]
-        if _BASELINE in first.areas:
+        if _BASELINE in first.areas and evaluation.settings.is_paired:
             columns["Baseline"] = first.areas[_BASELINE][:, 0]
     if evaluation.settings.folds:
         lines = ["The intervals allow for the training rows that folds share."]

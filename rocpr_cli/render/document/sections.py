@@ -16,6 +16,7 @@ from rocpr_cli.analysis.result import Result, ResultTable
 from rocpr_cli.render.common import formatting
 from rocpr_cli.render.document import summary
 from rocpr_cli.render.document.classes import class_section, is_informative
+from rocpr_cli.render.document.found_slices import found_section
 from rocpr_cli.render.document.model import Cell, Grid, Link, Section, Tone
 from rocpr_cli.render.document.rankings import FAIL, WHERE_TO_SEE_ALL, TableBuilder, results_grid
 from rocpr_cli.render.document.runs import run_sections
@@ -72,7 +73,12 @@ def result_sections(evaluation: Evaluation, digits: int, max_rows: int) -> list[
     if evaluation.settings.run_columns:
         sections += run_sections(evaluation, digits)
 
-    sliced = [table for table in evaluation.results.tables if table.is_by_slice]
+    if evaluation.settings.find_slices:
+        sections += _found_sections(builder)
+
+    sliced = [
+        table for table in evaluation.results.tables if table.is_by_slice and not table.is_found
+    ]
     failed_rows = evaluation.checks.failed_rows
     sliced.sort(key=lambda table: (not table.is_average, not failed_rows(table).any()))
     shown = sliced[: min(_MAX_SLICE_SECTIONS, max_rows)]
@@ -83,9 +89,27 @@ def result_sections(evaluation: Evaluation, digits: int, max_rows: int) -> list[
     if _has_optimistic_threshold(evaluation):
         line = "A threshold chosen on few rows flatters them; use --tune-on, or see -m j.oob."
         sections.append(Section("", [], [], line))
-    if evaluation.settings.compares:
+    if evaluation.settings.compares and not (
+        evaluation.settings.find_slices and evaluation.settings.compares_slices
+    ):
         sections.append(_comparison_section(evaluation, digits, max_rows))
     return [section.safe() for section in sections]
+
+
+def _found_sections(builder: TableBuilder) -> list[Section]:
+    """Build a section on each model's search for slices, those that found some first."""
+    results = builder.evaluation.results
+    found = {table.identity: table for table in results.tables if table.is_found}
+    searched = sorted(results.overall, key=lambda result: result.identity not in found)
+    sections = [
+        found_section(builder, result.table, found.get(result.identity))
+        for result in searched[:_MAX_SLICE_SECTIONS]
+    ]
+    if unshown := len(searched) - len(sections):
+        sections.append(
+            Section("", [f"The slices of {unshown:,} more are not shown; {WHERE_TO_SEE_ALL}."], [])
+        )
+    return sections
 
 
 def _stacked_section(builder: TableBuilder) -> Section:

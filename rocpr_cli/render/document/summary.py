@@ -218,8 +218,8 @@ def input_lines(results: Sequence[Result], settings: Settings, titles: Titles) -
     if have_same_rows(results):
         lines.append(_sizes_line(first))
     if runs := formatting.run_count(results, settings):
-        same_rows = " of the same rows" if settings.runs_share_rows else ""
-        lines.append(f"Each value is the mean over {runs}{same_rows}.")
+        remark = ", so TP and the like are per fold" if settings.folds else " of the same rows"
+        lines.append(f"Each value is the mean over {runs}{remark}.")
     notes = list(dict.fromkeys(note for result in results for note in result.provenance.notes))
     if notes:
         lines.append(f"Input: {listing(notes, 6)}.")

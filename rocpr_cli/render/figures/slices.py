@@ -44,12 +44,20 @@ def slices(selection: PlotSelection, page: Page) -> None:
     """Draw a panel for AUC and one for AP, with a reference line at each overall value."""
     sliced = selection.sliced[:_MAX_MODELS]
     if not sliced:
-        page.axes(FigureLayout("Slices", [LegendEntry("--min-rows left no slice")]))
+        why = (
+            "No slice is clearly worse"
+            if selection.settings.find_slices
+            else "--min-rows left no slice"
+        )
+        page.axes(FigureLayout("Slices", [LegendEntry(why)]))
         return
     _, first_table, _ = sliced[0]
     is_line = _are_periods(first_table)
     if is_line:
         groups, labels = _all_periods([table for _, table, _ in sliced])
+    elif first_table.is_found:
+        groups = list(dict.fromkeys(group for _, table, _ in sliced for group in table.groups))
+        labels = [shorten(group, _MAX_LABEL_WIDTH) for group in groups]
     else:
         groups, labels = _lowest_and_highest(first_table)
     legend = [
@@ -58,7 +66,9 @@ def slices(selection: PlotSelection, page: Page) -> None:
         if len(sliced) > 1
     ]
     legend += _notes(selection, first_table, len(groups))
-    title = f"Slices by {shorten(slice_columns_title(first_table), 50)}"
+    title = "Slices that are clearly worse"
+    if not first_table.is_found:
+        title = f"Slices by {shorten(slice_columns_title(first_table), 50)}"
     aspect = 0.9 if is_line else max(0.35, 0.06 * len(groups) * max(len(sliced) / 2, 1))
     label_margin = 0 if is_line else _CHARACTER_WIDTH * max(max(map(text_width, labels)) - 7, 0)
     layout = FigureLayout(title, legend, panels=2, aspect=aspect, margin=label_margin / 2)
@@ -87,7 +97,7 @@ def slices(selection: PlotSelection, page: Page) -> None:
 
 def _has_baseline_model(selection: PlotSelection, table: ResultTable) -> bool:
     """Return whether the slices are compared with another model, not with one another."""
-    return AUC.with_field("baseline") in table.values and not selection.settings.baseline_slice
+    return AUC.with_field("baseline") in table.values and not selection.settings.compares_slices
 
 
 def _baseline_marker(colour: str) -> dict[str, Any]:

@@ -184,7 +184,8 @@ def _slice_chart(
     ]
     titles = Titles.of(evaluation)
     subject = "" if titles.is_only_model else f"{titles.model(table.identity)}: "
-    title = printable(f"{subject}AUC by {slice_columns_title(table)}")
+    kind = "of the slices found" if table.is_found else f"by {slice_columns_title(table)}"
+    title = printable(f"{subject}AUC {kind}")
     overall_position = "" if overall.pools_models else position(overall_auc)
     return SliceChart(
         title, dots, (f"{low:g}", f"{high:g}"), overall_position, len(table) - len(dots)

@@ -9,7 +9,7 @@ from typing import Any
 from rocpr_cli.analysis.estimates import OperatingPoint
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.plan import DEFAULT_POINT_MEASURES
-from rocpr_cli.analysis.result import Result
+from rocpr_cli.analysis.result import FoundSlices, Result
 from rocpr_cli.render.document.titles import Titles
 from rocpr_cli.request.measures import CONFUSION_CELLS, IDENTITY_FIELDS
 from rocpr_cli.request.settings import Settings
@@ -91,6 +91,15 @@ def _result_records(evaluation: Evaluation) -> Iterator[dict[str, Any]]:
         record = dict(zip(keys, map(_json_safe, values), strict=True))
         if not result.is_slice:
             record["input"] = _input_record(result)
+        if search := result.table.search:
+            record["search"] = {
+                "columns": search.columns,
+                "slices": search.slices,
+                "rows": search.rows,
+            }
+        if isinstance(found := result.table.groups, FoundSlices):
+            rest = _json_safe(found.other_aucs[result.row])
+            record["found"] = {"where": found.filters[result.row], "auc_without": rest}
         if runs := result.table.runs:
             record["by_run"] = [
                 {"run": run}

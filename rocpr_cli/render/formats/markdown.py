@@ -48,7 +48,9 @@ def _blocks(section: Section) -> list[str]:
     """Return a section's heading, list, tables and footer as Markdown, omitting empty ones."""
     blocks = [f"### {_escape(section.title)}" if section.title else ""]
     blocks.append("\n".join(f"- {_escape(line)}" for line in section.lines))
-    return list(filter(None, (*blocks, *map(_table, section.grids), _escape(section.footer))))
+    blocks += *map(_table, section.grids), _escape(section.footer)
+    blocks.append("\n".join(f"    {command}" for command in section.commands))
+    return list(filter(None, blocks))
 
 
 def _table(grid: Grid) -> str:

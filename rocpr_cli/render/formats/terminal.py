@@ -61,6 +61,8 @@ def print_report(
             console.print(table, soft_wrap=True)
         if section.footer:
             console.print(Text(section.footer, "dim"))
+        for command in section.commands:
+            console.print(Text(f"  {command}"), soft_wrap=True)
 
 
 def as_text(evaluation: Evaluation, digits: int) -> str:

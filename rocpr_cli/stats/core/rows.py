@@ -41,6 +41,8 @@ class Rows(NamedTuple):
         The row's cluster as it was read. `clusters` replaces it after the shuffle by cluster.
     ids : Arrow array, optional
         What identifies the row in every run or fold.
+    features : array of float, optional
+        Rows × the columns that `--find-slices` searches.
     clusters : array of int, optional
         The number of the row's cluster, from 0.
     values : array of float, optional
@@ -61,6 +63,7 @@ class Rows(NamedTuple):
     slices: Array | None = None
     cluster_names: Any = None
     ids: Any = None
+    features: Array | None = None
     clusters: Array | None = None
     values: Array | None = None
 
