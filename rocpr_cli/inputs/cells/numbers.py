@@ -7,6 +7,7 @@ with none of these, as Python writes it.
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from math import inf, nan
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from rocpr_cli.inputs.cells.arrays import (
     from_texts,
     is_list,
     is_text,
+    text_bytes,
     texts_of,
     to_numpy,
 )
@@ -331,6 +333,13 @@ def _convert_common(array: Arrow, style: Style) -> tuple[Array, Array]:
     """Convert with Arrow the cells that follow `style`. Return their mask and their values."""
     import pyarrow.compute as pc
 
+    offsets, data = text_bytes(array)
+    has_only_digits = (data[offsets[0] : offsets[-1]] - ord("-")).max(initial=0) <= ord("9") - ord(
+        "-"
+    )
+    if has_only_digits and style.bare and not (style.percent or style.mark == ","):
+        with suppress(pa.ArrowInvalid):  # matching a pattern takes four times as long as this
+            return np.ones(len(array), bool), to_numpy(array.cast(pa.float64()), np.float64, np.nan)
     mark = "," if style.mark == "," else r"\."
     exponent = "" if style.percent else r"(?:[eE][+-]?\d{1,4})?"
     number = rf"[+-]?(?:\d+{mark}?\d*|{mark}\d+){exponent}"
