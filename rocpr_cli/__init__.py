@@ -7,6 +7,7 @@ Call `evaluate`, which returns a `Report`. `help(evaluate)` lists its commonest 
 0.75
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from rocpr_cli.support.errors import InputError, RocprError, UsageError
@@ -14,15 +15,16 @@ from rocpr_cli.support.version import VERSION
 
 if TYPE_CHECKING:
     from rocpr_cli.api import Report, Result, evaluate
+    from rocpr_cli.scoring import scorer
 
 __version__ = VERSION
-__all__ = ["InputError", "Report", "Result", "RocprError", "UsageError", "evaluate"]
+__all__ = ["InputError", "Report", "Result", "RocprError", "UsageError", "evaluate", "scorer"]
 
 
 def __getattr__(name: str) -> object:
     # Imported on first use, so that --help and --version need not wait for numpy.
     if name in __all__:
-        from rocpr_cli import api
-
-        return getattr(api, name)
+        return getattr(
+            import_module(f"{__name__}.{'scoring' if name == 'scorer' else 'api'}"), name
+        )
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

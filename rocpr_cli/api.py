@@ -4,7 +4,7 @@ It runs the same pipeline as the command, but never prints or exits.
 """
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Unpack
@@ -41,6 +41,7 @@ def evaluate(
     data: Any = None,
     scores: Any = None,
     *,
+    classes: Iterable[object] | None = None,
     curve: bool = False,
     mistakes: bool = False,
     **options: Unpack[Options],
@@ -60,6 +61,9 @@ def evaluate(
         The scores, where higher means more likely positive. Give one array; a matrix with a
         column for each of the classes 0, 1, 2 and so on, as from `predict_proba`; or a dict of
         arrays by model name.
+    classes : array-like, optional
+        The class of each column of a score matrix, as in `classes=model.classes_`. Of two, the
+        second is positive.
     curve : bool, default=False
         Keep the counts at every threshold, for `Report.curve`.
     mistakes : bool, default=False
@@ -85,7 +89,7 @@ def evaluate(
         a column of the same table, use `baseline_score`.
     require : str or list of str, optional
         Gates such as "auc>=0.9". One that fails raises nothing, but makes `Report.passed` false.
-    interval : {"auto", "logit", "wald", "bootstrap", "none"}, default="auto"
+    interval : {"auto", "standard", "logit", "wald", "bootstrap", "none"}, default="auto"
         The method for confidence intervals.
     confidence : float, default=0.95
         Their confidence level.
@@ -143,12 +147,12 @@ def evaluate(
     >>> report.passed
     False
     """
-    for name in options:
-        if name not in LIBRARY_KEYWORDS:
-            advice = " The report's methods give outputs." if name in OPTIONS else option_hint(name)
-            raise UsageError(f"unknown option {quote(name)}.{advice}")
+    check_keywords(options)
+    keywords: Mapping[str, Any] = options
+    if classes is not None:
+        scores, keywords = in_memory.with_classes(scores, list(classes), options)
     paths = _as_paths(data) if scores is None else None
-    columns, converted = _columns_and_options(data, scores, options, is_in_memory=paths is None)
+    columns, converted = columns_and_options(data, scores, keywords, is_in_memory=paths is None)
     settings, presentation = build_settings(converted), build_presentation(converted)
     plan = plan_evaluation(
         settings,
@@ -159,7 +163,7 @@ def evaluate(
         draws_bands=True,
         keeps_mistakes=mistakes,
     )
-    specs = _input_specs(paths, columns, settings)
+    specs = specs_for(paths, columns, settings)
     # Starting processes needs an `if __name__ == "__main__"` guard, so only `jobs` asks for them.
     run_plan = partial(run, specs, progress=Progress(), may_spawn="jobs" in converted)
     return Report(apply_presentation(run_plan(plan), presentation), settings, run_plan)
@@ -378,6 +382,38 @@ class Report:
             )
         return results[0][name]
 
+    def metrics(self) -> dict[str, float]:
+        """Return every defined number in one flat dict, as `mlflow.log_metrics` takes it.
+
+        Returns
+        -------
+        dict of str to float
+            A key is a name with `_at_` for `@`, and `_` for other signs. Whatever tells results
+            apart comes first, each part with a `/`: the file, the model, the class and the slice.
+
+        Raises
+        ------
+        InputError
+            If any file could not be scored.
+
+        See Also
+        --------
+        to_frame : The same numbers as a table.
+
+        Examples
+        --------
+        >>> from rocpr_cli import evaluate
+        >>> sites = {"site": ["eu", "eu", "us", "us"]}
+        >>> metrics = evaluate([1, 0, 1, 0], [0.9, 0.6, 0.5, 0.1], at="fpr=0.1", by=sites).metrics()
+        >>> metrics["auc"], metrics["recall_at_fpr_0.1"], metrics["site_eu/auc"]
+        (0.75, 0.5, 1.0)
+        """
+        from rocpr_cli.render.formats.flat_metrics import flat_metrics
+
+        if self._evaluation.errors:
+            raise self._evaluation.errors[0]
+        return flat_metrics(self._evaluation)
+
     def to_frame(self) -> "DataFrame":
         """Return the results as a table.
 
@@ -411,7 +447,8 @@ class Report:
         Returns
         -------
         pandas.DataFrame
-            The columns threshold, tp, fp, fn, tn, recall, fpr, precision, f1 and j. Each curve
+            The columns threshold, tp, fp, fn, tn, recall, fpr, precision, f1 and j, and then any
+            others that `measure` asked for. Each curve
             starts with a row at which nothing is predicted positive. With several results, the
             first columns say which one a row belongs to.
 
@@ -594,6 +631,14 @@ class Report:
         return f"Report(results={len(self._evaluation.results)}, passed={self.passed})"
 
 
+def check_keywords(options: Iterable[str]) -> None:
+    """Raise `UsageError` for a keyword that is no option of the library."""
+    for name in options:
+        if name not in LIBRARY_KEYWORDS:
+            advice = " The report's methods give outputs." if name in OPTIONS else option_hint(name)
+            raise UsageError(f"unknown option {quote(name)}.{advice}")
+
+
 def _as_paths(data: Any) -> list[str] | None:
     """Return `data` as a list of paths, or None if it is data in memory."""
     if data is None:
@@ -604,7 +649,7 @@ def _as_paths(data: Any) -> list[str] | None:
     return None
 
 
-def _columns_and_options(
+def columns_and_options(
     data: Any, scores: Any, options: Mapping[str, Any], is_in_memory: bool
 ) -> tuple[Columns, dict[str, Any]]:
     """Return the in-memory data as named columns, and the converted options.
@@ -624,7 +669,7 @@ def _columns_and_options(
     return columns, implied | merge_config(options_by_column_name)
 
 
-def _input_specs(paths: list[str] | None, columns: Columns, settings: Settings) -> list[InputSpec]:
+def specs_for(paths: list[str] | None, columns: Columns, settings: Settings) -> list[InputSpec]:
     """Return the data sets to evaluate: those at `paths`, or if that is None, `columns`."""
     if paths is not None:
         if not paths and not settings.demo and not settings.positive_scores:

@@ -34,6 +34,7 @@ LEVELS = {
     "pipeline": 6,
     "render": 6,
     "api": 7,
+    "scoring": 8,
     "cli": 7,
 }
 needs_bash = pytest.mark.skipif(os.name != "posix", reason="the examples are written for bash")

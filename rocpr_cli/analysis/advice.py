@@ -9,7 +9,15 @@ import numpy as np
 from rocpr_cli.analysis.estimates import OperatingPoint
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import Result, ResultTable
-from rocpr_cli.request.names import AUC, COMPARISON_FIELDS, OE, PREVALENCE, SLOPE, Name
+from rocpr_cli.request.names import (
+    AUC,
+    COMPARISON_FIELDS,
+    INTERVAL_FIELDS,
+    OE,
+    PREVALENCE,
+    SLOPE,
+    Name,
+)
 from rocpr_cli.request.points import OPTIMUM_TITLES, RATE_BOUNDS, Point
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.segments import Array, Number, Segments
@@ -189,6 +197,10 @@ def _why_no_field(name: Name, table: ResultTable, settings: Settings) -> Reasons
         diagnose("fixed_threshold"),
         is_fixed and (name.field == "oob" or name.measure == "threshold"),
     )
+    yield (
+        diagnose("no_variance.standard"),
+        settings.interval == "standard" and name.field in INTERVAL_FIELDS,
+    )
     yield diagnose("no_variance.row"), (table.totals.pos.rows == 1) | (table.totals.neg.rows == 1)
     yield diagnose("no_variance.cluster" if settings.cluster else "no_variance.resamples"), True
 
@@ -243,6 +255,7 @@ def _why_no_fit(name: Name, ranges: KeyRanges, settings: Settings) -> Reasons:
 def _why_no_threshold(point: Point, operating: OperatingPoint) -> Reasons:
     """Yield the reasons why an operating point may have no threshold."""
     chosen = operating.chosen
+    yield diagnose("no_threshold.argmax"), operating.is_argmax
     yield diagnose("no_threshold.infinite", point=point), chosen.exists & np.isnan(chosen.key)
     yield diagnose("no_threshold.constant", point=point), ~chosen.exists & np.isnan(chosen.reach)
     measure = "flagged" if point.kind == "top" else point.kind

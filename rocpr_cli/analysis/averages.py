@@ -12,20 +12,21 @@ from typing import NamedTuple
 import numpy as np
 
 from rocpr_cli.analysis.advice import rows_by_pattern
-from rocpr_cli.analysis.intervals import EffectiveSample, area_interval
+from rocpr_cli.analysis.intervals import EffectiveSample, area_interval, bounds_around
 from rocpr_cli.analysis.result import ResultTable, RunDetails
 from rocpr_cli.analysis.uncertainty import Uncertainty, interval_fields, paired_fields
 from rocpr_cli.inputs.rows.slices import Slices
 from rocpr_cli.request.gates import OVERALL
 from rocpr_cli.request.measures import MACRO, WEIGHTED
-from rocpr_cli.request.names import AUC, Name
+from rocpr_cli.request.names import AUC, INTERVAL_FIELDS, Name
+from rocpr_cli.request.points import ARGMAX
 from rocpr_cli.stats.core.columns import concatenate, map_columns, take
 from rocpr_cli.stats.core.rows import Rows, RowSet, RowValues, SlicedRows
 from rocpr_cli.stats.core.segments import Array, Number
-from rocpr_cli.stats.inference.intervals import normal_difference
+from rocpr_cli.stats.inference.intervals import normal_difference, quantile
 from rocpr_cli.stats.inference.runs import Errors, RowErrors
 from rocpr_cli.stats.inference.variances import pooled_variance
-from rocpr_cli.stats.inference.wilson import normal_quantile
+from rocpr_cli.stats.inference.wilson import Interval, normal_quantile
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 from rocpr_cli.support.prose import listing
 
@@ -40,7 +41,7 @@ class ClassContribution(NamedTuple):
     uncertainty: Uncertainty
     class_count: int
     effects: RowValues | None  # a `_RowSums` over these classes, if all have the same rows
-    names_with_effects: list[Name]  # areas such as AUC, and their deltas
+    names_with_effects: list[Name]  # areas such as AUC, measures at argmax, and their deltas
 
     @classmethod
     def of(
@@ -51,11 +52,11 @@ class ClassContribution(NamedTuple):
         shares_rows: bool,
     ) -> "ClassContribution":
         """Build a contribution, with row effects only if all classes have the same rows."""
-        names = [name for name, method in uncertainty.intervals.items() if method == "influence"]
-        names += [
-            name.with_field("delta")
-            for name, test in uncertainty.tests.items()
-            if test == "influence"
+        deltas = {name.with_field("delta"): test for name, test in uncertainty.tests.items()}
+        names = [
+            name
+            for name, method in (uncertainty.intervals | deltas).items()
+            if method == "influence" or name.point == ARGMAX
         ]
         if not (names and shares_rows):
             return cls(values, uncertainty, class_count, None, [])
@@ -132,10 +133,10 @@ class Averages:
 class _Averager:
     """Averages the classes' columns at one level: overall, or in order of slice number.
 
-    The classes share their rows, so their errors are not independent. For AUC and AP, each row's
-    effects on all classes are added before they are squared. For other measures the classes' bounds
-    are averaged, as if their errors were perfectly correlated, which errs wide. Neither method has
-    a published source.
+    The classes share their rows, so their errors are not independent. For AUC, AP and argmax, each
+    row's effects on all classes are added before they are squared. For other measures the classes'
+    bounds are averaged, as if their errors were perfectly correlated, which errs wide. Neither
+    method has a published source.
     """
 
     def __init__(self) -> None:
@@ -167,7 +168,7 @@ class _Averager:
         self._names_with_effects = contribution.names_with_effects
         self._rows = contribution.rows
         self._sums = self._rows.store(RowValues.of(_add_sums, self._sums, contribution.effects))
-        if any(not name.field for name in self._names_with_effects):
+        if any(name.definition.influence and not name.field for name in self._names_with_effects):
             self._samples.append(map_columns(by_class, uncertainty.effective_sample))
         if (degrees_of_freedom := uncertainty.degrees_of_freedom) is not None:
             if self._degrees_of_freedom is not None:
@@ -198,6 +199,10 @@ class _Averager:
             values[name.with_field("p")] = values[name.with_field("p_holm")] = p
         for name in self._names_with_effects:
             self._use_summed_effects(values, name, kind, weights)
+        if settings.interval == "standard" and not settings.run_columns:  # none is published
+            values |= {
+                name: values[name] * np.nan for name in values if name.field in INTERVAL_FIELDS
+            }
         return values
 
     def _use_summed_effects(
@@ -215,6 +220,12 @@ class _Averager:
                 values[name], se, settings.confidence, self._degrees_of_freedom
             )
             fields = paired_fields(name, test)
+        elif name.point == ARGMAX:
+            se = np.sqrt(variance)
+            half_width = quantile(settings.confidence, self._degrees_of_freedom) * se
+            fields = interval_fields(
+                name, Interval(se, *bounds_around(name, values[name], half_width, settings))
+            )
         else:
             self._sample = self._effective_sample(weights)
             interval = area_interval(name, values[name], variance, self._sample, settings)
@@ -262,7 +273,9 @@ class _Averager:
             for name in self._last_uncertainty.intervals | self._last_uncertainty.tests
             if name not in exact
         ]
-        if wide and not warnings and not table.is_by_slice:
+        if wide and not (
+            warnings or table.is_by_slice or self._last_uncertainty.settings.interval == "standard"
+        ):
             warnings.append(table.attach(diagnose("wide_average", names=listing(wide, 3))))
         return warnings
 

@@ -14,6 +14,7 @@ from rocpr_cli.analysis.curves import ThresholdLog
 from rocpr_cli.analysis.evaluate_dataset import DatasetEvaluator
 from rocpr_cli.analysis.plan import EvaluationPlan, plan_evaluation
 from rocpr_cli.analysis.reference import Reference, read_report, reference_from_report
+from rocpr_cli.analysis.stored_thresholds import has_slices_of, tunings_from_report
 from rocpr_cli.analysis.tuning import Tuning, tune, tuning_plan
 from rocpr_cli.engines.fan_out import DatasetJob, Evaluate, engine_for
 from rocpr_cli.engines.loading import LoadRequirements, load_extra_dataset, load_joined_files
@@ -89,6 +90,12 @@ def open_context(
         report = read_report(baseline.source(0)) if baseline.is_one_file else None
     if report is not None:
         plan = plan.remake(replace(plan.settings, unpaired=True))
+    tuning_spec, tuning_report = None, None
+    if (path := plan.settings.tune_on) is not None:
+        tuning_spec = extra_file_spec(path).with_pipes_copied()
+        tuning_report = read_report(tuning_spec.source(0)) if tuning_spec.is_one_file else None
+    if tuning_report and plan.settings.by and not has_slices_of(tuning_report, plan.settings):
+        plan = plan.remake(replace(plan.settings, shared_threshold=True))
     settings = plan.settings
     check_pairing((*plan.names, *plan.whole_model_names), settings)
     engine = engine.with_settings(settings)
@@ -99,8 +106,12 @@ def open_context(
         ThresholdLog() if plan.keeps_thresholds else None,
         is_batch,
     )
-    if settings.tune_on is not None:
-        context = _with_tunings(context, extra_file_spec(settings.tune_on), engine)
+    if tuning_spec and tuning_report:
+        context = context._replace(
+            tunings=tuple(tunings_from_report(tuning_report, tuning_spec.name, plan))
+        )
+    elif tuning_spec:
+        context = _with_tunings(context, tuning_spec, engine)
     if baseline is None or settings.is_paired:
         return context
     if report is not None:

@@ -4,11 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from rocpr_cli.analysis.estimates import Estimates
+from rocpr_cli.analysis.estimates import Estimates, row_costs
 from rocpr_cli.request.measures import CONFUSION_CELLS, Confusion
 from rocpr_cli.request.names import Name
 from rocpr_cli.stats.core.rows import RowValues, SlicedRows
 from rocpr_cli.stats.core.segments import Array
+from rocpr_cli.stats.core.sums import Prices
 from rocpr_cli.stats.inference import calibration
 from rocpr_cli.stats.inference.influence import INFLUENCES
 from rocpr_cli.stats.measures.formulas import calibration_measure, curve_reducer
@@ -37,8 +38,10 @@ def row_effects(estimates: Estimates, name: Name, are_logits: bool) -> RowValues
         return calibration.row_influences(measure, fit, model.rows, model.is_baseline, totals)
     if (point := name.operating_point) is not None:
         operating = estimates.points[point]
-        slopes = _slopes(name, operating.values(CONFUSION_CELLS), operating.odds)
-        effects = partial(_effects_at_point, operating.chosen.key, slopes, model.is_baseline)
+        effects = partial(row_costs, totals.prices, operating.keys, model.is_baseline)
+        if name.measure != "cost":
+            slopes = _slopes(name, operating.values(CONFUSION_CELLS), operating.odds)
+            effects = partial(_effects_at_point, operating.keys, slopes, model.is_baseline)
     else:
         loss = curve_reducer(name, are_logits)
         assert isinstance(loss, MeanLoss)
@@ -51,7 +54,7 @@ def row_effects(estimates: Estimates, name: Name, are_logits: bool) -> RowValues
 
 
 def _effects_at_point(
-    keys: Array, slopes: list[Array], is_baseline: bool, partition: SlicedRows
+    keys: Array | None, slopes: list[Array], is_baseline: bool, partition: SlicedRows
 ) -> Array:
     """Return each row's influence at a threshold: the slope for its confusion-matrix cell."""
     cells = partition.confusion(keys, is_baseline)
@@ -77,6 +80,6 @@ def _slopes(name: Name, cells: list[Array], odds: Array) -> list[Array]:
     formula = Name(name.point_measure).definition.formula
     assert formula is not None
     step = _DERIVATIVE_STEP * sum(cells)
-    matrix = Confusion._make([*cells, np.zeros_like(step), odds])
+    matrix = Confusion._make([*cells, np.zeros_like(step), Prices(), odds])
     nudged = (matrix._replace(**{cell: getattr(matrix, cell) + step}) for cell in CONFUSION_CELLS)
     return [(formula(nudged_matrix) - formula(matrix)) / step for nudged_matrix in nudged]

@@ -5,7 +5,8 @@ a score in the form that is sorted, with the most positive first; `to_keys` conv
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,14 +16,14 @@ from rocpr_cli.engines.store import Store
 from rocpr_cli.inputs.cells.numbers import rounded_to
 from rocpr_cli.request.measures import MEASURES
 from rocpr_cli.request.names import Name
-from rocpr_cli.request.points import Point
+from rocpr_cli.request.points import ARGMAX, EVERYTHING, NOTHING, Point
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import nan_where
 from rocpr_cli.stats.core.reducer import Reducer, Statistic
-from rocpr_cli.stats.core.rows import RowSet, RowValues
+from rocpr_cli.stats.core.rows import RowSet, RowValues, SlicedRows
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.core.sorting import to_keys
-from rocpr_cli.stats.core.sums import Totals
+from rocpr_cli.stats.core.sums import Prices, Totals, WeightSums
 from rocpr_cli.stats.inference.influence import Influence
 from rocpr_cli.stats.inference.runs import mean_over_runs
 from rocpr_cli.stats.inference.variances import design_effects
@@ -37,6 +38,7 @@ from rocpr_cli.stats.measures.formulas import (
 from rocpr_cli.stats.measures.probability import Probabilities
 from rocpr_cli.stats.thresholds.bounds import PrecisionFloor
 from rocpr_cli.stats.thresholds.choice import ChosenThreshold, FixedThreshold, Rule
+from rocpr_cli.stats.thresholds.optima import LeastRowCost
 from rocpr_cli.stats.thresholds.rules import rule_for
 
 EXTENT = KeyRangeReducer()
@@ -51,6 +53,8 @@ class ModelScores(NamedTuple):
     is_baseline: bool
     rows: RowSet | None  # the individual rows, if they were retained
     float_type: type = float  # the precision in which the file stores the scores
+    # If the rows have prices, this sorts them again, `weighted_by` those.
+    priced: Callable[[Prices], tuple[Store, Totals]] | None = None
 
     @property
     def is_clustered(self) -> bool:
@@ -61,7 +65,7 @@ class ModelScores(NamedTuple):
         result: Statistic = self.store.sweep([reducer], self.totals)[0]
         return result
 
-    def design_effects(self, keys: Array, measure: str, confidence: float) -> DesignEffects:
+    def design_effects(self, keys: Array | None, measure: str, confidence: float) -> DesignEffects:
         """Return how much clustering inflates the variance of `measure` at thresholds `keys`."""
         if self.rows is None or not self.is_clustered:
             return INDEPENDENT
@@ -84,6 +88,12 @@ class OperatingPoint(NamedTuple):
     odds: Number = np.nan  # of the threshold as a probability, if a measure takes them
     typed: float | None = None  # the threshold as the user gave it; its key may be rounded
     runs: tuple[Any, ...] = ()  # the point in each run or fold, if this is their mean
+    is_argmax: bool = False
+
+    @property
+    def keys(self) -> Array | None:
+        """Each slice's threshold as `SlicedRows.confusion` takes it: None for `argmax`."""
+        return None if self.is_argmax else self.chosen.key
 
     def value(self, measure: str) -> Number:
         return self.values([measure])[0]
@@ -135,14 +145,20 @@ def estimate(
     by_point: dict[Point | None, list[Name]] = defaultdict(list)
     for name in names:
         by_point[name.operating_point].append(name)
-    rules = {point: _rule(point, model, settings, tuned) for point in filter(None, by_point)}
+    needs_no_rule = (None, ARGMAX, NOTHING, EVERYTHING)
+    rules = {
+        point: _rule(point, model, settings, tuned)
+        for point in by_point
+        if point and point not in needs_no_rule
+    }
     curve_names = by_point.pop(None, [])
     curve_reducers = {
         name: curve_reducer(name, settings.logits)
         for name in curve_names
         if not name.definition.is_calibration
     }
-    reducers: list[Reducer[Any, Any]] = [*rules.values(), *curve_reducers.values(), *extras]
+    unpriced = (rule for rule in rules.values() if not isinstance(rule, LeastRowCost))
+    reducers: list[Reducer[Any, Any]] = [*unpriced, *curve_reducers.values(), *extras]
     if needs_probabilities := any(name.definition.needs_probabilities for name in names):
         reducers.append(EXTENT)
     reducers = list(dict.fromkeys(reducers))
@@ -150,9 +166,19 @@ def estimate(
 
     ranges = swept[EXTENT] if needs_probabilities else None
     lacks_a_class = ~model.totals.has_both_classes
-    points = {}
+    points = {
+        point: OperatingPoint(
+            _flagged_without_threshold(point, model),
+            model.totals,
+            model.is_lower,
+            True,
+            is_argmax=point == ARGMAX,
+        )
+        for point in by_point
+        if point and point not in rules
+    }
     for point, rule in rules.items():
-        chosen = swept[rule]
+        chosen = _choose_by_price(model, rule) if isinstance(rule, LeastRowCost) else swept[rule]
         if isinstance(rule, PrecisionFloor) and model.is_clustered:
             rules[point], chosen = _choose_under_clustering(
                 model, rule, chosen, settings.confidence
@@ -184,6 +210,8 @@ def estimate(
     for point, operating in points.items():
         measures = [name.point_measure for name in by_point[point]]
         values.update(zip(by_point[point], operating.values(measures), strict=True))
+        if "cost" in measures and model.totals.prices.vary_by_row:
+            values[Name("cost", "", point)] = _total_cost(model, operating)
     if ranges:
         not_probabilities = ~ranges.are_probabilities(model.is_lower, settings.logits)
         of_probabilities = {
@@ -202,7 +230,72 @@ def _rule(point: Point, model: ModelScores, settings: Settings, tuned: Points | 
         # The 32-bit float that prints as 0.41 is a little less, and 0.41 must flag it.
         candidates = point.threshold, rounded_to(model.float_type, point.threshold)
         return FixedThreshold(max(to_keys(threshold, model.is_lower) for threshold in candidates))
+    if point.price_columns:
+        return LeastRowCost(prices_of(point, settings))
     return rule_for(point, normal_quantile(settings.confidence))
+
+
+def prices_of(point: Point, settings: Settings) -> Prices:
+    """Return the prices of a `cost=` point, with each column as its position in `Rows.prices`."""
+    columns = settings.price_columns
+    return Prices(
+        *(
+            columns.index(price) if isinstance(price, str) else float(price)
+            for price in point.prices
+        )
+    )
+
+
+def _choose_by_price(model: ModelScores, rule: LeastRowCost) -> ChosenThreshold:
+    """Choose the threshold on rows weighted by their prices, and count the plain rows at it."""
+    assert model.priced is not None
+    store, totals = model.priced(rule.prices)
+    (cheapest,) = store.sweep([rule], totals)
+    store.release()
+    return model.sweep(FixedThreshold(cheapest.key))._replace(ties=cheapest.ties)
+
+
+def row_costs(
+    prices: Prices, keys: Array | None, is_baseline: bool, partition: SlicedRows
+) -> Array:
+    """Return what each row costs at the thresholds `keys`: its price if it is wrong, or else 0."""
+    cells = partition.confusion(keys, is_baseline)
+    return np.where(cells["fp"] | cells["fn"], partition.rows.price_of_error(prices), 0)
+
+
+def _total_cost(model: ModelScores, operating: OperatingPoint) -> Array:
+    """Return the sum of the prices of the rows that a point misclassifies."""
+    assert model.rows is not None
+    costs = RowValues(partial(row_costs, model.totals.prices, operating.keys, model.is_baseline))
+    by_class = RowValues.of(
+        lambda part, cost: part.by_class_and_slice(part.times_weight(cost)), costs
+    )
+    of_positives, of_negatives = model.rows.add_up(by_class)
+    total: Array = of_positives + model.totals.factor * of_negatives
+    return nan_where(total, ~operating.chosen.exists)
+
+
+def _flagged_without_threshold(point: Point, model: ModelScores) -> ChosenThreshold:
+    """Return what is flagged at `argmax`, or by flagging nothing or everything."""
+    totals, is_baseline = model.totals, model.is_baseline
+    undefined = np.full(len(totals.rows), np.nan)
+    pos = neg = WeightSums.zeros(len(undefined))
+    if point == EVERYTHING:
+        return ChosenThreshold(
+            np.full_like(undefined, np.inf), undefined, totals.pos, totals.neg, undefined, undefined
+        )
+    if point == ARGMAX:
+        assert model.rows is not None
+
+        def flagged_sums(partition: SlicedRows) -> list[tuple[Array, Array]]:
+            cells, counts = partition.confusion(None, is_baseline), partition.rows.counts
+            flagged = cells["tp"] | cells["fp"]
+            rows = flagged if counts is None else flagged * counts
+            sums = rows, partition.times_weight(flagged), partition.times_squared_weight(flagged)
+            return list(map(partition.by_class_and_slice, sums))
+
+        pos, neg = map(WeightSums._make, model.rows.add_up(RowValues(flagged_sums)).swapaxes(0, 1))
+    return ChosenThreshold(undefined, undefined, pos, neg, undefined, undefined)
 
 
 def _choose_under_clustering(

@@ -244,9 +244,10 @@ class DatasetEvaluator(NamedTuple):
         has_clusters = rows.overall[0].is_clustered and not (
             plan.settings.count and not plan.settings.cluster  # copies of a row are independent
         )
+        has_clusters = has_clusters and plan.settings.interval != "standard"
         evaluator = self if has_clusters else self._replace(plan=plan.without_uncertainty())
         (results,) = evaluator._run(rows).results
-        if needs_variance and not has_clusters:
+        if needs_variance and not has_clusters and plan.settings.interval != "standard":
             results.warnings.append(results.tables[0].attach(diagnose("no_variance.micro")))
         return results
 

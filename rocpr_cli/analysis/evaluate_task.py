@@ -177,6 +177,7 @@ class TaskEvaluator:
             tuned_score=str(tuning.task.score) if tuning else None,
             is_stacked=dataset.is_stacked,
             is_average=member.is_micro,
+            score_range=plausibility.ScoreFacts.of(overall.estimates, index).score_range,
         )
         class_name = MICRO if member.is_micro else task.label_name or positive
         identity = Identity(dataset.name, str(task.score), OVERALL, class_name)
@@ -235,7 +236,8 @@ class TaskEvaluator:
         add_curves(table, uncertainty, order, task.definition, self.plan, self.reference)
         if self.threshold_log is not None:
             add_thresholds(table, estimates.model, order, self.threshold_log)
-        skipped = [name for name in self.plan.names if name not in values]
+        is_standard = self.settings.interval == "standard"  # then the reason is given here
+        skipped = [name for name in self.plan.names if name not in values and not is_standard]
         yield from undefined_value_warnings(table, self.plan, skipped)
         yield from advice.misleading_value_warnings(table, sizes, self.plan)
 

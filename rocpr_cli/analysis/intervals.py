@@ -16,7 +16,7 @@ from rocpr_cli.stats.core.rows import SlicedRows
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.inference import intervals as bounds
-from rocpr_cli.stats.inference import wilson
+from rocpr_cli.stats.inference import standard, wilson
 from rocpr_cli.stats.inference.intervals import EffectiveSizes, quantile
 from rocpr_cli.stats.inference.variances import rate_design_effects
 from rocpr_cli.stats.inference.wilson import DesignEffects, Interval
@@ -64,7 +64,7 @@ def area_interval(
     se, confidence = np.sqrt(variance), settings.confidence
     share, share_se = (estimate - minimum) / (maximum - minimum), se / (maximum - minimum)
     z = quantile(confidence, sample.degrees_of_freedom)
-    if settings.interval == "wald":
+    if settings.interval in ("wald", "standard"):
         ends = bounds.wald_bounds(share, z * share_se)
     elif settings.interval == "logit":
         ends = bounds.logit_bounds(share, z * share_se)
@@ -74,6 +74,25 @@ def area_interval(
     else:
         ends = bounds.auc_bounds(share, share_se, sample.sizes, z, confidence)
     return Interval(se, *(minimum + (maximum - minimum) * end for end in ends))
+
+
+def bounds_around(
+    name: Name, value: Array, half_width: Array, settings: Settings
+) -> tuple[Array, Array]:
+    """Return value ± half_width, also taken on the logit or log scale if the measure has limits."""
+    minimum, maximum = name.limits
+    low, high = np.maximum(value - half_width, minimum), np.minimum(value + half_width, maximum)
+    if settings.interval in ("wald", "standard"):
+        return low, high
+    if name.definition.is_ratio:
+        factor = np.exp(half_width / value)
+        return value / factor, value * factor
+    if np.isfinite(width := maximum - minimum):
+        ends = bounds.logit_bounds((value - minimum) / width, half_width / width)
+        return np.minimum(low, minimum + width * ends[0]), np.maximum(
+            high, minimum + width * ends[1]
+        )
+    return low, high
 
 
 def widen_to_separated_bound(
@@ -112,12 +131,12 @@ class PointIntervals:
         self.point = name.operating_point
         self.measure = name.point_measure
         self.operating = estimates.points[self.point]
-        self.rule = estimates.rules[self.point]
+        self.rule = estimates.rules.get(self.point)
         self.confidence = confidence
         self.z = wilson.normal_quantile(confidence)
 
     def _design_effects(self, measure: str) -> DesignEffects:
-        return self.model.design_effects(self.operating.chosen.key, measure, self.confidence)
+        return self.model.design_effects(self.operating.keys, measure, self.confidence)
 
     def of_rate(self) -> Interval:
         """Return the interval of a rate (Wilson 1927) or a ratio of rates (Donner and Zou 2012)."""
@@ -126,6 +145,15 @@ class PointIntervals:
             z = self.rule.quantile(totals)
         effects = self._design_effects(self.measure)
         return wilson.rate_interval(self.measure, chosen.pos, chosen.neg, totals, z, effects)
+
+    def standard(self) -> Interval:
+        """Return the textbook's interval of a rate or a ratio of rates."""
+        chosen, totals = self.operating.chosen, self.model.totals
+        tp, fp = chosen.pos.rows, chosen.neg.rows
+        cells = {"tp": tp, "fp": fp, "fn": totals.pos.rows - tp, "tn": totals.neg.rows - fp}
+        return standard.at_threshold(
+            self.measure, self.operating.value(self.measure), cells, self.z
+        )
 
     def at_corners(self) -> Interval:
         """Return the measure's range over the corners of the TPR and FPR intervals."""

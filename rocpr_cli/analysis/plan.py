@@ -5,6 +5,7 @@ It is built before any data is read, from the settings and the table of measures
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -23,7 +24,7 @@ from rocpr_cli.request.names import (
     WHOLE_MODEL,
     Name,
 )
-from rocpr_cli.request.points import MAX_F1, RATE_BOUNDS, YOUDEN
+from rocpr_cli.request.points import ARGMAX, EVERYTHING, MAX_F1, NOTHING, RATE_BOUNDS, YOUDEN
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.errors import UsageError
 
@@ -39,11 +40,15 @@ _LOSSES = frozenset((Name("logloss"), Name("brier")))  # defined even with only 
 # How an interval or a test is computed (see docs/uncertainty.md):
 #   influence    from each row's influence on an area, such as DeLong's variance of AUC
 #   calibration  from each row's influence on a calibration measure
-#   effects      for runs, from each row's effect on a mean loss or at a fixed threshold
+#   effects      for runs and argmax, from each row's effect on a mean loss or at a fixed point
+#   standard     the textbook's interval of a rate, a ratio of rates, AP, the slope or the intercept
+#   mcnemar      McNemar's exact test of a rate whose rows are the same for both models
 #   wilson       Wilson's interval, for a rate or a ratio of rates at a fixed threshold
 #   inversion    for a threshold that meets a bound on a rate, by inverting the rate's interval
 #   bootstrap    by resampling
-Method = Literal["influence", "calibration", "effects", "wilson", "inversion", "bootstrap"]
+Method = Literal[
+    "influence", "calibration", "effects", "standard", "mcnemar", "wilson", "inversion", "bootstrap"
+]
 CurveChoice = Literal["none", "overall", "best_and_worst", "all"]
 
 
@@ -162,12 +167,6 @@ def plan_evaluation(
     their intervals. `draws_bands` takes effect only under `--interval bootstrap`. `EvaluationPlan`
     explains the other keywords.
     """
-    for flag in settings.run_columns:
-        if keeps_mistakes or keeps_thresholds or curves == "all":
-            raise UsageError(
-                f"{'--mistakes' if keeps_mistakes else '--curve'} cannot be used with {flag}: each"
-                " has thresholds of its own, so evaluate one alone, or use --by"
-            )
     columns, whole_model_columns = _split_whole_model(
         report_columns(settings) if is_full_report else ()
     )
@@ -181,10 +180,18 @@ def plan_evaluation(
     unprinted = [*drawn, *(name.with_field(field) for name in legend for field in fields)]
     if curves != "none":
         unprinted += AP, *(Name("threshold", "", point) for point in settings.at)
+    if keeps_thresholds:  # so that it is known whether thresholds are probabilities
+        unprinted += [name.estimate for name in settings.measure if name.definition.takes_odds]
     if keeps_mistakes:
         unprinted.append(Name("threshold", "", settings.at[0]))
     if is_full_report:
         unprinted += [Name("fpr", "", point) for point in settings.at]
+    points = (*settings.at, *(name.point for name in (*requested, *settings.measure)))
+    cost_points = (point for point in points if point and point.kind == "cost")
+    settings = replace(settings, cost_points=tuple(dict.fromkeys(cost_points)))
+    _check_outputs(settings, requested, keeps_mistakes, keeps_thresholds, curves)
+    if is_full_report and shows_cost(settings):
+        unprinted += [Name("cost", "", point) for point in (*settings.at, NOTHING, EVERYTHING)]
     if settings.is_paired or settings.unpaired:
         if curves != "none":
             unprinted += AUC.with_field("baseline"), AP.with_field("baseline")
@@ -210,6 +217,12 @@ def plan_evaluation(
     )
     needs_whole_rows = settings.cluster or settings.run_columns
     if needs_whole_rows and needs_variance and (retention is None or retention.only_if_multiclass):
+        retention = RowRetention()
+    if any(name.point == ARGMAX for name in quantities):
+        retention = (retention or RowRetention())._replace(
+            only_if_multiclass=False, marks_highest=True
+        )
+    if settings.price_columns and (retention is None or retention.only_if_multiclass):
         retention = RowRetention()
     measured = {name for name in wanted if name.measure not in IDENTITY_FIELDS}
     return EvaluationPlan(
@@ -249,6 +262,40 @@ def plan_evaluation(
     )
 
 
+def _check_outputs(
+    settings: Settings,
+    requested: Sequence[Name],
+    keeps_mistakes: bool,
+    keeps_thresholds: bool,
+    curves: CurveChoice,
+) -> None:
+    """Raise UsageError for a name or an output that cannot be had under these settings."""
+    for flag in settings.run_columns:
+        if keeps_mistakes or keeps_thresholds or curves == "all":
+            raise UsageError(
+                f"{'--mistakes' if keeps_mistakes else '--curve'} cannot be used with {flag}: each"
+                " has thresholds of its own, so evaluate one alone, or use --by"
+            )
+    if keeps_mistakes and settings.at[0] == ARGMAX:
+        raise UsageError("--mistakes needs a threshold, which --at argmax does not have")
+    if any(name.measure == "cost" for name in requested):
+        if len(settings.cost_points) != 1:
+            raise UsageError(
+                "the measure cost needs one cost= point for its prices, as in --at cost=1:20"
+            )
+        if (
+            keeps_thresholds
+            and settings.price_columns
+            and any(name.measure == "cost" for name in settings.measure)
+        ):
+            raise UsageError("--curve cannot be used with -m cost when the prices are a column")
+
+
+def shows_cost(settings: Settings) -> bool:
+    """Return whether a report for people gives the total cost at each of its points."""
+    return len(settings.cost_points) == 1 and settings.cost_points[0] in settings.at
+
+
 def _split_whole_model(names: Sequence[Name]) -> tuple[tuple[Name, ...], tuple[Name, ...]]:
     """Split names into those that every result has, and the whole-model ones such as `top1`."""
     of_whole_model = tuple(name for name in names if name.is_of_whole_model)
@@ -278,6 +325,8 @@ def _has_fixed_threshold(name: Name, settings: Settings) -> bool:
 def _method(name: Name, settings: Settings, may_use_wilson: bool) -> Method:
     """Return the analytic method for `name` if one applies, or else the bootstrap."""
     measure = name.definition
+    if name.point == ARGMAX:  # the bootstrap resamples one class's scores, which do not show it
+        return "wilson" if (measure.rate or measure.is_ratio) and may_use_wilson else "effects"
     if measure.influence and settings.interval != "bootstrap":
         return "influence"
     if measure.is_calibration and settings.interval != "bootstrap" and name != ECE:
@@ -290,8 +339,41 @@ def _method(name: Name, settings: Settings, may_use_wilson: bool) -> Method:
     return "effects" if is_analytic else "bootstrap"
 
 
-def _interval_method(name: Name, settings: Settings) -> Method:
-    """Return the method for the interval of `name` over all rows."""
+def _standard_method(name: Name, settings: Settings) -> Method | None:
+    """Return the method of `--interval standard`, or None if no published one applies."""
+    measure = name.definition
+    if settings.prevalence and not (measure.ignores_prevalence or measure.influence == "auc"):
+        return None
+    if measure.influence == "auc" or (measure.influence and settings.run_columns):
+        return "influence"
+    is_coefficient = name.measure in ("calibration_slope", "calibration_intercept")
+    return (
+        "standard"
+        if measure.rate or measure.is_ratio or measure.influence or is_coefficient
+        else None
+    )
+
+
+def _test_method(name: Name, settings: Settings) -> Method:
+    """Return the method of the paired test of `name`."""
+    rate = name.definition.rate
+    has_same_rows = rate and (
+        not rate.mixes_classes or (name.measure == "accuracy" and not settings.prevalence)
+    )
+    is_fixed = _has_fixed_threshold(name, settings) or settings.interval == "standard"
+    if (
+        has_same_rows
+        and is_fixed
+        and not (settings.weight or settings.cluster or settings.run_columns)
+    ):
+        return "mcnemar"
+    return _method(name, settings, may_use_wilson=False)
+
+
+def _interval_method(name: Name, settings: Settings) -> Method | None:
+    """Return the method for the interval of `name` over all rows, if it has one."""
+    if settings.interval == "standard":
+        return _standard_method(name, settings)
     # Never bootstrap these two: resampled ECE is biased upward, and a threshold that meets a bound
     # lies in a tail with too few rows.
     if name == ECE:
@@ -311,9 +393,10 @@ def _quantity(name: Name, needed: frozenset[Name], settings: Settings) -> Quanti
     if not fields.isdisjoint(INTERVAL_FIELDS):
         interval = _interval_method(name, settings)
         is_shared = settings.shared_threshold and name.definition.kind == "point"
+        is_shared = is_shared and settings.interval != "standard"
         slice_interval = _method(name, settings, may_use_wilson=True) if is_shared else interval
     if settings.is_paired and not fields.isdisjoint(PAIRED_FIELDS):
-        test = _method(name, settings, may_use_wilson=False)
+        test = _test_method(name, settings)
     is_paired = settings.is_paired and "delta" in fields
     return Quantity(name, interval, slice_interval, is_paired, test, "oob" in fields)
 
@@ -384,12 +467,13 @@ def _shows_interval(name: Name, settings: Settings) -> bool:
     """Return whether a report has this interval: cheap ones by default, others on request."""
     if settings.interval == "none":
         return False
-    if name.is_of_whole_model or _interval_method(name, settings) not in (
-        "bootstrap",
-        "effects",
-        "inversion",
-    ):
+    if name.is_of_whole_model:
         return True
+    method = _interval_method(name, settings)
+    if method not in ("bootstrap", "effects", "inversion"):
+        return method is not None
+    if name.point == ARGMAX:
+        return not name.definition.is_count
     is_given = name.measure == "threshold" and _has_fixed_threshold(name, settings)
     return settings.interval == "bootstrap" and name.measure not in CONFUSION_CELLS and not is_given
 
@@ -398,7 +482,12 @@ def report_columns(settings: Settings) -> tuple[Name, ...]:
     """Return the columns of a full report, in order."""
     estimates = [AUC, AP, *_default_whole_model_names(settings)]
     measures = (*point_measures(settings), *CONFUSION_CELLS)
-    estimates += [Name(measure, "", point) for point in settings.at for measure in measures]
+    estimates += [
+        Name(measure, "", point)
+        for point in settings.at
+        for measure in measures
+        if (measure, point) != ("threshold", ARGMAX)
+    ]
     estimates += [
         name.estimate
         for name in settings.measure

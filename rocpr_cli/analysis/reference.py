@@ -7,7 +7,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import groupby
 from os.path import normpath
 from typing import Any, NamedTuple
@@ -203,11 +203,24 @@ def read_report(source: Source) -> Report | None:
     return None
 
 
-def reference_from_report(report: Report, title: str, plan: EvaluationPlan) -> Reference:
-    """Build a reference from a stored report. Raise InputError if it is damaged or incomparable."""
+@contextmanager
+def reading_report(report: Report, title: str) -> Iterator[None]:
+    """Raise InputError if a report is too new or empty, or proves damaged as it is read."""
     if not isinstance(report["schema"], int) or report["schema"] > SCHEMA:
         raise InputError(title, f"a report of schema {report['schema']} needs a later rocpr")
+    if not report["results"]:
+        raise InputError(title, "the report holds no results")
     try:
+        yield
+    except InputError:
+        raise
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise InputError(title, f"the report is damaged ({error!r})") from None
+
+
+def reference_from_report(report: Report, title: str, plan: EvaluationPlan) -> Reference:
+    """Build a reference from a stored report. Raise InputError if it is damaged or incomparable."""
+    with reading_report(report, title):
         warnings = tuple(_check_settings(report["settings"], title, plan))
         by_model: dict[tuple[str, str, str], list[Report]] = defaultdict(list)
         for result in report["results"]:
@@ -225,12 +238,6 @@ def reference_from_report(report: Report, title: str, plan: EvaluationPlan) -> R
             )
             for identity, results in by_model.items()
         ]
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError(title, f"the report is damaged ({error!r})") from None
-    if not tables:
-        raise InputError(title, "the report holds no results")
     note = (
         f"{title} is a stored report, so the tests are unpaired; its predictions give sharper ones"
     )
@@ -292,13 +299,13 @@ def _check_settings(stored: Report, title: str, plan: EvaluationPlan) -> Iterato
     if bool(stored["weight"]) != bool(settings.weight):
         raise _incomparable(title, "--weight", stored["weight"], settings.weight)
     if any(name.definition.is_count for name in plan.compared):  # then those of one fold
-        _check_switch(stored, "folds", settings, title)
+        check_switch(stored, "folds", settings, title)
     at_points = [name for name in plan.compared if name.definition.kind == "point"]
     if any(name.measure == "threshold" or not name.is_at_chosen_point for name in at_points):
-        _check_switch(stored, "logits", settings, title)
+        check_switch(stored, "logits", settings, title)
     if any(name.is_at_chosen_point for name in at_points):
-        _check_switch(stored, "tune_on", settings, title)
-        _check_switch(stored, "shared_threshold", settings, title)
+        check_switch(stored, "tune_on", settings, title)
+        check_switch(stored, "shared_threshold", settings, title)
     if set(stored["where"]) != set(map(str, settings.where)):
         stored_filter = " and ".join(stored["where"]) or "every row"
         yield diagnose("other_filter", report=title, where=stored_filter)
@@ -311,7 +318,7 @@ def _check_settings(stored: Report, title: str, plan: EvaluationPlan) -> Iterato
         yield mismatch.blocking(settings.comparing_gates)
 
 
-def _check_switch(stored: Report, option: str, settings: Settings, title: str) -> None:
+def check_switch(stored: Report, option: str, settings: Settings, title: str) -> None:
     """Raise InputError if `option` is set in only one of the report and this run."""
     key = option.replace("_", "-")
     if bool(stored.get(key)) != bool(getattr(settings, option)):

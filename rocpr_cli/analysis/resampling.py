@@ -134,7 +134,8 @@ def _replicate(
     replicators = [Replicator(resampler, model) for model in models]
 
     def measure(draw: Draw) -> list[dict[Name, Replicates]]:
-        return [replicator.measure(draw) for replicator in replicators]
+        with np.errstate(all="ignore"):
+            return [replicator.measure(draw) for replicator in replicators]
 
     chunks = list(_map_resamples(resampler, measure, engine))
     return [

@@ -19,7 +19,7 @@ from rocpr_cli.inputs.detect.tasks import ClassSet
 from rocpr_cli.inputs.rows.slices import SliceNames
 from rocpr_cli.inputs.rows.where import Filter
 from rocpr_cli.inputs.tables.rescans import FetchedRows
-from rocpr_cli.request.measures import IDENTITY_FIELDS
+from rocpr_cli.request.measures import AVERAGES, IDENTITY_FIELDS
 from rocpr_cli.request.names import (
     AUC,
     COMPARISON_FIELDS,
@@ -45,6 +45,8 @@ from rocpr_cli.support.scratch import DiskDict, ScratchFile
 _TABLE_BYTES, _NAME_BYTES, _ROW_BYTES = 5000, 260, 250
 _ARRAY_BYTES, _CURVE_BYTES = 130, 3000
 _ARRAYS_PER_POINT = 20
+
+ARGMAX_MEASURES = ("precision", "recall", "f1")
 
 
 class Identity(NamedTuple):
@@ -81,6 +83,7 @@ class Provenance(NamedTuple):
     non_score_columns: RoleColumns
     tuned_score: str | None  # the score column of the --tune-on file
     is_stacked: bool  # the slices are several models or runs scored on the same rows
+    score_range: list[float]  # the lowest and the highest
     is_average: bool = False
 
     @property
@@ -116,6 +119,17 @@ class ClassConfusion(NamedTuple):
     def sizes(self) -> Array:
         """The total weight of each true class."""
         return np.bincount(self.truth, self.weight_sum, len(self.classes))
+
+    def classification_report(self) -> dict[str, dict[str, float]]:
+        """Return the `ARGMAX_MEASURES` of each class, and of each kind of average."""
+        count, sizes = len(self.classes), self.sizes
+        tp = np.bincount(self.truth, self.weight_sum * (self.truth == self.highest), count)
+        flagged = np.bincount(self.highest, self.weight_sum, count)
+        with np.errstate(all="ignore"):
+            by_class = np.array([tp / flagged, tp / sizes, 2 * tp / (flagged + sizes)])
+        averages = by_class.mean(1), by_class @ sizes / sizes.sum(), [tp.sum() / sizes.sum()] * 3
+        rows = zip((*AVERAGES, *self.classes), (*averages, *by_class.T), strict=True)
+        return {name: dict(zip(ARGMAX_MEASURES, values, strict=True)) for name, values in rows}
 
 
 class Mistakes(NamedTuple):
@@ -478,7 +492,12 @@ class Result:
         is_derivable = (
             name.definition.kind == "point" and not name.field and not name.definition.takes_odds
         )
-        if name in self.table.values or not is_derivable or not name.point:
+        if (
+            name in self.table.values
+            or not is_derivable
+            or not name.point
+            or name.measure == "cost"
+        ):
             return float(self.table.numbers(name)[self.row])
         return float(self.points[name.point].value(name.measure))
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from rocpr_cli.analysis.estimates import OperatingPoint
-from rocpr_cli.analysis.intervals import EffectiveSample, area_interval
+from rocpr_cli.analysis.intervals import EffectiveSample, area_interval, bounds_around
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import Curves, Result, ResultTable, RunValues
 from rocpr_cli.analysis.uncertainty import interval_fields, paired_fields
@@ -147,7 +147,7 @@ class RunMean:
                 return nan_where(interval, np.isnan(se))
         else:
             half_width = intervals.quantile(settings.confidence, degrees_of_freedom) * se
-            interval = Interval(se, *_bounds(name, mean, half_width, settings))
+            interval = Interval(se, *bounds_around(name, mean, half_width, settings))
         if name in self._optimisms:
             optimism = np.nan_to_num(np.mean(self._optimisms[name], axis=0))
             low, high = (np.clip(end - optimism, *name.limits) for end in interval[1:])
@@ -226,23 +226,6 @@ def _scaled_down(pooled: Result, repeats: int) -> Result:
     trace = trace._replace(tp=per_pass(trace.tp), fp=per_pass(trace.fp))
     table.curves[0] = curves._replace(trace=trace, rows=per_pass(curves.rows), bins=bins)
     return Result(table, 0)
-
-
-def _bounds(name: Name, mean: Array, half_width: Array, settings: Settings) -> tuple[Array, Array]:
-    """Return mean ± half_width, also taken on the logit or log scale if the measure has limits."""
-    minimum, maximum = name.limits
-    low, high = np.maximum(mean - half_width, minimum), np.minimum(mean + half_width, maximum)
-    if settings.interval == "wald":
-        return low, high
-    if name.definition.is_ratio:
-        factor = np.exp(half_width / mean)
-        return mean / factor, mean * factor
-    if np.isfinite(width := maximum - minimum):
-        ends = intervals.logit_bounds((mean - minimum) / width, half_width / width)
-        return np.minimum(low, minimum + width * ends[0]), np.maximum(
-            high, minimum + width * ends[1]
-        )
-    return low, high
 
 
 def _mean_point(by_run: Sequence[OperatingPoint]) -> OperatingPoint:

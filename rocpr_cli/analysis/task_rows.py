@@ -7,12 +7,13 @@ model's classes, are *stacked*: each becomes a slice of one store, and one sweep
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from fractions import Fraction
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from rocpr_cli.analysis.estimates import ModelScores
+from rocpr_cli.analysis.estimates import ModelScores, prices_of
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.engines.dataset import SortedDataset
 from rocpr_cli.engines.range_store import RangeStore, SortSpec
@@ -24,9 +25,9 @@ from rocpr_cli.inputs.detect.tasks import BinaryTask, ClassSet
 from rocpr_cli.request.measures import MICRO
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core import sorted_blocks
-from rocpr_cli.stats.core.rows import RowSet
+from rocpr_cli.stats.core.rows import Rows, RowSet
 from rocpr_cli.stats.core.segments import Array
-from rocpr_cli.stats.core.sums import ClassSums, Totals
+from rocpr_cli.stats.core.sums import ClassSums, Prices, Totals
 from rocpr_cli.support.budget import Budget
 
 _MAX_STACK_ROWS = 300_000
@@ -144,6 +145,16 @@ class TaskRows:
         count = len(self.collected.slices)
         return self._models(self._stores(count), self.rows and self.rows.in_slices(count))
 
+    def _priced(
+        self, slice_count: int | None, is_baseline: bool, totals: Totals, prices: Prices
+    ) -> tuple[Store, Totals]:
+        """Sort the rows again, with each weighted by the price of misclassifying it."""
+        assert self.rows is not None and self.collected.retained is not None
+        spec = SortSpec(slice_count, is_baseline, False, self.collected.retained.partition_rows)
+        partitions = self.rows.partitions.map(partial(Rows.weighted_by, prices=prices))
+        priced = RangeStore(partitions, spec)
+        return priced, Totals(*priced.sums, True, totals.rescaled, totals.scale)
+
     def _stores(self, slice_count: int | None) -> list[Store]:
         """Return the sorted stores, split into `slice_count` slices unless that is None."""
         retained, source = self.collected.retained, self.tasks[0].source
@@ -167,11 +178,19 @@ class TaskRows:
         if self.collected.retained and not self.collected.retained.tracks_rows:
             rows = None
         is_weighted, is_rescaled = self.settings.weight is not None, bool(self.settings.prevalence)
+        cost_points = self.settings.cost_points
+        prices = prices_of(cost_points[0], self.settings) if len(cost_points) == 1 else Prices()
         models = []
         for store, is_baseline in zip(stores, (False, True), strict=False):
-            totals = Totals(*store.sums, is_weighted, is_rescaled, self.scale)
+            totals = Totals(*store.sums, is_weighted, is_rescaled, self.scale, prices)
             is_lower, float_type = self.tasks[0].score_kinds[is_baseline]
-            models.append(ModelScores(store, totals, is_lower, is_baseline, rows, float_type))
+            priced = None
+            if self.settings.price_columns:  # then tasks are never stacked
+                slice_count = None if rows is self.rows else len(self.collected.slices)
+                priced = partial(self._priced, slice_count, is_baseline, totals)
+            models.append(
+                ModelScores(store, totals, is_lower, is_baseline, rows, float_type, priced)
+            )
         return models
 
 

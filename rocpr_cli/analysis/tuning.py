@@ -11,11 +11,13 @@ from rocpr_cli.analysis.estimates import Points, estimate
 from rocpr_cli.analysis.plan import EvaluationPlan, plan_evaluation
 from rocpr_cli.analysis.task_rows import Stack, Task, TaskRows
 from rocpr_cli.engines.dataset import SortedDataset
+from rocpr_cli.inputs.cells.classes import class_key
 from rocpr_cli.inputs.detect.tasks import BinaryTask, is_positive_prediction
 from rocpr_cli.inputs.rows.slices import Slices, normal_slice_name
 from rocpr_cli.request.measures import MICRO
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import take, take_or_nan
+from rocpr_cli.stats.core.segments import NOWHERE
 from rocpr_cli.support.diagnostics import Diagnostic
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import listing, plural, quote
@@ -31,7 +33,7 @@ class Tuning(NamedTuple):
     overall: list[Points]
     sliced: list[Points]
     score_ranges: list[list[float]]
-    slices: Slices
+    slices: Slices | list[str]  # a stored report has only their names
     warnings: list[Diagnostic]
     run: str = ""  # the run or fold whose rows chose them, if the file has several
 
@@ -40,7 +42,13 @@ class Tuning(NamedTuple):
 
         `model` is 0 for the model and 1 for its baseline.
         """
-        return take_or_nan(self.sliced[model], slices.numbers_in(self.slices))
+        if isinstance(self.slices, Slices):
+            return take_or_nan(self.sliced[model], slices.numbers_in(self.slices))
+        numbers = {normal_slice_name(name): number for number, name in enumerate(self.slices)}
+        names = map(normal_slice_name, slices.names(np.arange(len(slices))))
+        return take_or_nan(
+            self.sliced[model], np.array([numbers.get(name, NOWHERE) for name in names])
+        )
 
 
 def repeat_for_slices(points: Points, slices: Slices) -> Points:
@@ -133,7 +141,8 @@ def tuning_for(
         scores = listing(str(tuning.task.score) for tuning in tunings)
         raise InputError(file, f"no score {quote(str(task.score))} to tune on; it has {scores}")
     tuned = matches[0].task
-    if not all(is_positive_prediction(key, task) for key in tuned.positive):
+    is_spelt_alike = tuned.positive == {class_key(dataset.positive_class(task))}
+    if not (is_spelt_alike or all(is_positive_prediction(key, task) for key in tuned.positive)):
         raise InputError(file, f"its positive class is not that of {dataset.title}; set --positive")
     is_baseline_reversed = tuned.baseline and tuned.is_baseline_lower != task.is_baseline_lower
     if tuned.is_lower != task.is_lower or is_baseline_reversed:

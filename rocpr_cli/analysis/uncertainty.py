@@ -17,6 +17,7 @@ from rocpr_cli.analysis.intervals import (
     EffectiveSample,
     PointIntervals,
     area_interval,
+    bounds_around,
     effective_class_sizes,
     widen_to_separated_bound,
 )
@@ -25,13 +26,13 @@ from rocpr_cli.engines.local import Engine
 from rocpr_cli.request.measures import CONFUSION_CELLS
 from rocpr_cli.request.names import AUC, ECE, INTERVAL_FIELDS, OE, PAIRED_FIELDS, Name
 from rocpr_cli.stats.core.columns import choose, nan_where
-from rocpr_cli.stats.core.rows import RowSet, RowValues
+from rocpr_cli.stats.core.rows import RowSet, RowValues, SlicedRows
 from rocpr_cli.stats.core.segments import Array, Number
-from rocpr_cli.stats.inference import calibration, intervals, variances
+from rocpr_cli.stats.inference import calibration, intervals, standard, variances
 from rocpr_cli.stats.inference.influence import INFLUENCES
 from rocpr_cli.stats.inference.intervals import Difference, EffectiveSizes, excess_weight
 from rocpr_cli.stats.inference.runs import Errors, ResampledErrors, RowErrors
-from rocpr_cli.stats.inference.wilson import Interval
+from rocpr_cli.stats.inference.wilson import Interval, normal_quantile
 from rocpr_cli.stats.measures.calibration import NormalisedEntropy
 from rocpr_cli.stats.measures.formulas import calibration_measure
 
@@ -191,6 +192,8 @@ class Uncertainty:
         confidence = self.settings.confidence
         if method == "wilson":
             interval = PointIntervals(self.estimates, name, confidence).of_rate()
+        elif method == "standard":
+            interval = self._standard_interval(name)
         elif method == "inversion":
             interval = PointIntervals(self.estimates, name, confidence).of_threshold()
         elif method == "calibration":
@@ -199,14 +202,23 @@ class Uncertainty:
             interval = self._area_interval(name)
         elif method == "effects":
             se = np.sqrt(variances.pooled_variance(self.effects(name), self.rows))
-            _, low, high, _ = intervals.normal_difference(
-                self.estimates.values[name], se, confidence
-            )
+            half_width = intervals.quantile(confidence, self.degrees_of_freedom) * se
+            low, high = bounds_around(name, self.estimates.values[name], half_width, self.settings)
             interval = self._widened_if_error_free(name, Interval(se, low, high))
         else:
             interval = self._with_shared_optimism(name, Interval(*self.resampled.intervals[name]))
             interval = self._widened_if_error_free(name, interval)
         return nan_where(interval, self._has_no_bounds(name))
+
+    def _standard_interval(self, name: Name) -> Interval:
+        """Return the textbook's interval of AP, a rate, a ratio, or a coefficient as in R's glm."""
+        value, z = self.estimates.values[name], normal_quantile(self.settings.confidence)
+        if name.definition.influence:
+            return standard.logit_of_ap(value, self.totals.pos.rows, z)
+        if name.definition.is_calibration:
+            se = self.estimates.fits[name].detail.information ** -0.5
+            return Interval(se, value - z * se, value + z * se)
+        return PointIntervals(self.estimates, name, self.settings.confidence).standard()
 
     def _has_no_bounds(self, name: Name) -> Array:
         """Return a mask of slices with no interval. An infinite ratio still has a lower bound."""
@@ -219,7 +231,7 @@ class Uncertainty:
 
     @cached_property
     def effective_sample(self) -> EffectiveSample:
-        is_plain_formula = self.settings.interval in ("logit", "wald")
+        is_plain_formula = self.settings.interval in ("standard", "logit", "wald")
         sizes = self.sizes if is_plain_formula else effective_class_sizes(self.estimates.model)
         return EffectiveSample(sizes, excess_weight(self.totals), self.degrees_of_freedom)
 
@@ -230,7 +242,7 @@ class Uncertainty:
             name, estimate, self._variance(name), self.effective_sample, settings
         )
         is_separated = (self.estimates.values[AUC] == 0) | (self.estimates.values[AUC] == 1)
-        if settings.interval == "auto" or not is_separated.any():
+        if settings.interval in ("auto", "standard") or not is_separated.any():
             return interval
         widened = widen_to_separated_bound(
             name, interval, self.estimates, self.sizes, settings.confidence
@@ -399,6 +411,8 @@ class Uncertainty:
             test = intervals.normal_difference(
                 delta, se, confidence, self._rarer_class_degrees_of_freedom
             )
+        elif method == "mcnemar":
+            test = self._mcnemar(name)
         else:
             test = Difference(*self.resampled.tests[name])
         if width < np.inf:
@@ -413,6 +427,25 @@ class Uncertainty:
         test = test.replaced(self.is_identical & (delta == 0), Difference(0.0, 0.0, 0.0, 1.0))
         is_infinitely_worse = np.isinf(delta) & (delta * name.definition.better < 0)
         return nan_where(test, np.isnan(delta) | is_infinitely_worse)
+
+    def _mcnemar(self, name: Name) -> Difference:
+        """Test a rate by the rows that are a hit for only one of the two models."""
+        rate = name.definition.rate
+        assert self.baseline is not None and name.point is not None and rate is not None
+        keys = [estimates.points[name.point].keys for estimates in (self.estimates, self.baseline)]
+
+        def counts(partition: SlicedRows) -> list[Array]:
+            by_model = map(partition.confusion, keys, (False, True))
+            new, old = (np.any([cells[cell] for cell in rate.hits], axis=0) for cells in by_model)
+            return [
+                partition.by_slice(partition.times_weight(mask))
+                for mask in (new & ~old, old & ~new)
+            ]
+
+        gained, lost = self.rows.add_up(RowValues(counts))
+        cells = rate.hits + rate.misses
+        rows = self.totals.pos.rows * ("tp" in cells) + self.totals.neg.rows * ("fp" in cells)
+        return standard.mcnemar(gained, lost, rows, normal_quantile(self.settings.confidence))
 
 
 def _bootstrapped_names(methods: dict[Name, Method]) -> list[Name]:

@@ -17,15 +17,16 @@ from rocpr_cli.engines.whole_model import WholeModelSums
 from rocpr_cli.inputs.rows.slices import SliceNames
 from rocpr_cli.request.names import CROSS_ENTROPY, TOP1, WHOLE_MODEL, Name
 from rocpr_cli.request.settings import Settings
-from rocpr_cli.stats.core.columns import take
+from rocpr_cli.stats.core.columns import nan_where, take
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sums import WeightSums
 from rocpr_cli.stats.inference import intervals, variances
 from rocpr_cli.stats.inference.calibration import loss_interval
 from rocpr_cli.stats.inference.intervals import Difference
 from rocpr_cli.stats.inference.runs import Errors, RowErrors
+from rocpr_cli.stats.inference.standard import plain_wilson
 from rocpr_cli.stats.inference.variances import Means
-from rocpr_cli.stats.inference.wilson import Interval, wilson
+from rocpr_cli.stats.inference.wilson import Interval, normal_quantile, wilson
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 
 # `Means` has a series for each measure of the model, then of its baseline, then their differences.
@@ -135,6 +136,9 @@ class _WholeModelFields:
     def _accuracy_interval(self, index: int) -> Interval:
         """Return the interval of a top-k accuracy (Wilson 1927), allowing for clusters."""
         means = self.means
+        if self.settings.interval == "standard":
+            z = normal_quantile(self.settings.confidence)
+            return plain_wilson(means.total[index], means.weight_sums.rows, z)
         design_effect = 1.0
         if self.degrees_of_freedom is not None:
             # With every row right, or none, there is nothing to measure: a cluster is one row.
@@ -149,7 +153,8 @@ class _WholeModelFields:
 
     def _loss_interval(self, index: int) -> Interval:
         z = intervals.quantile(self.settings.confidence, self.degrees_of_freedom)
-        return loss_interval(self.means.mean[index], self.variance[index], z)
+        interval = loss_interval(self.means.mean[index], self.variance[index], z)
+        return nan_where(interval, np.array(self.settings.interval == "standard"))
 
     def _test(self, name: Name, index: int) -> Difference:
         """Test the difference from the baseline, which is series `index` of the means."""

@@ -126,7 +126,7 @@ def _progress_display(outputs: Outputs) -> AbstractContextManager[Progress]:
 
 def _option_warnings(arguments: Arguments, outputs: Outputs) -> Iterator[Diagnostic]:
     """Yield warnings for options that have no effect, and a --plot folder named like a file."""
-    if "measure" in arguments.options and not outputs.formats:
+    if "measure" in arguments.options and not (outputs.formats or outputs.curve):
         reason = "--print shows only the names given to it"
         yield diagnose("unused_option", option="--measure", reason=reason)
     shows_title = outputs.figures or any(

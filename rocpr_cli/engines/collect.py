@@ -29,6 +29,7 @@ from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.rows import Rows
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sums import ClassSums
+from rocpr_cli.stats.measures.whole_model import highest_class
 from rocpr_cli.support.budget import Budget
 from rocpr_cli.support.partitions import Getter, LocalPartitions, SpillCache
 
@@ -144,6 +145,8 @@ class Collector:
             tasks = self.class_sets[class_set]
             rows = decoded.class_scores(tasks)
             scored[class_set] = score_rows(rows, self.settings.logits)
+            if self.retention and self.retention.marks_highest:
+                _mark_highest(decoded, tasks)
             lacks_scores = any(len(decoded.rows[task].keys) > rows.keys.shape[1] for task in tasks)
             if lacks_scores or makes_mistakes(rows):
                 decoded.scan_stats.imperfect_models.add(class_set.name)
@@ -259,6 +262,18 @@ class Collector:
             is_clustered=self.is_clustered,
             tracks_rows=bool(self.retention),
         )
+
+
+def _mark_highest(decoded: DecodedBlock, tasks: Sequence[int]) -> None:
+    """Fill in `is_highest` for the rows of one model's classes, whose `tasks` are adjacent."""
+    models = (
+        keys for keys in (decoded.all_rows.keys, decoded.all_rows.baseline) if keys is not None
+    )
+    highest = np.stack([highest_class(keys[tasks[0] : tasks[-1] + 1]) for keys in models], axis=1)
+    for position, task in enumerate(tasks):
+        taken = decoded.taken[task]
+        is_highest = (highest if taken is None else highest[taken]) == position
+        decoded.rows[task] = decoded.rows[task]._replace(is_highest=is_highest)
 
 
 def _long_name_bytes(rows: Rows) -> int:

@@ -121,6 +121,19 @@ def check_usable(dataset: SortedDataset, needs_both_classes: bool) -> None:
                 )
 
 
+def check_has_highest(dataset: SortedDataset) -> None:
+    """Raise `InputError` unless every row has a highest-scoring class, as `argmax` needs."""
+    if not all(task.class_set and task.class_set.is_exclusive for task in dataset.read_plan.tasks):
+        cause = (
+            "argmax needs one label a row, a score for each of three or more classes, and no"
+            " --positive; for two classes, use --at 0.5"
+        )
+        raise InputError(dataset.title, cause)
+    if dataset.collected.retained and not dataset.collected.retained.tally.tasks_have_same_rows:
+        cause = "argmax needs every class's score, and some rows have only some; leave those out"
+        raise InputError(dataset.title, f"{cause} with --where")
+
+
 def _why_class_is_empty(dataset: SortedDataset, task: BinaryTask, kind: str) -> str:
     """Explain why a task has no rows of one `kind`, which is "positive" or "negative"."""
     scan_stats = dataset.collected.scan_stats

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rocpr_cli.engines.collect import CollectedRows
-from rocpr_cli.engines.dataset import SortedDataset, check_usable
+from rocpr_cli.engines.dataset import SortedDataset, check_has_highest, check_usable
 from rocpr_cli.engines.local import Engine, Scan
 from rocpr_cli.engines.retained import RowRetention
 from rocpr_cli.inputs.cells.classes import ClassCounts, class_key
@@ -187,6 +187,8 @@ class Attempt:
             if isinstance(outcome, SortedDataset):
                 raise_stops(outcome.warnings, self.table.title)
                 check_usable(outcome, needs.both_classes)
+                if needs.retention and needs.retention.marks_highest:
+                    check_has_highest(outcome)
                 if outcome.read_plan.runs:
                     return self._with_runs(outcome)
                 self._check_ids(outcome.read_plan, needs)

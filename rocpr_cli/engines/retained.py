@@ -35,6 +35,7 @@ class RowRetention(NamedTuple):
 
     only_if_multiclass: bool = False  # retain them only if a model has a score for each class
     bootstrap_row_bytes: int = 0  # the cost of a row if all must be in memory, as for the bootstrap
+    marks_highest: bool = False  # note each row's highest-scoring class, for the point `argmax`
 
 
 class WithFeatures(NamedTuple):

@@ -54,7 +54,8 @@ def _row_hashes(rows: Rows) -> Array:
     hashes = rows.positive.astype(np.uint64)
     if rows.cluster_names is not None:
         hashes ^= hashes_of(rows.cluster_names)
-    for column in (rows.keys, rows.baseline, rows.weights, *rows.features.T):
+    prices = () if rows.prices is None else rows.prices.T
+    for column in (rows.keys, rows.baseline, rows.weights, *prices, *rows.features.T):
         if column is not None:
             hashes = mix(hashes + np.ascontiguousarray(column, float).view(np.uint64))
             hashes ^= hashes >> np.uint64(32)

@@ -10,6 +10,9 @@ from itertools import chain, count
 from numbers import Number
 from typing import Any
 
+import numpy as np
+
+from rocpr_cli.inputs.cells.classes import class_key
 from rocpr_cli.inputs.cells.vocabulary import label_rank
 from rocpr_cli.request.conditions import strip_grouping
 from rocpr_cli.request.settings import ROW_COLUMN_OPTIONS
@@ -31,6 +34,44 @@ def columns_of_arrays(labels: Any, scores: Any) -> tuple[Columns, dict[str, Any]
         raise UsageError("a score cannot be named 'label'")
     names = tuple(map(CandidateScoreColumn if len(columns) > 1 else str, columns))
     return {"label": labels, **columns}, {"label": "label", "score": names}
+
+
+def with_classes(
+    scores: Any, classes: list[Any], options: Mapping[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    """Return the scores and the options, given the class of each column of a matrix of scores.
+
+    Of two classes, only the positive one's column is kept. A single column is the second class's.
+    """
+    names, resolved = list(map(str, classes)), dict(options)
+    if len(names) < 2 or len(set(map(class_key, names))) < len(names):
+        raise UsageError("classes= takes two or more different classes")
+    if len(names) == 2:
+        resolved.setdefault("positive", classes[1])
+    positive = class_key(str(resolved.get("positive")))
+
+    def by_class(matrix: Any) -> Any:
+        array = np.asarray(matrix)
+        if len(names) == 2 and array.ndim == 1:
+            if positive != class_key(names[1]):
+                raise UsageError(
+                    f"with classes=, a single column of scores is that of {names[1]!r}"
+                )
+            return matrix
+        if array.ndim != 2 or array.shape[1] != len(names):
+            raise UsageError(f"classes= needs a matrix of scores with {len(names)} columns")
+        columns = dict(zip(names, array.T, strict=True))
+        if hasattr(matrix, "iloc"):  # Series keep the index, which is checked against the labels'
+            columns = {name: matrix.iloc[:, position] for position, name in enumerate(names)}
+        return columns if len(names) > 2 else columns[names[positive != class_key(names[0])]]
+
+    for keyword in ("baseline", "baseline_score"):
+        if _is_array(resolved.get(keyword)):
+            resolved[keyword] = by_class(resolved[keyword])
+    scores = by_class(scores)
+    if len(names) > 2:
+        scores = {f"score class={name}": column for name, column in scores.items()}
+    return scores, resolved
 
 
 def columns_of_table(data: Any) -> Columns:

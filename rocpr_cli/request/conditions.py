@@ -149,6 +149,11 @@ def strip_grouping(typed: str) -> str:
     return typed.rpartition(":")[0].strip() or typed
 
 
+def names_periods(typed: str) -> bool:
+    """Return whether a value of --by has the form `COL:month`, or that of another period."""
+    return typed != strip_grouping(typed) and typed.rpartition(":")[2].strip().lower() in PERIODS
+
+
 def parse_grouping(typed: str) -> Grouping:
     """Parse the SPEC of `--by COL:SPEC`: a period such as `month`, or edges such as `30,50`."""
     spec = typed.rpartition(":")[2].strip().lower()

@@ -120,7 +120,8 @@ def choice(
 
 def declared_options(dataclass: type) -> list[Option]:
     """Return the options that a dataclass declares, each named after its field."""
-    return [member.metadata["option"]._replace(name=member.name) for member in fields(dataclass)]
+    members = (member for member in fields(dataclass) if member.metadata)
+    return [member.metadata["option"]._replace(name=member.name) for member in members]
 
 
 def select_options(dataclass: type, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -55,7 +55,7 @@ class Options(TypedDict, total=False):
     unpaired: bool
     baseline_slice: str
     against_best: bool
-    interval: Literal["auto", "logit", "wald", "bootstrap", "none"]
+    interval: Literal["auto", "standard", "logit", "wald", "bootstrap", "none"]
     confidence: float
     resamples: int
     seed: int

@@ -27,6 +27,7 @@ class Confusion(NamedTuple):
     fn: Any
     tn: Any
     threshold: Any
+    prices: tuple[Any, Any] = nan, nan  # of a false positive and of a false negative
     odds: Any = nan  # threshold / (1 - threshold), if the threshold is a probability below 1
 
     @property
@@ -223,6 +224,8 @@ MEASURES: dict[str, Measure] = {
                       ignores_prevalence=True, is_ratio=True),
     "dor": Measure("point", "DOR", "odds ratio: LR+ / LR-", HIGHER, NON_NEGATIVE,
                    lambda c: c.tp * c.tn / (c.fp * c.fn), ignores_prevalence=True, is_ratio=True),
+    "cost": _count("Cost", "total price of the errors", LOWER,
+                   lambda c: c.fp * c.prices[0] + c.fn * c.prices[1]),
     # Vickers and Elkin (2006)
     "net_benefit": Measure("point", "Net benefit", "TP - odds x FP, per row", HIGHER, (-inf, 1.0),
                            lambda c: (c.tp - c.fp * c.odds) / (c.pos + c.neg), takes_odds=True),
@@ -230,6 +233,16 @@ MEASURES: dict[str, Measure] = {
 # fmt: on
 
 ALIASES = {alias: name for name, measure in MEASURES.items() for alias in measure.aliases}
+_ALIAS_TITLES = {
+    "sensitivity": "Sensitivity",
+    "average_precision": "Average precision",
+    "log_loss": "Log loss",
+}
 IDENTITY_FIELDS = tuple(name for name, measure in MEASURES.items() if measure.kind == "identity")
 AVERAGES = MACRO, WEIGHTED, MICRO = "macro", "weighted", "micro"
 CONFUSION_CELLS = ("tp", "fp", "fn", "tn")
+
+
+def alias_title(alias: str) -> str:
+    """Return the heading for a measure that was asked for by another name: "PPV", "ROC AUC"."""
+    return _ALIAS_TITLES.get(alias, alias.upper().replace("_", " "))

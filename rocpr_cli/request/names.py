@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rocpr_cli.request.measures import ALIASES, MEASURES, NON_NEGATIVE, UNIT, Measure
-from rocpr_cli.request.points import OWN_YOUDEN, ImpliedPoint, Point, parse_point
+from rocpr_cli.request.points import ARGMAX, OWN_YOUDEN, ImpliedPoint, Point, parse_point
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.prose import hint, quote
 
@@ -18,7 +18,10 @@ COMPARISON_FIELDS = ("baseline", "delta", *PAIRED_FIELDS)
 SUMMARY_FIELDS = ("mean", "weighted_mean", "sd", "min", "max", "gap", "slices")
 FIELDS = (*INTERVAL_FIELDS, *COMPARISON_FIELDS, "oob", "run_sd", *SUMMARY_FIELDS)
 # The kinds of point whose threshold does not depend on the class balance.
-_PREVALENCE_FREE_POINTS = ("number", "youden", "topleft", "eer", "recall", "fpr", "specificity")
+_PREVALENCE_FREE_POINTS = (
+    *("number", "argmax", "youden", "topleft", "eer"),
+    *("recall", "fpr", "specificity"),
+)
 # What other tools call our measures. These are not accepted, only used for "did you mean".
 _SUGGESTIONS = {
     **dict.fromkeys(("prauc", "aucpr", "aupr", "averageprecision", "map"), "ap"),
@@ -93,11 +96,7 @@ class Name(NamedTuple):
     @property
     def is_at_chosen_point(self) -> bool:
         """Whether its threshold is chosen from data, as by `youden`, and not given as a number."""
-        return (
-            self.definition.kind == "point"
-            and self.point is not None
-            and not _is_fixed_threshold(self.point)
-        )
+        return self.definition.kind == "point" and self.point is not None and self.point.is_chosen
 
     @property
     def is_of_whole_model(self) -> bool:
@@ -162,8 +161,8 @@ class NameParser(NamedTuple):
 
     def name(self, typed: str) -> Name:
         """Parse one name, or raise `UsageError`."""
-        head, at_sign, point_text = typed.strip().lower().partition("@")
-        measure, dot, field = head.strip().partition(".")
+        head, at_sign, point_text = typed.strip().partition("@")
+        measure, dot, field = head.strip().lower().partition(".")
         measure = ALIASES.get(measure, measure)
         if measure not in MEASURES:
             advice = _measure_hint(measure) or " rocpr --help lists the measures."
@@ -188,8 +187,10 @@ class NameParser(NamedTuple):
             raise UsageError(
                 f"{quote(typed)}: {measure} does not depend on a threshold; drop the @"
             )
+        if point == ARGMAX and at_sign and measure == "threshold":
+            raise UsageError(f"{quote(typed)}: argmax has no threshold")
         if field == "oob" and (
-            kind != "point" or measure == "threshold" or _is_fixed_threshold(point)
+            kind != "point" or measure == "threshold" or not (point and point.is_chosen)
         ):
             raise UsageError(
                 f"{quote(typed)}: .oob is for a measure at a chosen point, as in j.oob"
@@ -209,7 +210,3 @@ def _measure_hint(typed: str) -> str:
     if suggestion := _SUGGESTIONS.get(squashed) or next(matches, None):
         return f" Did you mean {quote(suggestion)}?"
     return hint(typed, [*MEASURES, *ALIASES])
-
-
-def _is_fixed_threshold(point: Point | None) -> bool:
-    return point is not None and point.kind == "number"

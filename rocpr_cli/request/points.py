@@ -30,8 +30,10 @@ BOUNDS = (*RATE_BOUNDS, "precision.low")
 _EXAMPLE_ARGUMENTS = {**dict.fromkeys(BOUNDS, "0.9"), "fpr": "0.01", "top": "100", "cost": "1:20"}
 SAMPLE_POINTS = [
     *OPTIMUM_TITLES,
+    "argmax",
     "0.5",
     *(f"{kind}={value}" for kind, value in _EXAMPLE_ARGUMENTS.items()),
+    "cost=5:COL",
 ]
 _UNSIGNED_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?%?", re.ASCII)
 
@@ -46,7 +48,7 @@ class Point(NamedTuple):
     ----------
     kind : str
         "number" for a fixed threshold; an optimum, such as "youden" or "max_f1"; a rate to bound,
-        such as "recall" or "fpr"; "top"; or "cost".
+        such as "recall" or "fpr"; "top"; "cost"; or "argmax", which has no threshold.
     argument : str
         The threshold, or the text after `=`, such as "0.9", "1%" or "1:20". Empty for an optimum.
         It stays text so that no digit is lost; `threshold` and `numbers` convert it.
@@ -63,11 +65,13 @@ class Point(NamedTuple):
     @property
     def is_chosen(self) -> bool:
         """Whether the threshold depends on data, and so follows --tune-on or --shared-threshold."""
-        return self.kind not in ("number", OWN_YOUDEN.kind)
+        return self.kind not in _UNCHOSEN_KINDS
 
     @property
     def title(self) -> str:
         """Its heading in reports."""
+        if self == ARGMAX:
+            return "Highest score"
         return f"At {self}" if self.kind == "number" else OPTIMUM_TITLES.get(self.kind, str(self))
 
     @property
@@ -89,6 +93,17 @@ class Point(NamedTuple):
         """The numbers in the argument, as exact fractions: `1:20` has two, and `1%` is 1/100."""
         return tuple(Fraction(_parse_decimal(part)) for part in self.argument.split(":"))
 
+    @property
+    def prices(self) -> tuple[Fraction | str, ...]:
+        """A "cost" point's prices of a false positive and a false negative: numbers or columns."""
+        parts = self.argument.split(":")
+        return tuple(part if _is_column(part) else Fraction(_parse_decimal(part)) for part in parts)
+
+    @property
+    def price_columns(self) -> list[str]:
+        """The columns that give each row's own price, if this is a "cost" point."""
+        return list(filter(_is_column, self.argument.split(":"))) if self.kind == "cost" else []
+
 
 class ImpliedPoint(Point):
     """The default point, given to a name typed without `@`. It equals the same `Point`."""
@@ -97,6 +112,10 @@ class ImpliedPoint(Point):
 YOUDEN, MAX_F1 = Point("youden"), Point("max_f1")
 # Youden's point on a result's own rows, even under --tune-on or --shared-threshold. KS needs it.
 OWN_YOUDEN = Point("own youden")
+ARGMAX = Point("argmax")  # each row is flagged for its highest-scoring class
+# What a report sets a total cost beside.
+NOTHING, EVERYTHING = Point("nothing"), Point("everything")
+_UNCHOSEN_KINDS = ("number", OWN_YOUDEN.kind, ARGMAX.kind, NOTHING.kind, EVERYTHING.kind)
 
 
 def parse_point(typed: str, are_logits: bool = False) -> Point:
@@ -106,7 +125,7 @@ def parse_point(typed: str, are_logits: bool = False) -> Point:
         raise UsageError(
             f"cannot read the point {quote(typed)}; repeat --at for each, and write decimals with ."
         )
-    if text in OPTIMUM_TITLES:
+    if text in (*OPTIMUM_TITLES, ARGMAX.kind):
         return Point(text)
     if (number := parse_real(text)) is not None:
         return _threshold_point(text.replace("−", "-"), number, are_logits)
@@ -116,31 +135,41 @@ def parse_point(typed: str, are_logits: bool = False) -> Point:
     if kind not in _EXAMPLE_ARGUMENTS:
         valid = [
             *OPTIMUM_TITLES,
+            ARGMAX.kind,
             *(f"{name}={argument or value}" for name, value in _EXAMPLE_ARGUMENTS.items()),
         ]
         advice = hint(text, valid) or " Try youden, max_f1, a number or precision=0.9."
         raise UsageError(f"unknown point {quote(typed)}.{advice}")
-    parts = argument.split(":")
+    parts = [part.strip() for part in typed.partition("=")[2].split(":")]
+    columns = list(filter(_is_column, parts)) if kind == "cost" else []
+    number_texts = [part.lower() for part in parts if part not in columns]
     if len(parts) != (2 if kind == "cost" else 1) or not all(
-        map(_UNSIGNED_NUMBER.fullmatch, parts)
+        map(_UNSIGNED_NUMBER.fullmatch, number_texts)
     ):
         raise UsageError(
             f"cannot read the point {quote(typed)}; write {kind}={_EXAMPLE_ARGUMENTS[kind]}"
         )
-    numbers = [_parse_decimal(part) for part in parts]
+    numbers = list(map(_parse_decimal, number_texts))
     is_percentage = kind == "top" and argument.endswith("%")
     if (kind in BOUNDS or is_percentage) and numbers[0] > 1:
         raise UsageError(f"the bound in {quote(typed)} must be between 0 and 1, or 0% and 100%")
     if kind == "top" and not is_percentage and 0 < numbers[0] < 1:
         percent = _format_decimal(numbers[0].scaleb(2))
         raise UsageError(f"{quote(typed)} is less than one row; for a share write top={percent}%")
-    if kind in ("top", "cost") and not any(numbers):
+    if kind in ("top", "cost") and not any((*numbers, *columns)):
         raise UsageError(f"{quote(typed)} needs a number above 0")
     if any(number and abs(number.adjusted()) > 30 for number in numbers):
         raise UsageError(f"the number in {quote(typed)} must be between 1e-30 and 1e30")
     if is_percentage:
         return Point(kind, _format_decimal(numbers[0].scaleb(2)) + "%")
-    return Point(kind, ":".join(map(_format_decimal, numbers)))
+    spellings = (
+        part if part in columns else _format_decimal(_parse_decimal(part)) for part in parts
+    )
+    return Point(kind, ":".join(spellings))
+
+
+def _is_column(price: str) -> bool:
+    return any(map(str.isalpha, price)) and parse_real(price) is None
 
 
 def parse_real(text: str) -> float | None:

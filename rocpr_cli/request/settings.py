@@ -1,12 +1,13 @@
 """The options that decide what is read and computed, and the checks on how they combine."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, TypeVar
 
 from rocpr_cli.request import values
-from rocpr_cli.request.conditions import Where, parse_where, strip_grouping
+from rocpr_cli.request.conditions import Where, names_periods, parse_where, strip_grouping
 from rocpr_cli.request.declaration import choice, option, select_options, switch, to_flag
 from rocpr_cli.request.gates import (
     Gate,
@@ -15,7 +16,7 @@ from rocpr_cli.request.gates import (
     parse_regression_gates,
     parse_requirement,
 )
-from rocpr_cli.request.measures import AVERAGES, MACRO, WEIGHTED
+from rocpr_cli.request.measures import ALIASES, AVERAGES, MACRO, WEIGHTED
 from rocpr_cli.request.names import (
     AUC,
     COMPARISON_FIELDS,
@@ -29,7 +30,7 @@ from rocpr_cli.support.errors import UsageError
 
 T = TypeVar("T")
 
-INTERVALS = ("auto", "logit", "wald", "bootstrap", "none")
+INTERVALS = ("auto", "standard", "logit", "wald", "bootstrap", "none")
 DEFAULT_POINTS = (YOUDEN, MAX_F1)
 REST = "rest"  # the --baseline-slice that means all the other slices
 FILES = "files"  # the --runs or --folds that makes each input file one
@@ -114,6 +115,9 @@ class Settings:
         The gates, as `Requirement`s and `RegressionGate`s.
     jobs, memory, scheduler
         The cores, bytes of memory and Dask cluster to use.
+    aliases, cost_points
+        No options, but what follows from them: the other names by which `measure` asked for
+        measures, and every `cost=` point of the run, which `plan_evaluation` fills in.
     """
 
     # fmt: off
@@ -199,7 +203,8 @@ class Settings:
         "Analysis", "KINDS", "Averages over classes: macro, weighted (the defaults), micro.",
         default=DEFAULT_AVERAGES, read=values.list_of(*AVERAGES), choices=AVERAGES)
     tune_on: str | None = option(
-        "Analysis", "FILE", "Choose thresholds on this file, then apply them unchanged.",
+        "Analysis", "FILE", "Choose thresholds on this file, or take those of this JSON"
+        " report, and apply them unchanged.",
         default=None, read=values.path, guesses="validation val")
     weight: str | None = option(
         "Analysis", "COL", "Column of sampling weights.",
@@ -289,10 +294,24 @@ class Settings:
         default=None, read=values.path)
     # fmt: on
 
+    aliases: tuple[str, ...] = ()
+    cost_points: tuple[Point, ...] = ()
+
     @property
     def parser(self) -> NameParser:
         """The parser for names outside gates, where a missing `@POINT` means the first --at."""
         return NameParser(self.at[0], self.logits)
+
+    def word_for(self, measure: str) -> str:
+        """Return the name by which the user asked for a measure, such as `ppv` for precision."""
+        return next((alias for alias in self.aliases if ALIASES[alias] == measure), measure)
+
+    @property
+    def price_columns(self) -> list[str]:
+        """The columns from which `cost=` points take each row's price."""
+        return list(
+            dict.fromkeys(name for point in self.cost_points for name in point.price_columns)
+        )
 
     @property
     def gates(self) -> tuple[Gate, ...]:
@@ -385,7 +404,14 @@ class Settings:
         single = (getattr(self, name) for name in ("label", *ROW_COLUMN_OPTIONS))
         filtered = (split.column for where in self.where for split in where.splits)
         by = *self.by, *map(strip_grouping, self.by), *self.run_columns.values()
-        return (*filter(None, single), *self.id, *by, *filtered, *self.searched_columns)
+        return (
+            *filter(None, single),
+            *self.id,
+            *by,
+            *filtered,
+            *self.searched_columns,
+            *self.price_columns,
+        )
 
     @property
     def column_names(self) -> tuple[str, ...]:
@@ -434,6 +460,10 @@ def build_settings(options: Mapping[str, Any]) -> Settings:
     typed_points = parse_points(fields.get("at", ()))
     fields["at"] = typed_points or DEFAULT_POINTS
     parser = NameParser(fields["at"][0], are_logits)
+    words = re.findall(r"(?:^|,)\s*(\w+)", ",".join(fields.get("measure", ())).lower())
+    fields["aliases"] = _distinct(filter(ALIASES.__contains__, words))
+    if fields.get("tune_on") and any(map(names_periods, fields.get("by", ()))):
+        fields["shared_threshold"] = True  # a tuning file is of other periods
     fields["measure"] = _distinct(parser.names(fields.get("measure", ())))
     fields["no_regression"] = _distinct(
         gate
@@ -469,6 +499,11 @@ def _check_combinations(settings: Settings) -> None:
     for name in ("min_rows", "shared_threshold"):
         if getattr(settings, name) and not settings.has_slices:
             raise UsageError(f"{to_flag(name)} needs --by or --find-slices")
+    if settings.interval == "standard" and (settings.weight or settings.cluster):
+        flag = "--weight" if settings.weight else "--cluster"
+        raise UsageError(
+            f"--interval standard is for equal, independent rows, and cannot be used with {flag}"
+        )
     if settings.find_slices and settings.interval == "none":
         raise UsageError("--find-slices cannot be used with --interval none")
     if settings.runs and settings.runs == settings.folds:

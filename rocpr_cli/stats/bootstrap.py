@@ -6,7 +6,7 @@ the results. A *key* is the score negated, so that the most positive row sorts f
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from rocpr_cli.stats.core.rows import Rows, sort_as_one_slice
 from rocpr_cli.stats.core.segments import Array, Number, Segments
 from rocpr_cli.stats.core.sorted_blocks import Cuts, SortedBlock
 from rocpr_cli.stats.core.sorting import to_keys
-from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, ClassRows, Totals, WeightSums
+from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, ClassRows, Prices, Totals, WeightSums
 from rocpr_cli.stats.inference.intervals import Difference
 from rocpr_cli.stats.inference.wilson import Interval
 from rocpr_cli.stats.measures.formulas import (
@@ -38,9 +38,17 @@ RECALL_GRID = np.linspace(0.005, 1, 200)
 
 def _distinct_rows(rows: Rows) -> Rows:
     """Merge equal rows into counts, positives first, in an order independent of the file's."""
+    prices = () if rows.prices is None else rows.prices.T
     columns = [
         column
-        for column in (rows.clusters, rows.weights, rows.baseline, rows.keys, ~rows.positive)
+        for column in (
+            *prices,
+            rows.clusters,
+            rows.weights,
+            rows.baseline,
+            rows.keys,
+            ~rows.positive,
+        )
         if column is not None
     ]
     order = np.lexsort(columns)
@@ -220,11 +228,24 @@ class Resampler:
             return missed
         return self.copies * (1 - 1 / self.copies) ** draw.unit_counts
 
-    def block(self, original: OriginalSample, row_counts: Array) -> SortedBlock:
-        """Return one model's resamples as a block, given resamples × distinct rows of counts."""
+    def block(
+        self, original: OriginalSample, row_counts: Array, prices: Prices | None
+    ) -> SortedBlock:
+        """Return one model's resamples as a block, given resamples × distinct rows of counts.
+
+        With `prices`, each row is weighted by its own, so that a sum of weights is a cost.
+        """
         weights = [take(self.rows.weights, order) for order in original.orders]
         by_class = [row_counts[:, order] for order in original.orders]
-        return ResampledBlock(original.block, by_class, weights)
+        block = ResampledBlock(original.block, by_class, weights)
+        if prices is None:
+            return block
+        weights = [take(self.rows.weighted_by(prices).weights, order) for order in original.orders]
+        priced = ResampledBlock(original.block, by_class, weights)
+        priced.totals = priced.totals._replace(
+            weighted=True, scale=block.totals.scale, prices=Prices(1.0, 1.0)
+        )
+        return priced
 
 
 class Replicates(NamedTuple):
@@ -257,35 +278,36 @@ class Replicator:
         self.model = model
         self.original = resampler.original(model.is_baseline)
 
-    def _block(self, row_counts: Array) -> SortedBlock:
-        return self.resampler.block(self.original, row_counts)
+    def _block(self, row_counts: Array, prices: Prices | None = None) -> SortedBlock:
+        return self.resampler.block(self.original, row_counts, prices)
 
     def measure(self, draw: Draw) -> dict[Name, Replicates]:
         """Return each measure's replicates, choosing thresholds afresh in every resample."""
-        with np.errstate(all="ignore"):
-            in_bag = self._block(draw.row_counts)
-            left_out = None
-            if self.model.out_of_bag:
-                left_out = self._block(self.resampler.out_of_bag_counts(draw))
-            rules = self.model.rules
-            cuts = {rule: self._choose_cuts(rule, in_bag) for rule in set(rules.values()) if rule}
-            replicates = {}
-            for name, rule in rules.items():
-                if rule is None:
-                    look_up = (
-                        calibration_measure if name.definition.is_calibration else curve_reducer
-                    )
-                    measure = look_up(name, self.model.are_logits)
-                    replicates[name] = Replicates(measure.on_whole_slices(in_bag))
-                elif isinstance(rule, FixedThreshold) or name.measure == "threshold":
-                    replicates[name] = Replicates(self._measure_at(name, in_bag, cuts[rule]))
-                else:
-                    replicates[name] = Replicates(
-                        self._measure_at(name, in_bag, cuts[rule]),
-                        self._measure_at(name, self.original.block, cuts[rule]),
-                        self._out_of_bag(name, left_out, cuts[rule]) if left_out else None,
-                    )
-            return replicates
+        in_bag = cache(partial(self._block, draw.row_counts))
+        cuts_of = cache(lambda rule: self._choose_cuts(rule, in_bag(getattr(rule, "prices", None))))
+        left_out = self.resampler.out_of_bag_counts(draw) if self.model.out_of_bag else None
+        replicates = {}
+        for name, rule in self.model.rules.items():
+            prices = self.resampler.totals.prices
+            own_prices = prices if name.measure == "cost" and prices.vary_by_row else None
+            if rule is None:
+                look_up = calibration_measure if name.definition.is_calibration else curve_reducer
+                measure = look_up(name, self.model.are_logits)
+                replicates[name] = Replicates(measure.on_whole_slices(in_bag(None)))
+                continue
+            cuts = cuts_of(rule)
+            replicates[name] = Replicates(self._measure_at(name, in_bag(own_prices), cuts))
+            if not (isinstance(rule, FixedThreshold) or name.measure == "threshold"):
+                original = self.original.block
+                if own_prices:
+                    original = self._block(self.resampler.copies[None], own_prices)
+                replicates[name] = replicates[name]._replace(
+                    on_original=self._measure_at(name, original, cuts),
+                    out_of_bag=None
+                    if left_out is None
+                    else self._out_of_bag(name, left_out, own_prices, cuts),
+                )
+        return replicates
 
     def _choose_cuts(self, rule: Rule, resamples: SortedBlock) -> Cuts:
         """Locate each resample's threshold in the original rows. With none, it flags nothing."""
@@ -307,10 +329,12 @@ class Replicator:
         )
         return values
 
-    def _out_of_bag(self, name: Name, block: SortedBlock, cuts: Cuts) -> Array:
-        values = self._measure_at(name, block, cuts)
+    def _out_of_bag(self, name: Name, counts: Array, prices: Prices | None, cuts: Cuts) -> Array:
+        values = self._measure_at(name, self._block(counts, prices), cuts)
         if name.definition.is_count:  # scale up from the third of the rows that are out of bag
-            values = values * (self.resampler.totals.weight_sum / block.totals.weight_sum)
+            values = values * (
+                self.resampler.totals.weight_sum / self._block(counts).totals.weight_sum
+            )
         return values
 
     def curves(self, draw: Draw) -> Array:

@@ -182,6 +182,7 @@ _ADVICE = {
     "out_of_reach.many": "no threshold meets {point}",
     "no_threshold.infinite": "{point} flags nothing, which no threshold does when a score is"
     " infinite",
+    "no_threshold.argmax": "argmax has no threshold",
     "no_threshold.constant": "{point} has no threshold, as all scores are equal",
     "not_probabilities": "the scores are not probabilities of the positive class ({why})",
     "not_probabilities.threshold": "the threshold at {point} is not a probability below 1",
@@ -190,6 +191,7 @@ _ADVICE = {
     "no_variance.micro": "the micro average has no intervals or tests, as they need the same rows"
     " for every class, and no --count",
     "not_tuned": "this slice is missing from {rows}, or has one class there",
+    "no_variance.standard": "no published method of --interval standard applies",
     "no_variance.row": "a class with one row shows no variance",
     "no_variance.resamples": "the value is undefined in too many resamples",
     "no_variance.cluster": "a class lies in one cluster, or the value is undefined in too many"

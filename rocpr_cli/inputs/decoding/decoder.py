@@ -274,7 +274,8 @@ class Decoder:
         if baselines := [cells.baseline for cells in by_task if cells.baseline is not None]:
             baseline = _key_matrix(baselines, [task.is_baseline_lower for task in tasks])
         ids, features = self._read_runs(), self._read_features()
-        shared = self.weights, self.counts, slices, cluster_names, ids, features
+        prices = self._read_prices(by_task)
+        shared = self.weights, self.counts, slices, cluster_names, ids, features, prices
 
         source, places = self.block.sources[DATA]
         all_rows = Rows(positive, keys, baseline, *shared)
@@ -337,6 +338,23 @@ class Decoder:
             self.block, self.read_plan.features, sizes
         )
         return features
+
+    def _read_prices(self, by_task: Sequence[_TaskCells]) -> Array | None:
+        """Return rows × price columns. A price must be valid only in the class that it is for."""
+        columns = []
+        for name, ref in zip(self.settings.price_columns, self.read_plan.prices, strict=True):
+            values = self.block.numbers(ref).values
+            is_valid = (values >= 0) & (values < np.inf)
+            points = self.settings.cost_points
+            of_negatives, of_positives = (
+                any(point.prices[side] == name for point in points) for side in range(2)
+            )
+            cause = f"{{}} in column {quote(ref.column)} is not a price: a finite number, 0 or more"
+            for cells in () if is_valid.all() else by_task:
+                is_wrong = ~is_valid & np.where(cells.positive, of_positives, of_negatives)
+                self.block.refuse(ref, intersect_masks(is_wrong, cells.usable), cause)
+            columns.append(np.where(is_valid, values, 0))
+        return np.stack(columns, axis=1) if columns else None
 
     def _read_task(self, task: BinaryTask, lacks_cluster: Array | None) -> _TaskCells:
         """Read and check the labels and scores of one task."""

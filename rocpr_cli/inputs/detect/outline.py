@@ -71,6 +71,7 @@ class Outliner:
             predicted=self._find_optional(settings.predicted, "--predicted"),
             by=tuple(dict.fromkeys(map(self._slice_column, settings.by))),
             features=tuple(self._named_features()),
+            prices=tuple(self._find(name, "cost=") for name in settings.price_columns),
         )
         if settings.run_columns:
             outline = self._with_runs(outline)

@@ -51,6 +51,8 @@ class ReadPlan(NamedTuple):
         Ids that count upwards may number the lines, so only their order is checked.
     features : tuple of Feature
         The columns that `--find-slices` searches. An outline has only those that were named.
+    prices : tuple of ColumnRef
+        The columns of `Settings.price_columns`.
     weight, counts, cluster, predicted : ColumnRef, optional
         The columns of `--weight`, `--count`, `--cluster` and `--predicted`.
     grading : Grading, optional
@@ -88,6 +90,7 @@ class ReadPlan(NamedTuple):
     ids: tuple[ColumnRef, ...] = ()
     id_use: Literal["pair", "check", "check order"] = "check"
     features: tuple[Feature, ...] = ()
+    prices: tuple[ColumnRef, ...] = ()
     weight: ColumnRef | None = None
     counts: ColumnRef | None = None
     cluster: ColumnRef | None = None
@@ -122,7 +125,7 @@ class ReadPlan(NamedTuple):
     @property
     def numeric_columns(self) -> list[ColumnRef]:
         """Return the columns, besides scores, that give each row a number to carry to the sort."""
-        return [ref for ref in (self.weight, self.counts) if ref]
+        return [ref for ref in (self.weight, self.counts, *self.prices) if ref]
 
     def request(self, file_role: str = DATA) -> ColumnRequest:
         """Return the columns to read from one file, grouped by the type to read them as."""

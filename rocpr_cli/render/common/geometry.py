@@ -14,10 +14,13 @@ import numpy as np
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.result import ClassConfusion, Result, Results, ResultTable
 from rocpr_cli.inputs.rows.slices import SliceNames
+from rocpr_cli.request.measures import MEASURES
 from rocpr_cli.request.names import AUC, PREVALENCE
-from rocpr_cli.stats.core.segments import Array
+from rocpr_cli.request.points import ARGMAX, EVERYTHING
+from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.measures.formulas import measure_at_threshold
+from rocpr_cli.stats.measures.probability import Probabilities
 from rocpr_cli.stats.measures.trace import Trace
 
 RARE_PREVALENCE = 0.05  # a prevalence below which charts use logarithmic axes
@@ -35,7 +38,10 @@ def curve_with_points(result: Result) -> Trace:
     """Return the result's thinned curve, with its operating points added."""
     result = at_one_threshold(result)
     assert result.curves is not None
-    chosen = [operating.chosen for operating in result.points.values()]
+    thresholds = (
+        operating for point, operating in result.points.items() if point not in (ARGMAX, EVERYTHING)
+    )
+    chosen = [operating.chosen for operating in thresholds]
     added_points = [
         (point.key, point.pos.weight_sum, point.neg.weight_sum)
         for point in chosen
@@ -69,7 +75,17 @@ def measure_along(result: Result, trace: Trace, measure: str) -> Array:
     """Return a measure, such as precision, at each threshold of a result's curve."""
     assert result.totals is not None
     thresholds = to_keys(trace.keys, result.provenance.lower_is_positive)
-    values: Array = measure_at_threshold(measure, trace.tp, trace.fp, result.totals, thresholds)
+    odds: Number = np.nan
+    if MEASURES[measure].takes_odds and result.table.ranges is not None:
+        is_lower, are_logits = (
+            result.provenance.lower_is_positive,
+            result.provenance.parser.are_logits,
+        )
+        if result.table.ranges.are_probabilities(is_lower, are_logits)[result.row]:
+            odds = Probabilities(are_logits).odds(trace.keys)
+    values: Array = measure_at_threshold(
+        measure, trace.tp, trace.fp, result.totals, thresholds, odds
+    )
     return values
 
 

@@ -5,10 +5,12 @@ weakest classes, each scored against the rest.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from rocpr_cli.analysis.result import ClassConfusion, Result
+from rocpr_cli.analysis.against_best import models_of
+from rocpr_cli.analysis.result import ARGMAX_MEASURES, ClassConfusion, Result
 from rocpr_cli.render.common import formatting
 from rocpr_cli.render.document.model import Cell, Grid, Section
 from rocpr_cli.render.document.rankings import (
@@ -19,7 +21,12 @@ from rocpr_cli.render.document.rankings import (
     elide_middle,
     results_grid,
 )
-from rocpr_cli.render.document.summary import has_interval, input_lines, interval_title
+from rocpr_cli.render.document.summary import (
+    has_interval,
+    input_lines,
+    interval_title,
+    measure_title,
+)
 from rocpr_cli.request.names import (
     AP,
     AUC,
@@ -32,6 +39,7 @@ from rocpr_cli.request.names import (
     WHOLE_MODEL,
     Name,
 )
+from rocpr_cli.request.points import ARGMAX
 from rocpr_cli.support.prose import plural
 
 _MIN_CLASSES_SHOWN = 10  # when there are too many to list them all
@@ -77,10 +85,16 @@ def class_section(builder: TableBuilder) -> Section:
     ]
     points = builder.settings.at if builder.shows_points else builder.settings.at[:1]
     listed = [*weakest, *shown_models]
-    grids += [
-        results_grid(point.title, listed, builder.model_title, builder.point_columns(point))
-        for point in points
-    ]
+    has_confusion = all(model.table.confusion for model in models_of(results, builder.settings))
+    if has_confusion and not (builder.shows_points or builder.settings.run_columns):
+        grids.append(
+            results_grid(ARGMAX.title, listed, builder.model_title, _argmax_columns(builder))
+        )
+    else:
+        grids += [
+            results_grid(point.title, listed, builder.model_title, builder.point_columns(point))
+            for point in points
+        ]
 
     lines = input_lines(results.overall, builder.settings, builder.titles)
     if is_one_model:
@@ -97,6 +111,24 @@ def class_section(builder: TableBuilder) -> Section:
         unshown = len(models) - len(shown_models) + 1
         notes.append(f"{unshown:,} models are not shown; {WHERE_TO_SEE_ALL}.")
     return Section(builder.heading, lines, grids, " ".join(notes))
+
+
+def _argmax_columns(builder: TableBuilder) -> list[Column]:
+    """Return precision, recall and F1 at argmax, which the confusion matrices give at no cost."""
+    values: dict[tuple[object, ...], dict[str, float]] = {}
+    for model in builder.evaluation.results.whole_models:
+        assert model.table.confusion is not None
+        for class_name, by_measure in model.table.confusion.classification_report().items():
+            values[model.identity.file, model.provenance.class_set, class_name] = by_measure
+
+    def text(measure: str, result: Result) -> str:
+        key = result.identity.file, result.provenance.class_set, result.identity.class_name
+        return formatting.decimal(values[key][measure], builder.digits)
+
+    return [
+        Column(measure_title(measure, builder.settings), partial(text, measure))
+        for measure in ARGMAX_MEASURES
+    ]
 
 
 def _sizes_line(classes: Sequence[Result]) -> str:

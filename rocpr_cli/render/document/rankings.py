@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeVar
 
 from rocpr_cli.analysis import gates
 from rocpr_cli.analysis.evaluation import Evaluation
-from rocpr_cli.analysis.plan import DEFAULT_POINT_MEASURES, point_measures
-from rocpr_cli.analysis.result import Result, ResultTable
+from rocpr_cli.analysis.plan import DEFAULT_POINT_MEASURES, point_measures, shows_cost
+from rocpr_cli.analysis.result import ARGMAX_MEASURES, Result, ResultTable
 from rocpr_cli.render.common import formatting
 from rocpr_cli.render.document.model import Cell, Grid, Link, Section, Tone
 from rocpr_cli.render.document.summary import (
@@ -20,6 +20,7 @@ from rocpr_cli.render.document.summary import (
     have_same_rows,
     input_lines,
     interval_title,
+    measure_title,
     name_title,
     shown_measures,
     tuned_measures,
@@ -27,7 +28,7 @@ from rocpr_cli.render.document.summary import (
 from rocpr_cli.render.document.titles import Titles, slice_values
 from rocpr_cli.request.measures import CONFUSION_CELLS
 from rocpr_cli.request.names import AP, AUC, DROPPED, PREVALENCE, ROWS, Name
-from rocpr_cli.request.points import MAX_F1, YOUDEN, Point
+from rocpr_cli.request.points import ARGMAX, EVERYTHING, MAX_F1, NOTHING, YOUDEN, Point
 from rocpr_cli.support.prose import plural
 
 Item = TypeVar("Item")
@@ -113,7 +114,12 @@ class TableBuilder:
         averaged = None if name.definition.is_count or name.field else name
         value = partial(formatting.value, name=name, digits=self.digits)
         columns = [
-            Column(title or name_title(name), value, averaged, "strong" if name == AUC else "")
+            Column(
+                title or name_title(name, self.settings),
+                value,
+                averaged,
+                "strong" if name == AUC else "",
+            )
         ]
         if interval and not name.field and has_interval(self.evaluation, name):
             interval_text = partial(formatting.interval_text, name=name, digits=self.digits)
@@ -166,17 +172,22 @@ class TableBuilder:
     def point_columns(self, point: Point) -> list[Column]:
         """Return the columns for the threshold and the measures at one operating point."""
         asked = {name.measure for name in self.settings.measure if name.point == point}
-        asked_with_interval = {
-            name.measure for name in self.settings.measure if name.field in ("low", "high")
-        }
+        asked_anywhere = {name.measure for name in self.settings.measure}
+        if point == ARGMAX:
+            asked_anywhere.update(ARGMAX_MEASURES)
         columns = []
         for measure in (
             *shown_measures(self.settings),
             *(cell for cell in CONFUSION_CELLS if cell in asked),
         ):
             name = Name(measure, "", point)
-            shows_interval = measure in asked_with_interval or self.settings.interval == "bootstrap"
-            columns += self.columns(name, name.definition.title, shows_interval)
+            if (measure, point) == ("threshold", ARGMAX):
+                continue
+            shows_interval = measure in asked_anywhere or self.settings.interval == "bootstrap"
+            columns += self.columns(name, measure_title(measure, self.settings), shows_interval)
+            if measure == "cost" and shows_cost(self.settings):
+                columns += self.columns(Name("cost", "", NOTHING), "Flag none")
+                columns += self.columns(Name("cost", "", EVERYTHING), "Flag all")
             if measure == "threshold" and self.settings.logits:
                 text = partial(formatting.probability_at, point=point, digits=self.digits)
                 columns.append(Column("Probability", text, tone="dim"))

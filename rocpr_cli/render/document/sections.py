@@ -17,6 +17,7 @@ from rocpr_cli.render.common import formatting
 from rocpr_cli.render.document import summary
 from rocpr_cli.render.document.classes import class_section, is_informative
 from rocpr_cli.render.document.found_slices import found_section
+from rocpr_cli.render.document.methods import methods_section
 from rocpr_cli.render.document.model import Cell, Grid, Link, Section, Tone
 from rocpr_cli.render.document.rankings import FAIL, WHERE_TO_SEE_ALL, TableBuilder, results_grid
 from rocpr_cli.render.document.runs import run_sections
@@ -93,7 +94,7 @@ def result_sections(evaluation: Evaluation, digits: int, max_rows: int) -> list[
         evaluation.settings.find_slices and evaluation.settings.compares_slices
     ):
         sections.append(_comparison_section(evaluation, digits, max_rows))
-    return [section.safe() for section in sections]
+    return [section.safe() for section in (*sections, *methods_section(evaluation))]
 
 
 def _found_sections(builder: TableBuilder) -> list[Section]:
@@ -129,7 +130,7 @@ def _stacked_section(builder: TableBuilder) -> Section:
 def _has_optimistic_threshold(evaluation: Evaluation) -> bool:
     """Return whether a threshold was chosen on few rows and is reported on those same rows."""
     settings = evaluation.settings
-    if settings.tune_on or all(point.kind in ("number", "top") for point in settings.at):
+    if settings.tune_on or all(point.kind in ("number", "top", "argmax") for point in settings.at):
         return False
     return any(
         (np.minimum(totals.pos.effective_rows, totals.neg.effective_rows) < _FEW_ROWS).any()
@@ -172,7 +173,9 @@ def _comparison_section(evaluation: Evaluation, digits: int, max_rows: int) -> S
     title = _comparison_title(evaluation, titles)
     names = [name for name in compared(settings) if results.restricted_to(name)]
     if len(results) == 1:
-        rows = [build_row(Cell(summary.name_title(name)), results[0], name) for name in names]
+        rows = [
+            build_row(Cell(summary.name_title(name, settings)), results[0], name) for name in names
+        ]
         return Section(title, [], [Grid(["", *header], rows, text_columns=text_columns)])
     grids = []
     # The whole-model measures of a single multiclass model share one grid.
@@ -182,7 +185,8 @@ def _comparison_section(evaluation: Evaluation, digits: int, max_rows: int) -> S
             name for name in names if name.is_of_whole_model and is_informative(name, model)
         ]
         rows = [
-            build_row(Cell(summary.name_title(name)), model, name) for name in whole_model_names
+            build_row(Cell(summary.name_title(name, settings)), model, name)
+            for name in whole_model_names
         ]
         grids.append(Grid(["Whole model", *header], rows, text_columns=text_columns))
         names = [name for name in names if not name.is_of_whole_model]
@@ -203,7 +207,9 @@ def _comparison_section(evaluation: Evaluation, digits: int, max_rows: int) -> S
         indices = indices[np.argsort(~has_failed[indices], kind="stable")]
         shown = (results[index] for index in indices.tolist())
         rows = [build_row(_result_cell(result, titles, name), result, name) for result in shown]
-        grids.append(Grid([summary.name_title(name), *header], rows, text_columns=text_columns))
+        grids.append(
+            Grid([summary.name_title(name, settings), *header], rows, text_columns=text_columns)
+        )
     notes = []
     if is_tested:
         notes.append("p is Holm-adjusted over each measure's comparisons; the intervals are not.")

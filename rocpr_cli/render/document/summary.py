@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 
 from rocpr_cli.analysis.estimates import OperatingPoint
 from rocpr_cli.analysis.evaluation import Evaluation
-from rocpr_cli.analysis.plan import point_measures
+from rocpr_cli.analysis.plan import point_measures, shows_cost
 from rocpr_cli.analysis.result import Result
 from rocpr_cli.inputs.detect.tasks import CORRECT
 from rocpr_cli.render.common import formatting
 from rocpr_cli.render.document.model import Cell, Grid, Section
 from rocpr_cli.render.document.titles import Titles
-from rocpr_cli.request.measures import MEASURES
+from rocpr_cli.request.measures import MEASURES, alias_title
 from rocpr_cli.request.names import AP, AUC, COMPARISON_FIELDS, PREVALENCE, Name
-from rocpr_cli.request.points import Point
+from rocpr_cli.request.points import EVERYTHING, NOTHING, Point
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.prose import listing, plural
 
@@ -56,7 +56,7 @@ def _curve_grid(result: Result, evaluation: Evaluation, digits: int) -> Grid:
     for name in names:
         meaning = _FIELD_MEANINGS.get(name.field, name.definition.meaning)
         row = [
-            Cell(name_title(name), "strong"),
+            Cell(name_title(name, evaluation.settings), "strong"),
             Cell(meaning, "dim"),
             Cell(formatting.value(result, name, digits), "strong"),
         ]
@@ -102,7 +102,10 @@ def _point_grid(result: Result, evaluation: Evaluation, digits: int) -> Grid:
             and any(point.is_chosen for point in points)
         ):
             meaning = f"mean of each {settings.run_noun}'s own"
-        add_row(MEASURES[measure].title, meaning, values(measure))
+        add_row(measure_title(measure, settings), meaning, values(measure))
+        for extreme in (NOTHING, EVERYTHING) if measure == "cost" and shows_cost(settings) else ():
+            cost = formatting.value(result, Name("cost", "", extreme), digits)
+            add_row("", f"  of flagging {extreme}", [cost] * len(points))
         add_row("", f"  {interval_title(settings)}", intervals(measure))
         tuned = [_tuning_text(result.points[point], measure, point, digits) for point in points]
         add_row("", "  on the tuning file", tuned)
@@ -128,9 +131,17 @@ def interval_title(settings: Settings) -> str:
     return f"{100 * settings.confidence:g}% interval"
 
 
-def name_title(name: Name) -> str:
+def measure_title(measure: str, settings: Settings) -> str:
+    """Return the heading for a measure, in the user's own word if they gave one: "PPV"."""
+    word = settings.word_for(measure)
+    return MEASURES[measure].title if word == measure else alias_title(word)
+
+
+def name_title(name: Name, settings: Settings) -> str:
     """Return the heading for a name: "AUC", or with a field or point, as typed: "auc.se"."""
-    return name.definition.title if name.point is None and not name.field else str(name)
+    if name.point is None and not name.field:
+        return measure_title(name.measure, settings)
+    return str(name._replace(measure=settings.word_for(name.measure)))
 
 
 def has_interval(evaluation: Evaluation, name: Name) -> bool:
@@ -168,11 +179,11 @@ def have_same_rows(results: Sequence[Result]) -> bool:
 def shown_measures(settings: Settings) -> list[str]:
     """Return the measures to show at each operating point, with FPR after recall.
 
-    FPR is added only here, as the columns of CSV and JSON are fixed.
+    FPR and any cost are added only here, as the columns of CSV and JSON are fixed.
     """
     measures = [measure for measure in point_measures(settings) if measure != "fpr"]
     measures.insert(measures.index("recall") + 1, "fpr")
-    return measures
+    return list(dict.fromkeys([*measures, "cost"])) if shows_cost(settings) else measures
 
 
 def flag_rule_text(result: Result, settings: Settings) -> str:
@@ -253,8 +264,6 @@ def _settings_lines(result: Result, settings: Settings) -> list[str]:
         ),
         (settings.tune_on, f"thresholds chosen on {settings.tune_on}"),
         (cluster, f"clustered by {cluster}"),
-        (settings.interval == "wald", "Wald intervals"),
-        (settings.interval == "logit", "logit intervals"),
         (
             settings.interval == "bootstrap",
             f"{settings.resamples:,} resamples, seed {settings.seed}",

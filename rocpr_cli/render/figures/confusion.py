@@ -32,7 +32,7 @@ def confusion(selection: PlotSelection, page: Page) -> None:
         x_label = f"{formatting.top(models[0][1]).title()}-scoring class"
         notes = _notes_on_classes(selection, max_classes)
     else:
-        matrices = [_binary_matrix(curve, selection) for curve in selection.curves]
+        matrices = [_shorten_names(_binary_matrix(curve, selection)) for curve in selection.curves]
         x_label = "Called"
         notes = selection.notes
     legend = [LegendEntry("Shading is the share of each true class"), *notes]
@@ -83,7 +83,14 @@ def _binary_matrix(curve: PlottedCurve, selection: PlotSelection) -> ConfusionMa
         title = f"{shorten(curve.name, 16)}, {title.removeprefix('threshold ')}"
     elif point.is_chosen:
         title += f" ({point.title})"
-    names = ["Positive", "Negative"]
+    provenance = curve.result.provenance
+    negatives = provenance.negative.spellings() if provenance.negative else []
+    names = [
+        provenance.positive,
+        negatives[0] if len(negatives) == 1 else f"not {provenance.positive}",
+    ]
+    if curve.result.table.runs and point.is_chosen:
+        title = f"mean {title}" if selection.is_single else title
     return ConfusionMatrix(title, names, names, np.reshape(cells, (2, 2)))
 
 

@@ -25,7 +25,7 @@ from rocpr_cli.render.figures.style import (
     text_colour,
 )
 from rocpr_cli.request.names import AP, AUC, PREVALENCE, Name
-from rocpr_cli.request.points import MAX_F1, YOUDEN, Point
+from rocpr_cli.request.points import ARGMAX, MAX_F1, YOUDEN, Point
 from rocpr_cli.request.settings import DEFAULT_POINTS
 from rocpr_cli.stats.bootstrap import FPR_GRID, RECALL_GRID
 from rocpr_cli.stats.core.segments import Array
@@ -267,7 +267,8 @@ def _label_points(
         )
         titles = shorten(", ".join(point.title for point in points), 30)
         mean = "mean " if curve.result.table.runs and points[0].is_chosen else ""
-        labeller.label(f"{titles}: {mean}threshold {threshold}\n{values}", (x, y), text_colour())
+        heading = titles if points[0] == ARGMAX else f"{titles}: {mean}threshold {threshold}"
+        labeller.label(f"{heading}\n{values}", (x, y), text_colour())
         if YOUDEN in points and measures[0] == "fpr":
             height = formatting.decimal(y - x, selection.digits)
             labeller.label(f"J = {height}", (x, (x + y) / 2), curve.colour)

@@ -36,6 +36,10 @@ def threshold_tables(evaluation: Evaluation, for_spreadsheets: bool = False) -> 
     results = [result for result in evaluation.results if result.thresholds]
     varying = varying_fields([result.identity for result in results])
     is_weighted = evaluation.settings.reweighted
+    asked = (
+        name.measure for name in evaluation.settings.measure if name.definition.kind == "point"
+    )
+    measures = list(dict.fromkeys((*COLUMNS, *asked)))
     for result in results:
         assert result.thresholds is not None
         names = [escape_formula(text) if for_spreadsheets else text for text in result.identity]
@@ -45,12 +49,12 @@ def threshold_tables(evaluation: Evaluation, for_spreadsheets: bool = False) -> 
             columns += [
                 _to_arrow(
                     geometry.measure_along(result, trace, name),
-                    MEASURES[name].is_count and not is_weighted,
+                    MEASURES[name].is_count and not is_weighted and name != "cost",
                 )
-                for name in COLUMNS
+                for name in measures
             ]
             yield pa.Table.from_arrays(
-                columns, [*(IDENTITY_FIELDS[index] for index in varying), *COLUMNS]
+                columns, [*(IDENTITY_FIELDS[index] for index in varying), *measures]
             )
 
 

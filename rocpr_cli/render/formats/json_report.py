@@ -10,12 +10,13 @@ from rocpr_cli.analysis.estimates import OperatingPoint
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.plan import DEFAULT_POINT_MEASURES
 from rocpr_cli.analysis.result import FoundSlices, Result
+from rocpr_cli.render.document.methods import methods
 from rocpr_cli.render.document.titles import Titles
 from rocpr_cli.request.measures import CONFUSION_CELLS, IDENTITY_FIELDS
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.version import SCHEMA, VERSION
 
-_NO_EFFECT_ON_VALUES = ("jobs", "memory", "scheduler")
+_NO_EFFECT_ON_VALUES = ("jobs", "memory", "scheduler", "aliases", "cost_points")
 _ITEMS_PER_CHUNK = 200
 
 
@@ -31,6 +32,7 @@ def render(evaluation: Evaluation, digits: int) -> Iterator[str]:
         "settings": _settings_record(evaluation.settings),
         "results": _result_records(evaluation),
         "metrics": _metrics(evaluation),
+        "methods": {str(name): method for name, method in methods(evaluation).items()},
         "checks": check_records(evaluation),
         "warnings": warning_records(evaluation),
         "errors": error_records(evaluation),
@@ -143,6 +145,10 @@ def _input_record(result: Result) -> dict[str, Any]:
         "label": provenance.label,
         "positive": provenance.positive,
         "negative": provenance.negative.spellings() if provenance.negative else [],
+        "lower_is_positive": provenance.lower_is_positive,
+        "score_range": []
+        if result.table.totals is None
+        else list(map(_json_safe, provenance.score_range)),
         "baseline": provenance.baseline,
         "notes": list(provenance.notes),
     }

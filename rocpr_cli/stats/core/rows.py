@@ -16,7 +16,7 @@ from rocpr_cli.stats.core.columns import take
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.core.sorted_blocks import SortedBlock, SortedRows
 from rocpr_cli.stats.core.sorting import slice_starts, sort_keys
-from rocpr_cli.stats.core.sums import ClassRows, Totals, WeightSums
+from rocpr_cli.stats.core.sums import ClassRows, Prices, Totals, WeightSums
 
 
 class Rows(NamedTuple):
@@ -43,6 +43,10 @@ class Rows(NamedTuple):
         What identifies the row in every run or fold.
     features : array of float, optional
         Rows × the columns that `--find-slices` searches.
+    prices : array of float, optional
+        Rows × the columns from which `cost=` points take a price.
+    is_highest : array of bool, optional
+        Whether the task's class has the row's highest score: in the model, then in any baseline.
     clusters : array of int, optional
         The number of the row's cluster, from 0.
     values : array of float, optional
@@ -64,6 +68,8 @@ class Rows(NamedTuple):
     cluster_names: Any = None
     ids: Any = None
     features: Array | None = None
+    prices: Array | None = None
+    is_highest: Array | None = None
     clusters: Array | None = None
     values: Array | None = None
 
@@ -77,6 +83,19 @@ class Rows(NamedTuple):
         """Return the rows with 64-bit keys, which statistics need. A decoder's may be 32-bit."""
         baseline = None if self.baseline is None else self.baseline.astype(float, copy=False)
         return self._replace(keys=self.keys.astype(float, copy=False), baseline=baseline)
+
+    def price_of_error(self, prices: Prices) -> Array:
+        """Return what each row costs if it is misclassified."""
+        columns: Any = self.prices
+        false_positive, false_negative = (
+            columns[:, price] if isinstance(price, int) else price for price in prices
+        )
+        return np.where(self.positive, false_negative, false_positive)
+
+    def weighted_by(self, prices: Prices) -> "Rows":
+        """Return the rows with each weight multiplied by the price of misclassifying the row."""
+        price = self.price_of_error(prices)
+        return self._replace(weights=price if self.weights is None else price * self.weights)
 
     def for_sorting(self, index: Array | slice, is_baseline: bool = False) -> ClassRows:
         """Return the rows at `index`, all of one class, with the columns that a sweep adds up."""
@@ -178,10 +197,17 @@ class SlicedRows:
         sums = np.bincount(codes, values, 2 * self.count)
         return sums[1::2], sums[::2]
 
-    def confusion(self, keys: Array, is_baseline: bool = False) -> dict[str, Array]:
-        """Return a row mask for each cell of the confusion matrix, at each slice's threshold."""
+    def confusion(self, keys: Array | None, is_baseline: bool = False) -> dict[str, Array]:
+        """Return a row mask for each cell of the confusion matrix, at each slice's threshold.
+
+        With no `keys`, a row is flagged for its highest-scoring class.
+        """
         positive = self.rows.positive
-        flagged = self.rows.keys_of(is_baseline) <= self.per_row(keys)
+        if keys is None:
+            assert self.rows.is_highest is not None
+            flagged = self.rows.is_highest[:, int(is_baseline)]
+        else:
+            flagged = self.rows.keys_of(is_baseline) <= self.per_row(keys)
         return {
             "tp": positive & flagged,
             "fp": ~positive & flagged,

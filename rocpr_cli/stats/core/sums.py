@@ -59,6 +59,17 @@ class WeightSums(NamedTuple):
 ClassSums = tuple[WeightSums, WeightSums]  # of the positives, and of the negatives
 
 
+class Prices(NamedTuple):
+    """What each kind of error costs: a float, or an int that is a column of `Rows.prices`."""
+
+    false_positive: float | int = np.nan
+    false_negative: float | int = np.nan
+
+    @property
+    def vary_by_row(self) -> bool:
+        return any(isinstance(price, int) for price in self)
+
+
 class Totals(NamedTuple):
     """The sums of all the rows of each slice, by class.
 
@@ -73,6 +84,8 @@ class Totals(NamedTuple):
     scale : number or array
         The factor on the negatives' weights that gives that prevalence, or 1. It is a `Fraction`
         where it is known exactly.
+    prices : Prices
+        Those of the run's `cost=` point, by which the measure `cost` goes.
     """
 
     pos: WeightSums
@@ -80,6 +93,7 @@ class Totals(NamedTuple):
     weighted: bool = False
     rescaled: bool = False
     scale: Number = 1
+    prices: Prices = Prices()
 
     @property
     def factor(self) -> Number:

@@ -81,7 +81,7 @@ def class_clusters(rows: RowSet) -> ClassClusters:
 
 
 def design_effects(
-    rows: RowSet, keys: Array, is_baseline: bool, measure: str, confidence: float
+    rows: RowSet, keys: Array | None, is_baseline: bool, measure: str, confidence: float
 ) -> DesignEffects:
     """Return the design effects of TPR, FPR and `measure` at each slice's threshold.
 

@@ -10,7 +10,7 @@ from rocpr_cli.request.measures import MEASURES, Confusion
 from rocpr_cli.request.names import Name
 from rocpr_cli.stats.core.reducer import Reducer
 from rocpr_cli.stats.core.segments import Array, Number
-from rocpr_cli.stats.core.sums import Totals
+from rocpr_cli.stats.core.sums import Prices, Totals
 from rocpr_cli.stats.measures import areas, calibration, probability
 
 _OVER_CURVE: dict[str, Callable[..., Reducer[Any, Array]]] = {
@@ -62,7 +62,8 @@ def measures_at_threshold(
     """Compute several measures from one confusion matrix. See `measure_at_threshold`."""
     tp, fp = np.asarray(tp)[()], np.asarray(fp)[()]  # numpy's numbers may be divided by zero
     fn, tn = totals.pos.weight_sum - tp, totals.neg.weight_sum - fp
-    plain = rescaled = Confusion(tp, fp, fn, tn, threshold, odds)
+    prices = Prices() if totals.prices.vary_by_row else totals.prices
+    plain = rescaled = Confusion(tp, fp, fn, tn, threshold, prices, odds)
     if totals.rescaled:
         rescaled = plain._replace(fp=fp * totals.factor, tn=plain.tn * totals.factor)
     values = []

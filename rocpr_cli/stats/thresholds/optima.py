@@ -13,7 +13,7 @@ import numpy as np
 from rocpr_cli.stats.core.columns import concatenate, take
 from rocpr_cli.stats.core.segments import Array, Number, Segments
 from rocpr_cli.stats.core.sorted_blocks import Cuts, SortedBlock
-from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, Totals, WeightSums
+from rocpr_cli.stats.core.sums import NEGATIVE, POSITIVE, Prices, Totals, WeightSums
 from rocpr_cli.stats.thresholds.choice import (
     EXACT_FLOATS,
     ROUNDING,
@@ -204,3 +204,11 @@ class LeastCost(LinearOptimum):
             kind="stable"
         )
         return super().finish(take(extended, order), by_slice.each_one_longer(), totals)
+
+
+class LeastRowCost(LeastCost):
+    """The lowest total cost if rows have their own prices. It needs rows `weighted_by` those."""
+
+    def __init__(self, prices: Prices) -> None:
+        super().__init__(Fraction(1), Fraction(1))
+        self.prices = prices

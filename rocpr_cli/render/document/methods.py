@@ -1,0 +1,111 @@
+"""Name the method of each interval and test in a report, in words that a paper can cite."""
+
+from collections import defaultdict
+
+from rocpr_cli.analysis.evaluation import Evaluation
+from rocpr_cli.analysis.plan import EvaluationPlan
+from rocpr_cli.render.document.model import Section
+from rocpr_cli.render.document.summary import measure_title
+from rocpr_cli.request.names import CROSS_ENTROPY, Name
+from rocpr_cli.request.settings import Settings
+from rocpr_cli.support.prose import listing
+from rocpr_cli.support.version import VERSION
+
+_DELONG, _INFLUENCE = "DeLong et al. (1988)", "the influence function (Efron 1982)"
+_WILSON, _MCNEMAR = "Wilson (1927)", "McNemar's exact test"
+_STANDARD = {
+    "ap": "the logit method (Boyd et al. 2013)",
+    "lr_pos": "the log method (Simel et al. 1991)",
+    "lr_neg": "the log method (Simel et al. 1991)",
+    "dor": "Woolf (1955)",
+    "calibration_slope": "Wald's method in a logistic regression",
+    "calibration_intercept": "Wald's method in a logistic regression",
+}
+_REMARKS = {
+    "auto": f"rocpr {VERSION} widens them for small samples.",
+    "logit": "Those of the areas are on the logit scale.",
+    "wald": "Those of the areas are Wald's.",
+}
+
+
+def methods(evaluation: Evaluation) -> dict[Name, str]:
+    """Return the method of each interval and each test, by its `low` or its `p`."""
+    plan = evaluation.plan
+    describe = {"low": _interval, "p": _test}
+    pairs = (
+        (name, describe[name.field](name.estimate, plan))
+        for name in evaluation.names
+        if name.field in describe
+    )
+    return {name: method for name, method in pairs if method}
+
+
+def methods_section(evaluation: Evaluation) -> list[Section]:
+    """Build the line that names the methods, with the measures that share one listed together."""
+    settings = evaluation.settings
+    titles: dict[str, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
+    for name, method in methods(evaluation).items():
+        titles[name.field][method][measure_title(name.measure, settings)] = None
+    sentences = []
+    for field, by_method in titles.items():
+        parts = (f"{listing(measures, 8)} by {method}" for method, measures in by_method.items())
+        sentences.append(f"{'Intervals' if field == 'low' else 'Tests'}: {'; '.join(parts)}.")
+    if settings.interval in ("auto", "logit", "wald") and "low" in titles:
+        sentences.insert(1, _REMARKS[settings.interval])
+    is_chosen_here = not settings.tune_on and any(point.is_chosen for point in settings.at)
+    if settings.interval == "standard" and is_chosen_here:
+        sentences.append("A threshold chosen on these rows is treated as fixed.")
+    if settings.cluster and sentences:
+        sentences.append("Variances allow for the clusters.")
+    return [Section("", [], [], " ".join(sentences))] if sentences else []
+
+
+def _over_runs(settings: Settings) -> str:
+    if settings.folds:
+        return "the corrected t (Nadeau and Bengio 2003)"
+    return "Obuchowski and Rockette (1995) and Hillis (2007)" if settings.runs else ""
+
+
+def _bootstrap(name: Name, settings: Settings) -> str:
+    is_corrected = name.is_at_chosen_point and not settings.tune_on and name.measure != "threshold"
+    return "the percentile bootstrap" + (", corrected for optimism (Efron 1983)" * is_corrected)
+
+
+def _interval(name: Name, plan: EvaluationPlan) -> str:
+    """Return the method of an estimate's interval, or "" if it has none."""
+    settings = plan.settings
+    if name == CROSS_ENTROPY:
+        return (
+            ""
+            if settings.interval == "standard"
+            else _over_runs(settings) or "a mean's standard error"
+        )
+    method = "wilson" if name.is_of_whole_model else plan.quantities[name].interval
+    if method is None or settings.run_columns:
+        return _over_runs(settings) if method else ""
+    if method == "bootstrap":
+        return _bootstrap(name, settings)
+    if method == "standard":
+        return _STANDARD.get(name.measure, _WILSON)
+    if method == "wilson":
+        return "MOVER-R (Donner and Zou 2012)" if name.definition.is_ratio else _WILSON
+    if method == "inversion":
+        return "inverting Wilson's interval (Woodruff 1952)"
+    return _DELONG if name.definition.influence == "auc" else _INFLUENCE
+
+
+def _test(name: Name, plan: EvaluationPlan) -> str:
+    """Return the method of the test of an estimate's difference from the baseline."""
+    settings, is_auc = plan.settings, name.definition.influence == "auc"
+    if not settings.is_paired:
+        return "Welch's t" if is_auc else "combining the two intervals (Newcombe 1998)"
+    if settings.run_columns:
+        return _over_runs(settings)
+    if name.is_of_whole_model:
+        return "a paired normal test" if name == CROSS_ENTROPY else _MCNEMAR
+    method = plan.test_of(name)
+    if method == "mcnemar":
+        return f"{_MCNEMAR}, with the interval of Bonett and Price (2012)"
+    if method == "bootstrap":
+        return _bootstrap(name, settings)
+    return _DELONG if is_auc else _INFLUENCE

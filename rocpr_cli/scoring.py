@@ -1,0 +1,79 @@
+"""`scorer`, which lets scikit-learn's searches and cross-validation use any of rocpr's measures."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rocpr_cli.analysis.against_best import models_of
+from rocpr_cli.analysis.plan import plan_evaluation
+from rocpr_cli.api import check_keywords, columns_and_options, specs_for
+from rocpr_cli.inputs.in_memory import refuse_arrays, with_classes
+from rocpr_cli.pipeline import run
+from rocpr_cli.request.measures import LOWER
+from rocpr_cli.request.names import INTERVAL_FIELDS
+from rocpr_cli.request.options import merge_config
+from rocpr_cli.request.settings import build_settings, check_name
+from rocpr_cli.support.errors import UsageError
+from rocpr_cli.support.progress import Progress
+
+
+def scorer(name: str, **options: Any) -> "Scorer":
+    """Return a scorer for the `scoring=` of scikit-learn's `GridSearchCV` and the like.
+
+    It takes the scores from the estimator's `predict_proba`, or else its `decision_function`. A
+    measure of which less is better is negated, as scikit-learn's own are.
+
+    Parameters
+    ----------
+    name : str
+        What to measure, such as "ap", "recall@fpr=0.01" or "f1@argmax". For several classes it is
+        the first kind of `average`, which is macro by default.
+    **options
+        Options of `evaluate`, such as `positive`, `prevalence` or `average`.
+
+    Returns
+    -------
+    callable
+        It takes `(estimator, X, y, sample_weight=None)`, and can be pickled for `n_jobs`.
+
+    Raises
+    ------
+    UsageError
+        If the name or an option is invalid, or neither direction of the measure is better.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from rocpr_cli import scorer
+    >>> X, y = [[0], [1], [2], [3]], ["no", "yes", "no", "yes"]
+    >>> scorer("auc")(LogisticRegression().fit(X, y), X, y)
+    0.75
+    """
+    check_keywords(options)
+    refuse_arrays(options)  # each fold has other rows
+    settings = build_settings(merge_config(options))
+    parsed = settings.parser.name(name)
+    check_name(parsed, settings)
+    if not parsed.definition.better or parsed.field not in ("", "oob", *INTERVAL_FIELDS[1:]):
+        raise UsageError(f"a scorer needs a value of which more or less is better, unlike {name}")
+    return Scorer(name, options)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Measures a fitted classifier on some rows. Make one with `scorer`."""
+
+    name: str
+    options: Mapping[str, Any]
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        predict = getattr(estimator, "predict_proba", None) or estimator.decision_function
+        options = {**self.options, "weight": sample_weight}
+        scores, options = with_classes(predict(X), list(estimator.classes_), options)
+        columns, converted = columns_and_options(y, scores, options, is_in_memory=True)
+        settings = build_settings(converted)
+        name = settings.parser.name(self.name)
+        plan = plan_evaluation(settings, [name])
+        evaluation = run(specs_for(None, columns, settings), plan, Progress(), may_spawn=False)
+        value = models_of(evaluation.results, settings)[0].number(name)
+        return -value if name.definition.better == LOWER else value
