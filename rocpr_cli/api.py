@@ -10,7 +10,13 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from rocpr_cli.analysis.evaluation import Evaluation
-from rocpr_cli.analysis.plan import EXPLORER_NAMES, EvaluationPlan, plan_evaluation
+from rocpr_cli.analysis.plan import (
+    EXPLORER_CURVES,
+    EXPLORER_NAMES,
+    FIGURE_SLICES,
+    EvaluationPlan,
+    plan_evaluation,
+)
 from rocpr_cli.analysis.result import Result
 from rocpr_cli.inputs import in_memory
 from rocpr_cli.inputs.in_memory import Columns
@@ -590,7 +596,8 @@ class Report:
         Parameters
         ----------
         format : {"table", "json", "csv", "markdown", "junit", "html"}, default="table"
-            "html" is a self-contained page with interactive curves.
+            "html" is a self-contained page with interactive curves. With more than ten slices, the
+            data is read again for theirs; if that fails, only some have one.
         digits : int, default=3
             The number of decimals. JSON and CSV always have full precision.
 
@@ -617,7 +624,13 @@ class Report:
         0.75
         """
         _check_choice(format, FORMATS)
-        return render_report(self._evaluation, format, digits)
+        evaluation = self._evaluation
+        tables = evaluation.results.tables
+        if FORMATS[format].has_explorer and any(len(table) > FIGURE_SLICES for table in tables):
+            with suppress(RocprError):
+                plan = evaluation.plan.remake(self._settings, drawn_slices=EXPLORER_CURVES)
+                evaluation = self._read_again(plan)
+        return render_report(evaluation, format, digits)
 
     def _repr_html_(self) -> str:
         from rocpr_cli.render.formats.html import render_for_notebook

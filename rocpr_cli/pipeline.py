@@ -95,7 +95,7 @@ def _evaluate_all(
     needs = LoadRequirements(
         plan.retention, plan.needs_both_classes, plan.keeps_mistakes, may_repeat
     )
-    job = context.job(partial(_load_and_evaluate, context, needs))
+    job = context.job(partial(_load_and_evaluate, context, needs, len(specs)))
     tables, errors = [], []
     used_options = context.used_options
     memory = BatchMemory(len(specs), engine.budget)
@@ -125,13 +125,17 @@ def _evaluate_all(
 
 
 def _load_and_evaluate(
-    context: RunContext, needs: LoadRequirements, specs: Sequence[InputSpec], engine: Engine
+    context: RunContext,
+    needs: LoadRequirements,
+    batch_size: int,
+    specs: Sequence[InputSpec],
+    engine: Engine,
 ) -> Generator[DatasetResults | InputError, None, None]:
     """Read, sort and measure data sets. An error is yielded, so that a batch can go on.
 
     Small files wait for each other, so that their tasks can be stacked and measured at once.
     """
-    plan = context.plan
+    plan = context.plan.shared_among(batch_size)
     evaluator = DatasetEvaluator(
         plan, engine, context.tunings, context.threshold_log, context.reference
     )

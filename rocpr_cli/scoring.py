@@ -77,3 +77,7 @@ class Scorer:
         evaluation = run(specs_for(None, columns, settings), plan, Progress(), may_spawn=False)
         value = models_of(evaluation.results, settings)[0].number(name)
         return -value if name.definition.better == LOWER else value
+
+    def _accept_sample_weight(self) -> bool:
+        """scikit-learn asks this of each scorer in a dict, before it passes them weights."""
+        return True

@@ -126,7 +126,8 @@ class FeatureConditions:
         """Return the condition at `index` as values of `--where`."""
         condition = self.conditions[index]
         if isinstance(condition, int):
-            comparisons = [Comparison("=", self.words.spellings[condition])]
+            word = self.words.spellings[condition]
+            comparisons = [Comparison("==" if word.startswith("=") else "=", word)]
         elif condition.is_value:
             comparisons = [Comparison("=", self._text(condition.low))]
         else:  # --where refuses to bound a word, unless it is ruled out
@@ -135,7 +136,9 @@ class FeatureConditions:
             comparisons += [
                 Comparison(sign, self._text(end)) for sign, end in ends if abs(end) < inf
             ]
-        return [Filter(self.feature.ref, comparison) for comparison in comparisons]
+        return [
+            Filter(self.feature.ref, comparison, self.feature.days) for comparison in comparisons
+        ]
 
     def _text(self, number: float) -> str:
         if self.feature.kind == "date":

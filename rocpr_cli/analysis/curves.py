@@ -26,8 +26,8 @@ from rocpr_cli.stats.measures.probability import BinSums, Reliability, bin_edges
 from rocpr_cli.stats.measures.trace import Trace, full_trace, join_thinned, thin_block
 from rocpr_cli.support.scratch import ScratchFile
 
-# How many slices of each kind keep their curves.
-WORST_SLICES, BEST_SLICES, FAILED_SLICES = 8, 2, 40
+# How many slices of each kind keep their curves. The worst take the rest of `drawn_slices`.
+_BEST_SLICES, _FAILED_SLICES = 2, 40
 
 
 class ThresholdLog:
@@ -64,13 +64,14 @@ def _rows_to_draw(
         return []
     auc = table.values[AUC]
     ranked = auc.argsort(kind="stable")[: np.count_nonzero(~np.isnan(auc))].tolist()
-    if plan.curves == "all" or len(ranked) <= WORST_SLICES + BEST_SLICES:
+    if plan.curves == "all" or len(ranked) <= plan.drawn_slices:
         return sorted(ranked)
     # Unpaired comparisons come after the scores are freed, so try them on a copy to see what fails.
     compared = replace(table, values=dict(table.values))
     compare_unpaired(compared, plan, reference)
     failed = [row for row in gates.likely_failures(compared, plan) if not np.isnan(auc[row])]
-    rows = {*ranked[:WORST_SLICES], *ranked[-BEST_SLICES:], *failed[:FAILED_SLICES]}
+    worst, best = ranked[: plan.drawn_slices - _BEST_SLICES], ranked[-_BEST_SLICES:]
+    rows = {*worst, *best, *failed[:_FAILED_SLICES]}
     if compared.is_compared is not None:
         rows.update(np.flatnonzero(~compared.is_compared & ~np.isnan(auc)).tolist())
     return sorted(rows)
@@ -135,7 +136,7 @@ def _slice_curves(
     def sums_by_bin(cuts: Array) -> ClassSums:
         return total(list(model.store.map_blocks(partial(sums_between, cuts), model.totals, index)))
 
-    trace = join_thinned(list(model.store.map_blocks(thin_block, model.totals, index)))
+    trace, next_keys = join_thinned(list(model.store.map_blocks(thin_block, model.totals, index)))
     class_rows = model.totals.pos.rows[index], model.totals.neg.rows[index]
     bars = choose_bars(trace, class_rows, model.is_lower)
     histogram = Histogram.of(bars, model.is_lower, sums_by_bin(bars.cuts(model.is_lower)))
@@ -144,7 +145,7 @@ def _slice_curves(
     if settings.reweighted:
         pos, neg = sums_by_bin(trace.keys)
         rows = np.cumsum(pos.rows + neg.rows)
-    return Curves(trace, histogram, bins, rows)
+    return Curves(trace, next_keys, histogram, bins, rows)
 
 
 def _reliability(model: ModelScores, index: int, trace: Trace, settings: Settings) -> Reliability:

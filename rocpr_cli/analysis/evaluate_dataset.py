@@ -186,7 +186,8 @@ class DatasetEvaluator(NamedTuple):
 
     def _run(self, rows: TaskRows) -> TaskEvaluator:
         task, tune_on = rows.tasks[0], self.plan.settings.tune_on
-        evaluator = TaskEvaluator(rows, self.plan, self.engine, self.threshold_log, self.reference)
+        plan = self.plan.shared_among(len(task.dataset.read_plan.tasks))
+        evaluator = TaskEvaluator(rows, plan, self.engine, self.threshold_log, self.reference)
         with np.errstate(all="ignore"):  # each thread has its own setting
             evaluator.run(
                 tuning_for(task.definition, task.dataset, self.tunings, tune_on)

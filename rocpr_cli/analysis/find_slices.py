@@ -24,6 +24,7 @@ from rocpr_cli.engines.search_rows import (
     inside_and_outside,
     read_slices,
 )
+from rocpr_cli.inputs.cells.vocabulary import is_same_name
 from rocpr_cli.inputs.decoding.decoder import take_rows
 from rocpr_cli.inputs.rows.features import FeatureWords
 from rocpr_cli.inputs.rows.where import Filter
@@ -36,8 +37,9 @@ from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.inference.intervals import holm
 from rocpr_cli.support.budget import Budget
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
+from rocpr_cli.support.limits import FOUND_SLICES
+from rocpr_cli.support.prose import quote
 
-MAX_SLICES = 5
 _DELTA, _P = AUC.with_field("delta"), AUC.with_field("p")
 _NARROW = 0.7  # of the spread of all scores' ranks; with less, a slice's AUC is low by nature
 
@@ -100,24 +102,23 @@ class SliceFinder:
         looked_at = slice_search.count_slices([column.coded for column in columns])
         if min(map(_rarer_class_rows, (searched, held_out))) < 2 * slice_search.MIN_CLASS_ROWS:
             looked_at = 0
-        self.overall.search = SliceSearch(
+        self.overall.search = search = SliceSearch(
             [column.feature.ref.column for column in columns if column.conditions],
             [column.feature.ref.column for column in columns if not column.conditions],
+            self.dataset.read_plan.unsearched,
             looked_at,
             searched_rows,
         )
         if self.settings.compares_slices:
             self.overall.is_compared = np.zeros(1, bool)
         if not looked_at:
-            comparing = self.settings.comparing_gates
-            gates = [
-                gate
-                for gate in self.settings.gates
-                if gate.scope == SLICES or (gate in comparing and not gate.scope)
-            ]
-            return TaskResults(
-                [], [self.overall.attach(diagnose("nothing_searched").blocking(gates))]
-            )
+            return TaskResults([], [self._blocker(diagnose("nothing_searched"))])
+        named = self.settings.searched_columns
+        warnings = [
+            self._blocker(diagnose("nothing_searched.column", column=quote(column)))
+            for column in search.idle_columns
+            if any(is_same_name(name, column) for name in named)
+        ]
 
         candidates = list(self._candidates(searched, held_out, columns))
         del searched, held_out, columns
@@ -134,10 +135,21 @@ class SliceFinder:
             and p_holm[_P][index] < significance_level(self.settings)
         ]
         if not confirmed:
-            return TaskResults([], [])
-        return self._report(
+            return TaskResults([], warnings)
+        tables, slice_warnings = self._report(
             [candidates[index] for index in confirmed], take(p_holm, np.array(confirmed))
         )
+        return TaskResults(tables, warnings + slice_warnings)
+
+    def _blocker(self, diagnostic: Diagnostic) -> Diagnostic:
+        """Make a diagnostic block the gates that would pass for want of a slice."""
+        comparing = self.settings.comparing_gates
+        gates = [
+            gate
+            for gate in self.settings.gates
+            if gate.scope == SLICES or (gate in comparing and not gate.scope)
+        ]
+        return self.overall.attach(diagnostic.blocking(gates))
 
     def _candidates(
         self, searched: Rows, held_out: Rows, columns: Sequence[FeatureConditions]
@@ -147,7 +159,7 @@ class SliceFinder:
         min_share = self.settings.min_rows / self.overall.values[ROWS].item()
         ranks = np.sort(searched.keys).searchsorted(searched.keys)
         found = slice_search.search(searched, [column.coded for column in columns], min_share)
-        for _, parts in islice(found, MAX_SLICES):
+        for _, parts in islice(found, FOUND_SLICES):
             assert held_out.features is not None
             is_inside = np.all(
                 [

@@ -30,6 +30,7 @@ from rocpr_cli.support.errors import UsageError
 
 DEFAULT_POINT_MEASURES = ("threshold", "f1", "precision", "recall", "specificity", "j")
 # What the HTML threshold explorer and the figure of slices need, even if nothing prints it.
+FIGURE_SLICES, EXPLORER_CURVES = 10, 100  # to choose a figure's curves from; in the HTML report
 EXPLORER_NAMES: tuple[Name, ...] = Name("threshold", "", YOUDEN), Name("threshold", "", MAX_F1)
 SLICE_FIGURE_NAMES = tuple(
     name.with_field(field) for name in (AUC, AP) for field in INTERVAL_FIELDS
@@ -99,7 +100,10 @@ class EvaluationPlan(NamedTuple):
     keeps_thresholds, has_curve_bands, keeps_mistakes : bool
         Whether to produce full threshold tables, bootstrap bands, and the worst mistakes.
     remake : callable
-        Takes other settings, and returns the plan for the same outputs under them.
+        Takes other settings, and returns the plan for the same outputs under them. Keywords
+        replace those that `plan_evaluation` was given.
+    drawn_slices : int
+        How many of a table's slices keep their curves under "best_and_worst", besides failures.
     drawn_rows : mapping, optional
         For one run of several: the rows whose curves to keep, by `ResultTable.key`.
 
@@ -131,8 +135,13 @@ class EvaluationPlan(NamedTuple):
     keeps_thresholds: bool
     has_curve_bands: bool
     keeps_mistakes: bool
-    remake: Callable[[Settings], "EvaluationPlan"]
+    remake: Callable[..., "EvaluationPlan"]
+    drawn_slices: int = FIGURE_SLICES
     drawn_rows: Mapping[object, Sequence[int]] | None = None
+
+    def shared_among(self, count: int) -> "EvaluationPlan":
+        """Return the plan for one of `count` files or tasks, whose curves share one page."""
+        return self._replace(drawn_slices=max(self.drawn_slices // count, FIGURE_SLICES))
 
     def test_of(self, name: Name) -> Method | None:
         """Return the method of the paired test for `name`, or None if there is no such test."""
@@ -156,6 +165,7 @@ def plan_evaluation(
     drawn: Sequence[Name] = (),
     is_full_report: bool = False,
     curves: CurveChoice = "none",
+    drawn_slices: int = FIGURE_SLICES,
     keeps_thresholds: bool = False,
     draws_bands: bool = False,
     keeps_mistakes: bool = False,
@@ -248,12 +258,14 @@ def plan_evaluation(
         keeps_thresholds=keeps_thresholds,
         has_curve_bands=has_bands,
         keeps_mistakes=keeps_mistakes,
+        drawn_slices=drawn_slices,
         remake=partial(
             plan_evaluation,
             names=names,
             drawn=drawn,
             is_full_report=is_full_report,
             curves=curves,
+            drawn_slices=drawn_slices,
             keeps_thresholds=keeps_thresholds,
             draws_bands=draws_bands,
             keeps_mistakes=keeps_mistakes,

@@ -154,6 +154,7 @@ class SliceSearch(NamedTuple):
 
     columns: list[str]
     idle_columns: list[str]  # those that gave no slice, having one value or no common one
+    unsearched: Sequence[str]  # those that a pattern left out, for being named like scores
     slices: int  # how many were looked at
     rows: int
 
@@ -195,6 +196,7 @@ class Curves(NamedTuple):
     """The data from which one result's figures are drawn."""
 
     trace: Trace  # the ROC and precision-recall curves, thinned for drawing
+    next_keys: Array  # for each of its points, the first key that is not flagged, or NaN
     histogram: Histogram
     bins: Reliability | None  # the calibration curve, if the scores are probabilities
     rows: Array | None  # the number of rows flagged at each point of the trace, if weighted
@@ -207,7 +209,7 @@ class Curves(NamedTuple):
     @property
     def nbytes(self) -> int:
         """The approximate memory of these curves, and those of their baseline and runs."""
-        size: int = _CURVE_BYTES + (3 if self.rows is None else 4) * self.trace.keys.nbytes
+        size: int = _CURVE_BYTES + (4 if self.rows is None else 5) * self.trace.keys.nbytes
         others = (result.curves for result in (self.baseline, *self.runs) if result)
         return size + sum(_TABLE_BYTES + curves.nbytes for curves in others if curves)
 

@@ -11,7 +11,9 @@ from typing import BinaryIO
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.gates import NO_RESULT
 from rocpr_cli.analysis.plan import (
+    EXPLORER_CURVES,
     EXPLORER_NAMES,
+    FIGURE_SLICES,
     SLICE_FIGURE_NAMES,
     CurveChoice,
     EvaluationPlan,
@@ -110,6 +112,7 @@ def _plan_for(outputs: Outputs, settings: Settings) -> EvaluationPlan:
         keeps_mistakes=outputs.mistakes is not None,
         is_full_report=bool(outputs.formats),
         curves=curves,
+        drawn_slices=EXPLORER_CURVES if has_explorer else FIGURE_SLICES,
         keeps_thresholds=outputs.curve is not None and not is_dvc,
         draws_bands=any(PLOT_KINDS[kind].has_bands for kind in outputs.figures.values()),
         legend=[name for kind in outputs.figures.values() for name in PLOT_KINDS[kind].legend],

@@ -53,7 +53,7 @@ def plan_outputs(options: OutputOptions, presentation: Presentation, settings: S
     reports = _report_files(options)
     _check_extension("--curve", options.curve, (".csv", ".parquet", ".json"))
     _check_extension("--mistakes", options.mistakes, (".csv", ".parquet"))
-    if presentation.explain:
+    if presentation.explain and options.plot is None:
         _check_explain(stdout_format, reports)
     if presentation.plot_style is not None and options.plot is None:
         raise UsageError("--plot-style needs --plot DIR")
@@ -79,7 +79,7 @@ def _check_explain(stdout_format: str | None, reports: dict[str, str]) -> None:
     ):
         flag = f"--format {stdout_format}" if stdout_format else "--print"
         raise UsageError(
-            f"--explain cannot be used with {flag}, unless --output writes .txt, .md or .html"
+            f"--explain cannot be used with {flag}, unless --plot draws or --output writes .txt, .md or .html"
         )
 
 

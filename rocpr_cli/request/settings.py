@@ -10,6 +10,7 @@ from rocpr_cli.request import values
 from rocpr_cli.request.conditions import Where, names_periods, parse_where, strip_grouping
 from rocpr_cli.request.declaration import choice, option, select_options, switch, to_flag
 from rocpr_cli.request.gates import (
+    SLICES,
     Gate,
     RegressionGate,
     Requirement,
@@ -27,6 +28,7 @@ from rocpr_cli.request.names import (
 )
 from rocpr_cli.request.points import MAX_F1, YOUDEN, Point, parse_point
 from rocpr_cli.support.errors import UsageError
+from rocpr_cli.support.prose import quote
 
 T = TypeVar("T")
 
@@ -479,6 +481,8 @@ def build_settings(options: Mapping[str, Any]) -> Settings:
     _check_combinations(settings)
     for gate in settings.no_regression:
         _check_regression_gate(gate.name, settings)
+    for checked in settings.gates if settings.find_slices else ():
+        _check_search_gate(checked, settings)
     for name in (*settings.measure, *(gate.name for gate in settings.require)):
         check_name(name, settings)
     return settings
@@ -512,6 +516,23 @@ def _check_combinations(settings: Settings) -> None:
         raise UsageError(f"--pool cannot be used with --{settings.run_noun}s files")
 
 
+def _check_search_gate(gate: Gate, settings: Settings) -> None:
+    """Refuse a gate that only found slices could fail, unless the search looks for its failures."""
+    is_comparison = gate.checked.field in COMPARISON_FIELDS
+    if gate.scope != SLICES and not (is_comparison and settings.compares_slices):
+        return
+    if gate.name.estimate != AUC:
+        searched = "searches by auc alone"
+    elif not (is_comparison or settings.compares_slices):
+        searched = "with a baseline searches for a fall in auc"
+    else:
+        return
+    raise UsageError(
+        f"--find-slices {searched}, so it may miss the slices that fail {quote(str(gate))};"
+        " gate those with --by"
+    )
+
+
 def _check_regression_gate(name: Name, settings: Settings) -> None:
     if name.field:
         raise UsageError(f"--no-regression takes a measure with no field, such as {name.estimate}")
@@ -519,8 +540,6 @@ def _check_regression_gate(name: Name, settings: Settings) -> None:
         raise UsageError(f"--no-regression {name}: neither direction of {name.measure} is better")
     if not settings.compares:
         raise UsageError(f"--no-regression needs {_BASELINE_FLAGS}")
-    if settings.find_slices and settings.compares_slices and name != AUC:
-        raise UsageError(f"--no-regression {name}: --find-slices searches by auc alone")
     if settings.interval == "none":
         raise UsageError("--no-regression cannot be used with --interval none")
     check_name(name.with_field("p_holm"), settings)

@@ -99,6 +99,8 @@ _BLOCKS = {
     "unmatched_scope": "no result in its scope has {name}{advice}",
     "nothing_searched": "--find-slices had no slice to look at: it needs about 30 rows of each"
     " class, and columns with values or ranges that many rows share",
+    "nothing_searched.column": "--find-slices could not search {column}: it has no value that many"
+    " rows share, and no range of numbers or of days",
     "no_whole_model": "{name} needs a score for each of three or more classes, which {file} lacks",
     "partial_summary": "{slices} left out of {names} for having {why}",
     "few_rows.regression": "{name} is worse, and only {rows} cannot show that this is noise",

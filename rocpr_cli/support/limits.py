@@ -6,3 +6,4 @@ JSON_DEPTH = 64
 CLASSES = 10_000
 RUNS = 1000  # or folds
 SEARCHED_COLUMNS = 100  # for --find-slices, whose work grows with their square
+FOUND_SLICES = 5  # the most that it reports for one model

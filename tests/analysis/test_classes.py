@@ -132,3 +132,14 @@ def test_slices_gates_and_plots_work_on_classes(rocpr):
     assert (
         rocpr(old, "--no-regression auc --baseline", write(old.read_text(), "copy.csv")).status == 0
     )
+
+
+@pytest.mark.parametrize("prefix", ["", "prob_"])
+def test_classes_with_full_width_punctuation_match_their_columns_and_keep_their_spelling(
+    rocpr, prefix
+):
+    names = ["鸟（野生）", "鸟（家养）", "猫，小！", "Ａ级"]
+    frame = pd.DataFrame(np.random.default_rng(0).dirichlet(np.ones(4), 80), columns=names)
+    path = write(frame.add_prefix(prefix).assign(label=frame.idxmax(axis=1)[::-1].to_numpy()))
+    assert [name for (name,) in rocpr(path, "--print class").rows[:4]] == names
+    assert rocpr(path, "-p 鸟(家养) --print score").rows == [[f"{prefix}鸟（家养）"]]

@@ -269,8 +269,9 @@ def test_every_period_takes_the_overall_threshold(rocpr, source):
 
 def test_a_report_of_the_first_release_has_thresholds_too(rocpr):
     path = ROOT / "tests/fixtures/report_0.1.0.json"
-    stored = json.loads(path.read_text())["results"][0]["threshold@youden"]
-    assert rocpr(write(LATER), "--print threshold --tune-on", path).rows == [[stored]]
+    stored = json.loads(path.read_text())["results"][0]["threshold@0.5"]
+    assert rocpr(write(LATER), "--at 0.5 --print threshold --tune-on", path).rows == [[stored]]
+    assert rocpr(write(LATER), "--print threshold --tune-on", path).refused("youden", "0.5")
 
 
 @pytest.mark.parametrize(
@@ -292,7 +293,7 @@ def test_a_report_that_does_not_fit_is_refused(rocpr, frame, flags, words):
 def test_the_threshold_table_gains_the_measures_asked_for(rocpr):
     rocpr(write(sample(0)), "-m npv,net_benefit,cost,auc,recall --at cost=1:2.5 --curve c.csv")
     curve, reference = (
-        pd.read_csv("c.csv", float_precision="round_trip"),
+        pd.read_csv("c.csv"),
         Reference(*sample(0).T.to_numpy()),
     )
     assert list(curve.columns[-4:]) == ["j", "npv", "net_benefit", "cost"]

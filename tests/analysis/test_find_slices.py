@@ -78,6 +78,42 @@ def test_a_blind_spot_is_found_alone_with_exact_values(rocpr, name, suffix):
     assert found["auc.baseline"] == rest_auc == found["found"]["auc_without"]
 
 
+@pytest.mark.parametrize("form", ["%m/%d/%Y", "%d.%m.%Y %H:%M", "%b %d, %Y"])
+def test_dates_are_cut_into_ranges_however_they_are_written(rocpr, form):
+    is_march = FEATURES.day.str.startswith("2026-03")
+    path = write(blind_in(is_march).assign(day=pd.to_datetime(FEATURES.day).dt.strftime(form)))
+    _, found = rocpr(path, "--find-slices * --print group,rows").rows
+    assert found == ["day>=2026-03-01,day<2026-04-01", is_march.sum()]
+    flags = "--where day>=2026-03-01 --where day<2026-04-01 --print rows"
+    assert rocpr(path, flags).rows == [[is_march.sum()]]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [["1.10", "1.1", "1.2", "1.9"], [str(2**60 + n) for n in range(4)], ["=b", "b", "1.2.13", "c"]],
+)
+def test_values_that_a_number_or_an_operator_would_blur_are_told_apart(rocpr, values):
+    path = write(blind_in(FEATURES.id % 4 == 0).assign(x=np.resize(values, ROWS)))
+    _, (name, rows) = rocpr(path, "--find-slices x --print group,rows").rows
+    assert name.endswith(values[0]) and rows == ROWS / 4
+    assert rocpr(path, "--print rows --where", name).rows == [[rows]]
+
+
+def test_a_pattern_takes_the_columns_of_where_and_names_those_it_leaves_out(rocpr):
+    path = write(blind_in(FEATURES.device == "tv").assign(credit_score=FEATURES.age))
+    ran = rocpr(path, "-s score --find-slices * --where device=tv --where device=web")
+    shown = " ".join(ran.out.split())
+    assert "1 slice has" in shown and "left out credit_score" in shown
+    assert "in place of --find-slices, --where device=tv, --where device=web:" in shown
+
+
+def test_a_gate_is_blocked_if_a_named_column_could_not_be_searched(rocpr):
+    path = write(blind_in(False).assign(note=FEATURES.id.map("n{}".format)))
+    assert rocpr(path, "--find-slices * --no-regression auc").status == 0
+    ran = rocpr(path, "--find-slices device,note --no-regression auc")
+    assert ran.status == 1 and "could not search 'note'" in ran.err
+
+
 def test_the_flags_in_the_report_select_the_slice(rocpr):
     frame = blind_in(FEATURES.age >= 75).astype({"age": object})
     frame.loc[frame.id % 50 == 49, "age"] = "unknown"
@@ -227,11 +263,13 @@ def test_figures_and_the_page_show_the_slices(rocpr):
         ("--find-slices devise", ["Did you mean 'device'"]),
         ("--find-slices nothing_*", ["no spare column"]),
         ("--find-slices device --no-regression ap", ["auc alone"]),
+        ("--find-slices device --require 'recall@0>=0.5 on slices'", ["auc alone", "--by"]),
+        ("--find-slices device --baseline-score age --require 'auc>=0.8 on slices'", ["a fall"]),
         ("--find-slices device --interval none", ["--interval none"]),
     ],
 )
 def test_what_cannot_be_searched_is_refused(rocpr, flags, words):
-    assert rocpr(write(blind_in(PAIR)), flags).refused(*words)
+    assert rocpr(write(blind_in(PAIR)), shlex.split(flags)).refused(*words)
 
 
 def test_too_many_columns_are_refused(rocpr):

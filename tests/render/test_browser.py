@@ -15,6 +15,8 @@ from playwright.sync_api import sync_playwright
 from reference import sample
 from test_score_chart import LABELS, SCORES
 
+from rocpr_cli import evaluate
+
 NEW = EXAMPLES / "predictions.csv"
 CELLS = ("tp", "fp", "fn", "tn")
 PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
@@ -188,7 +190,8 @@ def test_a_toggle_shades_the_auc_and_labels_the_corners(report):
     assert page.locator("#roc .area, #roc .label").count() == 0
     page.check("#teach")
     labels = page.locator("#roc .label").all_text_contents()
-    assert {"Perfect", "Flag all", "Flag nothing", "Area: AUC 0.950"} <= set(labels)
+    names = {"Perfect", "Flag everything", "Flag nothing", "Always wrong", "Area: AUC 0.950"}
+    assert names <= set(labels)
     x, y = corners(page.get_attribute("#roc .area", "d")).T
     assert -np.trapezoid(y - y[0], x) / np.ptp(x) ** 2 == pytest.approx(0.950, abs=0.002)
     page.check("#log")
@@ -356,3 +359,116 @@ def test_runs_are_drawn_behind_their_mean_and_counted_at_one_threshold(report, r
     page.locator("#slider").fill("400")
     (printed,) = rocpr(path, "--runs seed", page.inner_text("#flag"), "--print tp,fp,fn,tn").rows
     assert counts(page) == pytest.approx(printed)
+
+
+def test_explain_starts_with_strips_and_the_score_of_each_step(report):
+    page = report(write("label,score\n1,.9\n0,.7\n1,.6\n0,.4\n0,.1\n"), "--explain")
+    assert page.locator("#roc .step").all_text_contents() == ["0.9", "0.7", "0.6", "0.4", "0.1"]
+    assert page.get_attribute("#roc .strips", "d").count("M") == 2
+
+
+@pytest.mark.parametrize("gate", ["--require recall@0.5>=0.99", "--no-regression recall@0.5"])
+def test_a_failed_check_links_to_its_own_point(report, rocpr, gate):
+    worse = EXAMPLES / "baseline.csv"
+    page = report(worse, "--baseline", NEW, gate)
+    page.locator("section").first.get_by_role("link").click()
+    assert page.inner_text("#threshold") == "0.5"
+    assert [counts(page)] == rocpr(worse, "--print tp,fp,fn,tn --at 0.5").rows
+
+
+def test_every_point_of_a_long_curve_can_be_dragged_to(report, rocpr):
+    rows = 200_000
+    path = write(sample(0, rows).assign(w=np.random.default_rng(1).lognormal(size=rows)))
+    page = report(path, "--weight w --at precision=0.8 --require recall@top=33333>0")
+    for point in ("top=33333", "precision=0.8"):
+        ((*cells, recall, precision),) = rocpr(
+            path, "--weight w --print tp,fp,fn,tn,recall,precision --at", point
+        ).rows
+        page.locator("#pr").scroll_into_view_if_needed()
+        box = page.locator("#pr").bounding_box()
+        x, y = 46 + 246 * recall, 10 + 246 * (1 - precision)  # in the chart's own units
+        scale = box["width"] / 312
+        page.mouse.click(round(box["x"] + scale * x), round(box["y"] + scale * y))
+        assert counts(page) == pytest.approx(cells, rel=1e-12)
+
+
+@pytest.mark.parametrize("share_of_nulls", [0, 0.5])
+def test_p_values_get_a_logarithmic_axis(report, share_of_nulls):
+    generator = np.random.default_rng(0)
+    tiny = 10 ** -(2 + generator.pareto(0.8, len(LABELS))).clip(max=300)
+    is_null = ~LABELS | (generator.random(len(LABELS)) < share_of_nulls)
+    frame = pd.DataFrame(
+        {"label": LABELS, "p": np.where(is_null, generator.random(len(LABELS)), tiny)}
+    )
+    page = report(write(frame), "-s p --lower-is-positive")
+    assert "log scale" in page.text_content("#scores")
+
+
+def test_on_a_phone_the_counts_stay_in_view_of_the_slider_and_the_charts(report):
+    page = report(NEW, **PHONE)
+    for control, block in (("slider", "center"), ("pr", "end"), ("scores", "center")):
+        page.evaluate(f"document.getElementById('{control}').scrollIntoView({{block: '{block}'}})")
+        assert all(0 <= page.locator(f"#{cell}").bounding_box()["y"] < 680 for cell in CELLS)
+
+
+def test_a_rate_may_be_typed_as_a_percentage(report):
+    page = report("--demo")
+
+    def read_at(text):
+        page.fill("#level", text)
+        return page.inner_text("#legend"), page.get_attribute("#level", "aria-invalid")
+
+    assert read_at("5%") == read_at("0.05") == read_at(" 5 % ") == read_at("0,05") != read_at("0.5")
+    assert read_at("0.05")[1] == "false" and read_at("5")[1] == read_at("")[1] == "true"
+
+
+def test_any_of_forty_slices_can_be_chosen(report, rocpr):
+    path = sites()
+    page = report(path, "-s score --baseline-score old --by site")
+    titles = page.locator("#legend tr:not([hidden]) button span").all_inner_texts()
+    assert {f"site=s{number:02}" for number in range(40)} <= set(titles)
+    select(page, "site=s20")
+    assert [counts(page)] == rocpr(path, "-s score --where site=s20 --print tp,fp,fn,tn").rows
+    assert page.locator("#left-out").count() == 0
+    from_library = evaluate(path, score="score", by="site").render("html")
+    assert from_library.count('"isSlice":true') == 40
+
+
+def test_the_slices_that_cannot_be_chosen_are_named(report):
+    page = report(write(sample(0, 5500).assign(g=np.arange(5500) % 110)), "--by g")
+    drawn = page.locator("#legend button span").all_inner_texts()[1:]
+    named = re.findall(r"g=\d+", page.inner_text("#left-out"))
+    assert sorted(drawn + named) == sorted(f"g={number}" for number in range(110))
+
+
+def test_the_page_rounds_as_the_table_does(report, rocpr):
+    scores = np.linspace(0.9, 0.1, 32) + np.pi / 1e4
+    labels = [1] * 13 + [0] * 16 + [1] * 3  # a recall of 13 / 16, which is exactly 0.8125
+    path = write(pd.DataFrame({"label": labels, "score": scores}))
+    page = report(path)
+    assert page.locator("#rates .strong").first.inner_text() == "= 0.812"
+    assert "0.813" not in page.inner_text("main")
+    for position in range(32):
+        page.locator("#slider").fill(str(position))
+        threshold = page.inner_text("#threshold")
+        assert len(threshold) <= 5 and (scores >= float(threshold)).sum() == sum(counts(page)[:2])
+
+
+def test_long_class_names_leave_the_matrix_readable_and_the_page_small(report):
+    names = [
+        f"{'a class with a very long name ' * 100}no{letter}" for letter in "abcdefghijklmnopqrst"
+    ]
+    generator = np.random.default_rng(0)
+    frame = pd.DataFrame(generator.dirichlet(np.ones(20), 400)).assign(label=np.resize(names, 400))
+    rows = (
+        {"label": label, "scores": dict(zip(names, scores, strict=True))}
+        for *scores, label in frame.itertuples(index=False)
+    )
+    page = report(
+        write(pd.DataFrame(rows).to_json(orient="records", lines=True), "d.jsonl"),
+        "--require auc>0.9",
+    )
+    assert Path("r.html").stat().st_size < 1_000_000
+    assert page.evaluate("document.querySelector('.heat').offsetWidth") < 1100
+    headings = page.locator(".heat tbody th").all_inner_texts()
+    assert len(set(headings)) == 20 and headings[2].endswith("noc (3)")

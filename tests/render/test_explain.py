@@ -1,12 +1,15 @@
 """`--explain`: every number that it works out is counted here again from the rows."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from conftest import EXAMPLES, write
 from reference import sample
+
+from rocpr_cli import evaluate
 
 FIVE = "label,score\n1,.9\n0,.7\n1,.6\n0,.4\n0,.1\n"
 
@@ -75,3 +78,35 @@ def test_of_several_models_it_names_the_one_explained(rocpr):
 def test_it_is_refused_where_nobody_would_read_it(rocpr):
     assert rocpr(write(FIVE), "--explain --print auc").refused("--explain")
     assert "5 of 6" in rocpr(write(FIVE), "--explain -f markdown").out
+
+
+def test_the_roc_figure_names_its_corners_and_the_steps_of_a_small_sample():
+    report = evaluate([1, 0, 1, 0, 0], [0.9, 0.7, 0.6, 0.4, 0.1], explain=True)
+    (axes,) = report.figure("roc").axes
+    places = {text.get_text(): text.xy for text in axes.texts}
+    corners = ("perfect", "flag nothing", "flag everything", "always wrong")
+    assert [places[name] for name in corners] == [(0, 1), (0, 0), (1, 1), (1, 0)]
+    steps = [places[score] for score in ("0.9", "0.7", "0.6", "0.4", "0.1")]
+    np.testing.assert_allclose(
+        steps, [(0, 0.25), (1 / 6, 0.5), (1 / 3, 0.75), (0.5, 1), (5 / 6, 1)]
+    )
+    area, strips = axes.collections
+    x, y = area.get_paths()[0].vertices.T
+    assert abs(np.trapezoid(y, x)) == pytest.approx(report["auc"])
+    assert [line[0, 0] for line in strips.get_segments()] == pytest.approx([1 / 3, 2 / 3])
+    boxes = [text.get_window_extent() for text in axes.texts if text.arrow_patch is None]
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+@pytest.mark.parametrize(("rows", "texts"), [(20, 27), (21, 7)])
+def test_only_twenty_rows_or_fewer_have_scores_on_their_steps(rows, texts):
+    assert len(evaluate(sample(0, rows), explain=True).figure("roc").axes[0].texts) == texts
+
+
+def test_the_figures_teach_only_when_asked(rocpr):
+    path, flags = EXAMPLES / "predictions.csv", "--plot p --plot-format svg --print auc"
+    rocpr(path, flags)
+    assert "perfect" not in Path("p/pr.svg").read_text("utf-8")
+    rocpr(path, flags, "--explain")
+    drawn = Path("p/pr.svg").read_text("utf-8")
+    assert "perfect" in drawn and "chance: 37.3% are positive" in drawn

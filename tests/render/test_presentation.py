@@ -1,6 +1,7 @@
 """Titles, names, style sheets, and what a figure for a paper needs."""
 
 import os
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -171,3 +172,10 @@ def test_a_long_title_is_wrapped_and_is_never_a_formula():
     (text,) = figure.texts
     assert text.get_text().split() == title.split() and "\n" in text.get_text()
     assert text.get_window_extent().width < figure.bbox.width
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_a_shortened_threshold_flags_the_same_rows_of_narrow_floats(dtype):
+    labels, scores = [1, 1, 1, 0, 0, 0], np.array([0.9, 0.8, 0.41045, 0.41, 0.2, 0.1], dtype)
+    (shown,) = re.findall(r"flag a score >= this +(\S+)", str(evaluate(labels, scores)))
+    assert evaluate(labels, scores, at=shown)["fp"] == 0

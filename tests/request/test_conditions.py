@@ -67,7 +67,7 @@ def test_a_missing_cell_fails_an_order_and_other_text_is_an_error(rocpr):
     path = write("label,score,age\n1,.9,70\n0,.1,70\n1,.2,\n0,.8,NA\n1,.3,old\n")
     assert rocpr(path, wheres("age>=65")).refused("line 6", "'old'", "age")
     assert rocpr(path, wheres("age>=65", "age!=old"), "--print rows").rows == [[2]]
-    assert rocpr(path, wheres("age<2026-01-01")).refused("line 2", "ISO date")
+    assert rocpr(path, wheres("age<2026-01-01")).refused("line 2", "is not a date")
     assert rocpr(path, wheres("age>old")).refused("number or an ISO date")
     assert rocpr(path, wheres("age<>70")).refused("!=")
     assert rocpr(path, wheres("age=>65")).refused(">=")

@@ -9,7 +9,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
-from rocpr_cli.inputs.cells.numbers import MISSING, unwrap
+from rocpr_cli.inputs.cells.numbers import MISSING, unwrap, unwrap_as_spelt
 from rocpr_cli.inputs.cells.spelling import normal_spelling
 from rocpr_cli.support.prose import listing
 
@@ -112,7 +112,7 @@ def shown(key: str, class_counts: ClassCounts) -> str:
 
 @lru_cache(maxsize=1 << 14)
 def _display_name(key: str, spelling: str) -> str:
-    return key if _NUMBER.fullmatch(key) else unwrap(spelling)
+    return key if _NUMBER.fullmatch(key) else unwrap_as_spelt(spelling)
 
 
 def known_class_pair(keys: Collection[str]) -> ClassPair | None:

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from rocpr_cli.inputs.cells.arrays import Arrow
 from rocpr_cli.inputs.cells.numbers import is_missing
+from rocpr_cli.request.conditions import Periods
 
 _ISO_DAY = r"^\d{4}-\d\d-\d\d(?:[T ]\d|$)"
 _TIME = (
@@ -116,7 +117,7 @@ def parse_day(text: str, is_day_first: bool) -> Day | None:
     return Day(first.date(), 3 if first.day == second.day else 2)
 
 
-def period_of(day: Day, unit: str) -> str | None:
+def _period_of(day: Day, unit: str) -> str | None:
     """Name the period that holds a date, such as `2026-Q1`. None if the date is too vague."""
     if day.precision < {"year": 1, "quarter": 2, "month": 2}.get(unit, 3):
         return None
@@ -126,3 +127,27 @@ def period_of(day: Day, unit: str) -> str | None:
     if unit == "quarter":
         return f"{day.date.year}-Q{(day.date.month + 2) // 3}"
     return day.date.isoformat()[: {"year": 4, "month": 7, "day": 10}[unit]]
+
+
+def read_period(text: str, periods: Periods) -> tuple[str, str | None]:
+    """Return the name of a date's period and None, or an empty name and what is wrong."""
+    if is_missing_date(text):
+        return "", None
+    if periods.may_be_year_first:
+        return "", "may have the year first or last; write YYYY-MM-DD"
+    orders = day_first_options(text)
+    is_day_first = periods.is_day_first
+    if is_day_first is None and len(orders) > 1 and periods.unit != "year":
+        return "", "may have the day or the month first, and no other date tells; write YYYY-MM-DD"
+    if orders and is_day_first is not None and is_day_first not in orders:
+        return "", f"does not have the {'day' if is_day_first else 'month'} first, as others do"
+    if (day := parse_day(text, bool(is_day_first))) is None:
+        return "", "is not a date; write YYYY-MM-DD"
+    name = _period_of(day, periods.unit)
+    return name or "", None if name else f"does not give the {periods.unit}"
+
+
+def read_day(text: str, days: Periods) -> date | None:
+    """Return the day of a text that `without_times` gave, or None if it names no single day."""
+    name, _ = read_period(text, days)
+    return date.fromisoformat(name) if name else None

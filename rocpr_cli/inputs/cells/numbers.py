@@ -100,9 +100,19 @@ class Style(NamedTuple):
     bare: bool = True  # nothing but the number, so that the CSV parser can convert it
 
 
+def plain_forms(text: str) -> str:
+    """Rewrite full-width forms, odd spaces and the like as ASCII."""
+    return text if text.isascii() else text.translate(_TO_ASCII)
+
+
 def unwrap(cell: str) -> str:
+    """Do as `unwrap_as_spelt`, in plain forms."""
+    return unwrap_as_spelt(plain_forms(cell))
+
+
+def unwrap_as_spelt(cell: str) -> str:
     """Strip a cell's padding, and any `tensor(...)`, `[...]` or quotes around a single value."""
-    text = (cell if cell.isascii() else cell.translate(_TO_ASCII)).strip()
+    text = cell.strip()
     for _ in range(4):
         wrapped = _WRAPPERS.fullmatch(text) if text.endswith((")", "]", "'", '"', "_")) else None
         if wrapped is None:

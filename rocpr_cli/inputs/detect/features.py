@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from math import isnan
 
 from rocpr_cli.inputs.cells import numbers, vocabulary
-from rocpr_cli.inputs.cells.dates import is_missing_date
+from rocpr_cli.inputs.cells.arrays import from_texts, texts_of
+from rocpr_cli.inputs.cells.dates import is_missing_date, read_day, without_times
 from rocpr_cli.inputs.cells.refs import DATA, TRUTH, ColumnRef
+from rocpr_cli.inputs.cells.spelling import normal_spelling
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
-from rocpr_cli.inputs.rows.features import Feature, day_number
+from rocpr_cli.inputs.rows.features import Feature
+from rocpr_cli.inputs.rows.groupings import with_date_order
 from rocpr_cli.inputs.tables.sample import is_pattern, match_column, matches_pattern
 from rocpr_cli.inputs.tables.table import Table
+from rocpr_cli.request.conditions import Periods
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support import limits
 from rocpr_cli.support.errors import InputError
@@ -18,16 +21,26 @@ from rocpr_cli.support.prose import listing, quote
 
 _PLAIN_WHOLE_NUMBER = re.compile(r"-?\d{1,15}(\.0+)?")
 _LEADING_ZERO = re.compile(r"0\d")  # as in a postcode
+_YEAR = re.compile(r"(?:19|20)\d\d|\d/\d\d?/\d\d")  # so that the version 1.2.13 is no date
+_MAX_CODES = 100  # distinct values in the sample
 
 
 def feature_of(ref: ColumnRef, table: Table) -> Feature:
     """Return a column as a feature, of the kind that most of its distinct values are."""
     cells = {cell.strip() for cell in table.sample[ref.column] if not is_missing_date(cell.strip())}
     numeric = list(filter(numbers.looks_numeric, cells))
-    if 2 * sum(not isnan(day_number(cell)) for cell in cells) > len(cells):
-        return Feature(ref, "date")
+    dated = [cell for cell in cells.difference(numeric) if _YEAR.search(cell)]
+    if 2 * len(dated) > len(cells):
+        days = with_date_order(Periods("day"), table, ref.column)
+        some = texts_of(without_times(from_texts(sorted(dated)[:: len(dated) // 20 + 1])))
+        if 2 * sum(read_day(text, days) is not None for text in some) > len(some):
+            return Feature(ref, "date", days)
     if 2 * len(numeric) < len(cells) or any(map(_LEADING_ZERO.match, numeric)):
         return Feature(ref, "text")
+    if len(numeric) <= _MAX_CODES:  # as numbers, the versions 1.1 and 1.10 would be one
+        values = {numbers.parse(cell, table.style(ref.column)) for cell in numeric}
+        if len(values) < len(set(map(normal_spelling, numeric))):
+            return Feature(ref, "text")
     is_whole = all(map(_PLAIN_WHOLE_NUMBER.fullmatch, numeric))
     return Feature(ref, "whole number" if is_whole else "number")
 
@@ -39,9 +52,11 @@ def with_all_features(plan: ReadPlan, tables: Mapping[str, Table], settings: Set
         cause = "--find-slices searches one class against the rest; name it with --positive"
         raise InputError(data.title, cause)
     refs = {feature.ref for feature in plan.features}
-    spare = list(_spare_columns(plan, tables, settings))
+    spare, passed_over = list(_spare_columns(plan, tables, settings)), dict[ColumnRef, None]()
     for pattern in filter(lambda name: is_pattern(data, name), settings.searched_columns):
-        if not (matches := [ref for ref in spare if matches_pattern(ref.column, pattern)]):
+        matches = [ref for ref in spare if matches_pattern(ref.column, pattern)]
+        passed_over |= dict.fromkeys(ref for ref in matches if _is_named_like_output(ref.column))
+        if not (matches := [ref for ref in matches if ref not in passed_over]):
             cause = f"--find-slices {quote(pattern)} matches no spare column among"
             raise InputError(data.title, f"{cause} {listing(data.columns, 12)}")
         refs.update(matches)
@@ -54,26 +69,30 @@ def with_all_features(plan: ReadPlan, tables: Mapping[str, Table], settings: Set
     )
     return plan._replace(
         features=tuple(feature_of(ref, tables[ref.file_role]) for ref in ordered),
+        unsearched=tuple(ref.column for ref in passed_over if ref not in refs),
         # A column that is constant at the top of the file may be of another kind below.
         needs_wider_sample=plan.needs_wider_sample
         or any(len(set(tables[ref.file_role].sample[ref.column])) < 2 for ref in refs),
     )
 
 
+def _is_named_like_output(name: str) -> bool:
+    return vocabulary.names_a_score(name) or vocabulary.names_a_prediction(name)
+
+
 def _spare_columns(
     plan: ReadPlan, tables: Mapping[str, Table], settings: Settings
 ) -> Iterator[ColumnRef]:
-    """Yield the columns that nothing else uses, and that are not named like ids or scores."""
+    """Yield the columns that are no ids, and that nothing but `--where` uses."""
     seen: set[str | None] = set()
     for role in filter(tables.__contains__, (DATA, TRUTH)):
         table = tables[role]
-        seen.update(plan._replace(features=()).request(role).columns)
+        seen.update(plan._replace(features=(), where=()).request(role).columns)
         seen.update(match_column(table, name) for name in settings.id)
         shards = [file for file in table.files if file.has_rows]
         for name in table.columns:
-            is_output = vocabulary.names_a_score(name) or vocabulary.names_a_prediction(name)
             is_nested = name in table.children or table.style(name).width
             is_in_all = all(name in file.columns for file in shards)
-            if is_in_all and not (name in seen or is_output or is_nested or vocabulary.is_id(name)):
+            if is_in_all and not (name in seen or is_nested or vocabulary.is_id(name)):
                 yield ColumnRef(name, None, role)
         seen.update(table.columns)

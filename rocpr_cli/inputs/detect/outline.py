@@ -183,7 +183,11 @@ class Outliner:
         column, comparison = next(exact, where.splits[0])
         if fault := comparison_error(comparison):
             raise UsageError(f"--where {quote(str(where))}: {fault}")
-        return Filter(self._find(column, "--where"), comparison)
+        ref = self._find(column, "--where")
+        if comparison.time is None:
+            return Filter(ref, comparison)
+        days = with_date_order(Periods("day"), self.tables[ref.file_role], ref.column)
+        return Filter(ref, comparison, days)
 
     def taken(self, outline: ReadPlan, file_role: str) -> set[str]:
         """Return the columns of one file that the outline or `--id` already uses."""

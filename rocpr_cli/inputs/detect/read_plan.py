@@ -51,6 +51,8 @@ class ReadPlan(NamedTuple):
         Ids that count upwards may number the lines, so only their order is checked.
     features : tuple of Feature
         The columns that `--find-slices` searches. An outline has only those that were named.
+    unsearched : tuple of str
+        The spare columns that its patterns leave out, for being named like scores.
     prices : tuple of ColumnRef
         The columns of `Settings.price_columns`.
     weight, counts, cluster, predicted : ColumnRef, optional
@@ -90,6 +92,7 @@ class ReadPlan(NamedTuple):
     ids: tuple[ColumnRef, ...] = ()
     id_use: Literal["pair", "check", "check order"] = "check"
     features: tuple[Feature, ...] = ()
+    unsearched: tuple[str, ...] = ()
     prices: tuple[ColumnRef, ...] = ()
     weight: ColumnRef | None = None
     counts: ColumnRef | None = None
@@ -173,5 +176,5 @@ class ReadPlan(NamedTuple):
         """
         filtered = (condition.ref for condition in self.where if condition.comparison.is_equality)
         sliced = (ref for ref, grouping in self.by if not (grouping and names_a_score(ref.column)))
-        searched = (ref for ref, _ in self.features if not names_a_score(ref.column))
+        searched = (ref for ref, *_ in self.features if not names_a_score(ref.column))
         return {ref.column for ref in (*sliced, *filtered, *searched)}

@@ -5,19 +5,18 @@ a blank. A word is a NaN whose spare bits hold a hash of its text, so it takes n
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from rocpr_cli.inputs.cells.arrays import Array, Arrow, coded, from_numpy, texts_of, to_numpy
-from rocpr_cli.inputs.cells.dates import is_missing_date
+from rocpr_cli.inputs.cells.dates import is_missing_date, read_day
 from rocpr_cli.inputs.cells.keys import hashes_of
 from rocpr_cli.inputs.cells.refs import ColumnRef
 from rocpr_cli.inputs.cells.spelling import comparable_texts
 from rocpr_cli.inputs.rows.joined_block import JoinedBlock
+from rocpr_cli.request.conditions import Periods
 
 MIN_VALUE_SHARE = 0.001  # of the rows; a rarer value is no slice
 MAX_STRAY_WORDS = 3  # a column of numbers or dates may have so many, and still be cut into ranges
@@ -29,6 +28,7 @@ class Feature(NamedTuple):
 
     ref: ColumnRef
     kind: Literal["text", "number", "whole number", "date"]
+    days: Periods = Periods("day")  # how it writes dates
 
 
 @dataclass(repr=False, eq=False)
@@ -51,8 +51,9 @@ def read_features(
     """Return a matrix of rows × features, and their words. `sizes` is what each row counts for."""
     matrix = np.empty((len(features), block.rows))
     words = {}
-    for values, (ref, kind) in zip(matrix, features, strict=True):
-        values[:], is_stray = _read_values(block, ref, kind)
+    for values, feature in zip(matrix, features, strict=True):
+        ref, kind, _ = feature
+        values[:], is_stray = _read_values(block, feature)
         if len(rows := np.isnan(values).nonzero()[0]):
             texts = block.text(ref) if kind in ("text", "date") else block.words(ref)
             words[ref] = FeatureWords()
@@ -65,26 +66,19 @@ def read_features(
     return matrix.T, words
 
 
-def _read_values(
-    block: JoinedBlock, ref: ColumnRef, kind: str
-) -> tuple[Array | float, Array | None]:
+def _read_values(block: JoinedBlock, feature: Feature) -> tuple[Array | float, Array | None]:
     """Return each row's number or NaN, and a mask of the cells that `--where` could not bound."""
+    ref, kind, days = feature
     if kind == "text":
         return np.nan, None
     if kind != "date":
         return block.numbers(ref)[:2]
     texts, codes = coded(block.text(ref, as_days=True))
-    days = np.array(list(map(day_number, texts)))
-    is_stray = np.isnan(days) & ~np.array(list(map(is_missing_date, texts)), bool)
-    return days[codes], is_stray[codes]
-
-
-def day_number(text: str) -> float:
-    """Return the days since the year 1 of a text that starts with an ISO date, or else NaN."""
-    with suppress(ValueError):
-        if text[4:5] == text[7:8] == "-":
-            return date.fromisoformat(text[:10]).toordinal()
-    return np.nan
+    numbers = np.array(
+        [day.toordinal() if (day := read_day(text, days)) else np.nan for text in texts]
+    )
+    is_stray = np.isnan(numbers) & ~np.array(list(map(is_missing_date, texts)), bool)
+    return numbers[codes], is_stray[codes]
 
 
 def _hash_words(texts: Arrow, sizes: Array, min_size: float) -> tuple[Array, dict[int, str]]:

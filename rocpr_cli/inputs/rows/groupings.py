@@ -65,7 +65,7 @@ def _periods(
     texts, codes = coded(block.text(ref, as_days=True))
     names = []
     for code, text in enumerate(texts):
-        name, fault = _period(text, periods)
+        name, fault = dates.read_period(text, periods)
         if fault:
             block.refuse(
                 ref,
@@ -74,24 +74,6 @@ def _periods(
             )
         names.append(name)
     return names, codes
-
-
-def _period(text: str, periods: Periods) -> tuple[str, str | None]:
-    """Return the name of a date's period and None, or an empty name and what is wrong."""
-    if dates.is_missing_date(text):
-        return "", None
-    if periods.may_be_year_first:
-        return "", "may have the year first or last; write YYYY-MM-DD"
-    orders = dates.day_first_options(text)
-    is_day_first = periods.is_day_first
-    if is_day_first is None and len(orders) > 1 and periods.unit != "year":
-        return "", "may have the day or the month first, and no other date tells; write YYYY-MM-DD"
-    if orders and is_day_first is not None and is_day_first not in orders:
-        return "", f"does not have the {'day' if is_day_first else 'month'} first, as others do"
-    if (day := dates.parse_day(text, bool(is_day_first))) is None:
-        return "", "is not a date; write YYYY-MM-DD"
-    name = dates.period_of(day, periods.unit)
-    return name or "", None if name else f"does not give the {periods.unit}"
 
 
 def with_date_order(periods: Periods, table: Table, column: str) -> Periods:

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocpr_cli.inputs.cells import numbers
-from rocpr_cli.inputs.cells.arrays import Array
+from rocpr_cli.inputs.cells import dates, numbers
+from rocpr_cli.inputs.cells.arrays import Array, coded, from_texts
 from rocpr_cli.inputs.cells.numbers import MAX_EXACT_INTEGER
 from rocpr_cli.inputs.cells.refs import ColumnRef
 from rocpr_cli.inputs.cells.spelling import normal_spelling
 from rocpr_cli.inputs.rows.joined_block import JoinedBlock
-from rocpr_cli.request.conditions import COMPARE, Comparison
+from rocpr_cli.request.conditions import COMPARE, Comparison, Periods
 from rocpr_cli.support.prose import quote
 
 # What the `=` and `!=` conditions have matched, kept to explain a filter that matches nothing.
@@ -29,6 +29,7 @@ class Filter(NamedTuple):
 
     ref: ColumnRef
     comparison: Comparison
+    days: Periods = Periods("day")  # how the column writes dates, if it is compared with one
 
     def __str__(self) -> str:
         return f"{self.ref.column}{self.comparison}"
@@ -102,7 +103,7 @@ def _passes_text(
     unwanted = np.zeros(len(values), bool)
     for condition in filters:
         if time := condition.comparison.time:  # formats write one time in many ways
-            is_equal = np.array([_parse_time(cell, time) == time for cell in values], bool)
+            is_equal = np.array([cell == time for cell in _parse_times(values, condition)], bool)
         else:
             typed = {_comparable_text(condition.comparison.value)}
             if condition.comparison.number is not None and block.float_type(ref) is not float:
@@ -148,23 +149,29 @@ def _passes_time(block: JoinedBlock, condition: Filter) -> tuple[Array, Array]:
     compare = COMPARE[condition.comparison.operator]
     bound = condition.comparison.time
     assert bound is not None
-    times = [_parse_time(cell, bound) for cell in cells]
+    times = _parse_times(cells, condition)
     passes = [time is not None and compare(time, bound) for time in times]
     is_unreadable = [
-        time is None and cell != "NaT" and not numbers.is_missing(cell)
+        time is None and not dates.is_missing_date(cell)
         for time, cell in zip(times, cells, strict=True)
     ]
     return np.array(passes, bool)[codes], np.array(is_unreadable, bool)[codes]
 
 
-def _parse_time(cell: str, bound: date) -> date | None:
-    """Parse a cell to compare with `bound`: as a day, a local time or an instant. Else None."""
+def _parse_times(cells: Sequence[str], condition: Filter) -> Sequence[date | None]:
+    """Parse cells to compare with a day, a local time or an instant. None stands for a failure."""
+    if isinstance(bound := condition.comparison.time, datetime):
+        return [_parse_time(cell, bound) for cell in cells]
+    texts, codes = coded(dates.without_times(from_texts(cells)))
+    days = [dates.read_day(text, condition.days) for text in texts]
+    return [days[code] for code in codes.tolist()]
+
+
+def _parse_time(cell: str, bound: datetime) -> datetime | None:
     try:
         time = datetime.fromisoformat(cell.replace(" UTC", "Z"))
     except ValueError:
         return None
-    if not isinstance(bound, datetime):
-        return time.date()
     if bound.tzinfo is None:
         return time.replace(tzinfo=None)
     return time if time.tzinfo else None
@@ -175,10 +182,10 @@ def _refuse_unreadable(block: JoinedBlock, condition: Filter, is_unreadable: Arr
         row = int(is_unreadable.argmax())
         if condition.is_numeric:
             kind = "a number"
-        elif getattr(condition.comparison.time, "tzinfo", None) is not None:
-            kind = "an ISO date with a zone"
+        elif isinstance(time := condition.comparison.time, datetime):
+            kind = "an ISO time with a zone" if time.tzinfo else "an ISO time"
         else:
-            kind = "an ISO date"
+            kind = "a date with a clear day, month and year"
         cell = block.cell(condition.ref, row)
         cause = f"{quote(cell)} in column {quote(condition.ref.column)} is not {kind}"
         raise block.error(

@@ -3,6 +3,7 @@
 `digits` is always the value of --digits, and an undefined value (NaN) is shown as `UNDEFINED_TEXT`.
 """
 
+import unicodedata
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from math import exp, floor, isfinite, isnan, log10
@@ -13,6 +14,7 @@ from rocpr_cli.request.names import Name
 from rocpr_cli.request.points import Point, format_threshold
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.thresholds.choice import shortest_threshold
+from rocpr_cli.support.prose import printable
 
 UNDEFINED_TEXT = "-"
 
@@ -86,21 +88,29 @@ def threshold(result: Result, point: Point, digits: int) -> str:
     That holds in the tuning file too, if there is one. A threshold that the user typed is kept.
     """
     score = result.number(Name("threshold", "", point))
-    is_short = not isfinite(score) or len(exact(score)) <= digits + 4
     is_typed = point.kind == "number" and not point.argument.endswith("%")
     if result.table.runs and not is_typed:  # a mean, which flags no rows itself
         score = float(f"{score:.{max(digits, 1)}g}")
-    elif result.table.totals is not None and not is_typed and not is_short:
+    elif result.table.totals is not None and not is_typed:
         operating = result.points[point]
         next_keys = [operating.chosen.next_key]
         if operating.tuned:
             next_keys.append(operating.tuned.chosen.next_key)
-        score = shortest_threshold(operating.chosen.key, next_keys, operating.is_lower, digits)
+        score = short_score(score, operating.chosen.key, next_keys, operating.is_lower, digits)
     return (
         UNDEFINED_TEXT
         if isnan(score)
         else format_threshold(score, result.provenance.parser.are_logits)
     )
+
+
+def short_score(
+    score: float, key: float, next_keys: Sequence[float], is_lower: bool, digits: int
+) -> float:
+    """Return a threshold as it is if it is short, and else the shortest that flags its rows."""
+    if not isfinite(score) or len(exact(score)) <= digits + 4:
+        return score
+    return shortest_threshold(key, next_keys, is_lower, digits)
 
 
 def run_count(results: Sequence[Result], settings: Settings) -> str:
@@ -220,3 +230,27 @@ def _change_and_p(check: Check, digits: int) -> str:
 def top(result: Result) -> str:
     """Return "highest" or "lowest": which of a row's class scores gives its predicted class."""
     return "lowest" if result.provenance.lower_is_positive else "highest"
+
+
+def shorten(text: str, max_width: int) -> str:
+    """Cut a text down to about `max_width` letters: "gradient…tuned_v2".
+
+    The middle goes, since names tend to differ at their ends.
+    """
+    text = printable(text)
+    width = text_width(text)
+    if width <= max_width:
+        return text
+    half = max(int(len(text) * max_width / width - 1) // 2, 1)
+    return f"{text[:half]}…{text[-half:]}"
+
+
+def text_width(text: str) -> float:
+    """Estimate a text's width, in lower-case letters."""
+    return sum(map(_character_width, text))
+
+
+def _character_width(character: str) -> float:
+    if unicodedata.east_asian_width(character) in ("W", "F") or character in "WMmw@%":
+        return 1.8
+    return 1.25 if character.isupper() else 1

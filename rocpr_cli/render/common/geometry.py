@@ -26,6 +26,8 @@ from rocpr_cli.stats.measures.trace import Trace
 RARE_PREVALENCE = 0.05  # a prevalence below which charts use logarithmic axes
 _DECADES_BELOW_PREVALENCE = 3  # how far down such an axis may reach
 _MAX_MEAN_CORNERS = 4000
+MAX_ROWS_TO_FOLLOW = 20  # --explain shows every threshold of a sample this small
+_MAX_STRIPS = 20
 MAX_MATRIX_CLASSES = 20  # in a confusion matrix
 
 
@@ -82,7 +84,8 @@ def measure_along(result: Result, trace: Trace, measure: str) -> Array:
             result.provenance.parser.are_logits,
         )
         if result.table.ranges.are_probabilities(is_lower, are_logits)[result.row]:
-            odds = Probabilities(are_logits).odds(trace.keys)
+            with np.errstate(all="ignore"):
+                odds = Probabilities(are_logits).odds(trace.keys)
     values: Array = measure_at_threshold(
         measure, trace.tp, trace.fp, result.totals, thresholds, odds
     )
@@ -120,6 +123,38 @@ def pr_line(result: Result) -> tuple[Array, Array]:
         measure_along(result, trace, measure) for measure in ("recall", "precision")
     )
     return np.append(0, recall).repeat(2)[1:-1], precision.repeat(2)
+
+
+def strip_count(result: Result) -> int:
+    """Return how many strips show the area under a ROC curve: one for each negative, if few."""
+    assert result.totals is not None
+    negatives = int(result.totals.neg.rows)
+    is_countable = negatives <= _MAX_STRIPS and not (result.totals.weighted or result.table.runs)
+    return negatives if is_countable else _MAX_STRIPS
+
+
+class ScoredStep(NamedTuple):
+    """The middle of a step of a ROC curve, and the score of the rows that make it."""
+
+    fpr: float
+    tpr: float
+    is_upright: bool  # only positives make it
+    score: str
+
+
+def scored_steps(result: Result, digits: int) -> list[ScoredStep]:
+    """Return each step of the ROC curve of a sample that is small enough to follow, or none."""
+    assert result.totals is not None and result.curves is not None
+    if result.totals.rows > MAX_ROWS_TO_FOLLOW or result.curves.runs:
+        return []
+    trace = result.curves.trace
+    fpr, tpr = (np.append(0, measure_along(result, trace, name)) for name in ("fpr", "recall"))
+    scores = to_keys(trace.keys, result.provenance.lower_is_positive).tolist()
+    for places in range(max(digits, 1), 18):  # as many digits as tell the scores apart
+        if len(set(texts := [f"{score:.{places}g}" for score in scores])) == len(scores):
+            break
+    middles = ((rates[1:] + rates[:-1]) / 2 for rates in (fpr, tpr))
+    return list(map(ScoredStep, *map(list, middles), (np.diff(fpr) == 0).tolist(), texts))
 
 
 Line = tuple[Array, Array]  # x and y
@@ -232,6 +267,11 @@ def best_and_worst(evaluation: Evaluation, max_curves: int) -> tuple[list[Result
         chosen_slices.sort(key=lambda result: not has_failed(result))
     chosen += chosen_slices
     return chosen, int(drawable) - len(chosen)
+
+
+def is_drawable(result: Result) -> bool:
+    """Return whether a result has rows of its own, of both classes."""
+    return bool(result.totals and result.totals.has_both_classes and not result.table.pools_models)
 
 
 def has_ordered_slices(table: ResultTable) -> bool:

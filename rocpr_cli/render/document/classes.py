@@ -9,7 +9,6 @@ from functools import partial
 
 import numpy as np
 
-from rocpr_cli.analysis.against_best import models_of
 from rocpr_cli.analysis.result import ARGMAX_MEASURES, ClassConfusion, Result
 from rocpr_cli.render.common import formatting
 from rocpr_cli.render.document.model import Cell, Grid, Section
@@ -85,8 +84,7 @@ def class_section(builder: TableBuilder) -> Section:
     ]
     points = builder.settings.at if builder.shows_points else builder.settings.at[:1]
     listed = [*weakest, *shown_models]
-    has_confusion = all(model.table.confusion for model in models_of(results, builder.settings))
-    if has_confusion and not (builder.shows_points or builder.settings.run_columns):
+    if builder.shows_argmax_instead:
         grids.append(
             results_grid(ARGMAX.title, listed, builder.model_title, _argmax_columns(builder))
         )
@@ -99,7 +97,10 @@ def class_section(builder: TableBuilder) -> Section:
     lines = input_lines(results.overall, builder.settings, builder.titles)
     if is_one_model:
         lines.insert(1, _sizes_line(classes))
-    notes = ["AUC, AP and thresholds set each class against the rest; AUC's chance level is 0.5."]
+    measures = "AUC and AP" if builder.shows_argmax_instead else "AUC, AP and thresholds"
+    notes = [f"{measures} set each class against the rest; AUC's chance level is 0.5."]
+    if builder.shows_argmax_instead:
+        notes.append(f"Under {ARGMAX.title}, each row is called its best-scoring class.")
     if not is_one_model:
         notes.append(builder.note_on_order)
     if results.whole_models:
@@ -196,14 +197,14 @@ def _class_grid(
 
     columns = [*builder.columns(POSITIVES, "Pos."), *auc_ap_columns]
     if models:
+        top1 = Column(
+            "Top-1", lambda result: formatting.decimal(top1_and_mistake(result)[0], builder.digits)
+        )
         columns = [
             *builder.columns(POSITIVES, "Rows"),
             *builder.columns(AUC),
             *builder.columns(AP, interval=False),
-            Column(
-                "Top-1",
-                lambda result: formatting.decimal(top1_and_mistake(result)[0], builder.digits),
-            ),
+            *([] if builder.shows_argmax_instead else [top1]),  # it is the recall at argmax
             Column("Taken for", lambda result: top1_and_mistake(result)[1]),
         ]
     text_columns = frozenset([len(columns)] if models else [])

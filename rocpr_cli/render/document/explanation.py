@@ -17,7 +17,6 @@ from rocpr_cli.request.points import ARGMAX, YOUDEN, Point
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.sorting import to_keys
 
-_MAX_ROWS_TO_LIST = 20  # a sample this small also gets a table of every threshold
 _MAX_AP_TERMS = 4  # AP is written out as a sum if it has no more terms
 _MAX_EXACT_PAIRS = 1e14  # beyond it, the AUC's last digit is worth more than half a pair
 _LOW_PREVALENCE = 0.2  # below it, FPR hides what false alarms cost
@@ -75,7 +74,7 @@ def explanation_sections(evaluation: Evaluation, digits: int) -> list[Section]:
         _which_curve_paragraph(result, point, digits),
     ]
     sections = [Section(title, lines, grids), Section("", paragraphs, [])]
-    if result.number(ROWS) <= _MAX_ROWS_TO_LIST:
+    if result.number(ROWS) <= geometry.MAX_ROWS_TO_FOLLOW:
         sections.append(_every_threshold_section(result, settings, digits))
     return sections
 

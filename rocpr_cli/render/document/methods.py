@@ -4,9 +4,10 @@ from collections import defaultdict
 
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.plan import EvaluationPlan
+from rocpr_cli.render.document.classes import is_informative
 from rocpr_cli.render.document.model import Section
 from rocpr_cli.render.document.summary import measure_title
-from rocpr_cli.request.names import CROSS_ENTROPY, Name
+from rocpr_cli.request.names import CROSS_ENTROPY, TOP5, Name
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.prose import listing
 from rocpr_cli.support.version import VERSION
@@ -42,10 +43,11 @@ def methods(evaluation: Evaluation) -> dict[Name, str]:
 
 def methods_section(evaluation: Evaluation) -> list[Section]:
     """Build the line that names the methods, with the measures that share one listed together."""
-    settings = evaluation.settings
+    settings, models = evaluation.settings, evaluation.results.whole_models
     titles: dict[str, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
     for name, method in methods(evaluation).items():
-        titles[name.field][method][measure_title(name.measure, settings)] = None
+        if name.estimate != TOP5 or any(is_informative(TOP5, model) for model in models):
+            titles[name.field][method][measure_title(name.measure, settings)] = None
     sentences = []
     for field, by_method in titles.items():
         parts = (f"{listing(measures, 8)} by {method}" for method, measures in by_method.items())

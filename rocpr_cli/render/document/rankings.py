@@ -9,6 +9,7 @@ from math import isnan, nan
 from typing import NamedTuple, TypeVar
 
 from rocpr_cli.analysis import gates
+from rocpr_cli.analysis.against_best import models_of
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.plan import DEFAULT_POINT_MEASURES, point_measures, shows_cost
 from rocpr_cli.analysis.result import ARGMAX_MEASURES, Result, ResultTable
@@ -250,4 +251,15 @@ class TableBuilder:
             or settings.interval == "bootstrap"
             or len(point_measures(settings)) > len(DEFAULT_POINT_MEASURES)
             or any(name.measure in CONFUSION_CELLS for name in settings.measure)
+        )
+
+    @property
+    def shows_argmax_instead(self) -> bool:
+        """Whether classes are shown at argmax, as they are used, in place of the default points."""
+        models = models_of(self.evaluation.results, self.settings)
+        is_default = not (self.shows_points or self.settings.run_columns)
+        return (
+            is_default
+            and all(model.table.confusion for model in models)
+            and len(self.evaluation.results.overall) > 1
         )

@@ -87,7 +87,7 @@ def result_sections(evaluation: Evaluation, digits: int, max_rows: int) -> list[
     if unshown := len(sliced) - len(shown):
         line = f"The slices of {unshown:,} more are not shown; {WHERE_TO_SEE_ALL}."
         sections.append(Section("", [line], []))
-    if _has_optimistic_threshold(evaluation):
+    if not builder.shows_argmax_instead and _has_optimistic_threshold(evaluation):
         line = "A threshold chosen on few rows flatters them; use --tune-on, or see -m j.oob."
         sections.append(Section("", [], [], line))
     if evaluation.settings.compares and not (
@@ -155,6 +155,11 @@ def _comparison_section(evaluation: Evaluation, digits: int, max_rows: int) -> S
         header += summary.interval_title(settings), "p", ""
     text_columns = frozenset([len(header)] if is_tested else [])
 
+    def build_grid(corner: str, rows: list[list[Cell]]) -> Grid:
+        # On a narrow terminal, a long name takes a line of its own before a verdict is cut off.
+        attached = frozenset(range(2, len(header) + 1))
+        return Grid([corner, *header], rows, text_columns=text_columns, attached=attached)
+
     def build_row(title: Cell, result: Result, name: Name) -> list[Cell]:
         def field_cell(field_name: str) -> Cell:
             return Cell(formatting.value(result, name.with_field(field_name), digits))
@@ -176,7 +181,7 @@ def _comparison_section(evaluation: Evaluation, digits: int, max_rows: int) -> S
         rows = [
             build_row(Cell(summary.name_title(name, settings)), results[0], name) for name in names
         ]
-        return Section(title, [], [Grid(["", *header], rows, text_columns=text_columns)])
+        return Section(title, [], [build_grid("", rows)])
     grids = []
     # The whole-model measures of a single multiclass model share one grid.
     if len(results.restricted_to(TOP1)) == 1 and not settings.baseline_slice:
@@ -188,7 +193,7 @@ def _comparison_section(evaluation: Evaluation, digits: int, max_rows: int) -> S
             build_row(Cell(summary.name_title(name, settings)), model, name)
             for name in whole_model_names
         ]
-        grids.append(Grid(["Whole model", *header], rows, text_columns=text_columns))
+        grids.append(build_grid("Whole model", rows))
         names = [name for name in names if not name.is_of_whole_model]
     # A grid for each measure, with a row for each result.
     has_failed = np.concatenate(list(map(evaluation.checks.failed_rows, results.tables)))
@@ -207,9 +212,7 @@ def _comparison_section(evaluation: Evaluation, digits: int, max_rows: int) -> S
         indices = indices[np.argsort(~has_failed[indices], kind="stable")]
         shown = (results[index] for index in indices.tolist())
         rows = [build_row(_result_cell(result, titles, name), result, name) for result in shown]
-        grids.append(
-            Grid([summary.name_title(name, settings), *header], rows, text_columns=text_columns)
-        )
+        grids.append(build_grid(summary.name_title(name, settings), rows))
     notes = []
     if is_tested:
         notes.append("p is Holm-adjusted over each measure's comparisons; the intervals are not.")

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from rocpr_cli.render.common import formatting
+from rocpr_cli.render.common.formatting import shorten
 from rocpr_cli.render.common.geometry import MAX_MATRIX_CLASSES, ConfusionMatrix, confusion_matrix
 from rocpr_cli.render.figures.page import FigureLayout, Page
 from rocpr_cli.render.figures.selection import PlotSelection, PlottedCurve
@@ -14,7 +15,6 @@ from rocpr_cli.render.figures.style import (
     LegendEntry,
     background_colour,
     line_style,
-    shorten,
     text_colour,
 )
 

@@ -9,7 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from rocpr_cli.render.common import formatting, geometry
+from rocpr_cli.render.common.formatting import shorten
 from rocpr_cli.render.document.summary import interval_title
+from rocpr_cli.render.figures import teaching
 from rocpr_cli.render.figures.labels import Labeller
 from rocpr_cli.render.figures.page import FigureLayout, Page
 from rocpr_cli.render.figures.selection import PlotSelection, PlottedCurve
@@ -21,7 +23,6 @@ from rocpr_cli.render.figures.style import (
     reference_style,
     set_log_scale,
     set_unit_limits,
-    shorten,
     text_colour,
 )
 from rocpr_cli.request.names import AP, AUC, PREVALENCE, Name
@@ -43,6 +44,8 @@ def roc(selection: PlotSelection, page: Page) -> None:
         curve.result.values[PREVALENCE] < geometry.RARE_PREVALENCE for curve in selection.curves
     )
     legend = _full_legend(selection, AUC, points, "AUC 0.5")
+    if selection.is_explained:
+        legend += teaching.roc_legend(selection)
     legend_location = (0.3, 0.55) if is_rare else "lower right"
     (axes,) = page.axes(FigureLayout("ROC curve", legend, legend_location=legend_location))
     set_unit_limits(axes, "False positive rate (1 − specificity)", "True positive rate (recall)")
@@ -51,6 +54,8 @@ def roc(selection: PlotSelection, page: Page) -> None:
         _draw_band(axes, curve, FPR_GRID, slice(len(FPR_GRID)), selection)
         _draw_runs(axes, curve, "roc", selection)
         axes.plot(*geometry.roc_line(curve.result), **curve.line)
+    if selection.is_explained:
+        teaching.explain_roc(axes, selection)
     if is_rare:
         _draw_low_fpr_inset(axes, selection, points)
     _mark_points(page, axes, selection, points, ("fpr", "recall"))
@@ -64,6 +69,8 @@ def pr(selection: PlotSelection, page: Page) -> None:
     if len(prevalences) == 1:
         chance_text = f"the prevalence, {formatting.decimal(min(prevalences), selection.digits)}"
     legend = _full_legend(selection, AP, points, chance_text)
+    if selection.is_explained:
+        legend += teaching.pr_legend(selection)
     (axes,) = page.axes(FigureLayout("Precision–recall curve", legend))
     set_unit_limits(
         axes,
@@ -77,6 +84,8 @@ def pr(selection: PlotSelection, page: Page) -> None:
         _draw_band(axes, curve, RECALL_GRID, slice(len(FPR_GRID), None), selection)
         _draw_runs(axes, curve, "pr", selection)
         axes.plot(*geometry.pr_line(curve.result), **curve.line)
+    if selection.is_explained:
+        teaching.explain_pr(axes, selection)
     _mark_points(page, axes, selection, points, ("recall", "precision"))
 
 

@@ -4,7 +4,6 @@ from itertools import product
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
 from rocpr_cli.render.figures.style import faint_colour
@@ -22,7 +21,7 @@ class Labeller:
         self._axes = axes
         obstacles = [*axes.child_axes, *filter(None, [axes.get_legend()])]
         self._occupied_boxes = [box for obstacle in obstacles if (box := obstacle.get_tightbbox())]
-        self._occupied_boxes += map(Text.get_window_extent, axes.texts)
+        self._occupied_boxes += [text.get_window_extent() for text in axes.texts]
         lines = [line.get_transform().transform(line.get_xydata()) for line in axes.lines]
         self._line_pixels = np.concatenate([_sample_line(line) for line in lines if len(line)])
 

@@ -9,17 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from rocpr_cli.render.common import formatting, geometry
+from rocpr_cli.render.common.formatting import shorten
 from rocpr_cli.render.common.score_axis import ScoreAxis
 from rocpr_cli.render.document.summary import flag_rule_text
 from rocpr_cli.render.figures.page import FigureLayout, Page
 from rocpr_cli.render.figures.selection import PlotSelection, PlottedCurve
-from rocpr_cli.render.figures.style import (
-    LegendEntry,
-    faint_colour,
-    line_style,
-    shorten,
-    text_colour,
-)
+from rocpr_cli.render.figures.style import LegendEntry, faint_colour, line_style, text_colour
 from rocpr_cli.request.measures import MEASURES
 
 _THRESHOLD_DASHES: tuple[Any, ...] = ("-", (0, (4, 2)), (0, (1, 1.5)), (0, (5, 1.5, 1, 1.5)))

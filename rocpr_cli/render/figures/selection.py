@@ -8,16 +8,11 @@ from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.gates import significance_level
 from rocpr_cli.analysis.result import Result
 from rocpr_cli.render.common import formatting
+from rocpr_cli.render.common.formatting import shorten
 from rocpr_cli.render.common.geometry import baselines, best_and_worst, sliced_tables
 from rocpr_cli.render.document.summary import interval_title
 from rocpr_cli.render.document.titles import Titles
-from rocpr_cli.render.figures.style import (
-    MAX_CURVES,
-    LegendEntry,
-    faint_colour,
-    line_style,
-    shorten,
-)
+from rocpr_cli.render.figures.style import MAX_CURVES, LegendEntry, faint_colour, line_style
 from rocpr_cli.request.names import Name
 from rocpr_cli.request.points import Point
 
@@ -63,6 +58,8 @@ class PlotSelection:
         Their baselines, except any that is already among `curves`.
     left_out : int
         How many more results have a curve.
+    is_explained : bool
+        Whether the figure teaches, as under `--explain`.
     whole_models : list of (str, Result)
         Each multiclass model's name, and the result that holds its confusion matrix.
     sliced : list of (str, ResultTable, ResultTable)
@@ -79,6 +76,7 @@ class PlotSelection:
         self.settings = evaluation.settings
         self.digits = digits
         shown, self.left_out = best_and_worst(evaluation, max_curves)
+        self.is_explained = evaluation.presentation.explain and bool(shown)
         titles = Titles.of(evaluation)
         self.whole_models = [
             (titles.whole_model(model.identity), model) for model in evaluation.results.whole_models

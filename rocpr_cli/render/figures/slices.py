@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from rocpr_cli.analysis.result import ResultTable
 from rocpr_cli.inputs.rows.slices import SliceNames
+from rocpr_cli.render.common.formatting import shorten, text_width
 from rocpr_cli.render.common.geometry import has_ordered_slices
 from rocpr_cli.render.document.slices import slice_columns_title, verdict_on_slices
 from rocpr_cli.render.figures.page import FigureLayout, Page
@@ -18,8 +19,6 @@ from rocpr_cli.render.figures.style import (
     faint_colour,
     line_style,
     reference_style,
-    shorten,
-    text_width,
 )
 from rocpr_cli.request.conditions import Periods
 from rocpr_cli.request.names import AP, AUC, Name

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import unicodedata
 from collections.abc import Iterable, Iterator
 from logging.handlers import BufferingHandler
 from math import log10, prod
@@ -132,30 +131,6 @@ def reference_style(colour: str | None = None) -> dict[str, Any]:
         "linestyle": (0, (4, 3)),
         "zorder": 1,
     }
-
-
-def shorten(text: str, max_width: int) -> str:
-    """Cut a text down to about `max_width` letters: "gradient…tuned_v2".
-
-    The middle goes, since names tend to differ at their ends.
-    """
-    text = printable(text)
-    width = text_width(text)
-    if width <= max_width:
-        return text
-    half = max(int(len(text) * max_width / width - 1) // 2, 1)
-    return f"{text[:half]}…{text[-half:]}"
-
-
-def text_width(text: str) -> float:
-    """Estimate a text's width, in lower-case letters."""
-    return sum(map(_character_width, text))
-
-
-def _character_width(character: str) -> float:
-    if unicodedata.east_asian_width(character) in ("W", "F") or character in "WMmw@%":
-        return 1.8
-    return 1.25 if character.isupper() else 1
 
 
 def set_unit_limits(axes: Axes, x_label: str, y_label: str) -> None:

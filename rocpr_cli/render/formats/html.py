@@ -5,6 +5,7 @@ The Jinja templates, style and scripts are in `page/`. `html_curves.py` makes th
 
 import json
 from base64 import b64encode
+from functools import partial
 from hashlib import sha256
 from importlib.resources import files
 from math import ceil, floor, isnan
@@ -14,9 +15,11 @@ import numpy as np
 from jinja2 import Environment, FunctionLoader, StrictUndefined, Template
 
 from rocpr_cli.analysis.evaluation import Evaluation
+from rocpr_cli.analysis.plan import EXPLORER_CURVES
 from rocpr_cli.analysis.result import Result, ResultTable
 from rocpr_cli.render.common import formatting, geometry
-from rocpr_cli.render.common.geometry import MAX_MATRIX_CLASSES, confusion_matrix
+from rocpr_cli.render.common.formatting import shorten, text_width
+from rocpr_cli.render.common.geometry import MAX_MATRIX_CLASSES, ConfusionMatrix, confusion_matrix
 from rocpr_cli.render.document import sections
 from rocpr_cli.render.document.model import Cell, Link, Section
 from rocpr_cli.render.document.slices import (
@@ -26,7 +29,7 @@ from rocpr_cli.render.document.slices import (
 )
 from rocpr_cli.render.document.titles import Titles, slice_values
 from rocpr_cli.render.document.warning_lines import warning_lines
-from rocpr_cli.render.formats.html_curves import Explorer
+from rocpr_cli.render.formats.html_curves import MAX_NAME_WIDTH, Explorer
 from rocpr_cli.request.names import AUC
 from rocpr_cli.support.prose import printable
 from rocpr_cli.support.version import VERSION
@@ -36,8 +39,16 @@ _AUC_FIELDS = ("", "low", "high", "baseline")
 _SHADES = 8
 
 _MAX_BYTES = 1_000_000
-# (rows per table, thresholds over all curves): tried in turn until the page is under _MAX_BYTES.
-_SIZE_LIMITS = ((200, 18_000), (200, 9000), (40, 6000), (8, 3000))
+# Rows in a table, curves, and thresholds over all curves: tried in turn until the page is small.
+_SIZE_LIMITS = (
+    (200, EXPLORER_CURVES, 18_000),
+    (200, EXPLORER_CURVES, 9000),
+    (200, 48, 9000),
+    (40, 48, 6000),
+    (8, 24, 3000),
+)
+_MAX_LINE_WIDTH, _MAX_CLASS_WIDTH = 2000, 48  # letters, in a paragraph and in a confusion matrix
+_MAX_HEADING_LETTERS = 90  # in a row of class names; with more, the columns are numbered
 _SCRIPTS = ("numbers.js", "charts.js", "comparison.js", "explorer.js", "tables.js")
 _NOTEBOOK_ROWS = 24
 
@@ -76,7 +87,6 @@ def render(evaluation: Evaluation, digits: int) -> str:
     style = _read_asset("report.css")
     script = "\n".join(('"use strict";', *map(_read_asset, _SCRIPTS)))
     title = evaluation.presentation.title
-    explorer = Explorer(evaluation, digits)
     template = _template("report.html")
     policy = (
         f"default-src 'none'; style-src {_policy_hash(style)}; script-src {_policy_hash(script)}"
@@ -84,9 +94,6 @@ def render(evaluation: Evaluation, digits: int) -> str:
     context = {
         "heading": "rocpr report" if title is None else printable(title),
         "passed": evaluation.passed if evaluation.checks or evaluation.errors else None,
-        "anchor": explorer.anchor,
-        "reading": explorer.initial_reading(),
-        "left_out": explorer.left_out,
         "settings": evaluation.settings,
         "explanation": sections.explanation(evaluation, digits),
         "slice_charts": _slice_charts(evaluation, digits),
@@ -96,7 +103,8 @@ def render(evaluation: Evaluation, digits: int) -> str:
         "policy": policy,
         "version": VERSION,
     }
-    for max_rows, max_thresholds in _SIZE_LIMITS:
+    for max_rows, max_curves, max_thresholds in _SIZE_LIMITS:
+        explorer = Explorer(evaluation, digits, max_curves)
         results = sections.result_sections(evaluation, digits, max_rows)
         curves = explorer.curves(max_thresholds)
         data = json.dumps(
@@ -115,6 +123,9 @@ def render(evaluation: Evaluation, digits: int) -> str:
             after=results[1:],
             passes=sections.pass_section(evaluation, digits, max_rows),
             curves=curves,
+            anchor=explorer.anchor,
+            reading=explorer.initial_reading(),
+            left_out=explorer.left_out,
             data=data.replace("<", "\\u003c"),
         )
         if len(text.encode(errors="replace")) < _MAX_BYTES:
@@ -203,11 +214,11 @@ def _heat_maps(evaluation: Evaluation) -> list[HeatMap]:
             for row in matrix.cells.tolist()
         ]
         shades = np.ceil(matrix.shares * _SHADES).astype(int).tolist()
+        names, columns = _class_headings(matrix)
         rows = [
-            (printable(name), list(zip(*cells, strict=True)))
-            for name, *cells in zip(matrix.rows, counts, shades, strict=True)
+            (name, list(zip(*cells, strict=True)))
+            for name, *cells in zip(names, counts, shades, strict=True)
         ]
-        columns = list(map(printable, matrix.columns))
         class_count = len(model.table.confusion.classes)
         maps.append(
             HeatMap(
@@ -221,18 +232,34 @@ def _heat_maps(evaluation: Evaluation) -> list[HeatMap]:
     return maps
 
 
+def _class_headings(matrix: ConfusionMatrix) -> tuple[list[str], list[str]]:
+    """Return the headings of the rows and the columns. Numbers stand for names that are long."""
+    names, columns = (
+        [shorten(name, _MAX_CLASS_WIDTH) for name in texts]
+        for texts in (matrix.rows, matrix.columns)
+    )
+    if sum(map(text_width, names)) <= _MAX_HEADING_LETTERS and len(set(names)) == len(names):
+        return names, columns
+    numbers = [f"({number})" for number in range(1, len(names) + 1)]
+    numbered = [f"{name} {number}" for name, number in zip(names, numbers, strict=True)]
+    return numbered, numbers + columns[len(names) :]
+
+
 def _read_asset(name: str) -> str:
     return (files("rocpr_cli.render.formats") / "page" / name).read_text("utf-8")
 
 
 def _template(name: str) -> Template:
-    return Environment(
+    environment = Environment(
         loader=FunctionLoader(_read_asset),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=StrictUndefined,
-    ).get_template(name)
+    )
+    environment.filters["as_name"] = partial(shorten, max_width=MAX_NAME_WIDTH)
+    environment.filters["as_line"] = partial(shorten, max_width=_MAX_LINE_WIDTH)
+    return environment.get_template(name)
 
 
 def _policy_hash(text: str) -> str:

@@ -6,6 +6,7 @@ small. Here a threshold is held as its sort key, which ascends from the most pos
 """
 
 from bisect import bisect_left
+from itertools import islice
 from math import isnan
 from typing import Any, Literal, NamedTuple
 
@@ -14,17 +15,26 @@ import numpy as np
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.result import Result
 from rocpr_cli.render.common import formatting, geometry
+from rocpr_cli.render.common.formatting import shorten
 from rocpr_cli.render.common.score_axis import ScoreAxis
 from rocpr_cli.render.document.model import Link
 from rocpr_cli.render.document.titles import Titles
 from rocpr_cli.request.names import AP, AUC, PREVALENCE, Name
-from rocpr_cli.request.points import MAX_F1, YOUDEN, Point, format_threshold
+from rocpr_cli.request.points import (
+    ARGMAX,
+    EVERYTHING,
+    MAX_F1,
+    NOTHING,
+    YOUDEN,
+    Point,
+    format_threshold,
+)
 from rocpr_cli.stats.core.segments import Array
 from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.measures.trace import MAX_UNTHINNED_ROWS, Trace
-from rocpr_cli.support.prose import printable
 
-_MAX_CURVES = 48
+_MAX_UNDRAWN_NAMES = 20
+MAX_NAME_WIDTH = 160  # letters
 _MAX_THRESHOLDS = 4000  # of one curve
 _MIN_LINE_POINTS, _MAX_LINE_POINTS = 20, 400  # of a line that is only drawn
 _AXIS_CHARACTERS = 38  # the length of the score axis, for spacing its labels
@@ -44,17 +54,26 @@ class _Threshold(NamedTuple):
 class Explorer:
     """The curves that the reader can select: results with failed gates first, baselines last.
 
-    `left_out` is the number of results that have no curve on the page.
+    `left_out` names the results that have no curve on the page, or is empty.
     """
 
-    def __init__(self, evaluation: Evaluation, digits: int) -> None:
+    def __init__(self, evaluation: Evaluation, digits: int, max_curves: int) -> None:
         self._settings = evaluation.settings
         self._digits = digits
         titles = Titles.of(evaluation)
-        shown, self.left_out = geometry.best_and_worst(evaluation, _MAX_CURVES)
+        shown, left_out = geometry.best_and_worst(evaluation, max_curves)
         self._failed = set(filter(evaluation.checks.has_failed, shown))
         shown.sort(key=lambda result: result not in self._failed)
         self._index_of = {result.identity: index for index, result in enumerate(shown)}
+        undrawn = (
+            shorten(titles.curve(result.identity), MAX_NAME_WIDTH)
+            for result in evaluation.results
+            if result.identity not in self._index_of and geometry.is_drawable(result)
+        )
+        names = list(islice(undrawn, min(left_out, _MAX_UNDRAWN_NAMES)))
+        self.left_out = "; ".join(names)
+        if left_out > len(names):
+            self.left_out += f"; and {left_out - len(names):,} more"
         self._baselines = geometry.baselines(shown)
         self._titles = {result: titles.curve(result.identity) for result in shown}
         self._result_of_baseline: dict[Result, Result] = {}
@@ -99,12 +118,14 @@ class Explorer:
         return [self._curve(result, trace, per_curve) for result, trace in pairs]
 
     def _numbered_stops(self, result: Result) -> dict[Point, int]:
-        """Return the position of each point's button: the defaults and --at, where they exist."""
+        """Return the position of each point's button: every one that has a threshold."""
         operating = geometry.at_one_threshold(result).points
         points = [
             point
-            for point in dict.fromkeys((YOUDEN, MAX_F1, *self._settings.at))
-            if point in operating and not isnan(operating[point].chosen.key)
+            for point in dict.fromkeys((YOUDEN, MAX_F1, *self._settings.at, *operating))
+            if point in operating
+            and point not in (ARGMAX, NOTHING, EVERYTHING)
+            and not isnan(operating[point].chosen.key)
         ]
         if result.table.runs and self._settings.tune_on:  # no one threshold was tuned for all runs
             points = [point for point in points if not point.is_chosen]
@@ -116,10 +137,18 @@ class Explorer:
         assert counted.totals is not None and result.curves is not None
         totals, is_lower = counted.totals, result.provenance.lower_is_positive
         trace = _thinned(full_trace, max_thresholds)
+        next_keys = dict(
+            zip(result.curves.trace.keys.tolist(), result.curves.next_keys.tolist(), strict=True)
+        )
+
+        def text_of(key: float) -> str:
+            score = float(to_keys(key, is_lower))
+            if key in next_keys:
+                score = formatting.short_score(score, key, [next_keys[key]], is_lower, self._digits)
+            return format_threshold(score, self._settings.logits)
+
         thresholds = {
-            key: _Threshold(
-                format_threshold(float(to_keys(key, is_lower)), self._settings.logits), tp, fp
-            )
+            key: _Threshold(text_of(key), tp, fp)
             for key, tp, fp in zip(*(column.tolist() for column in trace), strict=True)
         }
         stops = {point: counted.points[point].chosen for point in self._stops[result]}
@@ -136,7 +165,7 @@ class Explorer:
         )
         baseline = self._baselines.get(result)
         return {
-            "title": printable(self._titles[result]),
+            "title": shorten(self._titles[result], MAX_NAME_WIDTH),
             "failed": result in self._failed,
             "isBaseline": result in self._result_of_baseline,
             "isSlice": self._result_of_baseline.get(result, result).is_slice,
@@ -152,6 +181,8 @@ class Explorer:
             "thresholds": [thresholds[key].text for key in keys],
             "tp": [_int_if_whole(thresholds[key].tp) for key in keys],
             "fp": [_int_if_whole(thresholds[key].fp * totals.factor) for key in keys],
+            "strips": geometry.strip_count(counted),
+            "steps": geometry.scored_steps(result, self._digits),
             "rows": _rows_flagged(counted, keys),
             "runs": self._runs(result, max_thresholds),
             "stops": [

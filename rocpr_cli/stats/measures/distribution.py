@@ -31,6 +31,7 @@ _LARGE_TIE = 0.04  # a score gets a stem if it holds this share of a class, in e
 _LARGE_TIE_ROWS = 8
 _MOST_BINS = 50
 _CROWDED = 0.6  # with more of a class than this in one bin, a nonlinear axis is tried
+_TINY, _TINY_SHARE = 1e-6, 0.1  # so much of a class, so far below the top, needs a nonlinear axis
 _LARGEST = 1e300  # beyond it, the width of an axis may overflow
 
 
@@ -238,6 +239,7 @@ def choose_bars(trace: Trace, class_rows: tuple[float, float], is_lower: bool) -
 def _choose_scale(scores: Array, shares: Array, binned_shares: Array) -> Scale:
     """Return a linear scale, unless most of a class falls in one bin that another scale opens up.
 
+    Scores that span many decades, as p-values may, are never drawn on a linear one.
     `shares` is classes × scores, and `binned_shares` is the same without the large ties.
     """
 
@@ -250,9 +252,11 @@ def _choose_scale(scores: Array, shares: Array, binned_shares: Array) -> Scale:
         return np.array([np.bincount(bins, row[is_inside], _MOST_BINS) for row in binned_shares])
 
     linear = binned(Scale())
-    if linear.max() <= _CROWDED:
-        return Scale()
     finite = scores[np.abs(scores) < _LARGEST]
+    is_tiny = (scores > 0) & (scores < _TINY * _axis_limits(Scale(), scores, shares)[1])
+    spans_decades = scores[0] >= 0 and binned_shares[:, is_tiny].sum(1).max() >= _TINY_SHARE
+    if linear.max() <= _CROWDED and not spans_decades:
+        return Scale()
     magnitudes = np.abs(finite[finite != 0])
     if len(magnitudes) < 3:
         return Scale()
@@ -267,7 +271,8 @@ def _choose_scale(scores: Array, shares: Array, binned_shares: Array) -> Scale:
     if len(values) < 3 or values[-1] - values[0] < np.log(100):
         return Scale()
     crowded_class = linear.max(1).argmax()
-    return nonlinear if binned(nonlinear)[crowded_class].max() < 0.7 * linear.max() else Scale()
+    opens_up = binned(nonlinear)[crowded_class].max() < 0.7 * linear.max()
+    return nonlinear if opens_up or spans_decades else Scale()
 
 
 def _axis_limits(scale: Scale, scores: Array, shares: Array) -> tuple[float, float]:

@@ -45,6 +45,8 @@ class ThinnedBlock(NamedTuple):
 
     trace: Trace
     is_kept: Array
+    next_keys: Array  # for each point, the first key that it does not flag; NaN if not in the block
+    first_key: float
     keeps_previous: bool  # whether the previous block's last point is needed
 
 
@@ -55,9 +57,16 @@ def thin_block(block: SortedBlock) -> ThinnedBlock:
     tied rows make the curve jump there. The levels depend only on the totals, so the result does
     not depend on where blocks are cut.
     """
+
+    def thinned(cuts: Cuts, is_kept: Array, keeps_previous: bool) -> ThinnedBlock:
+        (pos, neg), ends = block.classes, (cuts.pos_end, cuts.neg_end)
+        next_keys = np.fmin(*map(_key_or_nan, (pos.keys, neg.keys), ends))
+        trace = _trace_at(block, cuts)
+        return ThinnedBlock(trace, is_kept, next_keys, block.first_keys.item(), keeps_previous)
+
     if block.totals.rows.item() <= MAX_UNTHINNED_ROWS:
-        trace = full_trace(block)
-        return ThinnedBlock(trace, np.ones(len(trace.keys), bool), False)
+        cuts = block.every_cut()
+        return thinned(cuts, np.ones(len(cuts.keys), bool), False)
     level_keys = np.union1d(_keys_at_levels(block, POSITIVE), _keys_at_levels(block, NEGATIVE))
     tied_rows = np.zeros(len(level_keys))
     previous_keys = np.full(len(level_keys), np.nan)
@@ -72,15 +81,22 @@ def thin_block(block: SortedBlock) -> ThinnedBlock:
     previous_keys = previous_keys[tied_rows > 1]
     kept = np.union1d(level_keys, previous_keys[~np.isnan(previous_keys)])
     keys = np.union1d(kept, block.last_keys)
-    trace = _trace_at(block, block.cuts_at(keys, block.one_per_segment))
-    return ThinnedBlock(trace, np.isin(keys, kept), bool(np.isnan(previous_keys).any()))
+    cuts = block.cuts_at(keys, block.one_per_segment)
+    return thinned(cuts, np.isin(keys, kept), bool(np.isnan(previous_keys).any()))
 
 
-def join_thinned(blocks: Sequence[ThinnedBlock]) -> Trace:
-    """Join the thinned blocks of one slice, given in order, into its curve."""
+def _key_or_nan(keys: Array, positions: Array) -> Array:
+    if not len(keys):
+        return np.full(len(positions), np.nan)
+    return np.where(positions < len(keys), keys.take(positions, mode="clip"), np.nan)
+
+
+def join_thinned(blocks: Sequence[ThinnedBlock]) -> tuple[Trace, Array]:
+    """Join the thinned blocks of one slice, given in order, into its curve and its next keys."""
     for block, following in pairwise(blocks):
         block.is_kept[-1] |= following.keeps_previous
-    return concatenate([block.trace.select(block.is_kept) for block in blocks])
+        block.next_keys[-1] = following.first_key
+    return concatenate([take((block.trace, block.next_keys), block.is_kept) for block in blocks])
 
 
 @lru_cache(maxsize=8)

@@ -125,7 +125,8 @@ def shortest_threshold(
 ) -> float:
     """Return the score of fewest digits that flags `key` and none of `next_keys`.
 
-    The score is never rounded to fewer than `least_digits` significant digits.
+    The score is never rounded to fewer than `least_digits` significant digits. It is also safe for
+    32-bit and 16-bit scores, to whose precision a typed threshold is rounded.
     """
     score = float(to_keys(key, is_lower))
     outwards = ROUND_CEILING if is_lower else ROUND_FLOOR
@@ -133,7 +134,9 @@ def shortest_threshold(
         for rounding in (ROUND_HALF_EVEN, outwards):
             rounded = float(Context(digits, rounding).plus(Decimal(repr(score))))
             rounded_key = to_keys(rounded, is_lower)
-            flags_more = any(rounded_key >= next_key for next_key in next_keys)
+            with np.errstate(over="ignore"):
+                narrowed = float(np.float32(rounded_key)), float(np.float16(rounded_key))
+            flags_more = any(rounded_key >= other or other in narrowed for other in next_keys)
             if isfinite(rounded) and rounded_key >= key and not flags_more:
                 return rounded
     return score

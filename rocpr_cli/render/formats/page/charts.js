@@ -3,6 +3,7 @@
 // `indexAt` returns the threshold nearest to a pointer.
 const byId = (id) => document.getElementById(id);
 const BOX = { left: 46, top: 10, size: 246 };
+const SNAP_PIXELS = 2;
 const px = (x) => BOX.left + x * BOX.size;
 const py = (y) => BOX.top + (1 - y) * BOX.size;
 const pathOf = (points) => "M" + points.map(([x, y]) => `${px(x).toFixed(1)},${py(y).toFixed(1)}`).join("L");
@@ -51,19 +52,19 @@ function curveClasses(curve) {
   return curve.isBaseline ? "line baseline" : `line colour${index % 8} dashes${Math.floor(index / 8) % 3}`;
 }
 
-// Return the index of the threshold for which `distanceOf(index)` is smallest.
+// Return the index of the threshold for which `distanceOf(index)` is smallest. On a long curve many
+// share a pixel, so one of the report's points wins if it is about as near.
 function nearestIndex(curve, distanceOf) {
-  let best = 0;
-  for (let index = 1; index < curve.tp.length; index++) {
-    if (distanceOf(index) < distanceOf(best) || Number.isNaN(distanceOf(best))) best = index;
-  }
-  return best;
+  const nearer = (best, index) => (distanceOf(index) < distanceOf(best) || Number.isNaN(distanceOf(best)) ? index : best);
+  const best = [...curve.tp.keys()].reduce(nearer);
+  const stop = curve.stops.map(({ index }) => index).reduce(nearer, curve.stops[0]?.index ?? best);
+  return distanceOf(stop) < distanceOf(best) + SNAP_PIXELS / BOX.size ? stop : best;
 }
 
 // Draw the curves of a ROC or precision-recall chart, and return the interactive chart.
 // `view` comes from draw() in explorer.js. `chance` is the line of a random classifier, and
 // `rule` is the line at the rate where the legend compares the curves. `placed` puts a line on the axes.
-function drawCurves(svg, view, { kind, placed, pointOf, ownLineOf, chance, rule, labels }) {
+function drawCurves(svg, view, { kind, placed, pointOf, ownLineOf, chance, rule, strips = 0, labels }) {
   const { curve } = view;
   const lineOf = (shownCurve) => placed(shownCurve.runs?.[kind].mean ?? ownLineOf(shownCurve));
   if (curve.runs) {
@@ -73,6 +74,10 @@ function drawCurves(svg, view, { kind, placed, pointOf, ownLineOf, chance, rule,
   }
   const line = lineOf(curve);
   if (view.isAnnotated) addElement(svg, "path", { class: `area ${curveClasses(curve)}`, d: pathOf([[0, 0], ...line, [1, 0]]) });
+  if (view.isAnnotated && strips > 1) {
+    const edges = Array.from({ length: strips - 1 }, (_, index) => (index + 1) / strips);
+    addElement(svg, "path", { class: "strips", d: edges.map((x) => pathOf([[x, 0], [x, 1]])).join("") });
+  }
   addElement(svg, "path", { class: "chance", d: pathOf(chance) });
   if (rule && view.readings.size) addElement(svg, "path", { class: "rule", d: pathOf(rule) });
   for (const shownCurve of view.shown.filter((shownCurve) => shownCurve !== curve)) {
@@ -113,6 +118,12 @@ function withSteps(line, min) {
   });
 }
 
+// Return the label of one step of a small sample's ROC curve: beside it if it rises, else below it.
+function stepLabel([x, y, isUpright, score]) {
+  if (isUpright) return x ? [x - 0.015, y - 0.01, "step right", score] : [0.015, y - 0.01, "step left", score];
+  return [x, y ? y - 0.045 : 0.05, "step", score];
+}
+
 function rocChart(view) {
   const min = Math.min(...view.shown.map((curve) => curve.leastFpr));
   const axis = view.isLog ? logAxis(min, 1) : LINEAR;
@@ -124,13 +135,16 @@ function rocChart(view) {
     placed,
     ownLineOf: (curve) => [[0, 0], ...curve.fpr.map((fpr, index) => [fpr, curve.recall[index]])],
     chance: placed([[0, 0], [1, 1]]),
+    strips: view.curve.strips,
     rule: placed(view.rate === "fpr" ? [[level, 0], [level, 1]] : [[0, level], [1, level]]),
     labels: [
-      [0.02, 0.94, "left", "Perfect"],
-      [0.03, 0.02, "left", "Flag nothing"],
-      [0.98, 0.88, "right", "Flag all"],
+      [0.02, 1.01, "left", "Perfect"],
+      [0.02, 0.005, "left", "Flag nothing"],
+      [0.98, 1.01, "right", "Flag everything"],
+      [0.98, 0.005, "right", "Always wrong"],
       [0.53, 0.46, "left", "Guessing"],
       [0.68, 0.22, "", `Area: AUC ${view.curve.auc[0]}`],
+      ...view.curve.steps.map(stepLabel),
     ],
   });
 }
@@ -157,7 +171,7 @@ function prChart(view) {
     rule: view.rate === "recall" && [[view.level, 0], [view.level, 1]],
     labels: [
       [0.98, prevalence > 0.85 ? 1.01 : 0.94, "right", "Perfect"],
-      [0.98, labelY, "right", "Flag all"],
+      [0.98, labelY, "right", "Flag everything"],
       [0.02, labelY, "left", "Guessing"],
       [0.04, prevalence > 0.5 ? 0.2 : prevalence + 0.16, "left", `Area: AP ${view.curve.ap[0]}`],
     ],

@@ -14,7 +14,7 @@ function shownBeside(selected) {
 
 // Return a Map from each shown curve to the index of its threshold at this rate and level.
 function positionsAt(shown, rate, level) {
-  const isValid = curves.length > 1 && level >= 0 && level <= 1;
+  const isValid = curves.length > 1 && !Number.isNaN(level);
   const positions = isValid ? shown.map((curve) => [curve, positionAt(curve, rate, level)]) : [];
   return new Map(positions.filter(([, index]) => index >= 0));
 }

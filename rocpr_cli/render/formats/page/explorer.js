@@ -22,7 +22,8 @@ function showRates(counts) {
     return [title, formula, `${formatCount(numerator)} / ${formatCount(denominator)}`, numerator / denominator];
   });
   const [tpr, fpr] = rows.map((row) => row[3]);
-  rows.push(["J", "TPR − FPR", `${formatRate(tpr)} − ${formatRate(fpr)}`, Math.abs(tpr - fpr) < 1e-14 ? 0 : tpr - fpr]);
+  const j = (counts.tp * curve.negatives - counts.fp * curve.positives) / (curve.positives * curve.negatives);
+  rows.push(["J", "TPR − FPR", `${formatRate(tpr)} − ${formatRate(fpr)}`, Math.abs(j) < 1e-14 ? 0 : j]);
   byId("rates").replaceChildren();
   for (const [title, formula, fraction, value] of rows) {
     const row = addElement(byId("rates"), "tr");
@@ -93,7 +94,8 @@ function enableDragging({ svg, indexAt }) {
 // Redraw the legend and the charts from the state of the controls.
 function draw(index = position) {
   const shown = shownBeside(curve);
-  const [rate, level] = [byId("rate").value, byId("level").valueAsNumber];
+  const [rate, level] = [byId("rate").value, parseRate(byId("level").value)];
+  byId("level").setAttribute("aria-invalid", Number.isNaN(level));
   const view = { curve, shown, rate, level, readings: positionsAt(shown, rate, level), isAnnotated: byId("teach").checked, isLog: byId("log").checked };
   updateLegend(view, moveTo);
   charts = [rocChart(view), prChart(view), scoreChart(view)];
@@ -112,8 +114,10 @@ function selectCurve(chosen, stop) {
     ? ` The ROC and precision-recall curves are the mean of ${curve.runs.title}, shaded ± 1 SD. The counts are for one threshold applied to them all, so the marker may lie a little off the mean curve.`
     : "";
   byId("stops").replaceChildren();
+  byId("stop-marks").replaceChildren();
   for (const { title, index } of curve.stops) {
     addElement(byId("stops"), "button", { type: "button" }, title).onclick = () => moveTo(index);
+    addElement(byId("stop-marks"), "option", { value: onSlider(index) }); // the slider snaps to it
   }
   byId("slider").max = curve.tp.length - 1;
   calibrationChart(curve);

@@ -3,17 +3,32 @@
 // have an entry for each threshold, from the fewest rows flagged to the most.
 const { curves, digits } = JSON.parse(document.getElementById("data").textContent);
 
-// Format a count or a sum of weights, with thousands separators.
+// Round as Python does, and so as the tables do: toFixed rounds an exact half up, and not to even.
+function rounded(value, places) {
+  const [, kept, dropped] = new RegExp(`^(-?\\d+\\.\\d{${places}})(\\d*)$`).exec(value.toFixed(100)) ?? [];
+  return /^50*$/.test(dropped) && /[02468]\.?$/.test(kept) ? kept.replace(/\.$/, "") : value.toFixed(places);
+}
+
+// Format a count or a sum of weights, as `count` in formatting.py does.
 function formatCount(count) {
-  const significant = Number.isInteger(count) ? 21 : Math.max(4, String(Math.round(count)).length);
-  return count.toLocaleString("en-US", { maximumSignificantDigits: Math.min(significant, 21) });
+  const isWhole = !count || count >= 1000 || Math.abs(count - Math.round(count)) < 1e-9 * count;
+  if (isWhole) return Number(rounded(count, 0)).toLocaleString("en-US");
+  return count >= 10 ? rounded(count, 1) : String(Number(rounded(count, Math.min(2 - Math.floor(Math.log10(count)), 99))));
+}
+
+// Read a rate as people type it, such as 0.05, 0,05 or 5%. Anything else is NaN.
+function parseRate(text) {
+  const [, number, percent] = /^(.+?)\s*(%?)$/.exec(text.trim().replace(",", ".")) ?? [];
+  const [mantissa, exponent] = Number(number).toExponential().split("e"); // 7 / 100 is not 0.07
+  const rate = Number(`${mantissa}e${exponent - (percent ? 2 : 0)}`);
+  return rate >= 0 && rate <= 1 ? rate : NaN;
 }
 
 // Format a rate, adding decimals if it would otherwise round to a 0 or a 1 that it is not.
 function formatRate(value, minDecimals = digits) {
   if (Number.isNaN(value)) return "undefined";
   for (let places = minDecimals; places <= 17; places++) {
-    const text = value.toFixed(places);
+    const text = rounded(value, places);
     if (Number(text) === value || ![0, 1].includes(Math.abs(text))) return text;
     if (places >= minDecimals + 2 && Math.abs(value) < 0.5) break;
   }
