@@ -27,6 +27,7 @@ def test_the_public_surface():
         "RocprError",
         "UsageError",
         "evaluate",
+        "scorer",
     ]
     assert all(hasattr(rocpr_cli, name) for name in rocpr_cli.__all__)
 

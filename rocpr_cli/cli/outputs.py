@@ -79,7 +79,8 @@ def _check_explain(stdout_format: str | None, reports: dict[str, str]) -> None:
     ):
         flag = f"--format {stdout_format}" if stdout_format else "--print"
         raise UsageError(
-            f"--explain cannot be used with {flag}, unless --plot draws or --output writes .txt, .md or .html"
+            f"--explain cannot be used with {flag}, unless --plot is given or --output"
+            " writes .txt, .md or .html"
         )
 
 

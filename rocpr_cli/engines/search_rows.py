@@ -25,6 +25,7 @@ from rocpr_cli.support.budget import Budget
 from rocpr_cli.support.partitions import LocalPartitions, Partitions, ShuffleOutput
 
 MAX_SAMPLE_ROWS = 500_000  # in both halves; more would find little else
+_MIN_SAMPLE_ROWS = 20_000  # whatever the budget, as fewer would let a gate pass too easily
 _COPIES = 6  # of the sample, that drawing and searching it take
 INSIDE, OUTSIDE = "found=0", "found=1"
 _TWO_SLICES = Slices(["found"], [None], from_bytes([b"0", b"1"]), np.arange(2))
@@ -36,7 +37,7 @@ def draw_halves(dataset: SortedDataset, task: int, seed: int, budget: Budget) ->
     assert retained is not None
     lines, rows = sum(retained.tally.block_sizes[key]), retained.tally.sums[key][:, 0].sum()
     row_bytes = 8 * (len(dataset.read_plan.features) + 6)
-    max_rows = min(MAX_SAMPLE_ROWS, budget.for_rows // (_COPIES * row_bytes))
+    max_rows = min(MAX_SAMPLE_ROWS, max(budget.for_rows // (_COPIES * row_bytes), _MIN_SAMPLE_ROWS))
     share = (1 if lines <= max_rows else max_rows / rows) / 2
 
     blocks = retained.get_blocks(key, True)

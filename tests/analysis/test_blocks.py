@@ -37,6 +37,7 @@ def three_classes():
 FILES = {
     "rows.csv": ROWS,
     "pair.csv": PAIR,
+    "notes.csv": ROWS.assign(note=[f"note {row}" for row in range(SIZE)]),
     "few.csv": FEW,
     "flags.csv": ROWS.assign(score=(ROWS.score > 0.5).astype(int)),
     "classes.csv": three_classes(),
@@ -62,6 +63,22 @@ class Block(NamedTuple):
 
 
 BLOCKS = [
+    Block(
+        "nothing_searched",
+        "notes.csv --find-slices note",
+        "--no-regression auc",
+        "no slice to look at",
+        "--require auc>0.5",
+        "",
+    ),
+    Block(
+        "nothing_searched.column",
+        "notes.csv --find-slices note,region",
+        "--no-regression auc",
+        "could not search 'note'",
+        "--require auc>0.5",
+        "",
+    ),
     Block(
         "hard_predictions.baseline",
         "rows.csv --baseline flags.csv",

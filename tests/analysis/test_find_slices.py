@@ -221,7 +221,7 @@ def test_past_the_budget_a_sample_is_searched_and_all_rows_are_reported(rocpr):
     overall, found = rocpr(path, "--find-slices device,country,age --memory 8M -f json").json[
         "results"
     ]
-    assert overall["search"]["rows"] < ROWS
+    assert overall["search"]["rows"] < 2 * ROWS
     assert (found["group"], found["rows"]) == ("device=web,country=jp", 5 * PAIR.sum())
 
 

@@ -103,6 +103,11 @@ ROW_WORK = {
     ),
     "search": ("new.csv", JOIN | {"find_slices": "site,w", "baseline": "old.csv"}),
     "folds": ("all.csv", {"folds": "site", "id": "id", "baseline_score": "old", "weight": "w"}),
+    "argmax": ("classes.csv", {"at": "argmax", "by": "site", "measure": "f1.low,recall.low"}),
+    "prices": (
+        "all.csv",
+        {"at": "cost=1:w", "by": "site", "measure": "cost", "baseline_score": "old"},
+    ),
     "classes": ("classes.csv", {"average": "macro,weighted,micro", "by": "site"}),
     "clustered classes": (
         "classes.csv",

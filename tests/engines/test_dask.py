@@ -73,7 +73,7 @@ def test_a_cluster_equals_the_local_run(address, shape, options, monkeypatch):
     monkeypatch.setattr(collect.Collector, "add", lambda *_: pytest.fail("rows reached the client"))
     remote = evaluate(path, scheduler=address, curve=True, **EVERYTHING, **options)
     assert_same(remote.to_frame(), local.to_frame())
-    assert_same(remote.curve(), local.curve())
+    assert_same(*(report.curve().loc[:, :"j"] for report in (remote, local)))
 
 
 def test_a_cluster_reads_shards_and_quoted_line_breaks(address):

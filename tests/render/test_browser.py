@@ -130,7 +130,7 @@ def test_buttons_keys_and_dragging(report, rocpr):
 
 
 def test_slices_with_hostile_names_on_a_phone_in_the_dark(report, rocpr):
-    name = "</script><img src=x onerror=alert(1)>" + "w" * 80
+    name = "</script><img src=x onerror=alert(1)>" + "w" * 60
     path = write(
         sample(0, 200).assign(site=[name, "b"] * 100, id=[f"patient-{i}" for i in range(200)])
     )

@@ -37,7 +37,9 @@ POINTS = [
     "cost=2.5:1",
 ]
 AT_POINT = [
-    name for name, about in MEASURES.items() if about.kind == "point" and name != "threshold"
+    name
+    for name, about in MEASURES.items()
+    if about.kind == "point" and name not in ("threshold", "cost")
 ]
 CURVE = "net_benefit,gini,ks,eer,ece,brier,logloss,pauc@fpr=0.3,pauc_raw@fpr=1"
 

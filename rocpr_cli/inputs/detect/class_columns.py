@@ -22,7 +22,6 @@ from rocpr_cli.inputs.cells.vocabulary import Words, words
 from rocpr_cli.inputs.tables.sample import Sample
 
 _NEGATIONS = frozenset(("not", "non", "no", "without"))  # `p_not_fraud` is not for `fraud`
-_MAX_CLASS_WORDS = 8  # the longest class name that is looked for in a column's name
 # The words by which a column may name the positive or the negative class of any known pair.
 _ALIASES = {
     True: ("1", "true", "yes", "pos", "positive"),
@@ -112,6 +111,7 @@ def name_classes(
     subject = vocabulary.subject_of(label)
     spellings = _spellings(class_counts)
     aliases = _aliases(class_counts, subject)
+    sizes = sorted(set(map(len, spellings | aliases)), reverse=True)
     symbolic = sorted(filter(_is_symbolic, class_counts), key=len, reverse=True)
     stated = stated_classes(sample)
     by_layout = _stated_namings(stated, class_counts, spellings | aliases)
@@ -120,7 +120,10 @@ def name_classes(
     namings = {
         ref: naming
         for ref in refs
-        if (naming := _symbolic_naming(ref, symbolic) or _naming(ref, spellings, aliases, subject))
+        if (
+            naming := _symbolic_naming(ref, symbolic)
+            or _naming(ref, spellings, aliases, sizes, subject)
+        )
     }
     for group in group_by_stem(namings):
         first = namings[group[0]]
@@ -205,12 +208,17 @@ def _aliases(class_counts: ClassCounts, subject: Words) -> dict[Words, str]:
 
 
 def _naming(
-    ref: ColumnRef, spellings: dict[Words, str], aliases: dict[Words, str], subject: Words
+    ref: ColumnRef,
+    spellings: dict[Words, str],
+    aliases: dict[Words, str],
+    sizes: Sequence[int],
+    subject: Words,
 ) -> ClassNaming | None:
     """Find the class among the words of a column's name, or return None.
 
     A class's own spelling beats an alias, a longer match beats a shorter, and a later an earlier. A
     terse match needs support from the rest of the name: `prob_1` is for class 1, `model_1` is not.
+    `sizes` are the classes' lengths in words, longest first.
     """
     if ref.element is not None:
         index = (str(ref.element),)
@@ -218,7 +226,7 @@ def _naming(
         return None if key is None else ClassNaming(key, (ref.column,), ("[]",))
     parts = words(ref.column)
     for keys_by_words in (spellings, aliases):
-        for size in range(min(len(parts), _MAX_CLASS_WORDS), 0, -1):
+        for size in sizes:
             for start in range(len(parts) - size, -1, -1):
                 name = parts[start : start + size]
                 before = parts[:start]

@@ -10,9 +10,8 @@ from rocpr_cli.render.document.summary import measure_title
 from rocpr_cli.request.names import CROSS_ENTROPY, TOP5, Name
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.prose import listing
-from rocpr_cli.support.version import VERSION
 
-_DELONG, _INFLUENCE = "DeLong et al. (1988)", "the influence function (Efron 1982)"
+_DELONG, _INFLUENCE = "DeLong et al. (1988)", "Efron (1982)"
 _WILSON, _MCNEMAR = "Wilson (1927)", "McNemar's exact test"
 _STANDARD = {
     "ap": "the logit method (Boyd et al. 2013)",
@@ -23,9 +22,9 @@ _STANDARD = {
     "calibration_intercept": "Wald's method in a logistic regression",
 }
 _REMARKS = {
-    "auto": f"rocpr {VERSION} widens them for small samples.",
-    "logit": "Those of the areas are on the logit scale.",
-    "wald": "Those of the areas are Wald's.",
+    "auto": "widened by rocpr",
+    "logit": "areas on the logit scale",
+    "wald": "areas by Wald's method",
 }
 
 
@@ -50,10 +49,10 @@ def methods_section(evaluation: Evaluation) -> list[Section]:
             titles[name.field][method][measure_title(name.measure, settings)] = None
     sentences = []
     for field, by_method in titles.items():
-        parts = (f"{listing(measures, 8)} by {method}" for method, measures in by_method.items())
+        parts = [f"{listing(measures, 8)} by {method}" for method, measures in by_method.items()]
+        if field == "low" and settings.interval in _REMARKS:
+            parts.append(_REMARKS[settings.interval])
         sentences.append(f"{'Intervals' if field == 'low' else 'Tests'}: {'; '.join(parts)}.")
-    if settings.interval in ("auto", "logit", "wald") and "low" in titles:
-        sentences.insert(1, _REMARKS[settings.interval])
     is_chosen_here = not settings.tune_on and any(point.is_chosen for point in settings.at)
     if settings.interval == "standard" and is_chosen_here:
         sentences.append("A threshold chosen on these rows is treated as fixed.")

@@ -29,7 +29,8 @@ def roc_legend(selection: PlotSelection) -> list[LegendEntry]:
     if strips == curve.result.totals.neg.rows:
         meaning = "A strip is one negative, as tall as the share of positives that outrank it"
     else:
-        meaning = f"A strip is {1 / strips:.0%} of negatives, as tall as the share of positives above them"
+        share = f"{1 / strips:.0%}"
+        meaning = f"A strip is {share} of negatives, as tall as the share of positives above them"
     entries = [_area_entry(selection, "AUC, the strips' mean height"), LegendEntry(meaning)]
     if geometry.scored_steps(curve.result, selection.digits):
         entries.append(LegendEntry("Each step has its score: a positive goes up, a negative right"))

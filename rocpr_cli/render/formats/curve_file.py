@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from rocpr_cli.analysis.evaluation import Evaluation
+from rocpr_cli.analysis.result import Result
 from rocpr_cli.inputs.cells.arrays import Arrow, from_numpy, from_texts
 from rocpr_cli.render.common import geometry
 from rocpr_cli.render.formats.rows import escape_formula, varying_fields
@@ -48,7 +49,7 @@ def threshold_tables(evaluation: Evaluation, for_spreadsheets: bool = False) -> 
             columns = [from_texts([names[index]]).take(zero_indices) for index in varying]
             columns += [
                 _to_arrow(
-                    geometry.measure_along(result, trace, name),
+                    _column(result, trace, name),
                     MEASURES[name].is_count and not is_weighted and name != "cost",
                 )
                 for name in measures
@@ -56,6 +57,12 @@ def threshold_tables(evaluation: Evaluation, for_spreadsheets: bool = False) -> 
             yield pa.Table.from_arrays(
                 columns, [*(IDENTITY_FIELDS[index] for index in varying), *measures]
             )
+
+
+def _column(result: Result, trace: Trace, measure: str) -> Array:
+    """Return a measure at each threshold. A ratio over zero is undefined, as in reports."""
+    values = geometry.measure_along(result, trace, measure)
+    return np.where(np.isinf(values), nan, values) if MEASURES[measure].is_ratio else values
 
 
 def write_csv(evaluation: Evaluation, file: BinaryIO) -> None:

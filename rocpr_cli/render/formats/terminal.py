@@ -48,7 +48,9 @@ def print_report(
     ]
     rule = "-" if console.options.ascii_only else "─"
     for index, section in enumerate(sections):
-        if index:
+        is_note = not (section.title or section.lines or section.grids)
+        follows_note = sections[index - 1].footer and not sections[index - 1].commands
+        if index and not (is_note and follows_note):
             console.line()
         if section.title:
             console.print(Text(section.title, "bold cyan"))
