@@ -1,7 +1,7 @@
 """Makes the example files and the demo: out-of-fold predictions, and those of several seeds.
 
-The data is the Breast Cancer Wisconsin (Diagnostic) set, as shipped with scikit-learn; see
-README.md here for its credit. Run: python examples/make_predictions.py
+The data is the Breast Cancer Wisconsin (Diagnostic) and Wine sets, as shipped with scikit-learn;
+see README.md here for their credit. Run: python examples/make_predictions.py
 """
 
 import warnings
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -52,6 +52,18 @@ def seeds(features, malignant):
     return pd.concat(runs)
 
 
+def wines():
+    """Out-of-fold probabilities of three cultivars, from two of the 13 features."""
+    data = load_wine(as_frame=True)
+    cultivar = data.target.map(dict(enumerate("abc")))
+    model = make_pipeline(StandardScaler(), LogisticRegression())
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    features = data.data[["alcohol", "malic_acid"]]
+    predicted = cross_val_predict(model, features, cultivar, cv=folds, method="predict_proba")
+    table = pd.DataFrame(predicted.round(6), columns=["prob_a", "prob_b", "prob_c"])
+    return pd.concat([cultivar.rename("label"), table], axis=1)
+
+
 def main():
     data = load_breast_cancer(as_frame=True)
     malignant = (data.target == 0).astype(int)
@@ -81,6 +93,7 @@ def main():
         HERE / "validation.csv": best[best.fold <= 3],
         HERE / "test.csv": best[best.fold > 3],
         HERE / "seeds.csv": seeds(data.data[[*SURFACE, "mean radius"]], malignant),
+        HERE / "wines.csv": wines(),
     }
     for path, frame in files.items():
         frame.to_csv(path, index=False, lineterminator="\n")

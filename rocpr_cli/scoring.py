@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from rocpr_cli.analysis.against_best import models_of
 from rocpr_cli.analysis.plan import plan_evaluation
 from rocpr_cli.api import check_keywords, columns_and_options, specs_for
@@ -27,9 +29,11 @@ def scorer(name: str, **options: Any) -> "Scorer":
     ----------
     name : str
         What to measure, such as "ap", "recall@fpr=0.01" or "f1@argmax". For several classes it is
-        the first kind of `average`, which is macro by default.
+        the first kind of `average`, which is macro by default. A bare "f1" is taken at Youden's
+        threshold on each fold; for scikit-learn's "f1", write "f1@0.5".
     **options
-        Options of `evaluate`, such as `positive`, `prevalence` or `average`.
+        Options of `evaluate`, such as `positive`, `prevalence` or `average`. Of two classes, the
+        positive one is by default the estimator's second, as in scikit-learn.
 
     Returns
     -------
@@ -68,8 +72,13 @@ class Scorer:
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         predict = getattr(estimator, "predict_proba", None) or estimator.decision_function
+        scores = np.asarray(predict(X))
+        if scores.ndim == 1:  # a margin for the second class, and so against the first
+            scores = np.column_stack((-scores, scores))
+        elif not hasattr(estimator, "predict_proba") and _scores_pairs(estimator):
+            raise UsageError("a scorer needs a score for each class: decision_function_shape='ovr'")
         options = {**self.options, "weight": sample_weight}
-        scores, options = with_classes(predict(X), list(estimator.classes_), options)
+        scores, options = with_classes(scores, list(estimator.classes_), options)
         columns, converted = columns_and_options(y, scores, options, is_in_memory=True)
         settings = build_settings(converted)
         name = settings.parser.name(self.name)
@@ -81,3 +90,12 @@ class Scorer:
     def _accept_sample_weight(self) -> bool:
         """scikit-learn asks this of each scorer in a dict, before it passes them weights."""
         return True
+
+
+def _scores_pairs(estimator: Any) -> bool:
+    """Return whether an SVM gives a score for each pair of classes. Of three, there are three."""
+    parameters = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    return any(
+        name.endswith("decision_function_shape") and value == "ovo"
+        for name, value in parameters.items()
+    )

@@ -1,4 +1,4 @@
-"""A slow, exact reading of docs/definitions.md that shares no code with rocpr, and random data."""
+"""A slow, exact reading of docs/reference/measures.md that shares no code with rocpr, and random data."""
 
 from fractions import Fraction
 from math import inf, sqrt

@@ -7,9 +7,9 @@ from mlflow.utils.validation import _validate_metric
 from reference import sample
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import accuracy_score, roc_auc_score
+from sklearn.metrics import accuracy_score, average_precision_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 
 from rocpr_cli import UsageError, evaluate, scorer
 
@@ -65,6 +65,21 @@ def test_a_grid_search_in_parallel_with_weights():
     assert (results["mean_test_recall"] > 0.2).all()
 
 
+def test_a_margin_serves_either_class_but_scores_of_pairs_are_refused():
+    features, labels = data(["fraud", "normal"])
+    model = LinearSVC().fit(features, labels)
+    ap = average_precision_score(labels == "fraud", -model.decision_function(features))
+    assert scorer("ap", positive="fraud")(model, features, labels) == pytest.approx(ap)
+    features, labels = data([0, 1, 2])
+    with pytest.raises(UsageError, match="ovr"):
+        scorer("auc")(SVC(decision_function_shape="ovo").fit(features, labels), features, labels)
+
+
+def test_metrics_have_the_cost_that_the_table_shows():
+    report = evaluate([1, 0, 1, 0], [0.9, 0.6, 0.5, 0.1], at="cost=2:7")
+    assert report.metrics()["cost_at_cost_2_7"] == 2
+
+
 @pytest.mark.parametrize("name", ["threshold", "oe", "auc.se", "aucc", "auc.p"])
 def test_a_scorer_needs_a_better_direction(name):
     with pytest.raises(UsageError):
@@ -106,6 +121,7 @@ def test_mlflow_takes_every_metric():
     metrics = report.metrics()
     for key, value in metrics.items():
         _validate_metric(key, value, 0, 0)
-    assert len(metrics) == report.to_frame().select_dtypes("number").count().sum()
+    costs = 3 * len(report.results)  # at each point, as the table shows them
+    assert len(metrics) == report.to_frame().select_dtypes("number").count().sum() + costs
     assert metrics["score/auc"] == report.results[0]["auc"]
     assert metrics["score/city_a_b/rows"] == 100

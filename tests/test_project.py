@@ -19,11 +19,11 @@ import yaml
 from conftest import EXAMPLES, ROOT
 
 from rocpr_cli.request.measures import MEASURES
-from rocpr_cli.request.options import PANELS
+from rocpr_cli.request.options import OPTIONS
 from rocpr_cli.support.diagnostics import MESSAGES
 
 PACKAGE = ROOT / "rocpr_cli"
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 LEVELS = {
     "support": 0,
     "request": 1,
@@ -106,6 +106,7 @@ def test_the_examples_in_docstrings_print_what_is_shown(path):
 
 def test_the_architecture_page_names_only_what_exists():
     page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    page += (ROOT / "CONTRIBUTING.md").read_text("utf-8")
     paths = re.findall(r"`([\w/]+(?:\.py|/))`", page.replace("`rocpr_cli/`", ""))
     assert paths and [path for path in paths if not (PACKAGE / path).exists()] == []
     source = "".join(path.read_text("utf-8") for path in PACKAGE.rglob("*.py"))
@@ -206,16 +207,15 @@ def test_the_dvc_template_draws_a_line_for_each_result(rocpr):
         assert all(key in naming["calculate"] for key in set(point) - {"fpr", "tpr", "threshold"})
 
 
-def test_the_option_reference_is_the_table_of_options():
-    text = (ROOT / "docs" / "options.md").read_text("utf-8").replace("\\", "")
-    listed = {
-        panel: re.findall(r"^\| \[?`(.+?)`\S* \| (.+) \|$", table, re.MULTILINE)
-        for panel, table in re.findall(r"^## (\w+)\n\n((?:\|.*\n)+)", text, re.MULTILINE)
-    }
-    assert listed == {
-        panel: [(option.usage, option.help) for option in options]
-        for panel, options in PANELS.items()
-    }
+def test_the_docs_name_every_option():
+    manual = "".join(page.read_text("utf-8") for page in PAGES)
+    flags = {option.flag for option in OPTIONS.values()}
+    assert flags - set(re.findall(r"--[a-z-]+", manual)) == set()
+
+
+def test_hosted_ci_runs_the_same_script():
+    workflow = yaml.safe_load((ROOT / ".github/workflows/ci.yml").read_text())
+    assert ".ci/run" in strings_in(workflow) and os.access(ROOT / ".ci/run", os.X_OK)
 
 
 def test_the_docs_name_every_measure_and_warning():
@@ -226,7 +226,7 @@ def test_the_docs_name_every_measure_and_warning():
     assert {*MEASURES, *codes} - named == set()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_to_a_file_and_a_heading(page):
     for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text("utf-8")):
         target = page.parent / path if path else page

@@ -265,6 +265,13 @@ STOPS = [
         [(HIGHEST == ANIMAL).mean()],
     ),
     Stop(
+        "one_against_rest.argmax",
+        "animals.csv --print accuracy@argmax",
+        ["top1"],
+        "animals.csv --print top1",
+        [(HIGHEST == ANIMAL).mean()],
+    ),
+    Stop(
         "one_against_rest",
         "animals.csv --print logloss",
         ["cross_entropy", "--positive"],

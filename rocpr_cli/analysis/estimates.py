@@ -86,7 +86,7 @@ class OperatingPoint(NamedTuple):
     is_fixed: bool = False  # the threshold was not chosen on these rows
     tuned: "OperatingPoint | None" = None  # the same threshold on the rows that chose it
     odds: Number = np.nan  # of the threshold as a probability, if a measure takes them
-    typed: float | None = None  # the threshold as the user gave it; its key may be rounded
+    typed: Number | None = None  # the threshold as it was given or tuned; its key may be rounded
     runs: tuple[Any, ...] = ()  # the point in each run or fold, if this is their mean
     is_argmax: bool = False
 
@@ -190,6 +190,8 @@ def estimate(
         operating = OperatingPoint(chosen, model.totals, model.is_lower, is_fixed, source)
         if point.kind == "number":
             operating = operating._replace(typed=point.threshold)
+        elif source is not None:
+            operating = operating._replace(typed=to_keys(source.chosen.key, model.is_lower))
         if ranges:
             key = to_keys(operating.value("threshold"), model.is_lower)
             operating = operating._replace(odds=Probabilities(settings.logits).odds(key))
@@ -225,7 +227,7 @@ def estimate(
 def _rule(point: Point, model: ModelScores, settings: Settings, tuned: Points | None) -> Rule:
     """Return the reducer that finds the threshold of `point`."""
     if tuned is not None and point.is_chosen:
-        return FixedThreshold(tuned[point].chosen.key)
+        return FixedThreshold(_in_own_precision(tuned[point].chosen.key, model))
     if point.kind == "number":
         # The 32-bit float that prints as 0.41 is a little less, and 0.41 must flag it.
         candidates = point.threshold, rounded_to(model.float_type, point.threshold)
@@ -233,6 +235,22 @@ def _rule(point: Point, model: ModelScores, settings: Settings, tuned: Points | 
     if point.price_columns:
         return LeastRowCost(prices_of(point, settings))
     return rule_for(point, normal_quantile(settings.confidence))
+
+
+def _in_own_precision(keys: Number, model: ModelScores) -> Number:
+    """Return tuned thresholds that also flag the scores which print as they do.
+
+    A text file's 0.41 is not the 32-bit 0.41, and either may be the one that was tuned on.
+    """
+
+    def twin(key: float) -> float:
+        if model.float_type is not float:
+            return rounded_to(model.float_type, key)
+        return float(str(np.float32(key))) if float(np.float32(key)) == key else key
+
+    with np.errstate(over="ignore"):
+        twins = np.vectorize(twin, otypes=[float])(keys)
+    return np.asarray(np.where(np.isfinite(twins) & (twins > keys), twins, keys))[()]
 
 
 def prices_of(point: Point, settings: Settings) -> Prices:

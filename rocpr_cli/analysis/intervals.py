@@ -1,7 +1,7 @@
 """Analytic confidence intervals for areas such as AUC and AP, and for operating points.
 
 This picks the formula and gathers its inputs. The formulas are in `stats/inference/`, and
-docs/uncertainty.md explains them.
+docs/methods.md explains them.
 """
 
 from typing import NamedTuple

@@ -38,7 +38,7 @@ SLICE_FIGURE_NAMES = tuple(
 
 _LOSSES = frozenset((Name("logloss"), Name("brier")))  # defined even with only one class
 
-# How an interval or a test is computed (see docs/uncertainty.md):
+# How an interval or a test is computed (see docs/methods.md):
 #   influence    from each row's influence on an area, such as DeLong's variance of AUC
 #   calibration  from each row's influence on a calibration measure
 #   effects      for runs and argmax, from each row's effect on a mean loss or at a fixed point

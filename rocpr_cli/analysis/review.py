@@ -15,9 +15,9 @@ from rocpr_cli.analysis.result import ClassSizes, Results, ResultTable
 from rocpr_cli.inputs.decoding.findings import UsedOptions
 from rocpr_cli.inputs.tables.table import FORMAT_OPTIONS
 from rocpr_cli.request.gates import OVERALL, SLICES
-from rocpr_cli.request.names import AUC, COMPARISON_FIELDS, WHOLE_MODEL
+from rocpr_cli.request.names import AUC, COMPARISON_FIELDS, ROWS, WHOLE_MODEL
 from rocpr_cli.request.options import OPTIONS
-from rocpr_cli.request.points import ImpliedPoint
+from rocpr_cli.request.points import ARGMAX, ImpliedPoint
 from rocpr_cli.request.settings import DEFAULT_AVERAGES, Settings
 from rocpr_cli.stats.inference.wilson import normal_quantile
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
@@ -26,6 +26,7 @@ from rocpr_cli.support.prose import listing, plural, quote
 
 # For a per-class measure, the multiclass one that the user may have meant.
 _WHOLE_MODEL_OF = {"accuracy": "top1", "logloss": "cross_entropy"}
+_WHOLE_MODEL_AT_ARGMAX = {"accuracy": "top1", "balanced_accuracy": "the macro recall@argmax"}
 _MIN_ROWS_TO_TEST = 10  # rows of each class; with fewer, a test can hardly ever fail
 _NOTABLE_ODDS_RATIO = 1.25  # of two prevalences; with enough rows, any is significant
 
@@ -39,6 +40,7 @@ def review(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
     if plan.settings.is_paired or plan.settings.unpaired:
         yield from _reversed_baselines(results, plan.settings)
         yield from _prevalence_shifts(results, plan)
+    yield from _totals_of_other_sizes(results, plan)
 
 
 def unused_option_warnings(
@@ -79,7 +81,10 @@ def _misleading_names(results: Results, plan: EvaluationPlan) -> Iterator[Diagno
                 why += "; for two, see accuracy and logloss"
             yield diagnose("unknown_name", name=name, why=why)
         is_bare = name.point is None or isinstance(name.point, ImpliedPoint)
-        if (
+        if name.point == ARGMAX and name.measure in _WHOLE_MODEL_AT_ARGMAX:
+            whole = _WHOLE_MODEL_AT_ARGMAX[name.measure]
+            yield diagnose("one_against_rest.argmax", name=name, whole=whole)
+        elif (
             has_many_classes
             and is_bare
             and (whole_model_measure := _WHOLE_MODEL_OF.get(name.measure))
@@ -232,6 +237,24 @@ def _prevalence_shifts(results: Results, plan: EvaluationPlan) -> Iterator[Diagn
                 names=listing(names, 3),
             ).blocking(gates)
             yield table.attach(shifts[model])
+
+
+def _totals_of_other_sizes(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
+    """Block gates that compare a total, such as `fp` or `cost`, with that of more or fewer rows."""
+    names = [str(name) for name in plan.compared if name.definition.is_count and name in plan.shown]
+    if not names:
+        return
+    gates = [gate for gate in plan.settings.comparing_gates if gate.name.definition.is_count]
+    mismatch = diagnose("other_size", names=listing(names, 3)).blocking(gates)
+    uneven = {
+        table.identity
+        for table in results.tables
+        if plan.settings.baseline_slice and len(set(table.values[ROWS].tolist())) > 1
+    }
+    for table in _overall_tables(results):
+        sizes = table.class_sizes, table.baseline_sizes or table.class_sizes
+        if table.identity in uneven or len({size.positives + size.negatives for size in sizes}) > 1:
+            yield table.attach(mismatch)
 
 
 def _differ_in_prevalence(current: ClassSizes, baseline: ClassSizes, classes: int) -> bool:

@@ -99,7 +99,8 @@ def _tuning(
     }
     for point in points:
         if str(point) not in held:
-            raise InputError(title, f"it has no threshold at {point}, only at {listing(held, 8)}")
+            cause = f"it has no threshold at {point}, only at {listing(held, 8)}"
+            raise InputError(title, f"{cause}; name the one to apply with --at")
 
     # An earlier release's report has only its settings and thresholds to show these two.
     is_named_lower = any(

@@ -1,7 +1,7 @@
 """Computes the fields of estimates: intervals, paired tests and out-of-bag values.
 
 The plan names a method for each, and this dispatches on it. A row's "effect" is its influence on an
-estimate, and the variance is the sum of squared effects (Efron 1982). See docs/uncertainty.md.
+estimate, and the variance is the sum of squared effects (Efron 1982). See docs/methods.md.
 """
 
 from collections.abc import Iterable

@@ -110,10 +110,17 @@ def switch(panel: Panel, help: str, *, default: T, short: str = "", guesses: str
 
 
 def choice(
-    panel: Panel, metavar: str, help: str, choices: tuple[str, ...], *, default: T, **keywords: Any
+    panel: Panel,
+    metavar: str,
+    help: str,
+    choices: tuple[str, ...],
+    *,
+    default: T,
+    remark: str = "",
+    **keywords: Any,
 ) -> T:
     """Return a dataclass field for an option that takes one of `choices`, listed in its help."""
-    help = f"{help}: {', '.join(choices)}."
+    help = f"{help}: {', '.join(choices)}. {remark}".rstrip()
     read = values.one_of(*choices)
     return option(panel, metavar, help, default=default, read=read, choices=choices, **keywords)
 

@@ -69,7 +69,8 @@ class Presentation:
 
     # fmt: off
     explain: bool = switch(
-        "Presentation", "Work each number out from your own counts.",
+        "Presentation", "Work each number out from your own counts. Figures also get labels that"
+        " explain them.",
         default=False, guesses="why teach")
     title: str | None = option(
         "Presentation", "TEXT", "The title of reports and figures; '' for none.",
@@ -118,7 +119,8 @@ class OutputOptions:
         "Output", "Draw the curves in the terminal.",
         default=False)
     curve: str | None = option(
-        "Output", "FILE", "Write every threshold (.csv, .parquet), or DVC plots (.json).",
+        "Output", "FILE", "Write the counts and rates at every threshold (.csv, .parquet), or"
+        " plots for DVC (.json).",
         default=None, read=values.path)
     mistakes: str | None = option(
         "Output", "FILE",
@@ -128,7 +130,7 @@ class OutputOptions:
         "Output", "N", "Decimals in tables. Default: 3.",
         default=3, read=values.integer(0, 17), guesses="decimals round")
     quiet: bool = switch(
-        "Output", "No warnings or progress.",
+        "Output", "Hide warnings and progress. Errors and failed gates still show.",
         default=False, short="-q", guesses="silent")
     # fmt: on
 

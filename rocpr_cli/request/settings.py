@@ -127,55 +127,63 @@ class Settings:
         "Input", "Evaluate the real predictions shipped with rocpr.",
         default=False)
     label: str | None = option(
-        "Input", "COL", "Column of true classes. Any COL is a name or a 1-based position. Several:"
-        " -l 'true_*' -s 'prob_*'.",
+        "Input", "COL", "Column of true classes. Give any COL by name, or by position from 1. For"
+        " a column of labels for each class: -l 'true_*' -s 'prob_*'.",
         default=None, short="-l",
         guesses="target y y_true actual outcome response label_col label_column")
     score: tuple[str, ...] = option(
-        "Input", "COL", "Column of scores. Repeats; takes * patterns.",
+        "Input", "COL", "Column of the model's scores. Repeat it, or use a * pattern, for several"
+        " models or for a score for each class.",
         default=(), short="-s",
         guesses="prob proba probability pred prediction predictions y_score y_pred score_col")
     positive: str | None = option(
-        "Input", "CLASS", "The positive class, against all others. Also several (a,b), or a"
-        " comparison ('>=0.5') for graded labels.",
+        "Input", "CLASS", "The class to detect; all others are negative. Also takes several (a,b),"
+        " or a comparison ('>=0.5') for numeric labels.",
         default=None, read=values.class_names, short="-p",
         guesses="pos pos_label positive_label positive_class")
     negative: str | None = option(
-        "Input", "CLASS", "The negative class, written likewise; the rest are dropped.",
+        "Input", "CLASS", "The negative class, written as for --positive. Rows of any other class"
+        " are dropped.",
         default=None, read=values.class_names,
         guesses="neg neg_label negative_label negative_class")
     lower_is_positive: bool = switch(
-        "Input", "Low scores mean positive (p-values, distances).",
+        "Input", "Low scores mean positive, as with p-values and distances.",
         default=False, guesses="reverse invert flip direction")
     lower: tuple[str, ...] = option(
-        "Input", "COL", "Low means positive in this score column only, a baseline's too. Repeats;"
+        "Input", "COL", "Low scores mean positive in this column only, in a baseline too. Repeats;"
         " takes * patterns.",
         default=())
     logits: bool = switch(
-        "Input", "The scores are logits. With one for each class, softmax gives its log-odds.",
+        "Input", "The scores are logits, not probabilities. With a column for each class, softmax"
+        " is applied.",
         default=False, guesses="softmax sigmoid from_logits raw margin")
     predicted: str | None = option(
-        "Input", "COL", "The score is the confidence in the class named here. With many classes,"
-        " asks whether it tells right predictions from wrong.",
+        "Input", "COL", "Column of predicted classes, when the score is the confidence in that"
+        " prediction. With three or more classes, tests whether the confidence tells right"
+        " predictions from wrong.",
         default=None)
     drop_missing: bool = switch(
-        "Input", "Drop and count rows with no label or score.",
+        "Input", "Drop and count rows with no label, score or matching id, which otherwise stop"
+        " the run.",
         default=False, guesses="dropna drop_na skip_missing ignore_missing na_rm")
     truth: str | None = option(
-        "Input", "FILE", "Take the labels from this file: by --id, or else row by row.",
+        "Input", "FILE", "Take the labels from this file. Rows are matched by --id, or else in"
+        " order.",
         default=None, read=values.path, guesses="gold ground_truth solution")
     id: tuple[str, ...] = option(
-        "Input", "COL", "Column that identifies a row. Repeats.",
+        "Input", "COL", "Column that identifies a row, to match it across files or runs. Repeat it"
+        " for a key of several columns.",
         default=(), guesses="key join on")
     positive_scores: str | None = option(
-        "Input", "FILE", "A list of the positives' scores.",
+        "Input", "FILE", "A file of the positives' scores, in place of FILE. Needs"
+        " --negative-scores.",
         default=None, read=values.path)
     negative_scores: str | None = option(
-        "Input", "FILE", "A list of the negatives' scores.",
+        "Input", "FILE", "A file of the negatives' scores. Needs --positive-scores.",
         default=None, read=values.path)
     where: tuple[Where, ...] = option(
-        "Input", "CONDITION", "Keep rows that meet 'COL OP VALUE', with = != < <= > or >=."
-        " Repeats: all must hold, but = on one column means any of them.",
+        "Input", "CONDITION", "Keep only rows that meet a condition, as in 'age>=65', with = != <"
+        " <= > or >=. Repeats: all must hold, but several = on one column mean any of them.",
         default=(), read=parse_where, guesses="filter query subset")
     delimiter: str | None = option(
         "Input", "CHAR", "Field separator, or tab or space.",
@@ -187,109 +195,121 @@ class Settings:
         "Input", "NAME", "Text encoding, such as cp1252 or big5.",
         default=None, read=values.encoding)
     header: bool | None = switch(
-        "Input", "Whether the table starts with column names.",
+        "Input", "Whether the first line holds column names. Default: detect it.",
         default=None)
     sheet: str | None = option(
         "Input", "SHEET", "Workbook sheet: a name or a 1-based position.",
         default=None)
 
     measure: tuple[Name, ...] = option(
-        "Analysis", "NAMES", "Add measures to the report.",
+        "Analysis", "NAMES", "Add measures to the report, as in brier,sensitivity,auc.se. Names"
+        " are listed below.",
         default=(), short="-m", guesses="metric metrics")
     at: tuple[Point, ...] = option(
-        "Analysis", "POINT", "Threshold to report, as in 0.5 or recall=0.9. Repeats. Default:"
-        " youden and max_f1.",
+        "Analysis", "POINT", "Threshold to report, as in 0.5 or recall=0.9. cost=1:20 prices a"
+        " false alarm at 1 and a miss at 20, and either may be a column. argmax takes each row's"
+        " best-scoring class. Repeats. Default: youden (the best TPR - FPR) and max_f1.",
         default=DEFAULT_POINTS,
         guesses="threshold thresholds thresh cutoff cut_off cut point operating_point")
     average: tuple[str, ...] = option(
         "Analysis", "KINDS", "Averages over classes: macro, weighted (the defaults), micro.",
         default=DEFAULT_AVERAGES, read=values.list_of(*AVERAGES), choices=AVERAGES)
     tune_on: str | None = option(
-        "Analysis", "FILE", "Choose thresholds on this file, or take those of this JSON"
-        " report, and apply them unchanged.",
+        "Analysis", "FILE", "Choose thresholds on this other file, or take those of this stored"
+        " JSON report, and apply them unchanged.",
         default=None, read=values.path, guesses="validation val")
     weight: str | None = option(
-        "Analysis", "COL", "Column of sampling weights.",
+        "Analysis", "COL", "Column of sampling weights, which say how much each row matters.",
         default=None, guesses="sample_weight")
     count: str | None = option(
-        "Analysis", "COL", "Each row stands for this many identical rows.",
+        "Analysis", "COL", "Column that says how many identical rows each line stands for.",
         default=None)
     prevalence: float | None = option(
-        "Analysis", "P", "Reweight to the positive rate met in production.",
+        "Analysis", "P", "Reweight the rows so that this share is positive, as in production: 2%.",
         default=None, read=values.proportion)
     by: tuple[str, ...] = option(
-        "Analysis", "COL", "Also evaluate each slice of this column. Takes bands (age:30,50) and"
-        " periods (time:day, week, month, quarter, year). Repeats.",
+        "Analysis", "COL", "Also evaluate each slice: the rows that share a value of this column."
+        " Takes bands (age:30,50) and periods (time:day, week, month, quarter, year). Two --by are"
+        " crossed, giving a slice for each pair of values.",
         default=(),
         guesses="group groups group_by groupby slice slice_by strata stratify segment subgroup")
     find_slices: tuple[str, ...] = option(
-        "Analysis", "COLS", "Search these columns, alone and in pairs, for slices where the model"
-        " is clearly worse. Takes names with commas, and patterns: '*' is every spare column.",
+        "Analysis", "COLS", "Search these columns, alone and in pairs, for up to five slices where"
+        " AUC is clearly lower. Takes names with commas, and patterns: '*' is every unused column"
+        " not named like an id or a score.",
         default=(), guesses="slice_finder discover_slices weak_spots blind_spots subgroups")
     min_rows: int = option(
-        "Analysis", "N", "Leave out smaller slices.",
+        "Analysis", "N", "Leave out slices with fewer rows than this.",
         default=0, read=values.integer(0))
     shared_threshold: bool = switch(
-        "Analysis", "Apply the overall threshold to every slice.",
+        "Analysis", "Give every slice the threshold chosen on all rows, not one of its own.",
         default=False)
     runs: str | None = option(
         "Analysis", "COL", "Report the mean over training runs, such as seeds, that score the same"
-        " rows. This column names each row's run; or write files, for a run in each file.",
+        " rows. COL names each row's run. Write --runs files if each file is a run.",
         default=None, guesses="seeds run repeats trials replicates")
     folds: str | None = option(
-        "Analysis", "COL", "Report the mean over cross-validation folds. This column names each"
-        " row's test fold; or write files. With --runs too, that names the repeat.",
+        "Analysis", "COL", "Report the mean over cross-validation folds. COL names each row's test"
+        " fold. Write --folds files if each file is a fold. For repeated cross-validation, --runs"
+        " names the repeat.",
         default=None, guesses="fold cv kfold cross_validation")
     baseline: str | None = option(
-        "Analysis", "FILE", "Compare with this file's scores, or a JSON report.",
+        "Analysis", "FILE", "Compare with an older model: its file, or its JSON report. A file"
+        " must score the same rows, unless --unpaired.",
         default=None, read=values.path, guesses="compare against reference vs")
     baseline_score: str | None = option(
-        "Analysis", "COL", "Compare with the scores in this column.",
+        "Analysis", "COL", "Compare with the older model's scores in this column of the input, or"
+        " of --baseline.",
         default=None)
     unpaired: bool = switch(
-        "Analysis", "The baseline file holds other rows.",
+        "Analysis", "The --baseline file holds other rows than the input, such as another cohort.",
         default=False, guesses="independent")
     baseline_slice: str | None = option(
-        "Analysis", "GROUP",
-        "Compare each slice with this one (sex=male), or with rest: the others' mean, weighted by"
-        " rows.",
+        "Analysis", "GROUP", "Compare each slice of --by with this one (sex=male), or with all the"
+        " others (rest).",
         default=None, read=values.slice_name, guesses="reference_group privileged")
     against_best: bool = switch(
-        "Analysis", "Compare each model with the one of highest AUC.",
+        "Analysis", "Test each model against the one with the highest AUC.",
         default=False, guesses="best vs_best")
     interval: str = choice(
-        "Analysis", "METHOD", "Interval method, the first by default", INTERVALS,
+        "Analysis", "METHOD", "How intervals are computed", INTERVALS,
+        remark="The default, auto, is careful with small samples. standard uses only published"
+        " methods, for a paper.",
         default=INTERVALS[0], guesses="ci bootstrap delong")
     confidence: float = option(
-        "Analysis", "LEVEL", "Confidence level. Default: 0.95.",
+        "Analysis", "LEVEL", "Confidence level of intervals and tests. Default: 0.95.",
         default=0.95, read=values.confidence, guesses="alpha level")
     resamples: int = option(
-        "Analysis", "N", "Bootstrap resamples. Default: 2000.",
+        "Analysis", "N", "How many samples the bootstrap draws. Default: 2000.",
         default=2000, read=values.integer(2, 10**6))
     seed: int = option(
-        "Analysis", "N", "Bootstrap seed. Default: 0.",
+        "Analysis", "N", "Random seed of the bootstrap and of --find-slices. Default: 0.",
         default=0, read=values.integer(0))
     cluster: str | None = option(
-        "Analysis", "COL", "Rows that share this value are not independent.",
+        "Analysis", "COL", "Column, such as a patient or user, whose rows are not independent."
+        " Intervals and tests allow for that.",
         default=None)
 
     require: tuple[Requirement, ...] = option(
-        "Gates", "CHECK", "Exit 1 unless this holds, as in 'auc>=0.9'. End with 'on all',"
-        " 'on slices', 'on site=eu', 'on macro' or 'on class=cat' to check only those. Repeats.",
+        "Gates", "CHECK", "Exit 1 unless this holds, as in 'auc>=0.9'. It checks every model,"
+        " class and slice. End it with 'on all' (the overall result), 'on slices', 'on site=eu',"
+        " 'on macro' or 'on class=cat' to check only those. Repeats.",
         default=(), guesses="gate check assert fail_under min_auc")
     no_regression: tuple[RegressionGate, ...] = option(
-        "Gates", "NAME", "Exit 1 if clearly worse than the baseline. Takes 'on' too. Repeats.",
+        "Gates", "NAME", "Exit 1 if this measure, such as auc, is clearly worse than the"
+        " baseline's. It may end with 'on ...', as for --require. Repeats.",
         default=())
 
     pool: bool = switch(
-        "Scale", "The files are shards of one data set.",
+        "Scale", "Evaluate all the files as one data set, not each on its own.",
         default=False)
     jobs: int | None = option(
         "Scale", "N", "Cores to use. Default: all.",
         default=None, read=values.integer(1, 1024), short="-j",
         guesses="threads workers cores n_jobs")
     memory: int | None = option(
-        "Scale", "SIZE", "Memory budget, such as 512M; more spills to disk.",
+        "Scale", "SIZE", "Memory budget, such as 512M. Rows beyond it go to disk. Default: half of"
+        " the machine's.",
         default=None, read=values.byte_size)
     scheduler: str | None = option(
         "Scale", "ADDRESS", "Run on this Dask cluster.",

@@ -426,7 +426,7 @@ def bootstrap_interval(
     """Return the standard error and percentile interval, as in SciPy's bootstrap.
 
     At a chosen threshold the interval is corrected for optimism, by a method of our own (see
-    docs/uncertainty.md). It is always widened to hold the estimate.
+    docs/methods.md). It is always widened to hold the estimate.
     """
     in_bag, on_original, _ = replicates
     with np.errstate(all="ignore"):

@@ -38,6 +38,8 @@ _STOPS = {
     " them; store each model's report with its own --tune-on, and give that as --baseline",
     "one_against_rest": "{measure} would be that of each class against the rest; the whole model's"
     " is {whole}. For one class, name it with --positive, or its column with --label{point}",
+    "one_against_rest.argmax": "{name} would be that of each class against the rest; the whole"
+    " model's is {whole}",
     "unknown_name": "no result has {name}{why}",
     # Which rows were read
     "stacked_rows": "each value of {column} holds the same {rows}, as when several models or runs"
@@ -111,6 +113,8 @@ _BLOCKS = {
     "lost_slices": "{baseline} has slices that this run lacks: {slices}",
     "other_prevalence": "{baseline} is {theirs:.1%} positive and this data {ours:.1%}, which alone"
     " moves {names}; compare AUC, or give both one --prevalence",
+    "other_size": "the baseline has another number of rows, which alone moves {names}; compare a"
+    " rate, or score both models on the same rows",
     "other_classes": "{report} was made {theirs} and this run {ours}, so they may not measure the"
     " same thing; store it again",
     "shared_tuning.baseline": "the baseline is scored at the thresholds tuned on {file}, which may"

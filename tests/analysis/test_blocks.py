@@ -137,6 +137,14 @@ BLOCKS = [
         setup="rows.csv --by region -o old.json",
     ),
     Block(
+        "other_size",
+        "no_apac.csv --baseline rows.csv --unpaired --at cost=1:5 -m cost",
+        "--no-regression cost",
+        "number of rows",
+        "--no-regression recall",
+        "",
+    ),
+    Block(
         "other_prevalence",
         "enriched.csv --baseline rows.csv --unpaired",
         "--no-regression ap",

@@ -301,3 +301,18 @@ def test_the_threshold_table_gains_the_measures_asked_for(rocpr):
     for measure in ("npv", "net_benefit"):
         assert row[measure] == pytest.approx(float(reference.at(measure, row.threshold)))
     assert row.cost == row.fp + 2.5 * row.fn
+
+
+@pytest.mark.parametrize("source", ["rows", "report"])
+@pytest.mark.parametrize(("tuned", "applied"), [("csv", "parquet"), ("parquet", "csv")])
+@pytest.mark.parametrize("flags", ["", "--lower-is-positive"])
+def test_a_tuned_threshold_flags_the_same_number_in_either_precision(
+    rocpr, source, tuned, applied, flags
+):
+    frame = sample(0, 2000).round(2).assign(g=np.arange(2000) % 8)
+    write(frame, "rows.csv")
+    frame.astype({"score": "float32"}).to_parquet("rows.parquet")
+    flags += " --by g --at top=30% --print tp,fp"
+    wanted = rocpr(f"rows.{tuned}", flags, "-o r.json").rows
+    tuning = "r.json" if source == "report" else f"rows.{tuned}"
+    assert rocpr(f"rows.{applied}", flags, "--tune-on", tuning).rows == wanted

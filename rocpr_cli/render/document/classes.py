@@ -100,7 +100,7 @@ def class_section(builder: TableBuilder) -> Section:
     measures = "AUC and AP" if builder.shows_argmax_instead else "AUC, AP and thresholds"
     notes = [f"{measures} set each class against the rest; AUC's chance level is 0.5."]
     if builder.shows_argmax_instead:
-        notes.append(f"Under {ARGMAX.title}, each row is called its best-scoring class.")
+        notes.append("Precision, recall and F1 take each row's best-scoring class.")
     if not is_one_model:
         notes.append(builder.note_on_order)
     if results.whole_models:
@@ -197,6 +197,7 @@ def _class_grid(
 
     columns = [*builder.columns(POSITIVES, "Pos."), *auc_ap_columns]
     if models:
+        has_argmax = builder.shows_argmax_instead or ARGMAX in builder.settings.at
         top1 = Column(
             "Top-1", lambda result: formatting.decimal(top1_and_mistake(result)[0], builder.digits)
         )
@@ -204,7 +205,7 @@ def _class_grid(
             *builder.columns(POSITIVES, "Rows"),
             *builder.columns(AUC),
             *builder.columns(AP, interval=False),
-            *([] if builder.shows_argmax_instead else [top1]),  # it is the recall at argmax
+            *([] if has_argmax else [top1]),  # it is the recall at argmax
             Column("Taken for", lambda result: top1_and_mistake(result)[1]),
         ]
     text_columns = frozenset([len(columns)] if models else [])

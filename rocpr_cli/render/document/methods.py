@@ -7,7 +7,7 @@ from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.render.document.classes import is_informative
 from rocpr_cli.render.document.model import Section
 from rocpr_cli.render.document.summary import measure_title
-from rocpr_cli.request.names import CROSS_ENTROPY, TOP5, Name
+from rocpr_cli.request.names import AUC, CROSS_ENTROPY, TOP5, Name
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.prose import listing
 
@@ -44,7 +44,10 @@ def methods_section(evaluation: Evaluation) -> list[Section]:
     """Build the line that names the methods, with the measures that share one listed together."""
     settings, models = evaluation.settings, evaluation.results.whole_models
     titles: dict[str, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
+    tests_only_auc = settings.find_slices and settings.compares_slices
     for name, method in methods(evaluation).items():
+        if tests_only_auc and name.field == "p" and name.estimate != AUC:
+            continue
         if name.estimate != TOP5 or any(is_informative(TOP5, model) for model in models):
             titles[name.field][method][measure_title(name.measure, settings)] = None
     sentences = []

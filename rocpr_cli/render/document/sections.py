@@ -88,7 +88,7 @@ def result_sections(evaluation: Evaluation, digits: int, max_rows: int) -> list[
         line = f"The slices of {unshown:,} more are not shown; {WHERE_TO_SEE_ALL}."
         sections.append(Section("", [line], []))
     if not builder.shows_argmax_instead and _has_optimistic_threshold(evaluation):
-        line = "A threshold chosen on few rows flatters them; use --tune-on, or see -m j.oob."
+        line = "A threshold chosen on few rows flatters the model; use --tune-on, or -m j.oob."
         sections.append(Section("", [], [], line))
     if evaluation.settings.compares and not (
         evaluation.settings.find_slices and evaluation.settings.compares_slices
@@ -136,7 +136,7 @@ def _has_optimistic_threshold(evaluation: Evaluation) -> bool:
         (np.minimum(totals.pos.effective_rows, totals.neg.effective_rows) < _FEW_ROWS).any()
         for table in evaluation.results.tables
         if (totals := _choosing_totals(table))
-        and not (table.is_by_slice and settings.shared_threshold)
+        and not (table.is_found or (table.is_by_slice and settings.shared_threshold))
     )
 
 

@@ -5,7 +5,9 @@ from collections import Counter
 from math import isnan
 
 from rocpr_cli.analysis.evaluation import Evaluation
+from rocpr_cli.analysis.plan import shows_cost
 from rocpr_cli.render.document.titles import Titles
+from rocpr_cli.request.names import Name
 
 _MAX_PART = 45  # characters; MLflow allows 250 in a key, which has up to five parts
 
@@ -14,6 +16,8 @@ def flat_metrics(evaluation: Evaluation) -> dict[str, float]:
     """Return every defined number, keyed as in `auc` or `forest/site_eu/recall_at_0.5`."""
     titles = Titles(evaluation.results.tables)
     names = [name for name in evaluation.names if name.definition.kind != "identity"]
+    if shows_cost(evaluation.settings):
+        names = list(dict.fromkeys(names + [Name("cost", "", at) for at in evaluation.settings.at]))
     keys = _distinct([_part(str(name).replace("@", "_at_")) for name in names])
     paths = []
     for result in evaluation.results:

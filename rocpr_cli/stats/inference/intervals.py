@@ -1,7 +1,7 @@
 """Analytic confidence intervals and tests, from estimates and their standard errors.
 
 Every array has an element for each slice. `z` is the quantile for the confidence level, normal or
-Student's. docs/uncertainty.md has the formulas in full.
+Student's. docs/methods.md has the formulas in full.
 """
 
 from collections.abc import Callable

@@ -1,6 +1,6 @@
 """The uncertainty of a mean over training runs, or over cross-validation folds.
 
-Values are arrays of runs × slices. docs/uncertainty.md has the formulas and their sources.
+Values are arrays of runs × slices. docs/methods.md has the formulas and their sources.
 """
 
 from collections.abc import Callable

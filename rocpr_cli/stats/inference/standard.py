@@ -1,7 +1,7 @@
 """The textbook's intervals and McNemar's test, each as published and with nothing added.
 
 They are for equal, independent rows at a threshold that is taken as fixed. `z` is the normal
-quantile for the confidence level, and docs/uncertainty.md has the sources.
+quantile for the confidence level, and docs/methods.md has the sources.
 """
 
 from collections.abc import Mapping
