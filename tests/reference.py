@@ -1,4 +1,4 @@
-"""A slow, exact reading of docs/reference/measures.md that shares no code with rocpr, and random data."""
+"""Random data, and a slow, exact reading of the docs' measures that shares no code with rocpr."""
 
 from fractions import Fraction
 from math import inf, sqrt

@@ -138,7 +138,7 @@ class ScoredStep(NamedTuple):
 
     fpr: float
     tpr: float
-    is_upright: bool  # only positives make it
+    side: Literal["left", "right", "above", "below"]  # where the score has room
     score: str
 
 
@@ -153,8 +153,17 @@ def scored_steps(result: Result, digits: int) -> list[ScoredStep]:
     for places in range(max(digits, 1), 18):  # as many digits as tell the scores apart
         if len(set(texts := [f"{score:.{places}g}" for score in scores])) == len(scores):
             break
-    middles = ((rates[1:] + rates[:-1]) / 2 for rates in (fpr, tpr))
-    return list(map(ScoredStep, *map(list, middles), (np.diff(fpr) == 0).tolist(), texts))
+    steps = []
+    for ((left, bottom), (right, top)), text in zip(
+        pairwise(zip(fpr, tpr, strict=True)), texts, strict=True
+    ):
+        step = ScoredStep((left + right) / 2, (bottom + top) / 2, "below", text)
+        if left == right:
+            step = step._replace(side="left" if left else "right")
+        elif not top or (not left and top < 0.9):  # the axis, or the last rise's score, is below
+            step = step._replace(side="above")
+        steps.append(step)
+    return steps
 
 
 Line = tuple[Array, Array]  # x and y

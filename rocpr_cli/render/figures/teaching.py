@@ -16,6 +16,12 @@ _ROC_CORNERS = {
     (1, 1): "flag everything",
     (1, 0): "always wrong",
 }
+_STEP_SIDES = {
+    "left": ((-3, 0), {"ha": "right"}),
+    "right": ((3, 0), {"ha": "left"}),
+    "above": ((0, 4), {"va": "bottom"}),
+    "below": ((0, -4), {"va": "top"}),
+}
 _AREA_ALPHA = 0.16
 _MARGIN = 0.075  # above and below the unit square, for the corners' names
 _MAX_LEVEL_SCORES = 10  # with more strips, a step is too narrow for a score that lies flat
@@ -57,14 +63,11 @@ def explain_roc(axes: Axes, selection: PlotSelection) -> None:
     for corner, name in _ROC_CORNERS.items():
         _name_point(axes, name, corner, is_above=corner[1] == 1)
     _write(axes, "guessing", (0.62, 0.62), (6, -6), rotation=45, color=faint_colour())
-    for x, y, is_upright, score in geometry.scored_steps(curve.result, selection.digits):
-        style = {"color": curve.colour, "fontsize": "x-small"}
-        if is_upright:
-            _write(axes, score, (x, y), (-3 if x else 3, 0), ha="right" if x else "left", **style)
-        else:
-            rotation = 90 * (strips > _MAX_LEVEL_SCORES)
-            offset, side = ((0, -4), "top") if y else ((0, 4), "bottom")
-            _write(axes, score, (x, y), offset, va=side, rotation=rotation, **style)
+    for x, y, side, score in geometry.scored_steps(curve.result, selection.digits):
+        offset, alignment = _STEP_SIDES[side]
+        is_turned = side in ("above", "below") and strips > _MAX_LEVEL_SCORES
+        style = {"color": curve.colour, "fontsize": "x-small", "rotation": 90 * is_turned}
+        _write(axes, score, (x, y), offset, **alignment, **style)
 
 
 def explain_pr(axes: Axes, selection: PlotSelection) -> None:

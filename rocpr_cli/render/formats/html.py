@@ -47,7 +47,7 @@ _SIZE_LIMITS = (
     (40, 48, 6000),
     (8, 24, 3000),
 )
-_MAX_LINE_WIDTH, _MAX_CLASS_WIDTH = 2000, 48  # letters, in a paragraph and in a confusion matrix
+_MAX_LINE_WIDTH = 2000  # letters in a paragraph
 _MAX_HEADING_LETTERS = 90  # in a row of class names; with more, the columns are numbered
 _SCRIPTS = ("numbers.js", "charts.js", "comparison.js", "explorer.js", "tables.js")
 _NOTEBOOK_ROWS = 24
@@ -235,8 +235,7 @@ def _heat_maps(evaluation: Evaluation) -> list[HeatMap]:
 def _class_headings(matrix: ConfusionMatrix) -> tuple[list[str], list[str]]:
     """Return the headings of the rows and the columns. Numbers stand for names that are long."""
     names, columns = (
-        [shorten(name, _MAX_CLASS_WIDTH) for name in texts]
-        for texts in (matrix.rows, matrix.columns)
+        [shorten(name, MAX_NAME_WIDTH) for name in texts] for texts in (matrix.rows, matrix.columns)
     )
     if sum(map(text_width, names)) <= _MAX_HEADING_LETTERS and len(set(names)) == len(names):
         return names, columns

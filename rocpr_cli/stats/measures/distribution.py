@@ -283,7 +283,8 @@ def _axis_limits(scale: Scale, scores: Array, shares: Array) -> tuple[float, flo
         return -1.0, 1.0
     scores, values = scores[is_drawable], values[is_drawable]
     cumulative = shares.sum(0)[is_drawable].cumsum()
-    first, last = values[cumulative.searchsorted(cumulative[-1] * np.array([0.01, 0.99]))]
+    tail = 0.05 if scale.kind == "log" else 0.01  # a few p-values may be hundreds of decades off
+    first, last = values[cumulative.searchsorted(cumulative[-1] * np.array([tail, 1 - tail]))]
     if (width := last - first) > 0:
         scores = scores[(first - width <= values) & (values <= last + width)]
     low, high = float(scores[0]), float(scores[-1])

@@ -89,8 +89,8 @@ function drawCurves(svg, view, { kind, placed, pointOf, ownLineOf, chance, rule,
     const [x, y] = pointOf(shownCurve, index);
     if (!Number.isNaN(y)) addElement(svg, "circle", { class: `reading ${curveClasses(shownCurve)}`, cx: px(x), cy: py(y), r: 2.5 });
   }
-  for (const [x, y, anchor, text] of view.isAnnotated ? labels : []) {
-    addElement(svg, "text", { class: `label ${anchor}`, x: px(x), y: py(y) }, text);
+  for (const [x, y, anchor, text, angle = 0] of view.isAnnotated ? labels : []) {
+    addElement(svg, "text", { class: `label ${anchor}`, transform: `translate(${px(x)} ${py(y)}) rotate(${angle})` }, text);
   }
   const marker = addElement(svg, "circle", { class: "marker", r: 6 });
   const points = curve.tp.map((_, index) => pointOf(curve, index));
@@ -118,10 +118,15 @@ function withSteps(line, min) {
   });
 }
 
-// Return the label of one step of a small sample's ROC curve: beside it if it rises, else below it.
-function stepLabel([x, y, isUpright, score]) {
-  if (isUpright) return x ? [x - 0.015, y - 0.01, "step right", score] : [0.015, y - 0.01, "step left", score];
-  return [x, y ? y - 0.045 : 0.05, "step", score];
+// Return the label of one step of a small sample's ROC curve. It is turned if the strips are narrow.
+function stepLabel([x, y, side, score], isNarrow) {
+  const [dx, dy, anchor, angle] = {
+    left: [-0.015, -0.01, "right"],
+    right: [0.015, -0.01, "left"],
+    above: isNarrow ? [0.012, y ? 0.015 : 0.05, "left", -90] : [0, y ? 0.015 : 0.05, ""],
+    below: isNarrow ? [0.012, -0.015, "right", -90] : [0, -0.045, ""],
+  }[side];
+  return [x + dx, y + dy, `step ${anchor}`, score, angle];
 }
 
 function rocChart(view) {
@@ -144,7 +149,7 @@ function rocChart(view) {
       [0.98, 0.005, "right", "Always wrong"],
       [0.53, 0.46, "left", "Guessing"],
       [0.68, 0.22, "", `Area: AUC ${view.curve.auc[0]}`],
-      ...view.curve.steps.map(stepLabel),
+      ...view.curve.steps.map((step) => stepLabel(step, view.curve.strips > 8)),
     ],
   });
 }
@@ -158,8 +163,9 @@ function prChart(view) {
     precision.flatMap((y, index) => (Number.isNaN(y) ? [] : [[recall[index - 1] ?? 0, y], [recall[index], y]]));
   const labelY = prevalence + (prevalence < 0.12 ? 0.03 : -0.06);
   const svg = drawAxes("pr", "Recall", "Precision", LINEAR.ticks, LINEAR.ticks);
-  // Curves with a different prevalence get their own chance line.
-  for (const shownCurve of view.shown.filter((shownCurve) => Math.abs(prevalenceOf(shownCurve) - prevalence) > 0.005)) {
+  // Curves with a different prevalence get their own chance line, while colours can tell them apart.
+  const differing = view.shown.filter((shownCurve) => Math.abs(prevalenceOf(shownCurve) - prevalence) > 0.005);
+  for (const shownCurve of differing.length <= 8 ? differing : []) {
     addElement(svg, "path", { class: `${curveClasses(shownCurve)} level`, d: pathOf([[0, prevalenceOf(shownCurve)], [1, prevalenceOf(shownCurve)]]) });
   }
   return drawCurves(svg, view, {
