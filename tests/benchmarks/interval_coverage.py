@@ -198,7 +198,7 @@ TABLES = {
         [
             *product(["plain"], (500, 2000, 5000)),
             *product(list(search_coverage.DESIGNS)[1:], (500, 5000)),
-            *product(["sliceline, plain"], (500, 5000)),
+            *product(search_coverage.PEERS, (500, 5000)),
         ],
     ),
     "folds": (

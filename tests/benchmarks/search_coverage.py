@@ -19,6 +19,8 @@ DESIGNS = {
     "clusters of 5": {"cluster": "user"},
     "a paired baseline": {"baseline_score": "old"},
 }
+# By default it favours large slices; a higher alpha favours high loss.
+PEERS = {"sliceline, defaults": {}, "sliceline, alpha 0.95": {"alpha": 0.95}}
 FEATURES = ["device", "country", *(f"c{n}" for n in range(8)), *(f"x{n}" for n in range(9)), "day"]
 PLANTED = "device=web,country=jp"
 
@@ -68,15 +70,15 @@ def found_in(frame, design):
     return [result["group"] for result in report.results[1:]]
 
 
-def found_by_peer(frame):
-    """sliceline's slices of high log loss, under its defaults, with numbers cut into quintiles."""
+def found_by_peer(frame, options):
+    """sliceline's slices of high log loss, with numbers cut into quintiles."""
     from sliceline.slicefinder import Slicefinder
 
     features = frame[FEATURES].assign(day=pd.to_datetime(frame.day).astype("int64"))
     for name in FEATURES[10:]:
         features[name] = pd.qcut(features[name], 5, labels=False).fillna(-1)
     losses = -np.log(np.where(frame.label, frame.score, 1 - frame.score))
-    finder = Slicefinder(k=5, max_l=2, verbose=False).fit(features.astype(str), losses)
+    finder = Slicefinder(k=5, max_l=2, verbose=False, **options).fit(features.astype(str), losses)
     return [
         ",".join(f"{name}={value}" for name, value in zip(FEATURES, row, strict=True) if value)
         for row in finder.top_slices_
@@ -98,5 +100,5 @@ def trial(design, rows, draws=DRAWS):
     if design in DESIGNS:
         return shares(lambda frame: found_in(frame, design), design, rows, draws)
     with suppress(ImportError):
-        return shares(found_by_peer, "plain", rows, PEER_DRAWS)
+        return shares(lambda frame: found_by_peer(frame, PEERS[design]), "plain", rows, PEER_DRAWS)
     return [np.nan] * 3
