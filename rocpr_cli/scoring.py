@@ -33,7 +33,8 @@ def scorer(name: str, **options: Any) -> "Scorer":
         threshold on each fold; for scikit-learn's "f1", write "f1@0.5".
     **options
         Options of `evaluate`, such as `positive`, `prevalence` or `average`. Of two classes, the
-        positive one is by default the estimator's second, as in scikit-learn.
+        positive one is by default the estimator's second, as in scikit-learn, unless they are a
+        known pair such as "case" and "control".
 
     Returns
     -------

@@ -106,6 +106,11 @@ def test_classes_name_the_columns_in_any_order(classes, wrap):
         assert report["top1"] == pytest.approx(accuracy_score(labels, model.predict(features)))
 
 
+def test_a_known_positive_class_may_come_first():
+    report = evaluate(["case", "control"], [[0.8, 0.2], [0.4, 0.6]], classes=["case", "control"])
+    assert (report["class"], report["threshold"]) == ("case", 0.8)
+
+
 def test_classes_must_fit_the_matrix():
     with pytest.raises(UsageError, match="3 columns"):
         evaluate(["a", "b"], [[0.2, 0.8], [0.6, 0.4]], classes=["a", "b", "c"])

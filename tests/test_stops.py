@@ -111,6 +111,7 @@ FILES = {
     "tuning.csv": TUNING,
     "positives.txt": lines(SCORE[LABEL == 1]),
     "negatives.txt": lines(SCORE[LABEL == 0]),
+    "points.csv": PLAIN.assign(score=100 * SCORE),
     "percent.csv": PLAIN.assign(score=[f"{100 * score:.4f}%" for score in SCORE]),
     "hundred.csv": PLAIN.assign(score=100 * SCORE),
     "logits.csv": PLAIN.assign(score=logit(SCORE)),
@@ -233,6 +234,13 @@ STOPS = [
         "rows.csv --at 50 --require fpr<=0.01",
         ["probabilities", "50%"],
         "rows.csv --at 50% --print recall",
+        [recall_score(LABEL, PREDICTED)],
+    ),
+    Stop(
+        "threshold_scale.percent",
+        "points.csv --require recall@50%>=0.9",
+        ["own units", "--logits"],
+        "points.csv --at 50 --print recall",
         [recall_score(LABEL, PREDICTED)],
     ),
     Stop(

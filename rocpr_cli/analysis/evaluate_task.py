@@ -137,6 +137,8 @@ class TaskEvaluator:
         if overall is not None:
             min_rows = settings.min_rows * len(self.first.positions)
             rows = self._slice_rows(estimates.model)
+            if settings.drop_missing:  # a slice whose scores went missing is not a small one
+                rows = np.maximum(rows, self.first.dropped)
             reported = self._occurs(estimates.model) & (rows >= min_rows)
         return Uncertainty(estimates, baseline, reported, overall, self.plan, self.engine)
 

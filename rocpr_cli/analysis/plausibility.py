@@ -166,9 +166,13 @@ def check_tuning_scale(
 ) -> Iterator[Diagnostic]:
     """Yield a stop if one file has probabilities and the other has, say, logits or percentages."""
     narrow, wide = sorted((input_range, tuning_range), key=lambda ends: ends[1] - ends[0])
-    if narrow[0] >= 0 and narrow[1] <= 1 and (wide[0] < -1 or wide[1] > _FAR_ABOVE_ONE):
+    if narrow[0] >= 0 and narrow[1] <= 1 and _is_far_from_probabilities(wide):
         ranges = [f"{low:.3g} to {high:.3g}" for low, high in (input_range, tuning_range)]
         yield diagnose("threshold_scale.tuned", ours=ranges[0], theirs=ranges[1])
+
+
+def _is_far_from_probabilities(score_range: Sequence[float]) -> bool:
+    return score_range[0] < -1 or score_range[1] > _FAR_ABOVE_ONE
 
 
 def _how_to_reverse(column: str, is_lower: bool, is_alone: bool, settings: Settings) -> str:
@@ -187,6 +191,9 @@ def _check_threshold_scale(
     ends = facts.score_range
     for point in facts.points if not plan.settings.logits else ():
         if point.kind == "number" and isfinite(point.threshold):
+            is_percentage = point.threshold in plan.settings.percent_thresholds
+            if is_percentage and _is_far_from_probabilities(ends):
+                yield diagnose("threshold_scale.percent", low=ends[0], high=ends[1])
             table = dataset.tables[score.file_role]
             yield from threshold_scale_stops(
                 f"the threshold {point}", str(point), table, score, ends

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rocpr_cli.inputs.cells.classes import class_key
+from rocpr_cli.inputs.cells.classes import class_key, known_class_pair
 from rocpr_cli.inputs.cells.vocabulary import label_rank
 from rocpr_cli.request.conditions import strip_grouping
 from rocpr_cli.request.settings import ROW_COLUMN_OPTIONS
@@ -47,7 +47,8 @@ def with_classes(
     if len(names) < 2 or len(set(map(class_key, names))) < len(names):
         raise UsageError("classes= takes two or more different classes")
     if len(names) == 2:
-        resolved.setdefault("positive", classes[1])
+        pair = known_class_pair(keys := list(map(class_key, names)))
+        resolved.setdefault("positive", classes[0 if pair and keys[0] in pair.positive else 1])
     positive = class_key(str(resolved.get("positive")))
 
     def by_class(matrix: Any) -> Any:

@@ -26,7 +26,7 @@ from rocpr_cli.request.names import (
     Name,
     NameParser,
 )
-from rocpr_cli.request.points import MAX_F1, YOUDEN, Point, parse_point
+from rocpr_cli.request.points import MAX_F1, YOUDEN, Point, parse_point, parse_real
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.prose import quote
 
@@ -117,9 +117,10 @@ class Settings:
         The gates, as `Requirement`s and `RegressionGate`s.
     jobs, memory, scheduler
         The cores, bytes of memory and Dask cluster to use.
-    aliases, cost_points
+    aliases, percent_thresholds, cost_points
         No options, but what follows from them: the other names by which `measure` asked for
-        measures, and every `cost=` point of the run, which `plan_evaluation` fills in.
+        measures; the thresholds that were typed as percentages; and every `cost=` point of the
+        run, which `plan_evaluation` fills in.
     """
 
     # fmt: off
@@ -317,6 +318,7 @@ class Settings:
     # fmt: on
 
     aliases: tuple[str, ...] = ()
+    percent_thresholds: tuple[float | None, ...] = ()
     cost_points: tuple[Point, ...] = ()
 
     @property
@@ -479,6 +481,11 @@ def build_settings(options: Mapping[str, Any]) -> Settings:
         first, *further_points = parse_points(getattr(gate, "at", ())) or typed_points or [YOUDEN]
         return NameParser(None if further_points else first, are_logits)
 
+    typed = [f"@{text}" for text in fields.get("at", ())]
+    for key in ("measure", "print", "require", "no_regression"):
+        typed += options.get(key, ())
+    percentages = re.findall(r"@\s*([\d.]+%)", " ".join(typed))
+    fields["percent_thresholds"] = tuple(map(parse_real, percentages))
     typed_points = parse_points(fields.get("at", ()))
     fields["at"] = typed_points or DEFAULT_POINTS
     parser = NameParser(fields["at"][0], are_logits)

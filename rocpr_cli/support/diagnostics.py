@@ -32,6 +32,8 @@ _STOPS = {
     "unmatched_where.near": "no row has {column}={value}, but some have {near}; {remedy}",
     "threshold_scale": "{typed} is above every score in {score}, which holds {kind}; write"
     " {number}%, or +{number} if it is meant as it stands",
+    "threshold_scale.percent": "a threshold with % is a probability, but the scores run from"
+    " {low:.3g} to {high:.3g}; write it in their own units, or add --logits if they are logits",
     "threshold_scale.tuned": "the scores run from {ours}, but from {theirs} in the tuning file, so"
     " its thresholds do not carry over; save both on one scale, or give the threshold with --at",
     "shared_tuning": "every model would be scored at the thresholds that --tune-on chose for one of"

@@ -190,3 +190,10 @@ def test_a_bad_config_is_refused(rocpr, clean, text, words):
 def test_a_config_is_never_read_unasked(rocpr, clean):
     write('[tool.rocpr]\nrequire = ["auc>=0.99"]\n', "pyproject.toml")
     assert rocpr(clean).status == 0
+
+
+def test_a_slice_whose_scores_are_all_missing_is_not_left_out_as_small(rocpr):
+    frame = sample(0, 330).assign(site=["eu", "jp"] * 160 + ["tiny"] * 10)
+    path = write(frame.assign(score=frame.score.mask(frame.site == "jp")))
+    ran = rocpr(path, "--drop-missing --by site --min-rows 50 --require auc>0.5 --print group")
+    assert (ran.status, ran.rows) == (1, [["all"], ["site=eu"], ["site=jp"]])

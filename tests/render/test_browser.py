@@ -376,6 +376,12 @@ def test_a_failed_check_links_to_its_own_point(report, rocpr, gate):
     assert [counts(page)] == rocpr(worse, "--print tp,fp,fn,tn --at 0.5").rows
 
 
+def test_a_link_to_a_rate_reads_every_curve_there(report):
+    page = report("--demo --require recall@fpr=0.01>=0.5")
+    page.locator("section").first.get_by_role("link").first.click()
+    assert page.input_value("#level") == "0.01"
+
+
 def test_every_point_of_a_long_curve_can_be_dragged_to(report, rocpr):
     rows = 200_000
     path = write(sample(0, rows).assign(w=np.random.default_rng(1).lognormal(size=rows)))

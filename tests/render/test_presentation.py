@@ -179,3 +179,8 @@ def test_a_shortened_threshold_flags_the_same_rows_of_narrow_floats(dtype):
     labels, scores = [1, 1, 1, 0, 0, 0], np.array([0.9, 0.8, 0.41045, 0.41, 0.2, 0.1], dtype)
     (shown,) = re.findall(r"flag a score >= this +(\S+)", str(evaluate(labels, scores)))
     assert evaluate(labels, scores, at=shown)["fp"] == 0
+
+
+def test_several_negative_classes_are_named():
+    report = evaluate(["fraud", "legit", "fraudulent"], [0.9, 0.1, 0.8], positive="fraud")
+    assert "(positive: fraud; negative: fraudulent, legit)" in str(report)

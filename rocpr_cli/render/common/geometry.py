@@ -138,7 +138,7 @@ class ScoredStep(NamedTuple):
 
     fpr: float
     tpr: float
-    side: Literal["left", "right", "above", "below"]  # where the score has room
+    side: Literal["left", "right", "above", "below", "under"]  # where the score has room
     score: str
 
 
@@ -160,6 +160,8 @@ def scored_steps(result: Result, digits: int) -> list[ScoredStep]:
         step = ScoredStep((left + right) / 2, (bottom + top) / 2, "below", text)
         if left == right:
             step = step._replace(side="left" if left else "right")
+        elif bottom != top:  # a tie between the classes
+            step = step._replace(side="under")
         elif not top or (not left and top < 0.9):  # the axis, or the last rise's score, is below
             step = step._replace(side="above")
         steps.append(step)

@@ -73,7 +73,7 @@ def verdict_on_slices(table: ResultTable, settings: Settings) -> tuple[str, Arra
         return f"{line}.", np.zeros(len(table), bool)
     if worse_count := int(np.count_nonzero(is_worse)):
         verb = "is" if worse_count == 1 else "are"
-        worse_phrase = f"{worse_count:,} {verb} clearly worse than the rest"
+        worse_phrase = f"{plural(worse_count, 'slice')} {verb} clearly worse than the rest"
         if do_differ:
             return f"{line}; {worse_phrase}.", is_worse
         return f"The slices' AUCs are alike on the whole ({p_text}), but {worse_phrase}.", is_worse

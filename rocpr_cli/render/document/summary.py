@@ -211,6 +211,9 @@ def input_lines(results: Sequence[Result], settings: Settings, titles: Titles) -
     has_one_label = len({result.provenance.label for result in results}) == 1
     if has_one_label and all(result.provenance.is_in_class_set for result in results):
         positive = "each class in turn"
+    negatives = first.provenance.negative if len(results) == 1 else None
+    if negatives and len(spellings := negatives.spellings()) > 1:
+        positive += f"; negative: {listing(spellings, 4)}"
     lower_is_positive = [result for result in results if result.provenance.lower_is_positive]
     direction = "lower" if len(lower_is_positive) == len(results) else "higher"
     if 0 < len(lower_is_positive) < len(results):

@@ -21,6 +21,7 @@ _STEP_SIDES = {
     "right": ((3, 0), {"ha": "left"}),
     "above": ((0, 4), {"va": "bottom"}),
     "below": ((0, -4), {"va": "top"}),
+    "under": ((3, -3), {"ha": "left", "va": "top"}),
 }
 _AREA_ALPHA = 0.16
 _MARGIN = 0.075  # above and below the unit square, for the corners' names
@@ -39,7 +40,9 @@ def roc_legend(selection: PlotSelection) -> list[LegendEntry]:
         meaning = f"A strip is {share} of negatives, as tall as the share of positives above them"
     entries = [_area_entry(selection, "AUC, the strips' mean height"), LegendEntry(meaning)]
     if geometry.scored_steps(curve.result, selection.digits):
-        entries.append(LegendEntry("Each step has its score: a positive goes up, a negative right"))
+        entries.append(
+            LegendEntry("A step has its score: positives go up, negatives right, ties slant")
+        )
     return entries
 
 

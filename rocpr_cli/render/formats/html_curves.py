@@ -95,9 +95,8 @@ class Explorer:
 
     def initial_reading(self) -> tuple[str, float]:
         """Return the rate ("fpr" or "recall") and level at which the legend compares curves."""
-        for point in self._settings.at:
-            if point.kind in ("fpr", "recall"):
-                return point.kind, float(point.numbers[0])
+        if reading := next(filter(None, map(_reading, self._settings.at)), None):
+            return reading
         is_rare = any(
             result.values[PREVALENCE] < geometry.RARE_PREVALENCE for result in self._results
         )
@@ -186,7 +185,11 @@ class Explorer:
             "rows": _rows_flagged(counted, keys),
             "runs": self._runs(result, max_thresholds),
             "stops": [
-                {"title": point.title, "index": bisect_left(keys, chosen.key)}
+                {
+                    "title": point.title,
+                    "index": bisect_left(keys, chosen.key),
+                    "reading": _reading(point),
+                }
                 for point, chosen in stops.items()
             ],
             "start": keys.index(first_stop.key if first_stop else youden),
@@ -226,6 +229,11 @@ class Explorer:
             formatting.value(result, name, self._digits),
             "" if interval == formatting.UNDEFINED_TEXT else interval,
         ]
+
+
+def _reading(point: Point) -> tuple[str, float] | None:
+    """Return the rate and level of a point at which the legend can compare the curves."""
+    return (point.kind, float(point.numbers[0])) if point.kind in ("fpr", "recall") else None
 
 
 def _polyline(x: Array, y: Array, max_points: int) -> list[list[float]]:

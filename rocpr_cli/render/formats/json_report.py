@@ -16,7 +16,14 @@ from rocpr_cli.request.measures import CONFUSION_CELLS, IDENTITY_FIELDS
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.version import SCHEMA, VERSION
 
-_NO_EFFECT_ON_VALUES = ("jobs", "memory", "scheduler", "aliases", "cost_points")
+_NO_EFFECT_ON_VALUES = (
+    "jobs",
+    "memory",
+    "scheduler",
+    "aliases",
+    "percent_thresholds",
+    "cost_points",
+)
 _ITEMS_PER_CHUNK = 200
 
 

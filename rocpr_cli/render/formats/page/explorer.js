@@ -111,7 +111,7 @@ function selectCurve(chosen, stop) {
   byId("relation").textContent = curve.lowerIsPositive ? "≤" : "≥";
   byId("thinned").hidden = !curves.some(({ isThinned }) => isThinned);
   byId("runs").textContent = curve.runs
-    ? ` The ROC and precision-recall curves are the mean of ${curve.runs.title}, shaded ± 1 SD. The counts are for one threshold applied to them all, so the marker may lie a little off the mean curve.`
+    ? ` The ROC and precision-recall curves are the mean of ${curve.runs.title}, shaded ± 1 SD. The counts are for one threshold applied to them all, so the marker may lie a little off the mean curve. For folds they are summed, where the command gives their mean.`
     : "";
   byId("stops").replaceChildren();
   byId("stop-marks").replaceChildren();
@@ -120,6 +120,8 @@ function selectCurve(chosen, stop) {
     addElement(byId("stop-marks"), "option", { value: onSlider(index) }); // the slider snaps to it
   }
   byId("slider").max = curve.tp.length - 1;
+  const reading = curve.stops[stop]?.reading;
+  if (reading) [byId("rate").value, byId("level").value] = reading;
   calibrationChart(curve);
   draw(curve.stops[stop]?.index ?? curve.start);
 }
