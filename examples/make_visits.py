@@ -16,7 +16,8 @@ from statsmodels.datasets import randhie
 def main():
     data = randhie.load_pandas().data
     visited = (data.pop("mdvis") > 0).astype(int)
-    model = make_pipeline(StandardScaler(), LogisticRegression())
+    # Fitted to the last digit, so that every version of scikit-learn gives the same file.
+    model = make_pipeline(StandardScaler(), LogisticRegression(solver="newton-cholesky", tol=1e-12))
     folds = KFold(5, shuffle=True, random_state=0)
     score = cross_val_predict(model, data, visited, cv=folds, method="predict_proba")[:, 1]
     ratings = [data.hlthg == 1, data.hlthf == 1, data.hlthp == 1]

@@ -229,9 +229,9 @@ class Settings:
         "Analysis", "P", "Reweight the rows so that this share is positive, as in production: 2%.",
         default=None, read=values.proportion)
     by: tuple[str, ...] = option(
-        "Analysis", "COL", "Also evaluate each slice: the rows that share a value of this column."
-        " Takes bands (age:30,50) and periods (time:day, week, month, quarter, year). Two --by are"
-        " crossed, giving a slice for each pair of values.",
+        "Analysis", "COL", "Also evaluate each slice of this column. A slice is the rows that share"
+        " a value, a band (age:30,50) or a period (time:day, week, month, quarter, year). Two --by"
+        " are crossed, giving a slice for each pair of values.",
         default=(),
         guesses="group groups group_by groupby slice slice_by strata stratify segment subgroup")
     find_slices: tuple[str, ...] = option(
@@ -255,8 +255,8 @@ class Settings:
         " names the repeat.",
         default=None, guesses="fold cv kfold cross_validation")
     baseline: str | None = option(
-        "Analysis", "FILE", "Compare with an older model: its file, or its JSON report. A file"
-        " must score the same rows, unless --unpaired.",
+        "Analysis", "FILE", "Compare with an older model's file or JSON report. A file must score"
+        " the same rows, unless --unpaired.",
         default=None, read=values.path, guesses="compare against reference vs")
     baseline_score: str | None = option(
         "Analysis", "COL", "Compare with the older model's scores in this column of the input, or"
