@@ -68,11 +68,16 @@ class TaskEvaluator:
         overall = self._sweep(self.rows.overall, tuning.overall if tuning else [], None)
         values = self._columns(overall)
         for index, (task, results) in enumerate(zip(self.rows.tasks, self.results, strict=True)):
-            table = self._empty_table(task, overall, index, tuning)
+            facts = [
+                plausibility.ScoreFacts.of(estimates, index)
+                for estimates in (overall.estimates, overall.baseline)
+                if estimates
+            ]
+            table = self._empty_table(task, overall, index, tuning, facts[0].score_range)
             results.tables.append(table)
             results.warnings.extend(self._fill(table, task, overall, values, np.array([index])))
             if not task.is_micro:
-                doubts = self._check_plausibility(task, overall, index, tuning)
+                doubts = self._check_plausibility(task, facts, tuning)
                 results.warnings.extend(map(table.attach, doubts))
         overall.release()
         if self.settings.by:
@@ -154,7 +159,12 @@ class TaskEvaluator:
         return rows > 0
 
     def _empty_table(
-        self, member: Task, overall: Uncertainty, index: int, tuning: Tuning | None
+        self,
+        member: Task,
+        overall: Uncertainty,
+        index: int,
+        tuning: Tuning | None,
+        score_range: list[float],
     ) -> ResultTable:
         """Return the overall table of the stack's task at `index`, with no values yet."""
         dataset, task, settings = member.dataset, member.definition, self.settings
@@ -179,7 +189,7 @@ class TaskEvaluator:
             tuned_score=str(tuning.task.score) if tuning else None,
             is_stacked=dataset.is_stacked,
             is_average=member.is_micro,
-            score_range=plausibility.ScoreFacts.of(overall.estimates, index).score_range,
+            score_range=score_range,
         )
         class_name = MICRO if member.is_micro else task.label_name or positive
         identity = Identity(dataset.name, str(task.score), OVERALL, class_name)
@@ -274,15 +284,10 @@ class TaskEvaluator:
         return dict(zip(SIZE_NAMES, columns, strict=True))
 
     def _check_plausibility(
-        self, member: Task, overall: Uncertainty, index: int, tuning: Tuning | None
+        self, member: Task, models: list[plausibility.ScoreFacts], tuning: Tuning | None
     ) -> Iterator[Diagnostic]:
         """Yield diagnostics if the scores, the baseline or the tuning file look misread."""
         task, dataset = member.definition, member.dataset
-        models = [
-            plausibility.ScoreFacts.of(estimates, index)
-            for estimates in (overall.estimates, overall.baseline)
-            if estimates
-        ]
         yield from plausibility.check_scores(models[0], task, dataset, self.plan)
         for baseline in models[1:]:
             yield from plausibility.check_baseline(baseline, models[0], task, dataset, self.plan)

@@ -5,7 +5,7 @@ counts, `Replicator` measures them, and `bootstrap_interval` and `bootstrap_diff
 the results. A *key* is the score negated, so that the most positive row sorts first.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property, partial
 from typing import Literal, NamedTuple
 
@@ -28,6 +28,7 @@ from rocpr_cli.stats.measures.formulas import (
 )
 from rocpr_cli.stats.measures.probability import Probabilities
 from rocpr_cli.stats.thresholds.choice import FixedThreshold, Rule
+from rocpr_cli.stats.thresholds.optima import LeastRowCost
 
 _CHUNK_CELLS = 1 << 18  # resamples × rows that are drawn and measured at once
 
@@ -283,29 +284,37 @@ class Replicator:
 
     def measure(self, draw: Draw) -> dict[Name, Replicates]:
         """Return each measure's replicates, choosing thresholds afresh in every resample."""
+        # Each of these gives a block by the prices that weight it, and builds it only once.
         in_bag = cache(partial(self._block, draw.row_counts))
-        cuts_of = cache(lambda rule: self._choose_cuts(rule, in_bag(getattr(rule, "prices", None))))
-        left_out = self.resampler.out_of_bag_counts(draw) if self.model.out_of_bag else None
+        priced_original = cache(partial(self._block, self.resampler.copies[None]))
+        left_out = None
+        if self.model.out_of_bag:
+            left_out = cache(partial(self._block, self.resampler.out_of_bag_counts(draw)))
+        rules, prices = self.model.rules, self.resampler.totals.prices
+        cuts = {
+            rule: self._choose_cuts(
+                rule, in_bag(rule.prices if isinstance(rule, LeastRowCost) else None)
+            )
+            for rule in set(rules.values())
+            if rule
+        }
         replicates = {}
-        for name, rule in self.model.rules.items():
-            prices = self.resampler.totals.prices
-            own_prices = prices if name.measure == "cost" and prices.vary_by_row else None
+        for name, rule in rules.items():
+            row_prices = prices if name.measure == "cost" and prices.vary_by_row else None
             if rule is None:
                 look_up = calibration_measure if name.definition.is_calibration else curve_reducer
                 measure = look_up(name, self.model.are_logits)
                 replicates[name] = Replicates(measure.on_whole_slices(in_bag(None)))
-                continue
-            cuts = cuts_of(rule)
-            replicates[name] = Replicates(self._measure_at(name, in_bag(own_prices), cuts))
-            if not (isinstance(rule, FixedThreshold) or name.measure == "threshold"):
-                original = self.original.block
-                if own_prices:
-                    original = self._block(self.resampler.copies[None], own_prices)
-                replicates[name] = replicates[name]._replace(
-                    on_original=self._measure_at(name, original, cuts),
-                    out_of_bag=None
-                    if left_out is None
-                    else self._out_of_bag(name, left_out, own_prices, cuts),
+            elif isinstance(rule, FixedThreshold) or name.measure == "threshold":
+                replicates[name] = Replicates(
+                    self._measure_at(name, in_bag(row_prices), cuts[rule])
+                )
+            else:
+                original = priced_original(row_prices) if row_prices else self.original.block
+                replicates[name] = Replicates(
+                    self._measure_at(name, in_bag(row_prices), cuts[rule]),
+                    self._measure_at(name, original, cuts[rule]),
+                    self._out_of_bag(name, left_out, row_prices, cuts[rule]) if left_out else None,
                 )
         return replicates
 
@@ -329,12 +338,16 @@ class Replicator:
         )
         return values
 
-    def _out_of_bag(self, name: Name, counts: Array, prices: Prices | None, cuts: Cuts) -> Array:
-        values = self._measure_at(name, self._block(counts, prices), cuts)
+    def _out_of_bag(
+        self,
+        name: Name,
+        left_out: Callable[[Prices | None], SortedBlock],
+        prices: Prices | None,
+        cuts: Cuts,
+    ) -> Array:
+        values = self._measure_at(name, left_out(prices), cuts)
         if name.definition.is_count:  # scale up from the third of the rows that are out of bag
-            values = values * (
-                self.resampler.totals.weight_sum / self._block(counts).totals.weight_sum
-            )
+            values = values * (self.resampler.totals.weight_sum / left_out(None).totals.weight_sum)
         return values
 
     def curves(self, draw: Draw) -> Array:

@@ -52,13 +52,18 @@ class ClassCount(NamedTuple):
 ClassCounts = dict[str, ClassCount]  # by class key
 
 
+def caseless(text: str) -> str:
+    """Return a text as classes are compared: in normal spelling, case-folded and singly spaced."""
+    return " ".join(normal_spelling(text.casefold()).split())
+
+
 @lru_cache(maxsize=1 << 14)
 def class_key(cell: str) -> str:
     """Return one text for all spellings of a class: `1` for `1.0` or `tensor(1)`, `yes` for `YES`.
 
     Codes such as `1.10` and `007` stay as they are.
     """
-    text = " ".join(normal_spelling(unwrap(cell).casefold()).split())
+    text = caseless(unwrap(cell))
     if len(text) >= 100 or not _NUMBER.fullmatch(text) or re.match(r"0\d", text):
         return text
     number = Decimal(text := text.replace(",", "."))

@@ -106,7 +106,7 @@ def plain_forms(text: str) -> str:
 
 
 def unwrap(cell: str) -> str:
-    """Do as `unwrap_as_spelt`, in plain forms."""
+    """Strip a cell as `unwrap_as_spelt` does, after rewriting full-width forms as ASCII."""
     return unwrap_as_spelt(plain_forms(cell))
 
 

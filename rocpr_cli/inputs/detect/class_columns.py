@@ -14,10 +14,15 @@ from os.path import commonprefix
 from typing import NamedTuple
 
 from rocpr_cli.inputs.cells import vocabulary
-from rocpr_cli.inputs.cells.classes import ClassCounts, class_key, known_class_pair, predicted_key
+from rocpr_cli.inputs.cells.classes import (
+    ClassCounts,
+    caseless,
+    class_key,
+    known_class_pair,
+    predicted_key,
+)
 from rocpr_cli.inputs.cells.numbers import plain_forms
 from rocpr_cli.inputs.cells.refs import ColumnRef
-from rocpr_cli.inputs.cells.spelling import normal_spelling
 from rocpr_cli.inputs.cells.vocabulary import Words, words
 from rocpr_cli.inputs.tables.sample import Sample
 
@@ -171,9 +176,9 @@ def _spellings(class_counts: ClassCounts) -> dict[Words, str]:
 
 def _symbolic_naming(ref: ColumnRef, keys: Sequence[str]) -> ClassNaming | None:
     """Find a symbolic class in a name such as `prob_>50K`. `keys` come longest first."""
-    if ref.element is not None:
+    if ref.element is not None or not keys:
         return None
-    name = " ".join(normal_spelling(plain_forms(ref.column).casefold()).split())  # as a key is
+    name = caseless(plain_forms(ref.column))
     for key in keys:
         before, match, after = name.rpartition(key)
         if match and not before[-1:].isalnum() and not after[:1].isalnum():

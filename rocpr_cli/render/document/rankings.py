@@ -4,7 +4,7 @@ The sections on classes and on slices build their grids from the same columns.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from math import isnan, nan
 from typing import NamedTuple, TypeVar
 
@@ -253,13 +253,10 @@ class TableBuilder:
             or any(name.measure in CONFUSION_CELLS for name in settings.measure)
         )
 
-    @property
+    @cached_property
     def shows_argmax_instead(self) -> bool:
         """Whether classes are shown at argmax, as they are used, in place of the default points."""
-        models = models_of(self.evaluation.results, self.settings)
-        is_default = not (self.shows_points or self.settings.run_columns)
-        return (
-            is_default
-            and all(model.table.confusion for model in models)
-            and len(self.evaluation.results.overall) > 1
-        )
+        results = self.evaluation.results
+        if self.shows_points or self.settings.run_columns or len(results.overall) < 2:
+            return False
+        return all(model.table.confusion for model in models_of(results, self.settings))

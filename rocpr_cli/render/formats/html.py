@@ -5,7 +5,7 @@ The Jinja templates, style and scripts are in `page/`. `html_curves.py` makes th
 
 import json
 from base64 import b64encode
-from functools import partial
+from functools import cache, partial
 from hashlib import sha256
 from importlib.resources import files
 from math import ceil, floor, isnan
@@ -103,8 +103,9 @@ def render(evaluation: Evaluation, digits: int) -> str:
         "policy": policy,
         "version": VERSION,
     }
+    explorer_of = cache(partial(Explorer, evaluation, digits))
     for max_rows, max_curves, max_thresholds in _SIZE_LIMITS:
-        explorer = Explorer(evaluation, digits, max_curves)
+        explorer = explorer_of(max_curves)
         results = sections.result_sections(evaluation, digits, max_rows)
         curves = explorer.curves(max_thresholds)
         data = json.dumps(
