@@ -24,7 +24,6 @@ __all__ = ["InputError", "Report", "Result", "RocprError", "UsageError", "evalua
 def __getattr__(name: str) -> object:
     # Imported on first use, so that --help and --version need not wait for numpy.
     if name in __all__:
-        return getattr(
-            import_module(f"{__name__}.{'scoring' if name == 'scorer' else 'api'}"), name
-        )
+        module = "rocpr_cli.scoring" if name == "scorer" else "rocpr_cli.api"
+        return getattr(import_module(module), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -69,7 +69,7 @@ def evaluate(
         arrays by model name.
     classes : array-like, optional
         The class of each column of a score matrix, as in `classes=model.classes_`. Of two, the
-        second is positive.
+        second is positive, unless they are a known pair or `positive` names the first.
     curve : bool, default=False
         Keep the counts at every threshold, for `Report.curve`.
     mistakes : bool, default=False
@@ -454,9 +454,9 @@ class Report:
         -------
         pandas.DataFrame
             The columns threshold, tp, fp, fn, tn, recall, fpr, precision, f1 and j, and then any
-            others that `measure` asked for. Each curve
-            starts with a row at which nothing is predicted positive. With several results, the
-            first columns say which one a row belongs to.
+            others that `measure` asked for. Each curve starts with a row at which nothing is
+            predicted positive. With several results, the first columns say which one a row
+            belongs to.
 
         Raises
         ------

@@ -145,7 +145,7 @@ def estimate(
     by_point: dict[Point | None, list[Name]] = defaultdict(list)
     for name in names:
         by_point[name.operating_point].append(name)
-    needs_no_rule = (None, ARGMAX, NOTHING, EVERYTHING)
+    needs_no_rule = (ARGMAX, NOTHING, EVERYTHING)
     rules = {
         point: _rule(point, model, settings, tuned)
         for point in by_point
@@ -171,7 +171,7 @@ def estimate(
             _flagged_without_threshold(point, model),
             model.totals,
             model.is_lower,
-            True,
+            is_fixed=True,
             is_argmax=point == ARGMAX,
         )
         for point in by_point
@@ -243,14 +243,15 @@ def _in_own_precision(keys: Number, model: ModelScores) -> Number:
     A text file's 0.41 is not the 32-bit 0.41, and either may be the one that was tuned on.
     """
 
-    def twin(key: float) -> float:
+    def same_when_printed(key: float) -> float:
         if model.float_type is not float:
             return rounded_to(model.float_type, key)
         return float(str(np.float32(key))) if float(np.float32(key)) == key else key
 
     with np.errstate(over="ignore"):
-        twins = np.vectorize(twin, otypes=[float])(keys)
-    return np.asarray(np.where(np.isfinite(twins) & (twins > keys), twins, keys))[()]
+        converted = np.vectorize(same_when_printed, otypes=[float])(keys)
+    flags_more = np.isfinite(converted) & (converted > keys)
+    return np.asarray(np.where(flags_more, converted, keys))[()]
 
 
 def prices_of(point: Point, settings: Settings) -> Prices:

@@ -29,8 +29,9 @@ from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.errors import UsageError
 
 DEFAULT_POINT_MEASURES = ("threshold", "f1", "precision", "recall", "specificity", "j")
+FIGURE_SLICES = 10  # how many slices keep a curve, for a figure to choose from
+EXPLORER_CURVES = 100  # the most curves in the HTML report
 # What the HTML threshold explorer and the figure of slices need, even if nothing prints it.
-FIGURE_SLICES, EXPLORER_CURVES = 10, 100  # to choose a figure's curves from; in the HTML report
 EXPLORER_NAMES: tuple[Name, ...] = Name("threshold", "", YOUDEN), Name("threshold", "", MAX_F1)
 SLICE_FIGURE_NAMES = tuple(
     name.with_field(field) for name in (AUC, AP) for field in INTERVAL_FIELDS
@@ -404,8 +405,11 @@ def _quantity(name: Name, needed: frozenset[Name], settings: Settings) -> Quanti
     interval = slice_interval = test = None
     if not fields.isdisjoint(INTERVAL_FIELDS):
         interval = _interval_method(name, settings)
-        is_shared = settings.shared_threshold and name.definition.kind == "point"
-        is_shared = is_shared and settings.interval != "standard"
+        is_shared = (
+            settings.shared_threshold
+            and name.definition.kind == "point"
+            and settings.interval != "standard"
+        )
         slice_interval = _method(name, settings, may_use_wilson=True) if is_shared else interval
     if settings.is_paired and not fields.isdisjoint(PAIRED_FIELDS):
         test = _test_method(name, settings)

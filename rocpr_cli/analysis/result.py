@@ -492,14 +492,12 @@ class Result:
     def number(self, name: Name) -> float:
         """Return a stored value, or derive it from a stored operating point; else KeyError."""
         is_derivable = (
-            name.definition.kind == "point" and not name.field and not name.definition.takes_odds
+            name.definition.kind == "point"
+            and not name.field
+            and not name.definition.takes_odds
+            and name.measure != "cost"  # its prices may vary by row
         )
-        if (
-            name in self.table.values
-            or not is_derivable
-            or not name.point
-            or name.measure == "cost"
-        ):
+        if name in self.table.values or not is_derivable or not name.point:
             return float(self.table.numbers(name)[self.row])
         return float(self.points[name.point].value(name.measure))
 

@@ -44,17 +44,18 @@ def with_classes(
     Of two classes, only the positive one's column is kept. A single column is the second class's.
     """
     names, resolved = list(map(str, classes)), dict(options)
-    if len(names) < 2 or len(set(map(class_key, names))) < len(names):
+    keys = list(map(class_key, names))
+    if len(names) < 2 or len(set(keys)) < len(keys):
         raise UsageError("classes= takes two or more different classes")
     if len(names) == 2:
-        pair = known_class_pair(keys := list(map(class_key, names)))
+        pair = known_class_pair(keys)
         resolved.setdefault("positive", classes[0 if pair and keys[0] in pair.positive else 1])
     positive = class_key(str(resolved.get("positive")))
 
     def by_class(matrix: Any) -> Any:
         array = np.asarray(matrix)
         if len(names) == 2 and array.ndim == 1:
-            if positive != class_key(names[1]):
+            if positive != keys[1]:
                 raise UsageError(
                     f"with classes=, a single column of scores is that of {names[1]!r}"
                 )
@@ -64,7 +65,7 @@ def with_classes(
         columns = dict(zip(names, array.T, strict=True))
         if hasattr(matrix, "iloc"):  # Series keep the index, which is checked against the labels'
             columns = {name: matrix.iloc[:, position] for position, name in enumerate(names)}
-        return columns if len(names) > 2 else columns[names[positive != class_key(names[0])]]
+        return columns if len(names) > 2 else columns[names[0 if positive == keys[0] else 1]]
 
     for keyword in ("baseline", "baseline_score"):
         if _is_array(resolved.get(keyword)):

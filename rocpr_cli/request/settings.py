@@ -118,8 +118,8 @@ class Settings:
     jobs, memory, scheduler
         The cores, bytes of memory and Dask cluster to use.
     aliases, percent_thresholds, cost_points
-        No options, but what follows from them: the other names by which `measure` asked for
-        measures; the thresholds that were typed as percentages; and every `cost=` point of the
+        Derived from the options: the aliases, such as `ppv`, that `measure` used;
+        the thresholds that were typed as percentages; and every `cost=` point of the
         run, which `plan_evaluation` fills in.
     """
 
@@ -481,11 +481,7 @@ def build_settings(options: Mapping[str, Any]) -> Settings:
         first, *further_points = parse_points(getattr(gate, "at", ())) or typed_points or [YOUDEN]
         return NameParser(None if further_points else first, are_logits)
 
-    typed = [f"@{text}" for text in fields.get("at", ())]
-    for key in ("measure", "print", "require", "no_regression"):
-        typed += options.get(key, ())
-    percentages = re.findall(r"@\s*([\d.]+%)", " ".join(typed))
-    fields["percent_thresholds"] = tuple(map(parse_real, percentages))
+    fields["percent_thresholds"] = _percent_thresholds(options)
     typed_points = parse_points(fields.get("at", ()))
     fields["at"] = typed_points or DEFAULT_POINTS
     parser = NameParser(fields["at"][0], are_logits)
@@ -513,6 +509,14 @@ def build_settings(options: Mapping[str, Any]) -> Settings:
     for name in (*settings.measure, *(gate.name for gate in settings.require)):
         check_name(name, settings)
     return settings
+
+
+def _percent_thresholds(options: Mapping[str, Any]) -> tuple[float | None, ...]:
+    """Return the thresholds that were typed with %, which a parsed `Point` no longer shows."""
+    typed = [f"@{text}" for text in options.get("at", ())]
+    for key in ("measure", "print", "require", "no_regression"):
+        typed += options.get(key, ())
+    return tuple(map(parse_real, re.findall(r"@\s*([\d.]+%)", " ".join(typed))))
 
 
 def _distinct(items: Iterable[T]) -> tuple[T, ...]:

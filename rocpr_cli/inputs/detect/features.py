@@ -22,18 +22,20 @@ from rocpr_cli.support.prose import listing, quote
 _PLAIN_WHOLE_NUMBER = re.compile(r"-?\d{1,15}(\.0+)?")
 _LEADING_ZERO = re.compile(r"0\d")  # as in a postcode
 _YEAR = re.compile(r"(?:19|20)\d\d|\d/\d\d?/\d\d")  # so that the version 1.2.13 is no date
-_MAX_CODES = 100  # distinct values in the sample
+_PARSED_DATES = 20  # enough to tell a column of dates, as parsing is slow
+_MAX_CODES = 100  # with no more distinct numbers in the sample, they may be codes
 
 
 def feature_of(ref: ColumnRef, table: Table) -> Feature:
     """Return a column as a feature, of the kind that most of its distinct values are."""
     cells = {cell.strip() for cell in table.sample[ref.column] if not is_missing_date(cell.strip())}
     numeric = list(filter(numbers.looks_numeric, cells))
-    dated = [cell for cell in cells.difference(numeric) if _YEAR.search(cell)]
-    if 2 * len(dated) > len(cells):
+    with_year = [cell for cell in cells.difference(numeric) if _YEAR.search(cell)]
+    if 2 * len(with_year) > len(cells):
         days = with_date_order(Periods("day"), table, ref.column)
-        some = texts_of(without_times(from_texts(sorted(dated)[:: len(dated) // 20 + 1])))
-        if 2 * sum(read_day(text, days) is not None for text in some) > len(some):
+        step = len(with_year) // _PARSED_DATES + 1
+        tried = texts_of(without_times(from_texts(sorted(with_year)[::step])))
+        if 2 * sum(read_day(text, days) is not None for text in tried) > len(tried):
             return Feature(ref, "date", days)
     if 2 * len(numeric) < len(cells) or any(map(_LEADING_ZERO.match, numeric)):
         return Feature(ref, "text")
@@ -52,10 +54,11 @@ def with_all_features(plan: ReadPlan, tables: Mapping[str, Table], settings: Set
         cause = "--find-slices searches one class against the rest; name it with --positive"
         raise InputError(data.title, cause)
     refs = {feature.ref for feature in plan.features}
-    spare, passed_over = list(_spare_columns(plan, tables, settings)), dict[ColumnRef, None]()
+    spare = list(_spare_columns(plan, tables, settings))
+    passed_over: list[ColumnRef] = []
     for pattern in filter(lambda name: is_pattern(data, name), settings.searched_columns):
         matches = [ref for ref in spare if matches_pattern(ref.column, pattern)]
-        passed_over |= dict.fromkeys(ref for ref in matches if _is_named_like_output(ref.column))
+        passed_over += [ref for ref in matches if _is_named_like_output(ref.column)]
         if not (matches := [ref for ref in matches if ref not in passed_over]):
             cause = f"--find-slices {quote(pattern)} matches no spare column among"
             raise InputError(data.title, f"{cause} {listing(data.columns, 12)}")
@@ -69,7 +72,7 @@ def with_all_features(plan: ReadPlan, tables: Mapping[str, Table], settings: Set
     )
     return plan._replace(
         features=tuple(feature_of(ref, tables[ref.file_role]) for ref in ordered),
-        unsearched=tuple(ref.column for ref in passed_over if ref not in refs),
+        unsearched=tuple(ref.column for ref in dict.fromkeys(passed_over) if ref not in refs),
         # A column that is constant at the top of the file may be of another kind below.
         needs_wider_sample=plan.needs_wider_sample
         or any(len(set(tables[ref.file_role].sample[ref.column])) < 2 for ref in refs),

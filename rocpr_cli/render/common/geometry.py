@@ -138,7 +138,7 @@ class ScoredStep(NamedTuple):
 
     fpr: float
     tpr: float
-    side: Literal["left", "right", "above", "below", "under"]  # where the score has room
+    side: Literal["left", "right", "above", "below", "below right"]  # where the score has room
     score: str
 
 
@@ -161,7 +161,7 @@ def scored_steps(result: Result, digits: int) -> list[ScoredStep]:
         if left == right:
             step = step._replace(side="left" if left else "right")
         elif bottom != top:  # a tie between the classes
-            step = step._replace(side="under")
+            step = step._replace(side="below right")
         elif not top or (not left and top < 0.9):  # the axis, or the last rise's score, is below
             step = step._replace(side="above")
         steps.append(step)

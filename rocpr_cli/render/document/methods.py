@@ -72,21 +72,22 @@ def _over_runs(settings: Settings) -> str:
 
 def _bootstrap(name: Name, settings: Settings) -> str:
     is_corrected = name.is_at_chosen_point and not settings.tune_on and name.measure != "threshold"
-    return "the percentile bootstrap" + (", corrected for optimism (Efron 1983)" * is_corrected)
+    correction = ", corrected for optimism (Efron 1983)" if is_corrected else ""
+    return f"the percentile bootstrap{correction}"
 
 
 def _interval(name: Name, plan: EvaluationPlan) -> str:
     """Return the method of an estimate's interval, or "" if it has none."""
     settings = plan.settings
     if name == CROSS_ENTROPY:
-        return (
-            ""
-            if settings.interval == "standard"
-            else _over_runs(settings) or "a mean's standard error"
-        )
+        if settings.interval == "standard":
+            return ""
+        return _over_runs(settings) or "a mean's standard error"
     method = "wilson" if name.is_of_whole_model else plan.quantities[name].interval
-    if method is None or settings.run_columns:
-        return _over_runs(settings) if method else ""
+    if method is None:
+        return ""
+    if settings.run_columns:
+        return _over_runs(settings)
     if method == "bootstrap":
         return _bootstrap(name, settings)
     if method == "standard":

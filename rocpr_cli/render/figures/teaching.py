@@ -21,11 +21,11 @@ _STEP_SIDES = {
     "right": ((3, 0), {"ha": "left"}),
     "above": ((0, 4), {"va": "bottom"}),
     "below": ((0, -4), {"va": "top"}),
-    "under": ((3, -3), {"ha": "left", "va": "top"}),
+    "below right": ((3, -3), {"ha": "left", "va": "top"}),
 }
 _AREA_ALPHA = 0.16
 _MARGIN = 0.075  # above and below the unit square, for the corners' names
-_MAX_LEVEL_SCORES = 10  # with more strips, a step is too narrow for a score that lies flat
+_MAX_WIDE_STRIPS = 10  # with more, a step is too narrow for its score, which is turned sideways
 
 
 def roc_legend(selection: PlotSelection) -> list[LegendEntry]:
@@ -68,7 +68,7 @@ def explain_roc(axes: Axes, selection: PlotSelection) -> None:
     _write(axes, "guessing", (0.62, 0.62), (6, -6), rotation=45, color=faint_colour())
     for x, y, side, score in geometry.scored_steps(curve.result, selection.digits):
         offset, alignment = _STEP_SIDES[side]
-        is_turned = side in ("above", "below") and strips > _MAX_LEVEL_SCORES
+        is_turned = side in ("above", "below") and strips > _MAX_WIDE_STRIPS
         style = {"color": curve.colour, "fontsize": "x-small", "rotation": 90 * is_turned}
         _write(axes, score, (x, y), offset, **alignment, **style)
 

@@ -31,7 +31,8 @@ _LARGE_TIE = 0.04  # a score gets a stem if it holds this share of a class, in e
 _LARGE_TIE_ROWS = 8
 _MOST_BINS = 50
 _CROWDED = 0.6  # with more of a class than this in one bin, a nonlinear axis is tried
-_TINY, _TINY_SHARE = 1e-6, 0.1  # so much of a class, so far below the top, needs a nonlinear axis
+_TINY = 1e-6  # of the highest score drawn
+_TINY_SHARE = 0.1  # if this much of a class has tiny scores, the axis is nonlinear
 _LARGEST = 1e300  # beyond it, the width of an axis may overflow
 
 

@@ -125,7 +125,7 @@ function stepLabel([x, y, side, score], isNarrow) {
     right: [0.015, -0.01, "left"],
     above: isNarrow ? [0.012, y ? 0.015 : 0.05, "left", -90] : [0, y ? 0.015 : 0.05, ""],
     below: isNarrow ? [0.012, -0.015, "right", -90] : [0, -0.045, ""],
-    under: [0.015, -0.035, "left"],
+    "below right": [0.015, -0.035, "left"],
   }[side];
   return [x + dx, y + dy, `step ${anchor}`, score, angle];
 }
