@@ -55,6 +55,9 @@ def lines(*columns):
 
 def ods(rows):
     def cell(value):
+        if value == "#DIV/0!":  # as LibreOffice writes it
+            kind = 'office:value-type="string" office:string-value="" calcext:value-type="error"'
+            return f"<table:table-cell {kind}><text:p>{value}</text:p></table:table-cell>"
         if isinstance(value, str):
             text = f'office:value-type="string"><text:p>{value}</text:p></table:table-cell>'
             return f"<table:table-cell {text}" if value else "<table:table-cell/>"
@@ -131,6 +134,7 @@ FILES = {
     "commented.csv": "# seed,3\n" + lines(WORDS, SCORE),
     "uncommented.csv": lines(WORDS, SCORE),
     "gap.ods": ods([*cells(PLAIN)[:5], ["", ""], *cells(PLAIN)[5:]]),
+    "errors.ods": ods([*cells(PLAIN)[:5], ["#DIV/0!", "#DIV/0!"], *cells(PLAIN)[5:]]),
     "titled.csv": "label,score\n" + lines(WORDS, SCORE) + "Holdout,\n",
     "sites.ods": ods(cells(SITES)),
     "sites.xlsx": merged_xlsx(SITES, "C2:C61"),
@@ -362,17 +366,10 @@ STOPS = [
         [SIZE, AUC],
     ),
     Stop(
-        "skipped_rows.comment",
+        "skipped_rows",
         "commented.csv",
         ["line 1", "remove the line"],
         "uncommented.csv --print auc",
-        [AUC],
-    ),
-    Stop(
-        "skipped_rows.blank",
-        "gap.ods --print auc",
-        ["row 6", "--drop-missing"],
-        "+ --drop-missing",
         [AUC],
     ),
     Stop(
@@ -649,6 +646,8 @@ def test_what_cannot_have_been_meant_is_refused(run, command, words):
         ("latin.csv --print auc", [AUC]),
         ("latin.csv --where city=Köln --print auc", [auc(rows=CITY == "Köln")]),
         ("sites.ods --print auc", [AUC]),
+        ("gap.ods --print auc", [AUC]),
+        ("errors.ods --drop-missing -q --print auc,dropped", [AUC, 1]),
         ("by_class.csv --truth by_class.txt --print auc", [AUC]),
         ("named.csv --truth truth.csv --id id --print auc", [AUC]),
         ("one_hot.csv -l true_* -s score_* --print top1", [(HIGHEST == ANIMAL).mean()]),

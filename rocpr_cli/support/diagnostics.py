@@ -54,9 +54,7 @@ _STOPS = {
     " they are left out",
     "quoted_rows": 'quotes enclose lines that look like rows; write a quote inside a cell as "", or'
     " save the table as Parquet",
-    "skipped_rows.comment": "this may be a row or a comment; remove the line, or its #",
-    "skipped_rows.blank": "this row may be empty or hold errors such as #N/A, which look the same"
-    " in this format; save it as .xlsx, or add --drop-missing",
+    "skipped_rows": "this may be a row or a comment; remove the line, or its #",
     "stray_row": "{label} has no score, and may be the title of another table; split the file, or"
     " leave the row out with --where {condition}",
     "merged_cells": "column {column} has empty cells, which may be merged ones in this format; save"

@@ -128,7 +128,7 @@ def find_layout(
     if header is None:
         content = sorted({*hash_rows, *content})
         if metadata:  # with no header below it, `# seed,3` may as well be a row
-            raise_stops([diagnose("skipped_rows.comment").at(title, place(min(metadata)))])
+            raise_stops([diagnose("skipped_rows").at(title, place(min(metadata)))])
         first_row = next((i for i in content if len(records[i].cells) == profile.width), content[0])
         # Start at any malformed row above that, so that it is reported and not skipped.
         first_row = next(

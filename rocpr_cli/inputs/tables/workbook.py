@@ -1,17 +1,26 @@
 """Read one sheet of an Excel or OpenDocument workbook.
 
 calamine reads the values. The much slower openpyxl is used only for what calamine cannot tell: a
-sheet's size before it is loaded, and which cells are errors or formulas.
+sheet's size before it is loaded, and which cells are formulas.
 """
 
 import re
 import warnings
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import IO, Any
+from typing import IO, NamedTuple
 from zipfile import ZipFile, is_zipfile
+
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
 
 from rocpr_cli.inputs.cells import arrays, vocabulary
 from rocpr_cli.inputs.cells.numbers import looks_numeric
@@ -22,7 +31,6 @@ from rocpr_cli.inputs.tables.layout import TableLayout, find_layout, totals_row_
 from rocpr_cli.inputs.tables.table import SAMPLE_ROWS, InMemoryTable
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.budget import IN_FLIGHT_BYTES, MB, Budget
-from rocpr_cli.support.diagnostics import diagnose, raise_stops
 from rocpr_cli.support.errors import InputError
 from rocpr_cli.support.prose import hint, listing, quote
 
@@ -39,6 +47,34 @@ _COLUMN_LETTERS = re.compile(rb' r="([A-Z]+)')
 _NO_VALUE = re.compile(rb'<c (?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:<v ?/>|<v></v>|</c>)')
 
 
+class Sheet(NamedTuple):
+    """A loaded sheet.
+
+    Attributes
+    ----------
+    grid : CalamineSheet
+        Its values.
+    merged_ranges : list or None
+        The first and last (row, column) of each merged cell. None for .ods, where none are read.
+    """
+
+    grid: CalamineSheet
+    merged_ranges: list[tuple[tuple[int, int], tuple[int, int]]] | None
+
+    @property
+    def top_left(self) -> tuple[int, int]:
+        """The index of the first row, and of the first column, that has a value."""
+        return self.grid.start or (0, 0)
+
+    def records(self, rows: int | None = None) -> list[Record]:
+        """Return the first `rows` rows, or all, as text without the empty columns on the left."""
+        values: Sequence[Sequence[object]] = self.grid.to_python(
+            skip_empty_area=False, nrows=rows, preserve_errors=True
+        )
+        _, left = self.top_left
+        return [Record(line, _row_text(cells[left:])) for line, cells in enumerate(values)]
+
+
 class SheetLoader:
     """Loads sheets, refusing any that would exceed the memory budget.
 
@@ -51,13 +87,17 @@ class SheetLoader:
         self.budget = budget
         budget.reserve(source.title, "reading a workbook", source.size * _FILE_GROWTH)
 
-    def load(self, book: Any, name: str) -> Any:
-        """Return the named sheet of a calamine workbook, or raise `OverBudget`."""
+    def load(self, book: CalamineWorkbook, name: str) -> Sheet:
+        """Return the named sheet of a workbook, or raise `OverBudget`."""
         if not all(self.budget.allows(self._memory_needed(*size)) for size in self._size_bounds):
             self._reserve(*self._true_size(name))
-        sheet = book.get_sheet_by_name(name)
-        if sheet.end:
-            self._reserve(sheet.end[0] + 1, sheet.end[1] + 1)
+        try:
+            grid = book.get_sheet_by_name(name, load_merged_cells=True)
+            sheet = Sheet(grid, grid.merged_cell_ranges)
+        except MergedCellsNotSupported:
+            sheet = Sheet(book.get_sheet_by_name(name, load_merged_cells=False), None)
+        if end := sheet.grid.end:
+            self._reserve(end[0] + 1, end[1] + 1)
         return sheet
 
     def _memory_needed(self, rows: int, columns: int) -> int:
@@ -108,8 +148,6 @@ class WorkbookTable(InMemoryTable):
     options = frozenset(("sheet", "header"))
 
     def __init__(self, source: Source, settings: Settings, budget: Budget) -> None:
-        from python_calamine import CalamineWorkbook
-
         super().__init__(source.name, source.title, settings.decimal)
         source.make_seekable()
         loader = SheetLoader(source, budget)
@@ -118,14 +156,13 @@ class WorkbookTable(InMemoryTable):
                 book = CalamineWorkbook.from_filelike(stream)
             name = self._choose_sheet(book, loader, settings)
             sheet = loader.load(book, name)
-            records = _records(sheet)
-            self.may_hide_merged_cells = sheet.merged_cell_ranges is None
+            records = sheet.records()
+            self.may_hide_merged_cells = sheet.merged_ranges is None
         layout = self._find_layout(records, settings)
         self.has_header = layout.has_header
         self.notes = [f"sheet {quote(name)}", *layout.notes]
         body = records[layout.first_row :]
-        self._uncalculated = self._formulas_without_value(body, source, name, _left_edge(sheet))
-        self._restore_errors(body, source, name, settings)
+        self._uncalculated = self._formulas_without_value(body, source, name, sheet.top_left[1])
         _fill_merged_cells(records, sheet, layout.first_row)
         rows = [
             Record(line + 1, row)
@@ -155,7 +192,7 @@ class WorkbookTable(InMemoryTable):
             return {}
         rows = dict(body)
         first_rows: dict[int, int] = {}
-        for line, column in sorted(_cells_of_type(source, sheet, "f") or ()):
+        for line, column in _formula_cells(source, sheet):
             cells, position = rows.get(line, []), column - left_edge
             is_listed = 0 <= position < len(cells)  # calamine ends a sheet at its last value
             if line >= min(rows, default=0) and not (is_listed and cells[position]):
@@ -174,33 +211,14 @@ class WorkbookTable(InMemoryTable):
                 raise InputError(self.title, cause, f"row {row}")
         return super().read_chunks(request)
 
-    def _restore_errors(
-        self, body: list[Record], source: Source, sheet: str, settings: Settings
-    ) -> None:
-        """Fill with `#N/A` the rows of `body` that look empty only because they hold errors.
-
-        Such a row has missing values, and must not be skipped as a blank one.
-        """
-        if not (empty := [record for record in body if not any(record.cells)]):
-            return
-        errors = _cells_of_type(source, sheet, "e")
-        if errors is None and not settings.drop_missing:
-            raise_stops([diagnose("skipped_rows.blank").at(self.title, f"row {empty[0].line + 1}")])
-        error_lines = {line for line, _ in errors or ()}
-        for line, cells in empty:
-            if line in error_lines:
-                cells[:] = ["#N/A"] * len(cells)
-
     def _find_layout(self, records: list[Record], settings: Settings) -> TableLayout:
         first = next((line for line, cells in records if any(cells)), 0)
         layout = find_layout(records[: first + SAMPLE_ROWS], settings, self.title, "row")
         return layout._replace(has_hash_ids=True)  # nobody comments out a row of a sheet
 
-    def _choose_sheet(self, book: Any, loader: SheetLoader, settings: Settings) -> str:
+    def _choose_sheet(self, book: CalamineWorkbook, loader: SheetLoader, settings: Settings) -> str:
         """Return the name of the sheet given by --sheet, or the likeliest to hold predictions."""
-        from python_calamine import SheetVisibleEnum
-
-        names: list[str] = book.sheet_names
+        names = book.sheet_names
         if (requested := settings.sheet) is not None:
             matches = [name for name in names if name.casefold() == requested.casefold()]
             if not matches and requested.isdecimal() and 0 < int(requested) <= len(names):
@@ -224,9 +242,9 @@ class WorkbookTable(InMemoryTable):
             raise InputError(self.title, cause)
         return best[0]
 
-    def _rank_sheet(self, sheet: Any, settings: Settings) -> tuple[bool, bool]:
+    def _rank_sheet(self, sheet: Sheet, settings: Settings) -> tuple[bool, bool]:
         """Return whether the sheet holds a table of numbers, and if they may be predictions."""
-        records = _records(sheet, (sheet.start[0] if sheet.start else 0) + SAMPLE_ROWS)
+        records = sheet.records(sheet.top_left[0] + SAMPLE_ROWS)
         if sum(any(map(looks_numeric, cells)) for _, cells in records) < 2:
             return False, False
         try:
@@ -269,8 +287,6 @@ def _column_number(letters: bytes) -> int:
 @contextmanager
 def _reporting_damage(source: Source) -> Iterator[None]:
     """Turn calamine's errors into an `InputError` that says the file is damaged."""
-    from python_calamine import CalamineError
-
     try:
         yield
     except BaseException as error:
@@ -280,32 +296,25 @@ def _reporting_damage(source: Source) -> Iterator[None]:
         raise
 
 
-def _records(sheet: Any, rows: int | None = None) -> list[Record]:
-    """Return a sheet's first `rows` rows, or all, as text without the empty columns on the left."""
-    grid = sheet.to_python(skip_empty_area=False, nrows=rows)
-    left = _left_edge(sheet)
-    return [
-        Record(line, [_cell_text(value) for value in cells[left:]])
-        for line, cells in enumerate(grid)
-    ]
+def _row_text(values: Sequence[object]) -> list[str]:
+    """Return a row's cells as text. An error, such as `#DIV/0!`, is an empty cell."""
+    cells = [_cell_text(value) for value in values]
+    if not any(cells) and any(isinstance(value, CellError) for value in values):
+        return ["#N/A"] * len(cells)  # or the row would be skipped as an empty one
+    return cells
 
 
-def _cell_text(value: Any) -> str:
+def _cell_text(value: object) -> str:
     # A workbook has only floats, so the id 7 comes as 7.0.
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() and abs(value) < 1e15 else repr(value)
-    return arrays.text_of(value)
+    return "" if isinstance(value, CellError) else arrays.text_of(value)
 
 
-def _left_edge(sheet: Any) -> int:
-    """Return the index of the first column that has a value."""
-    return int(sheet.start[1]) if sheet.start else 0
-
-
-def _fill_merged_cells(records: list[Record], sheet: Any, first_row: int) -> None:
+def _fill_merged_cells(records: list[Record], sheet: Sheet, first_row: int) -> None:
     """Copy each merged cell's value into the non-empty rows that it spans, from `first_row` on."""
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
-        column -= _left_edge(sheet)
+    for (top, column), (bottom, _) in sheet.merged_ranges or ():
+        column -= sheet.top_left[1]
         if first_row <= top < len(records) and 0 <= column < len(records[top].cells):
             for _, cells in records[top + 1 : bottom + 1]:
                 if any(cells):
@@ -322,25 +331,18 @@ def _has_formula_without_value(source: Source) -> bool:
         return any(_NO_VALUE.search(archive.read(name)) for name in sheets)
 
 
-def _cells_of_type(source: Source, sheet: str, data_type: str) -> set[tuple[int, int]] | None:
-    """Return the (row, column) of each error (`data_type` "e") or formula ("f") in a sheet.
+def _formula_cells(source: Source, sheet: str) -> list[tuple[int, int]]:
+    """Return the (row, column) of each formula in a sheet of an .xlsx file, row by row."""
+    from openpyxl import load_workbook
 
-    Returns None unless the file is an .xlsx that openpyxl can read.
-    """
-    with source.open() as stream:
-        if not is_zipfile(stream) or "xl/workbook.xml" not in ZipFile(stream).namelist():
-            return None
-        from openpyxl import load_workbook
-
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                worksheet = load_workbook(stream, read_only=True, data_only=data_type == "e")[sheet]
-                worksheet.reset_dimensions()
-                return {
-                    (line, column)
-                    for line, row in enumerate(worksheet.rows)
-                    for column, cell in enumerate(row)
-                    if cell.data_type == data_type
-                }
-        except Exception:  # it is stricter than calamine about parts that hold no data
-            return None
+    # openpyxl is stricter than calamine about parts that hold no data.
+    with source.open() as stream, warnings.catch_warnings(action="ignore"), suppress(Exception):
+        worksheet = load_workbook(stream, read_only=True)[sheet]
+        worksheet.reset_dimensions()
+        return [
+            (line, column)
+            for line, row in enumerate(worksheet.rows)
+            for column, cell in enumerate(row)
+            if cell.data_type == "f"
+        ]
+    return []
