@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, average_precision_score, roc_auc_sco
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.svm import SVC, LinearSVC
 
-from rocpr_cli import UsageError, evaluate, scorer
+from rocpr_cli import InputError, UsageError, evaluate, scorer
 
 
 def data(classes):
@@ -130,3 +130,10 @@ def test_mlflow_takes_every_metric():
     assert len(metrics) == report.to_frame().select_dtypes("number").count().sum() + costs
     assert metrics["score/auc"] == report.results[0]["auc"]
     assert metrics["score/city_a_b/rows"] == 100
+
+
+def test_a_scorer_refuses_a_percentage_on_scores_that_are_not_probabilities():
+    features, labels = make_classification(200, class_sep=3, random_state=0)
+    model = SVC(kernel="linear").fit(features, labels)
+    with pytest.raises(InputError, match="own units"):
+        scorer("recall@50%")(model, features, labels)

@@ -18,7 +18,7 @@ from rocpr_cli.request.names import (
     SLOPE,
     Name,
 )
-from rocpr_cli.request.points import OPTIMUM_TITLES, RATE_BOUNDS, Point
+from rocpr_cli.request.points import Point
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.segments import Array, Number, Segments
 from rocpr_cli.stats.inference.intervals import EffectiveSizes
@@ -82,7 +82,8 @@ def misleading_value_warnings(
     if not table.is_by_slice and has_both_classes.all():
         yield from map(table.attach, _overall_warnings(Result(table, 0), plan.shown))
     for point, operating in table.points.items():
-        if point.kind in RATE_BOUNDS and any(name.operating_point == point for name in plan.shown):
+        is_bound = point.definition.choice == "rate"
+        if is_bound and any(name.operating_point == point for name in plan.shown):
             yield from _thin_bound_warnings(table, point, operating.tuned or operating)
     if sizes is None:
         return
@@ -117,7 +118,7 @@ def _overall_warnings(result: Result, shown: Collection[Name]) -> Iterator[Diagn
         objective = "j" if is_untuned_youden else point.kind.removeprefix("max_")
         if measures_by_point[point] <= {objective}:
             continue
-        if ties > 1 and (point.kind in OPTIMUM_TITLES or point.kind == "cost"):
+        if ties > 1 and point.definition.choice == "optimum":
             yield diagnose("tied_optimum", ties=int(ties), point=point)
         if point.kind == "npv" and not operating.tuned and 1 - prevalence >= point.numbers[0]:
             yield diagnose("idle_bound", point=point, share=1 - prevalence)
@@ -199,7 +200,7 @@ def _why_no_field(name: Name, table: ResultTable, settings: Settings) -> Reasons
     )
     yield (
         diagnose("no_variance.standard"),
-        settings.interval == "standard" and name.field in INTERVAL_FIELDS,
+        settings.interval_style.is_published and name.field in INTERVAL_FIELDS,
     )
     yield diagnose("no_variance.row"), (table.totals.pos.rows == 1) | (table.totals.neg.rows == 1)
     yield diagnose("no_variance.cluster" if settings.cluster else "no_variance.resamples"), True
@@ -255,7 +256,7 @@ def _why_no_fit(name: Name, ranges: KeyRanges, settings: Settings) -> Reasons:
 def _why_no_threshold(point: Point, operating: OperatingPoint) -> Reasons:
     """Yield the reasons why an operating point may have no threshold."""
     chosen = operating.chosen
-    yield diagnose("no_threshold.argmax"), operating.is_argmax
+    yield diagnose("no_threshold.argmax"), not point.has_threshold
     yield diagnose("no_threshold.infinite", point=point), chosen.exists & np.isnan(chosen.key)
     yield diagnose("no_threshold.constant", point=point), ~chosen.exists & np.isnan(chosen.reach)
     measure = "flagged" if point.kind == "top" else point.kind

@@ -13,13 +13,13 @@ import numpy as np
 
 from rocpr_cli.analysis.advice import rows_by_pattern
 from rocpr_cli.analysis.intervals import EffectiveSample, area_interval, bounds_around
+from rocpr_cli.analysis.methods import adds_up_over_classes
 from rocpr_cli.analysis.result import ResultTable, RunDetails
 from rocpr_cli.analysis.uncertainty import Uncertainty, interval_fields, paired_fields
 from rocpr_cli.inputs.rows.slices import Slices
 from rocpr_cli.request.gates import OVERALL
 from rocpr_cli.request.measures import MACRO, WEIGHTED
 from rocpr_cli.request.names import AUC, INTERVAL_FIELDS, Name
-from rocpr_cli.request.points import ARGMAX
 from rocpr_cli.stats.core.columns import concatenate, map_columns, take
 from rocpr_cli.stats.core.rows import Rows, RowSet, RowValues, SlicedRows
 from rocpr_cli.stats.core.segments import Array, Number
@@ -56,7 +56,7 @@ class ClassContribution(NamedTuple):
         names = [
             name
             for name, method in (uncertainty.intervals | deltas).items()
-            if method == "influence" or name.point == ARGMAX
+            if adds_up_over_classes(name, method)
         ]
         if not (names and shares_rows):
             return cls(values, uncertainty, class_count, None, [])
@@ -199,7 +199,7 @@ class _Averager:
             values[name.with_field("p")] = values[name.with_field("p_holm")] = p
         for name in self._names_with_effects:
             self._use_summed_effects(values, name, kind, weights)
-        if settings.interval == "standard" and not settings.run_columns:  # none is published
+        if settings.interval_style.is_published and not settings.run_columns:  # averages have none
             values |= {
                 name: values[name] * np.nan for name in values if name.field in INTERVAL_FIELDS
             }
@@ -220,7 +220,7 @@ class _Averager:
                 values[name], se, settings.confidence, self._degrees_of_freedom
             )
             fields = paired_fields(name, test)
-        elif name.point == ARGMAX:
+        elif not name.definition.influence:
             se = np.sqrt(variance)
             half_width = quantile(settings.confidence, self._degrees_of_freedom) * se
             fields = interval_fields(
@@ -230,7 +230,7 @@ class _Averager:
             self._sample = self._effective_sample(weights)
             interval = area_interval(name, values[name], variance, self._sample, settings)
             fields = interval_fields(name, interval)
-            is_usable |= (variance >= 0) & (settings.interval == "auto")
+            is_usable |= (variance >= 0) & (settings.interval_style.bounds == "widened")
         for field, column in fields:
             values[field] = np.where(self._can_vary & is_usable, column, values[field])
 
@@ -273,9 +273,8 @@ class _Averager:
             for name in self._last_uncertainty.intervals | self._last_uncertainty.tests
             if name not in exact
         ]
-        if wide and not (
-            warnings or table.is_by_slice or self._last_uncertainty.settings.interval == "standard"
-        ):
+        has_intervals = not self._last_uncertainty.settings.interval_style.is_published
+        if wide and has_intervals and not (warnings or table.is_by_slice):
             warnings.append(table.attach(diagnose("wide_average", names=listing(wide, 3))))
         return warnings
 

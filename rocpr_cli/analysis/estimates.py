@@ -16,7 +16,7 @@ from rocpr_cli.engines.store import Store
 from rocpr_cli.inputs.cells.numbers import rounded_to
 from rocpr_cli.request.measures import MEASURES
 from rocpr_cli.request.names import Name
-from rocpr_cli.request.points import ARGMAX, EVERYTHING, NOTHING, Point
+from rocpr_cli.request.points import ARGMAX, EVERYTHING, Point
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import nan_where
 from rocpr_cli.stats.core.reducer import Reducer, Statistic
@@ -145,11 +145,10 @@ def estimate(
     by_point: dict[Point | None, list[Name]] = defaultdict(list)
     for name in names:
         by_point[name.operating_point].append(name)
-    needs_no_rule = (ARGMAX, NOTHING, EVERYTHING)
     rules = {
         point: _rule(point, model, settings, tuned)
         for point in by_point
-        if point and point not in needs_no_rule
+        if point and point.has_threshold
     }
     curve_names = by_point.pop(None, [])
     curve_reducers = {

@@ -245,10 +245,12 @@ class DatasetEvaluator(NamedTuple):
         has_clusters = rows.overall[0].is_clustered and not (
             plan.settings.count and not plan.settings.cluster  # copies of a row are independent
         )
-        has_clusters = has_clusters and plan.settings.interval != "standard"
-        evaluator = self if has_clusters else self._replace(plan=plan.without_uncertainty())
+        has_method = not plan.settings.interval_style.is_published  # none is published for clusters
+        evaluator = (
+            self if has_clusters and has_method else self._replace(plan=plan.without_uncertainty())
+        )
         (results,) = evaluator._run(rows).results
-        if needs_variance and not has_clusters and plan.settings.interval != "standard":
+        if needs_variance and has_method and not has_clusters:
             results.warnings.append(results.tables[0].attach(diagnose("no_variance.micro")))
         return results
 

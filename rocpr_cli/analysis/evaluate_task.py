@@ -248,8 +248,8 @@ class TaskEvaluator:
         add_curves(table, uncertainty, order, task.definition, self.plan, self.reference)
         if self.threshold_log is not None:
             add_thresholds(table, estimates.model, order, self.threshold_log)
-        is_standard = self.settings.interval == "standard"  # then the reason is given here
-        skipped = [name for name in self.plan.names if name not in values and not is_standard]
+        is_published = self.settings.interval_style.is_published  # then the reason is given here
+        skipped = [name for name in self.plan.names if name not in values and not is_published]
         yield from undefined_value_warnings(table, self.plan, skipped)
         yield from advice.misleading_value_warnings(table, sizes, self.plan)
 

@@ -64,9 +64,9 @@ def area_interval(
     se, confidence = np.sqrt(variance), settings.confidence
     share, share_se = (estimate - minimum) / (maximum - minimum), se / (maximum - minimum)
     z = quantile(confidence, sample.degrees_of_freedom)
-    if settings.interval in ("wald", "standard"):
+    if settings.interval_style.bounds == "wald":
         ends = bounds.wald_bounds(share, z * share_se)
-    elif settings.interval == "logit":
+    elif settings.interval_style.bounds == "logit":
         ends = bounds.logit_bounds(share, z * share_se)
     elif name.definition.influence == "ap":
         excess = sample.excess_weight
@@ -82,7 +82,7 @@ def bounds_around(
     """Return value ± half_width, also taken on the logit or log scale if the measure has limits."""
     minimum, maximum = name.limits
     low, high = np.maximum(value - half_width, minimum), np.minimum(value + half_width, maximum)
-    if settings.interval in ("wald", "standard"):
+    if settings.interval_style.bounds == "wald":
         return low, high
     if name.definition.is_ratio:
         factor = np.exp(half_width / value)

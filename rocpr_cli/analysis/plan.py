@@ -9,14 +9,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple
 
+from rocpr_cli.analysis.methods import LOSSES, Method, Quantity, choose_methods, shows_interval
 from rocpr_cli.engines.retained import RowRetention
 from rocpr_cli.request.measures import CONFUSION_CELLS, IDENTITY_FIELDS
 from rocpr_cli.request.names import (
     AP,
     AUC,
     COMPARISON_FIELDS,
-    ECE,
-    FIELDS,
     INTERVAL_FIELDS,
     PAIRED_FIELDS,
     RUNS,
@@ -24,7 +23,7 @@ from rocpr_cli.request.names import (
     WHOLE_MODEL,
     Name,
 )
-from rocpr_cli.request.points import ARGMAX, EVERYTHING, MAX_F1, NOTHING, RATE_BOUNDS, YOUDEN
+from rocpr_cli.request.points import ARGMAX, EVERYTHING, MAX_F1, NOTHING, YOUDEN
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.errors import UsageError
 
@@ -37,32 +36,7 @@ SLICE_FIGURE_NAMES = tuple(
     name.with_field(field) for name in (AUC, AP) for field in INTERVAL_FIELDS
 )
 
-_LOSSES = frozenset((Name("logloss"), Name("brier")))  # defined even with only one class
-
-# How an interval or a test is computed (see docs/methods.md):
-#   influence    from each row's influence on an area, such as DeLong's variance of AUC
-#   calibration  from each row's influence on a calibration measure
-#   effects      for runs and argmax, from each row's effect on a mean loss or at a fixed point
-#   standard     the textbook's interval of a rate, a ratio of rates, AP, the slope or the intercept
-#   mcnemar      McNemar's exact test of a rate whose rows are the same for both models
-#   wilson       Wilson's interval, for a rate or a ratio of rates at a fixed threshold
-#   inversion    for a threshold that meets a bound on a rate, by inverting the rate's interval
-#   bootstrap    by resampling
-Method = Literal[
-    "influence", "calibration", "effects", "standard", "mcnemar", "wilson", "inversion", "bootstrap"
-]
 CurveChoice = Literal["none", "overall", "best_and_worst", "all"]
-
-
-class Quantity(NamedTuple):
-    """One estimate, and how to compute its fields. A method is None if they are not needed."""
-
-    name: Name
-    interval: Method | None
-    slice_interval: Method | None  # differs if the slices share the overall threshold
-    is_paired: bool  # it is also estimated for a baseline on the same rows
-    test: Method | None  # of the difference from that baseline
-    out_of_bag: bool  # its `.oob` field is needed
 
 
 class EvaluationPlan(NamedTuple):
@@ -217,11 +191,11 @@ def plan_evaluation(
     per_result_names, whole_model_names = _split_whole_model(needed)
     needed_set = frozenset(per_result_names)
     quantities = {
-        estimate: _quantity(estimate, needed_set, settings)
+        estimate: choose_methods(estimate, needed_set, settings)
         for estimate in per_result_names
         if not estimate.field and estimate.definition.kind != "size"
     }
-    has_bands = draws_bands and settings.interval == "bootstrap"
+    has_bands = draws_bands and settings.interval_style.resamples_all
     retention = _retention(list(quantities.values()), has_bands, settings)
     needs_variance = any(
         name.field in (*INTERVAL_FIELDS, *PAIRED_FIELDS) for name in whole_model_names
@@ -251,7 +225,7 @@ def plan_evaluation(
             name.estimate for name in columns + whole_model_columns if name.field == "low"
         ),
         needs_both_classes=(
-            not (measured and measured <= _LOSSES) or keeps_thresholds or bool(settings.prevalence)
+            not (measured and measured <= LOSSES) or keeps_thresholds or bool(settings.prevalence)
         ),
         quantities=quantities,
         retention=retention,
@@ -289,8 +263,8 @@ def _check_outputs(
                 f"{'--mistakes' if keeps_mistakes else '--curve'} cannot be used with {flag}: each"
                 " has thresholds of its own, so evaluate one alone, or use --by"
             )
-    if keeps_mistakes and settings.at[0] == ARGMAX:
-        raise UsageError("--mistakes needs a threshold, which --at argmax does not have")
+    if keeps_mistakes and not settings.at[0].has_threshold:
+        raise UsageError(f"--mistakes needs a threshold, which --at {settings.at[0]} does not have")
     if any(name.measure == "cost" for name in requested):
         if len(settings.cost_points) != 1:
             raise UsageError(
@@ -328,93 +302,6 @@ def _with_dependencies(names: Iterable[Name], settings: Settings) -> tuple[Name,
         if name.measure not in IDENTITY_FIELDS:
             needed |= dict.fromkeys(map(name.with_field, fields))
     return tuple(needed)
-
-
-def _has_fixed_threshold(name: Name, settings: Settings) -> bool:
-    """Return whether `name` avoids choosing a threshold on the rows being evaluated."""
-    return not name.is_at_chosen_point or settings.tune_on is not None
-
-
-def _method(name: Name, settings: Settings, may_use_wilson: bool) -> Method:
-    """Return the analytic method for `name` if one applies, or else the bootstrap."""
-    measure = name.definition
-    if name.point == ARGMAX:  # the bootstrap resamples one class's scores, which do not show it
-        return "wilson" if (measure.rate or measure.is_ratio) and may_use_wilson else "effects"
-    if measure.influence and settings.interval != "bootstrap":
-        return "influence"
-    if measure.is_calibration and settings.interval != "bootstrap" and name != ECE:
-        return "calibration"
-    if (measure.rate or measure.is_ratio) and may_use_wilson:
-        return "wilson"
-    is_at_fixed_point = measure.kind == "point" and _has_fixed_threshold(name, settings)
-    has_effects = name in _LOSSES or (is_at_fixed_point and name.measure != "threshold")
-    is_analytic = has_effects and settings.run_columns and settings.interval != "bootstrap"
-    return "effects" if is_analytic else "bootstrap"
-
-
-def _standard_method(name: Name, settings: Settings) -> Method | None:
-    """Return the method of `--interval standard`, or None if no published one applies."""
-    measure = name.definition
-    if settings.prevalence and not (measure.ignores_prevalence or measure.influence == "auc"):
-        return None
-    if measure.influence == "auc" or (measure.influence and settings.run_columns):
-        return "influence"
-    is_coefficient = name.measure in ("calibration_slope", "calibration_intercept")
-    return (
-        "standard"
-        if measure.rate or measure.is_ratio or measure.influence or is_coefficient
-        else None
-    )
-
-
-def _test_method(name: Name, settings: Settings) -> Method:
-    """Return the method of the paired test of `name`."""
-    rate = name.definition.rate
-    has_same_rows = rate and (
-        not rate.mixes_classes or (name.measure == "accuracy" and not settings.prevalence)
-    )
-    is_fixed = _has_fixed_threshold(name, settings) or settings.interval == "standard"
-    if (
-        has_same_rows
-        and is_fixed
-        and not (settings.weight or settings.cluster or settings.run_columns)
-    ):
-        return "mcnemar"
-    return _method(name, settings, may_use_wilson=False)
-
-
-def _interval_method(name: Name, settings: Settings) -> Method | None:
-    """Return the method for the interval of `name` over all rows, if it has one."""
-    if settings.interval == "standard":
-        return _standard_method(name, settings)
-    # Never bootstrap these two: resampled ECE is biased upward, and a threshold that meets a bound
-    # lies in a tail with too few rows.
-    if name == ECE:
-        return "calibration"
-    is_bounded = name.point is not None and name.point.kind in RATE_BOUNDS
-    if name.measure == "threshold" and is_bounded and not settings.tune_on:
-        return "inversion"
-    # A precision.low= point guarantees a Wilson bound, so the same bound must be reported.
-    is_promised = name.point is not None and name.point.kind == f"{name.measure}.low"
-    return _method(name, settings, is_promised or _has_fixed_threshold(name, settings))
-
-
-def _quantity(name: Name, needed: frozenset[Name], settings: Settings) -> Quantity:
-    """Choose the methods for those fields of the estimate `name` that are in `needed`."""
-    fields = {field for field in FIELDS if name.with_field(field) in needed}
-    interval = slice_interval = test = None
-    if not fields.isdisjoint(INTERVAL_FIELDS):
-        interval = _interval_method(name, settings)
-        is_shared = (
-            settings.shared_threshold
-            and name.definition.kind == "point"
-            and settings.interval != "standard"
-        )
-        slice_interval = _method(name, settings, may_use_wilson=True) if is_shared else interval
-    if settings.is_paired and not fields.isdisjoint(PAIRED_FIELDS):
-        test = _test_method(name, settings)
-    is_paired = settings.is_paired and "delta" in fields
-    return Quantity(name, interval, slice_interval, is_paired, test, "oob" in fields)
 
 
 def _retention(
@@ -479,21 +366,6 @@ def point_measures(settings: Settings) -> list[str]:
     return list(dict.fromkeys((*DEFAULT_POINT_MEASURES, *requested)))
 
 
-def _shows_interval(name: Name, settings: Settings) -> bool:
-    """Return whether a report has this interval: cheap ones by default, others on request."""
-    if settings.interval == "none":
-        return False
-    if name.is_of_whole_model:
-        return True
-    method = _interval_method(name, settings)
-    if method not in ("bootstrap", "effects", "inversion"):
-        return method is not None
-    if name.point == ARGMAX:
-        return not name.definition.is_count
-    is_given = name.measure == "threshold" and _has_fixed_threshold(name, settings)
-    return settings.interval == "bootstrap" and name.measure not in CONFUSION_CELLS and not is_given
-
-
 def report_columns(settings: Settings) -> tuple[Name, ...]:
     """Return the columns of a full report, in order."""
     estimates = [AUC, AP, *_default_whole_model_names(settings)]
@@ -502,7 +374,7 @@ def report_columns(settings: Settings) -> tuple[Name, ...]:
         Name(measure, "", point)
         for point in settings.at
         for measure in measures
-        if (measure, point) != ("threshold", ARGMAX)
+        if point.has_threshold or measure != "threshold"
     ]
     estimates += [
         name.estimate
@@ -513,7 +385,7 @@ def report_columns(settings: Settings) -> tuple[Name, ...]:
     comparisons = compared(settings)
     for name in dict.fromkeys((*estimates, *comparisons)):
         names.append(name)
-        if _shows_interval(name, settings):
+        if shows_interval(name, settings):
             names += map(name.with_field, ("low", "high"))
         if settings.run_columns and name.definition.kind != "point":
             names.append(name.with_field("run_sd"))

@@ -189,10 +189,11 @@ def _check_threshold_scale(
 ) -> Iterator[Diagnostic]:
     """Yield a diagnostic for each numeric threshold that is not on the scale of the scores."""
     ends = facts.score_range
+    typed = (*plan.settings.at, *(name.point for name in plan.requested_names))
+    percentages = {point for point in typed if point and point.was_percentage}
     for point in facts.points if not plan.settings.logits else ():
         if point.kind == "number" and isfinite(point.threshold):
-            is_percentage = point.threshold in plan.settings.percent_thresholds
-            if is_percentage and _is_far_from_probabilities(ends):
+            if point in percentages and _is_far_from_probabilities(ends):
                 yield diagnose("threshold_scale.percent", low=ends[0], high=ends[1])
             table = dataset.tables[score.file_role]
             yield from threshold_scale_stops(

@@ -98,7 +98,7 @@ def _misleading_names(results: Results, plan: EvaluationPlan) -> Iterator[Diagno
     if has_averages and any(name.measure == "threshold" for name in printed):
         yield diagnose("undefined_average.threshold")
     asked = [str(name) for name in WHOLE_MODEL if name in plan.asked]
-    if asked and settings.interval == "bootstrap":
+    if asked and settings.interval_style.resamples_all:
         reason = "their intervals and tests are always analytic"
         yield diagnose(
             "unused_option", option=f"for {listing(asked)}, the bootstrap", reason=reason

@@ -140,10 +140,11 @@ class RunMean:
     def _interval(self, name: Name, values: Mapping[Name, Array], error: StandardError) -> Interval:
         """Return the interval of a mean. `values` still has the means of the runs' own bounds."""
         mean, (se, degrees_of_freedom), settings = values[name], error, self.settings
-        if name.definition.influence and self._samples and settings.interval != "bootstrap":
+        style = settings.interval_style
+        if name.definition.influence and self._samples and not style.resamples_all:
             sample = self._sample()._replace(degrees_of_freedom=degrees_of_freedom)
             interval = area_interval(name, mean, se**2, sample, settings)
-            if settings.interval == "auto":
+            if style.bounds == "widened":
                 return nan_where(interval, np.isnan(se))
         else:
             half_width = intervals.quantile(settings.confidence, degrees_of_freedom) * se

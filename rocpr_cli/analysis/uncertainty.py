@@ -21,7 +21,8 @@ from rocpr_cli.analysis.intervals import (
     effective_class_sizes,
     widen_to_separated_bound,
 )
-from rocpr_cli.analysis.plan import EvaluationPlan, Method
+from rocpr_cli.analysis.methods import Method
+from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.engines.local import Engine
 from rocpr_cli.request.measures import CONFUSION_CELLS
 from rocpr_cli.request.names import AUC, ECE, INTERVAL_FIELDS, OE, PAIRED_FIELDS, Name
@@ -231,8 +232,8 @@ class Uncertainty:
 
     @cached_property
     def effective_sample(self) -> EffectiveSample:
-        is_plain_formula = self.settings.interval in ("standard", "logit", "wald")
-        sizes = self.sizes if is_plain_formula else effective_class_sizes(self.estimates.model)
+        is_widened = self.settings.interval_style.bounds == "widened"
+        sizes = effective_class_sizes(self.estimates.model) if is_widened else self.sizes
         return EffectiveSample(sizes, excess_weight(self.totals), self.degrees_of_freedom)
 
     def _area_interval(self, name: Name) -> Interval:
@@ -242,7 +243,8 @@ class Uncertainty:
             name, estimate, self._variance(name), self.effective_sample, settings
         )
         is_separated = (self.estimates.values[AUC] == 0) | (self.estimates.values[AUC] == 1)
-        if settings.interval in ("auto", "standard") or not is_separated.any():
+        style = settings.interval_style
+        if style.bounds == "widened" or style.is_published or not is_separated.any():
             return interval
         widened = widen_to_separated_bound(
             name, interval, self.estimates, self.sizes, settings.confidence

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from rocpr_cli.analysis.methods import interval_method
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.analysis.result import ClassConfusion, ResultTable
 from rocpr_cli.analysis.uncertainty import interval_fields, paired_fields
@@ -18,7 +19,7 @@ from rocpr_cli.inputs.rows.slices import SliceNames
 from rocpr_cli.request.names import CROSS_ENTROPY, TOP1, WHOLE_MODEL, Name
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.columns import nan_where, take
-from rocpr_cli.stats.core.segments import Array
+from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.core.sums import WeightSums
 from rocpr_cli.stats.inference import intervals, variances
 from rocpr_cli.stats.inference.calibration import loss_interval
@@ -26,7 +27,7 @@ from rocpr_cli.stats.inference.intervals import Difference
 from rocpr_cli.stats.inference.runs import Errors, RowErrors
 from rocpr_cli.stats.inference.standard import plain_wilson
 from rocpr_cli.stats.inference.variances import Means
-from rocpr_cli.stats.inference.wilson import Interval, normal_quantile, wilson
+from rocpr_cli.stats.inference.wilson import Interval, wilson
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
 
 # `Means` has a series for each measure of the model, then of its baseline, then their differences.
@@ -121,24 +122,27 @@ class _WholeModelFields:
         values: dict[Name, Array] = {}
         for index, name in enumerate(WHOLE_MODEL):
             values[name] = mean[index]
-            interval = (
-                self._loss_interval(index)
-                if name == CROSS_ENTROPY
-                else self._accuracy_interval(index)
-            )
-            values.update(interval_fields(name, interval))
+            values.update(interval_fields(name, self._interval(name, index)))
             if self.settings.is_paired:
                 values[name.with_field("baseline")] = mean[_BASELINE_START + index]
                 values[name.with_field("delta")] = mean[_DELTA_START + index]
                 values.update(paired_fields(name, self._test(name, _DELTA_START + index)))
         return values
 
-    def _accuracy_interval(self, index: int) -> Interval:
+    def _interval(self, name: Name, index: int) -> Interval:
+        """Return the interval of the measure that is series `index` of the means."""
+        means, method = self.means, interval_method(name, self.settings)
+        z = intervals.quantile(self.settings.confidence, self.degrees_of_freedom)
+        if method == "wilson":
+            return self._accuracy_interval(index, z)
+        if method == "standard":
+            return plain_wilson(means.total[index], means.weight_sums.rows, z)
+        interval = loss_interval(means.mean[index], self.variance[index], z)
+        return nan_where(interval, np.array(method is None))
+
+    def _accuracy_interval(self, index: int, z: Number) -> Interval:
         """Return the interval of a top-k accuracy (Wilson 1927), allowing for clusters."""
         means = self.means
-        if self.settings.interval == "standard":
-            z = normal_quantile(self.settings.confidence)
-            return plain_wilson(means.total[index], means.weight_sums.rows, z)
         design_effect = 1.0
         if self.degrees_of_freedom is not None:
             # With every row right, or none, there is nothing to measure: a cluster is one row.
@@ -148,13 +152,7 @@ class _WholeModelFields:
             effect = np.where(is_uniform, at_most, self.variance[index] / independent)
             design_effect = np.maximum(effect, 1)
         hits = WeightSums(np.nan, means.total[index], means.total_by_squared_weight[index])
-        z = intervals.quantile(self.settings.confidence, self.degrees_of_freedom)
         return wilson(hits, means.weight_sums, z, design_effect)
-
-    def _loss_interval(self, index: int) -> Interval:
-        z = intervals.quantile(self.settings.confidence, self.degrees_of_freedom)
-        interval = loss_interval(self.means.mean[index], self.variance[index], z)
-        return nan_where(interval, np.array(self.settings.interval == "standard"))
 
     def _test(self, name: Name, index: int) -> Difference:
         """Test the difference from the baseline, which is series `index` of the means."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rocpr_cli.request.measures import ALIASES, MEASURES, NON_NEGATIVE, UNIT, Measure
-from rocpr_cli.request.points import ARGMAX, OWN_YOUDEN, ImpliedPoint, Point, parse_point
+from rocpr_cli.request.points import OWN_YOUDEN, ImpliedPoint, Point, parse_point
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.prose import hint, quote
 
@@ -17,11 +17,6 @@ PAIRED_FIELDS = ("delta_low", "delta_high", "p", "p_holm")
 COMPARISON_FIELDS = ("baseline", "delta", *PAIRED_FIELDS)
 SUMMARY_FIELDS = ("mean", "weighted_mean", "sd", "min", "max", "gap", "slices")
 FIELDS = (*INTERVAL_FIELDS, *COMPARISON_FIELDS, "oob", "run_sd", *SUMMARY_FIELDS)
-# The kinds of point whose threshold does not depend on the class balance.
-_PREVALENCE_FREE_POINTS = (
-    *("number", "argmax", "youden", "topleft", "eer"),
-    *("recall", "fpr", "specificity"),
-)
 # What other tools call our measures. These are not accepted, only used for "did you mean".
 _SUGGESTIONS = {
     **dict.fromkeys(("prauc", "aucpr", "aupr", "averageprecision", "map"), "ap"),
@@ -135,7 +130,12 @@ class Name(NamedTuple):
         if self.point is None or self.definition.kind != "point":
             return self.definition.kind != "curve" or self.measure == "ap"
         formula_ignores_it = self.definition.ignores_prevalence or self.measure == "threshold"
-        return not formula_ignores_it or self.point.kind not in _PREVALENCE_FREE_POINTS
+        return not (formula_ignores_it and self.point.definition.ignores_prevalence)
+
+    @property
+    def lacks_threshold(self) -> bool:
+        """Whether it is at a point that flags rows by something else, as `argmax` does."""
+        return self.point is not None and not self.point.has_threshold
 
     def with_field(self, field: str) -> "Name":
         return Name(self.measure, field, self.point)
@@ -187,8 +187,8 @@ class NameParser(NamedTuple):
             raise UsageError(
                 f"{quote(typed)}: {measure} does not depend on a threshold; drop the @"
             )
-        if point == ARGMAX and at_sign and measure == "threshold":
-            raise UsageError(f"{quote(typed)}: argmax has no threshold")
+        if at_sign and point and measure == "threshold" and not point.has_threshold:
+            raise UsageError(f"{quote(typed)}: {point} has no threshold")
         if field == "oob" and (
             kind != "point" or measure == "threshold" or not (point and point.is_chosen)
         ):

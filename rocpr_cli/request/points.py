@@ -7,35 +7,80 @@ import re
 from decimal import Decimal
 from fractions import Fraction
 from math import inf, log
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rocpr_cli.request.measures import ALIASES
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.prose import hint, quote
 
-# The points that take no argument, with their titles.
-OPTIMUM_TITLES = {
-    "youden": "Youden",
-    "max_f1": "Best F1",
-    "max_f2": "Best F2",
-    "max_mcc": "Best MCC",
-    "max_accuracy": "Best accuracy",
-    "topleft": "Top left",
-    "eer": "Equal errors",
+
+class PointKind(NamedTuple):
+    """What is known of every operating point of one kind.
+
+    Attributes
+    ----------
+    choice : {"optimum", "rate", "interval", "count", ""}
+        How the data choose its threshold: as the best by some measure, or to meet a bound on a
+        rate, on a rate's interval or on the rows flagged. Empty if they do not.
+    title : str
+        Its heading in reports, if that is not its spelling.
+    example : str
+        An argument to show in help and errors. Empty if it takes none.
+    aims : tuple of str
+        The measures that show how well it met its aim on the rows that chose it.
+    ignores_prevalence : bool
+        Whether the class balance has no effect on which scores it flags.
+    has_threshold : bool
+        Whether the rows that it flags are those past some score.
+    """
+
+    choice: Literal["optimum", "rate", "interval", "count", ""] = ""
+    title: str = ""
+    example: str = ""
+    aims: tuple[str, ...] = ("precision", "recall")
+    ignores_prevalence: bool = False
+    has_threshold: bool = True
+
+
+_BOTH_CLASSES = ("specificity", "recall")
+# The kinds that can be typed by name, in the order of --help.
+_NAMED_KINDS = {
+    "youden": PointKind("optimum", "Youden", aims=("j",), ignores_prevalence=True),
+    "max_f1": PointKind("optimum", "Best F1", aims=("f1",)),
+    "max_f2": PointKind("optimum", "Best F2"),
+    "max_mcc": PointKind("optimum", "Best MCC"),
+    "max_accuracy": PointKind("optimum", "Best accuracy"),
+    "topleft": PointKind("optimum", "Top left", ignores_prevalence=True),
+    "eer": PointKind("optimum", "Equal errors", aims=_BOTH_CLASSES, ignores_prevalence=True),
+    "argmax": PointKind(title="Highest score", ignores_prevalence=True, has_threshold=False),
+    "precision": PointKind("rate", example="0.9"),
+    "recall": PointKind("rate", example="0.9", ignores_prevalence=True),
+    "fpr": PointKind("rate", example="0.01", aims=_BOTH_CLASSES, ignores_prevalence=True),
+    "specificity": PointKind("rate", example="0.9", aims=_BOTH_CLASSES, ignores_prevalence=True),
+    "npv": PointKind("rate", example="0.9", aims=("npv", "recall")),
+    "precision.low": PointKind("interval", example="0.9"),
+    "top": PointKind("count", example="100"),
+    "cost": PointKind("optimum", example="1:20"),
 }
-# The points that put a bound on a rate, as in recall=0.9.
-RATE_BOUNDS = ("precision", "recall", "fpr", "specificity", "npv")
-BOUNDS = (*RATE_BOUNDS, "precision.low")
-# Every kind of point that takes an argument, with an example for help and error messages.
-_EXAMPLE_ARGUMENTS = {**dict.fromkeys(BOUNDS, "0.9"), "fpr": "0.01", "top": "100", "cost": "1:20"}
+_KINDS = _NAMED_KINDS | {
+    "number": PointKind(ignores_prevalence=True),
+    "own youden": PointKind(),
+    "nothing": PointKind(has_threshold=False),
+    "everything": PointKind(has_threshold=False),
+}
+_WORDS = [name for name, kind in _NAMED_KINDS.items() if not kind.example]
+_EXAMPLES = {name: kind.example for name, kind in _NAMED_KINDS.items() if kind.example}
 SAMPLE_POINTS = [
-    *OPTIMUM_TITLES,
-    "argmax",
+    *_WORDS,
     "0.5",
-    *(f"{kind}={value}" for kind, value in _EXAMPLE_ARGUMENTS.items()),
+    *(f"{name}={example}" for name, example in _EXAMPLES.items()),
     "cost=5:COL",
 ]
 _UNSIGNED_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?%?", re.ASCII)
+
+
+class _FromPercentage(str):
+    """The spelling of a threshold that was typed with %, such as "0.5" for `50%`."""
 
 
 class Point(NamedTuple):
@@ -63,16 +108,29 @@ class Point(NamedTuple):
         return f"{self.kind}={self.argument}" if self.argument else self.kind
 
     @property
+    def definition(self) -> PointKind:
+        """What is known of every point of its kind."""
+        return _KINDS[self.kind]
+
+    @property
     def is_chosen(self) -> bool:
         """Whether the threshold depends on data, and so follows --tune-on or --shared-threshold."""
-        return self.kind not in _UNCHOSEN_KINDS
+        return bool(self.definition.choice)
+
+    @property
+    def has_threshold(self) -> bool:
+        """Whether it flags the rows past some score, as `argmax` does not."""
+        return self.definition.has_threshold
 
     @property
     def title(self) -> str:
         """Its heading in reports."""
-        if self == ARGMAX:
-            return "Highest score"
-        return f"At {self}" if self.kind == "number" else OPTIMUM_TITLES.get(self.kind, str(self))
+        return f"At {self}" if self.kind == "number" else self.definition.title or str(self)
+
+    @property
+    def was_percentage(self) -> bool:
+        """Whether it is a threshold that was typed with %, which `str(point)` no longer shows."""
+        return isinstance(self.argument, _FromPercentage)
 
     @property
     def threshold(self) -> float:
@@ -115,7 +173,6 @@ OWN_YOUDEN = Point("own youden")
 ARGMAX = Point("argmax")  # each row is flagged for its highest-scoring class
 # What a report sets a total cost beside.
 NOTHING, EVERYTHING = Point("nothing"), Point("everything")
-_UNCHOSEN_KINDS = ("number", OWN_YOUDEN.kind, ARGMAX.kind, NOTHING.kind, EVERYTHING.kind)
 
 
 def parse_point(typed: str, are_logits: bool = False) -> Point:
@@ -125,18 +182,17 @@ def parse_point(typed: str, are_logits: bool = False) -> Point:
         raise UsageError(
             f"cannot read the point {quote(typed)}; repeat --at for each, and write decimals with ."
         )
-    if text in (*OPTIMUM_TITLES, ARGMAX.kind):
+    if text in _WORDS:
         return Point(text)
     if (number := parse_real(text)) is not None:
         return _threshold_point(text.replace("−", "-"), number, are_logits)
     kind, _, argument = (part.strip() for part in text.partition("="))
     measure, dot, field = kind.partition(".")
     kind = ALIASES.get(measure, measure) + dot + field
-    if kind not in _EXAMPLE_ARGUMENTS:
+    if kind not in _EXAMPLES:
         valid = [
-            *OPTIMUM_TITLES,
-            ARGMAX.kind,
-            *(f"{name}={argument or value}" for name, value in _EXAMPLE_ARGUMENTS.items()),
+            *_WORDS,
+            *(f"{name}={argument or value}" for name, value in _EXAMPLES.items()),
         ]
         advice = hint(text, valid) or " Try youden, max_f1, a number or precision=0.9."
         raise UsageError(f"unknown point {quote(typed)}.{advice}")
@@ -146,12 +202,11 @@ def parse_point(typed: str, are_logits: bool = False) -> Point:
     if len(parts) != (2 if kind == "cost" else 1) or not all(
         map(_UNSIGNED_NUMBER.fullmatch, number_texts)
     ):
-        raise UsageError(
-            f"cannot read the point {quote(typed)}; write {kind}={_EXAMPLE_ARGUMENTS[kind]}"
-        )
+        raise UsageError(f"cannot read the point {quote(typed)}; write {kind}={_EXAMPLES[kind]}")
     numbers = list(map(_parse_decimal, number_texts))
     is_percentage = kind == "top" and argument.endswith("%")
-    if (kind in BOUNDS or is_percentage) and numbers[0] > 1:
+    is_bound = _KINDS[kind].choice in ("rate", "interval")
+    if (is_bound or is_percentage) and numbers[0] > 1:
         raise UsageError(f"the bound in {quote(typed)} must be between 0 and 1, or 0% and 100%")
     if kind == "top" and not is_percentage and 0 < numbers[0] < 1:
         percent = _format_decimal(numbers[0].scaleb(2))
@@ -205,7 +260,8 @@ def _threshold_point(text: str, number: float, are_logits: bool) -> Point:
         )
     # With a plus sign, the user confirms that a threshold above 1 is not a mistyped percentage.
     keeps_sign = text.startswith("+") and 1 < number < inf and not are_logits
-    return Point("number", f"+{spelling}" if keeps_sign else spelling)
+    spelling = f"+{spelling}" if keeps_sign else spelling
+    return Point("number", _FromPercentage(spelling) if text.endswith("%") else spelling)
 
 
 def _parse_decimal(text: str) -> Decimal:

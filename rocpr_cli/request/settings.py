@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from rocpr_cli.request import values
 from rocpr_cli.request.conditions import Where, names_periods, parse_where, strip_grouping
@@ -26,13 +26,44 @@ from rocpr_cli.request.names import (
     Name,
     NameParser,
 )
-from rocpr_cli.request.points import MAX_F1, YOUDEN, Point, parse_point, parse_real
+from rocpr_cli.request.points import MAX_F1, YOUDEN, Point, parse_point
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.prose import quote
 
 T = TypeVar("T")
 
-INTERVALS = ("auto", "standard", "logit", "wald", "bootstrap", "none")
+
+class IntervalStyle(NamedTuple):
+    """What a value of --interval means. `analysis/methods.py` picks each measure's method by it.
+
+    Attributes
+    ----------
+    bounds : {"widened", "logit", "wald"}
+        How a standard error becomes bounds. "widened" allows for errors that a small sample may
+        not show, as docs/methods.md explains.
+    resamples_all : bool
+        Whether the bootstrap replaces the formulas.
+    is_published : bool
+        Whether only published methods are used, with nothing added. They assume equal, independent
+        rows and a fixed threshold, and a value that has no such method has no interval.
+    remark : str
+        What a report adds to its list of methods.
+    """
+
+    bounds: Literal["widened", "logit", "wald"] = "widened"
+    resamples_all: bool = False
+    is_published: bool = False
+    remark: str = ""
+
+
+INTERVALS = {
+    "auto": IntervalStyle(remark="widened by rocpr"),
+    "standard": IntervalStyle("wald", is_published=True),
+    "logit": IntervalStyle("logit", remark="areas on the logit scale"),
+    "wald": IntervalStyle("wald", remark="areas by Wald's method"),
+    "bootstrap": IntervalStyle(resamples_all=True),
+    "none": IntervalStyle(),
+}
 DEFAULT_POINTS = (YOUDEN, MAX_F1)
 REST = "rest"  # the --baseline-slice that means all the other slices
 FILES = "files"  # the --runs or --folds that makes each input file one
@@ -117,10 +148,9 @@ class Settings:
         The gates, as `Requirement`s and `RegressionGate`s.
     jobs, memory, scheduler
         The cores, bytes of memory and Dask cluster to use.
-    aliases, percent_thresholds, cost_points
-        Derived from the options: the aliases, such as `ppv`, that `measure` used;
-        the thresholds that were typed as percentages; and every `cost=` point of the
-        run, which `plan_evaluation` fills in.
+    aliases, cost_points
+        Derived from the options: the aliases, such as `ppv`, that `measure` used; and every
+        `cost=` point of the run, which `plan_evaluation` fills in.
     """
 
     # fmt: off
@@ -273,10 +303,10 @@ class Settings:
         "Analysis", "Test each model against the one with the highest AUC.",
         default=False, guesses="best vs_best")
     interval: str = choice(
-        "Analysis", "METHOD", "How intervals are computed", INTERVALS,
+        "Analysis", "METHOD", "How intervals are computed", tuple(INTERVALS),
         remark="The default, auto, is careful with small samples. standard uses only published"
         " methods, for a paper.",
-        default=INTERVALS[0], guesses="ci bootstrap delong")
+        default="auto", guesses="ci bootstrap delong")
     confidence: float = option(
         "Analysis", "LEVEL", "Confidence level of intervals and tests. Default: 0.95.",
         default=0.95, read=values.confidence, guesses="alpha level")
@@ -318,13 +348,16 @@ class Settings:
     # fmt: on
 
     aliases: tuple[str, ...] = ()
-    percent_thresholds: tuple[float | None, ...] = ()
     cost_points: tuple[Point, ...] = ()
 
     @property
     def parser(self) -> NameParser:
         """The parser for names outside gates, where a missing `@POINT` means the first --at."""
         return NameParser(self.at[0], self.logits)
+
+    @property
+    def interval_style(self) -> IntervalStyle:
+        return INTERVALS[self.interval]
 
     def word_for(self, measure: str) -> str:
         """Return the name by which the user asked for a measure, such as `ppv` for precision."""
@@ -481,7 +514,6 @@ def build_settings(options: Mapping[str, Any]) -> Settings:
         first, *further_points = parse_points(getattr(gate, "at", ())) or typed_points or [YOUDEN]
         return NameParser(None if further_points else first, are_logits)
 
-    fields["percent_thresholds"] = _percent_thresholds(options)
     typed_points = parse_points(fields.get("at", ()))
     fields["at"] = typed_points or DEFAULT_POINTS
     parser = NameParser(fields["at"][0], are_logits)
@@ -511,14 +543,6 @@ def build_settings(options: Mapping[str, Any]) -> Settings:
     return settings
 
 
-def _percent_thresholds(options: Mapping[str, Any]) -> tuple[float | None, ...]:
-    """Return the thresholds that were typed with %, which a parsed `Point` no longer shows."""
-    typed = [f"@{text}" for text in options.get("at", ())]
-    for key in ("measure", "print", "require", "no_regression"):
-        typed += options.get(key, ())
-    return tuple(map(parse_real, re.findall(r"@\s*([\d.]+%)", " ".join(typed))))
-
-
 def _distinct(items: Iterable[T]) -> tuple[T, ...]:
     """Drop duplicates, keeping the order."""
     return tuple(dict.fromkeys(items))
@@ -534,10 +558,11 @@ def _check_combinations(settings: Settings) -> None:
     for name in ("min_rows", "shared_threshold"):
         if getattr(settings, name) and not settings.has_slices:
             raise UsageError(f"{to_flag(name)} needs --by or --find-slices")
-    if settings.interval == "standard" and (settings.weight or settings.cluster):
+    if settings.interval_style.is_published and (settings.weight or settings.cluster):
         flag = "--weight" if settings.weight else "--cluster"
         raise UsageError(
-            f"--interval standard is for equal, independent rows, and cannot be used with {flag}"
+            f"--interval {settings.interval} is for equal, independent rows, and cannot be used"
+            f" with {flag}"
         )
     if settings.find_slices and settings.interval == "none":
         raise UsageError("--find-slices cannot be used with --interval none")

@@ -16,7 +16,6 @@ from rocpr_cli.analysis.result import ClassConfusion, Result, Results, ResultTab
 from rocpr_cli.inputs.rows.slices import SliceNames
 from rocpr_cli.request.measures import MEASURES
 from rocpr_cli.request.names import AUC, PREVALENCE
-from rocpr_cli.request.points import ARGMAX, EVERYTHING
 from rocpr_cli.stats.core.segments import Array, Number
 from rocpr_cli.stats.core.sorting import to_keys
 from rocpr_cli.stats.measures.formulas import measure_at_threshold
@@ -40,9 +39,7 @@ def curve_with_points(result: Result) -> Trace:
     """Return the result's thinned curve, with its operating points added."""
     result = at_one_threshold(result)
     assert result.curves is not None
-    thresholds = (
-        operating for point, operating in result.points.items() if point not in (ARGMAX, EVERYTHING)
-    )
+    thresholds = (operating for point, operating in result.points.items() if point.has_threshold)
     chosen = [operating.chosen for operating in thresholds]
     added_points = [
         (point.key, point.pos.weight_sum, point.neg.weight_sum)

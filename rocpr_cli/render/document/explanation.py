@@ -13,7 +13,7 @@ from rocpr_cli.render.document.summary import flag_rule_text
 from rocpr_cli.render.document.titles import Titles
 from rocpr_cli.request.measures import CONFUSION_CELLS, MEASURES
 from rocpr_cli.request.names import AP, AUC, PREVALENCE, ROWS, Name
-from rocpr_cli.request.points import ARGMAX, YOUDEN, Point
+from rocpr_cli.request.points import YOUDEN, Point
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.stats.core.sorting import to_keys
 
@@ -47,7 +47,7 @@ def explanation_sections(evaluation: Evaluation, digits: int) -> list[Section]:
     runs = result.table.runs
     if runs and result.curves:  # a mean has no counts of its own to work from
         result = result.curves.runs[0]
-    thresholds = (point for point in settings.at if point != ARGMAX)
+    thresholds = (point for point in settings.at if point.has_threshold)
     point = next((point for point in thresholds if result.points[point].chosen.exists), YOUDEN)
 
     lines = []
@@ -216,7 +216,7 @@ def _every_threshold_section(result: Result, settings: Settings, digits: int) ->
     columns = [geometry.measure_along(result, trace, measure).tolist() for measure in measures]
     point_titles: dict[int, list[str]] = {}
     for point in dict.fromkeys((*settings.at, YOUDEN)):
-        if point != ARGMAX and (chosen := result.points[point].chosen).exists:
+        if point.has_threshold and (chosen := result.points[point].chosen).exists:
             index = int(trace.keys.searchsorted(chosen.key, "right")) - 1
             point_titles.setdefault(index, []).append(point.title)
     adds_positive = np.diff(trace.tp, prepend=0) > 0

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from rocpr_cli.analysis.evaluation import Evaluation
+from rocpr_cli.analysis.methods import interval_method
 from rocpr_cli.analysis.plan import EvaluationPlan
 from rocpr_cli.render.document.classes import is_informative
 from rocpr_cli.render.document.model import Section
@@ -20,11 +21,6 @@ _STANDARD = {
     "dor": "Woolf (1955)",
     "calibration_slope": "Wald's method in a logistic regression",
     "calibration_intercept": "Wald's method in a logistic regression",
-}
-_REMARKS = {
-    "auto": "widened by rocpr",
-    "logit": "areas on the logit scale",
-    "wald": "areas by Wald's method",
 }
 
 
@@ -53,11 +49,11 @@ def methods_section(evaluation: Evaluation) -> list[Section]:
     sentences = []
     for field, by_method in titles.items():
         parts = [f"{listing(measures, 8)} by {method}" for method, measures in by_method.items()]
-        if field == "low" and settings.interval in _REMARKS:
-            parts.append(_REMARKS[settings.interval])
+        if field == "low" and settings.interval_style.remark:
+            parts.append(settings.interval_style.remark)
         sentences.append(f"{'Intervals' if field == 'low' else 'Tests'}: {'; '.join(parts)}.")
     is_chosen_here = not settings.tune_on and any(point.is_chosen for point in settings.at)
-    if settings.interval == "standard" and is_chosen_here:
+    if settings.interval_style.is_published and is_chosen_here:
         sentences.append("A threshold chosen on these rows is treated as fixed.")
     if settings.cluster and sentences:
         sentences.append("Variances allow for the clusters.")
@@ -79,15 +75,13 @@ def _bootstrap(name: Name, settings: Settings) -> str:
 def _interval(name: Name, plan: EvaluationPlan) -> str:
     """Return the method of an estimate's interval, or "" if it has none."""
     settings = plan.settings
-    if name == CROSS_ENTROPY:
-        if settings.interval == "standard":
-            return ""
-        return _over_runs(settings) or "a mean's standard error"
-    method = "wilson" if name.is_of_whole_model else plan.quantities[name].interval
+    method = interval_method(name, settings)
     if method is None:
         return ""
     if settings.run_columns:
         return _over_runs(settings)
+    if name == CROSS_ENTROPY:
+        return "a mean's standard error"
     if method == "bootstrap":
         return _bootstrap(name, settings)
     if method == "standard":

@@ -24,7 +24,6 @@ from rocpr_cli.render.document.summary import (
     measure_title,
     name_title,
     shown_measures,
-    tuned_measures,
 )
 from rocpr_cli.render.document.titles import Titles, slice_values
 from rocpr_cli.request.measures import CONFUSION_CELLS
@@ -182,9 +181,9 @@ class TableBuilder:
             *(cell for cell in CONFUSION_CELLS if cell in asked),
         ):
             name = Name(measure, "", point)
-            if (measure, point) == ("threshold", ARGMAX):
+            if measure == "threshold" and not point.has_threshold:
                 continue
-            shows_interval = measure in asked_anywhere or self.settings.interval == "bootstrap"
+            shows_interval = measure in asked_anywhere or self.settings.interval_style.resamples_all
             columns += self.columns(name, measure_title(measure, self.settings), shows_interval)
             if measure == "cost" and shows_cost(self.settings):
                 columns += self.columns(Name("cost", "", NOTHING), "Flag none")
@@ -193,7 +192,7 @@ class TableBuilder:
                 text = partial(formatting.probability_at, point=point, digits=self.digits)
                 columns.append(Column("Probability", text, tone="dim"))
         if self.settings.tune_on is not None and point.is_chosen:
-            for measure in tuned_measures(point):
+            for measure in point.definition.aims:
                 text = partial(self._tuning_text, point, measure)
                 columns.append(Column(f"Tuning {measure}", text, tone="dim"))
         return columns
@@ -248,7 +247,7 @@ class TableBuilder:
             settings.at != (YOUDEN, MAX_F1)
             or settings.shared_threshold
             or settings.tune_on is not None
-            or settings.interval == "bootstrap"
+            or settings.interval_style.resamples_all
             or len(point_measures(settings)) > len(DEFAULT_POINT_MEASURES)
             or any(name.measure in CONFUSION_CELLS for name in settings.measure)
         )

@@ -130,7 +130,7 @@ def _stacked_section(builder: TableBuilder) -> Section:
 def _has_optimistic_threshold(evaluation: Evaluation) -> bool:
     """Return whether a threshold was chosen on few rows and is reported on those same rows."""
     settings = evaluation.settings
-    if settings.tune_on or all(point.kind in ("number", "top", "argmax") for point in settings.at):
+    if settings.tune_on or all(point.definition.choice in ("", "count") for point in settings.at):
         return False
     return any(
         (np.minimum(totals.pos.effective_rows, totals.neg.effective_rows) < _FEW_ROWS).any()

@@ -268,7 +268,7 @@ def _settings_lines(result: Result, settings: Settings) -> list[str]:
         (settings.tune_on, f"thresholds chosen on {settings.tune_on}"),
         (cluster, f"clustered by {cluster}"),
         (
-            settings.interval == "bootstrap",
+            settings.interval_style.resamples_all,
             f"{settings.resamples:,} resamples, seed {settings.seed}",
         ),
     )
@@ -280,22 +280,9 @@ def _interval_text(result: Result, evaluation: Evaluation, name: Name, digits: i
     return formatting.interval_text(result, name, digits) if has_interval(evaluation, name) else ""
 
 
-def tuned_measures(point: Point) -> tuple[str, ...]:
-    """Return the measures to show for the tuning file: by default, precision and recall."""
-    aims = {
-        "youden": ("j",),
-        "max_f1": ("f1",),
-        "eer": ("specificity", "recall"),
-        "npv": ("npv", "recall"),
-        "fpr": ("specificity", "recall"),
-        "specificity": ("specificity", "recall"),
-    }
-    return aims.get(point.kind, ("precision", "recall"))
-
-
 def _tuning_text(operating: OperatingPoint, measure: str, point: Point, digits: int) -> str:
     """Format a measure on the tuning file, or return "" if the point does not aim at it."""
-    is_aim = measure in tuned_measures(point) or point.kind == f"max_{measure}"
+    is_aim = measure in point.definition.aims or point.kind == f"max_{measure}"
     if not (operating.tuned and is_aim):
         return ""
     return formatting.decimal(operating.tuned.value(measure), digits)

@@ -26,7 +26,7 @@ from rocpr_cli.render.figures.style import (
     text_colour,
 )
 from rocpr_cli.request.names import AP, AUC, PREVALENCE, Name
-from rocpr_cli.request.points import ARGMAX, MAX_F1, YOUDEN, Point
+from rocpr_cli.request.points import MAX_F1, YOUDEN, Point
 from rocpr_cli.request.settings import DEFAULT_POINTS
 from rocpr_cli.stats.bootstrap import FPR_GRID, RECALL_GRID
 from rocpr_cli.stats.core.segments import Array
@@ -276,7 +276,7 @@ def _label_points(
         )
         titles = shorten(", ".join(point.title for point in points), 30)
         mean = "mean " if curve.result.table.runs and points[0].is_chosen else ""
-        heading = titles if points[0] == ARGMAX else f"{titles}: {mean}threshold {threshold}"
+        heading = f"{titles}: {mean}threshold {threshold}" if points[0].has_threshold else titles
         labeller.label(f"{heading}\n{values}", (x, y), text_colour())
         if YOUDEN in points and measures[0] == "fpr":
             height = formatting.decimal(y - x, selection.digits)

@@ -21,10 +21,7 @@ from rocpr_cli.render.document.model import Link
 from rocpr_cli.render.document.titles import Titles
 from rocpr_cli.request.names import AP, AUC, PREVALENCE, Name
 from rocpr_cli.request.points import (
-    ARGMAX,
-    EVERYTHING,
     MAX_F1,
-    NOTHING,
     YOUDEN,
     Point,
     format_threshold,
@@ -122,9 +119,7 @@ class Explorer:
         points = [
             point
             for point in dict.fromkeys((YOUDEN, MAX_F1, *self._settings.at, *operating))
-            if point in operating
-            and point not in (ARGMAX, NOTHING, EVERYTHING)
-            and not isnan(operating[point].chosen.key)
+            if point in operating and point.has_threshold and not isnan(operating[point].chosen.key)
         ]
         if result.table.runs and self._settings.tune_on:  # no one threshold was tuned for all runs
             points = [point for point in points if not point.is_chosen]

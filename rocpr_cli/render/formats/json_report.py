@@ -21,7 +21,6 @@ _NO_EFFECT_ON_VALUES = (
     "memory",
     "scheduler",
     "aliases",
-    "percent_thresholds",
     "cost_points",
 )
 _ITEMS_PER_CHUNK = 200
