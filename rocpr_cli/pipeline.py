@@ -11,7 +11,12 @@ from functools import partial
 from typing import Any
 
 from rocpr_cli.analysis import against_best, gates, review
-from rocpr_cli.analysis.context import RunContext, open_context, same_file_diagnostics
+from rocpr_cli.analysis.context import (
+    RunContext,
+    open_context,
+    same_file_diagnostics,
+    split_pattern_stops,
+)
 from rocpr_cli.analysis.evaluate_dataset import DatasetEvaluator, DatasetResults
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.plan import EvaluationPlan
@@ -82,7 +87,7 @@ def _evaluate_all(
     """
     settings = plan.settings
     title = listing((spec.title for spec in specs), 3)
-    warnings = list(same_file_diagnostics(specs, settings))
+    warnings = [*same_file_diagnostics(specs, settings), *split_pattern_stops(specs, settings)]
     raise_stops(warnings, title)  # the gravest diagnostics are errors
 
     # Read what all the data sets share: any truth, baseline and tuning files.

@@ -14,6 +14,7 @@ from rocpr_cli.pipeline import run
 from rocpr_cli.request.measures import LOWER
 from rocpr_cli.request.names import INTERVAL_FIELDS
 from rocpr_cli.request.options import merge_config
+from rocpr_cli.request.points import Point
 from rocpr_cli.request.settings import build_settings, check_name
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.progress import Progress
@@ -30,7 +31,8 @@ def scorer(name: str, **options: Any) -> "Scorer":
     name : str
         What to measure, such as "ap", "recall@fpr=0.01" or "f1@argmax". For several classes it is
         the first kind of `average`, which is macro by default. A bare "f1" is taken at Youden's
-        threshold on each fold; for scikit-learn's "f1", write "f1@0.5".
+        threshold on each fold. To fix the threshold, write "f1@0.5" for probabilities or "f1@0" for
+        a decision function. Unlike `predict`, these also flag a score that equals the threshold.
     **options
         Options of `evaluate`, such as `positive`, `prevalence` or `average`. Of two classes, the
         positive one is by default the estimator's second, as in scikit-learn, unless they are a
@@ -83,6 +85,12 @@ class Scorer:
         columns, converted = columns_and_options(y, scores, options, is_in_memory=True)
         settings = build_settings(converted)
         name = settings.parser.name(self.name)
+        is_cut_at_half = name.point == Point("number", "0.5")
+        if is_cut_at_half and not hasattr(estimator, "predict_proba"):
+            raise UsageError(
+                f"{name} is for probabilities, but the estimator has only a decision_function,"
+                f" which decides at 0; write {name.measure}@0"
+            )
         plan = plan_evaluation(settings, [name])
         evaluation = run(specs_for(None, columns, settings), plan, Progress(), may_spawn=False)
         value = models_of(evaluation.results, settings)[0].number(name)

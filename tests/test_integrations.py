@@ -136,4 +136,13 @@ def test_a_scorer_refuses_a_percentage_on_scores_that_are_not_probabilities():
     features, labels = make_classification(200, class_sep=3, random_state=0)
     model = SVC(kernel="linear").fit(features, labels)
     with pytest.raises(InputError, match="own units"):
-        scorer("recall@50%")(model, features, labels)
+        scorer("recall@60%")(model, features, labels)
+
+
+def test_a_decision_function_is_cut_at_0_and_not_at_a_half():
+    features, labels = make_classification(200, class_sep=0.5, random_state=0)
+    model = SVC().fit(features, labels)
+    accuracy = accuracy_score(labels, model.predict(features))
+    assert scorer("accuracy@0")(model, features, labels) == pytest.approx(accuracy)
+    with pytest.raises(UsageError, match="write accuracy@0"):
+        scorer("accuracy@0.5")(model, features, labels)

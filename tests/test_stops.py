@@ -1,11 +1,9 @@
 """Every stop names its cause and can be settled, and the ordinary files beside it are taken."""
 
-import io
 import re
 import shlex
 from string import Formatter
 from typing import NamedTuple
-from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -51,35 +49,6 @@ def class_scores(values, label=ANIMAL):
 
 def lines(*columns):
     return "".join(",".join(map(str, row)) + "\n" for row in zip(*columns, strict=True))
-
-
-def ods(rows):
-    def cell(value):
-        if value == "#DIV/0!":  # as LibreOffice writes it
-            kind = 'office:value-type="string" office:string-value="" calcext:value-type="error"'
-            return f"<table:table-cell {kind}><text:p>{value}</text:p></table:table-cell>"
-        if isinstance(value, str):
-            text = f'office:value-type="string"><text:p>{value}</text:p></table:table-cell>'
-            return f"<table:table-cell {text}" if value else "<table:table-cell/>"
-        return f'<table:table-cell office:value-type="float" office:value="{value}"/>'
-
-    body = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in rows)
-    with ZipFile(content := io.BytesIO(), "w") as archive:
-        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-        archive.writestr("META-INF/manifest.xml", "<manifest/>")
-        archive.writestr("content.xml", f'<table:table table:name="S">{body}</table:table>')
-    return content.getvalue()
-
-
-def cells(frame):
-    return [list(frame.columns), *frame.to_numpy(object).tolist()]
-
-
-def merged_xlsx(frame, span):
-    with pd.ExcelWriter(content := io.BytesIO(), engine="openpyxl") as writer:
-        frame.to_excel(writer, index=False)
-        writer.book.active.merge_cells(span)
-    return content.getvalue()
 
 
 def auc(label=LABEL, score=SCORE, rows=slice(None)):
@@ -133,11 +102,11 @@ FILES = {
     "escaped.csv": PLAIN.assign(note=NOTES),
     "commented.csv": "# seed,3\n" + lines(WORDS, SCORE),
     "uncommented.csv": lines(WORDS, SCORE),
-    "gap.ods": ods([*cells(PLAIN)[:5], ["", ""], *cells(PLAIN)[5:]]),
-    "errors.ods": ods([*cells(PLAIN)[:5], ["#DIV/0!", "#DIV/0!"], *cells(PLAIN)[5:]]),
     "titled.csv": "label,score\n" + lines(WORDS, SCORE) + "Holdout,\n",
-    "sites.ods": ods(cells(SITES)),
-    "sites.xlsx": merged_xlsx(SITES, "C2:C61"),
+    "seed1.csv": PLAIN,
+    "seed2.csv": PLAIN.assign(score=SCORE / 2),
+    "old1.csv": PLAIN.assign(score=OLD),
+    "old2.csv": PLAIN.assign(score=OLD / 2),
     "huge.csv": PLAIN.assign(score=NANOSECONDS + 2**62),
     "offset.csv": PLAIN.assign(score=NANOSECONDS),
     "days.csv": PLAIN.assign(day=DAYS)[:60],
@@ -211,6 +180,13 @@ STOPS = [
         ["'score'", "--baseline-score"],
         "pair.csv -s score --baseline-score old --print auc.delta",
         [AUC - OLD_AUC],
+    ),
+    Stop(
+        "split_pattern",
+        "seed1.csv seed2.csv --runs files --baseline old1.csv old2.csv",
+        ["old2.csv", "--baseline", "quotes"],
+        "seed1.csv seed2.csv --runs files --baseline old1.csv --print runs,auc.delta",
+        [2, AUC - OLD_AUC],
     ),
     Stop(
         "same_file.pool",
@@ -378,13 +354,6 @@ STOPS = [
         ["line 122", "--where 'label!=Holdout'"],
         "+ --where label!=Holdout",
         [AUC],
-    ),
-    Stop(
-        "merged_cells",
-        "sites.ods --where site=north",
-        ["'site'", ".xlsx"],
-        "sites.xlsx --where site=north --print auc",
-        [auc(rows=slice(60))],
     ),
     Stop(
         "labelled_list",
@@ -645,9 +614,6 @@ def test_what_cannot_have_been_meant_is_refused(run, command, words):
         ("ranks_as_score.csv --print auc", [AUC]),
         ("latin.csv --print auc", [AUC]),
         ("latin.csv --where city=Köln --print auc", [auc(rows=CITY == "Köln")]),
-        ("sites.ods --print auc", [AUC]),
-        ("gap.ods --print auc", [AUC]),
-        ("errors.ods --drop-missing -q --print auc,dropped", [AUC, 1]),
         ("by_class.csv --truth by_class.txt --print auc", [AUC]),
         ("named.csv --truth truth.csv --id id --print auc", [AUC]),
         ("one_hot.csv -l true_* -s score_* --print top1", [(HIGHEST == ANIMAL).mean()]),

@@ -16,6 +16,7 @@ from rocpr_cli.request.names import (
     AP,
     AUC,
     COMPARISON_FIELDS,
+    EXTREME_COSTS,
     INTERVAL_FIELDS,
     PAIRED_FIELDS,
     RUNS,
@@ -23,7 +24,7 @@ from rocpr_cli.request.names import (
     WHOLE_MODEL,
     Name,
 )
-from rocpr_cli.request.points import ARGMAX, EVERYTHING, MAX_F1, NOTHING, YOUDEN
+from rocpr_cli.request.points import ARGMAX, MAX_F1, YOUDEN
 from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.errors import UsageError
 
@@ -176,7 +177,9 @@ def plan_evaluation(
     settings = replace(settings, cost_points=tuple(dict.fromkeys(cost_points)))
     _check_outputs(settings, requested, keeps_mistakes, keeps_thresholds, curves)
     if is_full_report and shows_cost(settings):
-        unprinted += [Name("cost", "", point) for point in (*settings.at, NOTHING, EVERYTHING)]
+        unprinted += [Name("cost", "", point) for point in settings.at]
+    if any(name.measure == "cost" for name in (*requested, *unprinted)):
+        unprinted += EXTREME_COSTS
     if settings.is_paired or settings.unpaired:
         if curves != "none":
             unprinted += AUC.with_field("baseline"), AP.with_field("baseline")

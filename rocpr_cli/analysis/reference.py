@@ -233,7 +233,7 @@ def reference_from_report(report: Report, title: str, plan: EvaluationPlan) -> R
                     name: _stored_estimate(results, name, report["settings"], plan)
                     for name in plan.compared
                 },
-                ClassSizes(*(float(results[0].get(key) or "nan") for key in ClassSizes._fields)),
+                _stored_sizes(results[0]),
                 results[0].get("input", {}).get("label"),
             )
             for identity, results in by_model.items()
@@ -242,6 +242,11 @@ def reference_from_report(report: Report, title: str, plan: EvaluationPlan) -> R
         f"{title} is a stored report, so the tests are unpaired; its predictions give sharper ones"
     )
     return Reference(title, tables, note, warnings, plan.settings.baseline_score)
+
+
+def _stored_sizes(overall: Report) -> ClassSizes:
+    stored = overall | overall.get("input", {})
+    return ClassSizes(*(float(stored.get(key) or "nan") for key in ClassSizes._fields))
 
 
 def _stored_estimate(

@@ -23,6 +23,7 @@ from rocpr_cli.request.measures import AVERAGES, IDENTITY_FIELDS
 from rocpr_cli.request.names import (
     AUC,
     COMPARISON_FIELDS,
+    EXTREME_COSTS,
     NEGATIVES,
     POSITIVES,
     PREVALENCE,
@@ -98,6 +99,9 @@ class ClassSizes(NamedTuple):
     positives: float
     negatives: float
     prevalence: float
+    # What totals such as `fp` and `cost` grow with, besides the rows. NaN where it does not apply.
+    total_weight: float = np.nan
+    total_price: float = np.nan  # of getting every row wrong
 
 
 class ClassConfusion(NamedTuple):
@@ -352,9 +356,16 @@ class ResultTable:
     @property
     def class_sizes(self) -> ClassSizes:
         """The class sizes of an overall result. Not for a table of slices."""
-        return ClassSizes(
-            *(self.values[name].item() for name in (POSITIVES, NEGATIVES, PREVALENCE))
-        )
+        counts = (self.values[name] for name in (POSITIVES, NEGATIVES, PREVALENCE))
+        return ClassSizes(*(size.item() for size in (*counts, *self.weights_and_prices)))
+
+    @property
+    def weights_and_prices(self) -> tuple[Array, Array]:
+        """Each result's `total_weight` and `total_price`, as `ClassSizes` describes them."""
+        unknown = np.full(len(self), np.nan)
+        weights = self.totals.weight_sum if self.totals and self.totals.weighted else unknown
+        misses, false_alarms = (self.values.get(name, unknown) for name in EXTREME_COSTS)
+        return weights, misses + false_alarms
 
     def has(self, name: Name) -> bool:
         """Return whether `name` applies to any row. A summary, for one, applies to no slice."""

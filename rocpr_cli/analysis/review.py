@@ -7,6 +7,8 @@ import shlex
 from collections.abc import Iterator
 from math import inf, log, sqrt
 
+import numpy as np
+
 from rocpr_cli.analysis.against_best import models_of
 from rocpr_cli.analysis.gates import checked_rows, is_about_slices, significance_level
 from rocpr_cli.analysis.plan import EvaluationPlan
@@ -29,6 +31,7 @@ _WHOLE_MODEL_OF = {"accuracy": "top1", "logloss": "cross_entropy"}
 _WHOLE_MODEL_AT_ARGMAX = {"accuracy": "top1", "balanced_accuracy": "the macro recall@argmax"}
 _MIN_ROWS_TO_TEST = 10  # rows of each class; with fewer, a test can hardly ever fail
 _NOTABLE_ODDS_RATIO = 1.25  # of two prevalences; with enough rows, any is significant
+_NOTABLE_RATIO = 1.1  # of two sums of weights or prices, which differ a little in any two samples
 
 
 def review(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
@@ -201,7 +204,7 @@ def _reversed_baselines(results: Results, settings: Settings) -> Iterator[Diagno
     for table in _overall_tables(results):
         if (auc := table.values.get(AUC.with_field("baseline"))) is None:
             continue
-        positives, negatives, _ = table.baseline_sizes or table.class_sizes
+        positives, negatives, *_ = table.baseline_sizes or table.class_sizes
         if is_clearly_reversed(auc.item(), positives, negatives):
             column = shlex.quote((table.provenance.baseline or "").partition(" in ")[0])
             verb = "drop" if table.provenance.is_baseline_lower else "add"
@@ -240,21 +243,33 @@ def _prevalence_shifts(results: Results, plan: EvaluationPlan) -> Iterator[Diagn
 
 
 def _totals_of_other_sizes(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
-    """Block gates that compare a total, such as `fp` or `cost`, with that of more or fewer rows."""
-    names = [str(name) for name in plan.compared if name.definition.is_count and name in plan.shown]
-    if not names:
+    """Block gates that compare a total, such as `fp` or `cost`, with one on another scale."""
+    totals = [name for name in plan.compared if name.definition.is_count and name in plan.shown]
+    if not totals:
         return
-    gates = [gate for gate in plan.settings.comparing_gates if gate.name.definition.is_count]
-    mismatch = diagnose("other_size", names=listing(names, 3)).blocking(gates)
-    uneven = {
-        table.identity
-        for table in results.tables
-        if plan.settings.baseline_slice and len(set(table.values[ROWS].tolist())) > 1
-    }
+    costs = [name for name in totals if name.measure == "cost"]
+    sliced = {table.identity: table for table in results.tables if table.is_by_slice}
     for table in _overall_tables(results):
-        sizes = table.class_sizes, table.baseline_sizes or table.class_sizes
-        if table.identity in uneven or len({size.positives + size.negatives for size in sizes}) > 1:
-            yield table.attach(mismatch)
+        if plan.settings.baseline_slice and (slices := sliced.get(table.identity)):
+            rows, (weights, prices) = slices.values[ROWS], slices.weights_and_prices
+        elif table.baseline_sizes:
+            sizes = np.transpose([table.class_sizes, table.baseline_sizes])
+            positives, negatives, _, weights, prices = sizes
+            rows = positives + negatives
+        else:
+            continue
+        for what, is_other, names in (
+            ("number of rows", rows.max() > rows.min(), totals),
+            ("total weight", weights.max() > _NOTABLE_RATIO * weights.min(), totals),
+            ("total of prices", prices.max() > _NOTABLE_RATIO * prices.min(), costs),
+        ):
+            if is_other and names:
+                mismatch = diagnose("other_size", what=what, names=listing(map(str, names), 3))
+                gates = plan.settings.comparing_gates
+                yield table.attach(
+                    mismatch.blocking(gate for gate in gates if gate.name.estimate in names)
+                )
+                break
 
 
 def _differ_in_prevalence(current: ClassSizes, baseline: ClassSizes, classes: int) -> bool:

@@ -107,8 +107,9 @@ def tunings_by_run(
         noun = settings.run_noun
         raise InputError(
             settings.tune_on,
-            f"it has {plural(len(tuned_runs), noun)} and the input {len(runs):,}; under --{noun}s,"
-            " --tune-on needs the scores of each. To use one threshold for all, give it with --at",
+            f"it has thresholds for {plural(len(tuned_runs), noun)}, and the input has"
+            f" {len(runs):,}; under --{noun}s, --tune-on needs the scores of each, and not a"
+            " report. To use one threshold for all, give it with --at",
         )
     is_by_name = all(
         normal_slice_name(ours) == normal_slice_name(theirs) for ours, theirs in names.items()

@@ -276,16 +276,16 @@ class _Splitter:
         )
         by_group = list(groups.results(partial(_count_distinct, len(self.slices))))
         distinct = _Distinct._make(np.sum(column, axis=0) for column in zip(*by_group, strict=True))
-        if self.read_plan.id_use == "pair":
+        recur = distinct.recurrences > (self.repeats - 1) * distinct.ids and not distinct.clashes
+        column = self.read_plan.ids[0].column
+        if self.read_plan.id_use == "pair" or (recur and self.settings.cluster):
             return distinct.sizes
-        if distinct.recurrences > (self.repeats - 1) * distinct.ids and not distinct.clashes:
-            column = self.read_plan.ids[0].column
-            if not self.settings.cluster:
-                raise InputError(
-                    self.title,
-                    f"the values of {quote(column)} recur in several folds; add --id {column} if"
-                    f" those are the same rows, or else --cluster {column}",
-                )
+        if recur:
+            raise InputError(
+                self.title,
+                f"the values of {quote(column)} recur in several folds, as in repeated"
+                f" cross-validation; add --id {column}, so that each counts once",
+            )
         return sizes
 
 

@@ -8,7 +8,14 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from rocpr_cli.request.measures import ALIASES, MEASURES, NON_NEGATIVE, UNIT, Measure
-from rocpr_cli.request.points import OWN_YOUDEN, ImpliedPoint, Point, parse_point
+from rocpr_cli.request.points import (
+    EVERYTHING,
+    NOTHING,
+    OWN_YOUDEN,
+    ImpliedPoint,
+    Point,
+    parse_point,
+)
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.prose import hint, quote
 
@@ -147,6 +154,7 @@ WHOLE_MODEL = TOP1, TOP5, CROSS_ENTROPY = Name("top1"), Name("top5"), Name("cros
 ROWS, POSITIVES, NEGATIVES, DROPPED = map(Name, ("rows", "positives", "negatives", "dropped"))
 SIZE_NAMES = ROWS, POSITIVES, NEGATIVES, DROPPED, PREVALENCE  # every result has these
 RUNS = Name("runs")
+EXTREME_COSTS = Name("cost", "", NOTHING), Name("cost", "", EVERYTHING)
 
 
 class NameParser(NamedTuple):

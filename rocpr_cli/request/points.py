@@ -52,7 +52,7 @@ _NAMED_KINDS = {
     "max_accuracy": PointKind("optimum", "Best accuracy"),
     "topleft": PointKind("optimum", "Top left", ignores_prevalence=True),
     "eer": PointKind("optimum", "Equal errors", aims=_BOTH_CLASSES, ignores_prevalence=True),
-    "argmax": PointKind(title="Highest score", ignores_prevalence=True, has_threshold=False),
+    "argmax": PointKind(title="At argmax", ignores_prevalence=True, has_threshold=False),
     "precision": PointKind("rate", example="0.9"),
     "recall": PointKind("rate", example="0.9", ignores_prevalence=True),
     "fpr": PointKind("rate", example="0.01", aims=_BOTH_CLASSES, ignores_prevalence=True),

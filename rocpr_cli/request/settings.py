@@ -246,8 +246,8 @@ class Settings:
         "Analysis", "KINDS", "Averages over classes: macro, weighted (the defaults), micro.",
         default=DEFAULT_AVERAGES, read=values.list_of(*AVERAGES), choices=AVERAGES)
     tune_on: str | None = option(
-        "Analysis", "FILE", "Choose thresholds on this other file, or take those of this stored"
-        " JSON report, and apply them unchanged.",
+        "Analysis", "FILE", "Choose the thresholds of --at on this other file, or look them up in"
+        " this stored JSON report, and apply them unchanged.",
         default=None, read=values.path, guesses="validation val")
     weight: str | None = option(
         "Analysis", "COL", "Column of sampling weights, which say how much each row matters.",
@@ -267,7 +267,7 @@ class Settings:
     find_slices: tuple[str, ...] = option(
         "Analysis", "COLS", "Search these columns, alone and in pairs, for up to five slices where"
         " AUC is clearly lower. Takes names with commas, and patterns: '*' is every unused column"
-        " not named like an id or a score.",
+        " that is no id, and not named like a score.",
         default=(), guesses="slice_finder discover_slices weak_spots blind_spots subgroups")
     min_rows: int = option(
         "Analysis", "N", "Leave out slices with fewer rows than this.",
@@ -573,19 +573,19 @@ def _check_combinations(settings: Settings) -> None:
 
 
 def _check_search_gate(gate: Gate, settings: Settings) -> None:
-    """Refuse a gate that only found slices could fail, unless the search looks for its failures."""
+    """Refuse a gate on found slices, unless the search looks for the slices that would fail it."""
     is_comparison = gate.checked.field in COMPARISON_FIELDS
-    if gate.scope != SLICES and not (is_comparison and settings.compares_slices):
-        return
-    if gate.name.estimate != AUC:
+    is_only_on_slices = gate.scope == SLICES or (is_comparison and settings.compares_slices)
+    if is_only_on_slices and gate.name.estimate != AUC:
         searched = "searches by auc alone"
-    elif not (is_comparison or settings.compares_slices):
+    elif gate.scope in ("", SLICES) and not (is_comparison or settings.compares_slices):
         searched = "with a baseline searches for a fall in auc"
     else:
         return
+    overall = "" if is_only_on_slices else ", or end the gate with 'on all'"
     raise UsageError(
         f"--find-slices {searched}, so it may miss the slices that fail {quote(str(gate))};"
-        " gate those with --by"
+        f" gate those with --by{overall}"
     )
 
 

@@ -29,6 +29,8 @@ _STOPS = {
     " model's column with --score or --baseline-score",
     "same_file.pool": "this is the same file as {other}, so its rows would count twice; leave one"
     " out",
+    "split_pattern": "{run} is taken as a {noun} of the input, but is named like the file of"
+    " {flag}; put the pattern after {flag} in quotes, or give a folder",
     "unmatched_where.near": "no row has {column}={value}, but some have {near}; {remedy}",
     "threshold_scale": "{typed} is above every score in {score}, which holds {kind}; write"
     " {number}%, or +{number} if it is meant as it stands",
@@ -57,8 +59,6 @@ _STOPS = {
     "skipped_rows": "this may be a row or a comment; remove the line, or its #",
     "stray_row": "{label} has no score, and may be the title of another table; split the file, or"
     " leave the row out with --where {condition}",
-    "merged_cells": "column {column} has empty cells, which may be merged ones in this format; save"
-    " it as .xlsx",
     "labelled_list": "column {column} has several classes, yet all rows would be taken as {side};"
     " pass the file as FILE, or keep one class with --where",
     "rounded_scores": "{cell} does not fit a 64-bit float, so distinct scores may tie; take"
@@ -113,7 +113,7 @@ _BLOCKS = {
     "lost_slices": "{baseline} has slices that this run lacks: {slices}",
     "other_prevalence": "{baseline} is {theirs:.1%} positive and this data {ours:.1%}, which alone"
     " moves {names}; compare AUC, or give both one --prevalence",
-    "other_size": "the baseline has another number of rows, which alone moves {names}; compare a"
+    "other_size": "the baseline has another {what}, which alone moves {names}; compare a"
     " rate, or score both models on the same rows",
     "other_classes": "{report} was made {theirs} and this run {ours}, so they may not measure the"
     " same thing; store it again",

@@ -428,3 +428,23 @@ def test_nor_have_they_one_for_an_average_or_the_whole_model(rocpr, are_shared):
     (macro,) = (r for r in results if (r["class"], r["group"]) == ("macro", "region=eu"))
     assert macro["auc.delta"] is not None
     assert (macro["auc.p"] is None, macro["top1.p"] is None) == (are_shared, are_shared)
+
+
+@pytest.mark.parametrize(
+    ("flags", "gate", "word"),
+    [
+        ("--at cost=5:amount -m cost.low", "cost", "total of prices"),
+        ("--at 0.5 --weight amount -m fn.low", "fn", "total weight"),
+    ],
+)
+def test_a_total_is_not_compared_with_one_of_other_amounts(rocpr, flags, gate, word):
+    amounts = np.arange(SIZE) % 50 + 1
+    flags += " -s score --resamples 200"
+    rocpr(write(PLAIN.assign(amount=amounts), "old.csv"), flags, "-o old.json")
+    write(PLAIN.assign(amount=amounts / 10), "new.csv")
+    write(PLAIN.assign(amount=amounts), "same.csv")
+    for baseline in ("old.json", "old.csv --unpaired"):
+        gated = f"{flags} --baseline {baseline} --no-regression {gate}"
+        blocked = rocpr("new.csv", gated)
+        assert blocked.status == 1 and word in blocked.err
+        assert rocpr("same.csv", gated).status == 0

@@ -72,7 +72,7 @@ def test_argmax_in_slices_and_runs(rocpr):
 
 def test_the_default_table_has_it_and_machine_formats_do_not(rocpr):
     ran = rocpr(write(ANIMALS), "-s p_* --average macro,weighted,micro -o r.csv")
-    lines = [line.split() for line in ran.out.partition("Highest score")[2].splitlines()]
+    lines = [line.split() for line in ran.out.partition("At argmax")[2].splitlines()]
     for name, values in zip(
         [*CLASSES, "macro", "weighted", "micro"], classification_report(), strict=True
     ):
@@ -316,3 +316,16 @@ def test_a_tuned_threshold_flags_the_same_number_in_either_precision(
     wanted = rocpr(f"rows.{tuned}", flags, "-o r.json").rows
     tuning = "r.json" if source == "report" else f"rows.{tuned}"
     assert rocpr(f"rows.{applied}", flags, "--tune-on", tuning).rows == wanted
+
+
+def test_a_class_called_none_counts_if_the_model_scores_it(rocpr):
+    classes = ["None", "Mild", "Severe"]
+    labels = np.resize(classes, 90)
+    scores = np.random.default_rng(0).dirichlet([1, 1, 1], 90)
+    frame = pd.DataFrame(scores, columns=[f"p_{name}" for name in classes]).assign(label=labels)
+    top1 = (np.take(classes, scores.argmax(1)) == labels).mean()
+    assert rocpr(write(frame), "--drop-missing --print top1").rows == [[pytest.approx(top1)]]
+    assert evaluate(labels, scores, classes=classes).metrics()["macro/top1"] == pytest.approx(top1)
+    assert rocpr(write(frame.drop(columns="p_None")), "-p Mild -s p_Mild").refused(
+        "no label", "'None'"
+    )

@@ -201,6 +201,24 @@ def test_with_a_baseline_it_finds_where_the_model_lost():
     assert (found["group"], found["auc.delta"]) == ("device=web,country=jp", pytest.approx(delta))
 
 
+def test_a_baseline_cannot_turn_a_floor_on_the_found_slices_green(rocpr):
+    frame = blind_in(PAIR)
+    search = (
+        write(frame.assign(old=frame.score + OTHER / 99)),
+        "-s score --find-slices device,country",
+    )
+    assert rocpr(*search, "--require auc>=0.7").status == 1
+    assert rocpr(*search, "--require auc>=0.7 --baseline-score old").refused("'on all'")
+    assert rocpr(*search, "--baseline-score old", ["--require", "auc>=0.7 on all"]).status == 0
+
+
+def test_a_column_named_like_an_id_is_searched_if_many_rows_share_its_values():
+    frame = blind_in(FEATURES.store == 7).rename(columns={"store": "store_id"})
+    report = evaluate(frame, find_slices="*")
+    assert groups(report) == ["store_id=7"]
+    assert "id" not in json.loads(report.render("json"))["results"][0]["search"]["columns"]
+
+
 def test_weights_filters_truth_and_shards(rocpr):
     frame = blind_in(PAIR).assign(w=RANDOM.integers(1, 5, ROWS))
     frame.loc[::97, "score"] = np.nan

@@ -385,3 +385,26 @@ def test_the_mean_curves_have_the_mean_areas_and_the_mean_point():
     assert marked[0].ravel() == pytest.approx([report["fpr"], report["recall"]])
     figure.savefig("roc.svg")
     assert "5 folds" in Path("roc.svg").read_text()
+
+
+def test_rows_that_recur_in_repeated_folds_count_once_under_cluster_too(rocpr):
+    repeats = [FOLDS.assign(fold=RANDOM.permutation(FOLDS.fold) + 5 * turn) for turn in range(3)]
+    command = write(pd.concat(repeats)), "-s score --folds fold --print rows,auc.se"
+    by_id = rocpr(*command, "--id id").rows
+    assert by_id[0][0] == ROWS and rocpr(*command, "--cluster id").rows == by_id
+
+
+@pytest.mark.parametrize("pairing", ["", "--id id"])
+def test_a_baseline_with_other_folds_is_named_as_the_cause(rocpr, pairing):
+    write(FOLDS.assign(fold=np.roll(FOLDS.fold, 1)), "old.csv")
+    ran = rocpr(write(FOLDS), "-s score --folds fold --baseline old.csv", pairing)
+    assert ran.refused("other folds", "drop --folds")
+
+
+def test_the_report_says_when_runs_are_paired_in_order(rocpr):
+    def notes(baseline):
+        flags = f"-s score --runs seed --baseline {write(baseline, 'old.csv')} -f json"
+        return " ".join(rocpr(write(SEEDS), flags).json["results"][0]["input"]["notes"])
+
+    assert "paired in order, seed 0 is 10, 1 is 11" in notes(SEEDS.assign(seed=SEEDS.seed + 10))
+    assert "in order" not in notes(SEEDS)

@@ -428,6 +428,20 @@ def test_a_rate_may_be_typed_as_a_percentage(report):
     assert read_at("0.05")[1] == "false" and read_at("5")[1] == read_at("")[1] == "true"
 
 
+def test_the_slider_snaps_to_a_point_of_the_report(report, rocpr):
+    path = write(sample(0, 30_000))
+    page = report(path, "--at precision=0.8")
+    page.get_by_role("button", name="precision=0.8").click()
+    slider = page.locator("#slider")
+    share = int(slider.input_value()) / int(slider.get_attribute("max"))
+    slider.fill("0")
+    slider.scroll_into_view_if_needed()
+    box, thumb = slider.bounding_box(), 16  # pixels
+    beside_it = box["x"] + thumb / 2 + share * (box["width"] - thumb) + 2
+    page.mouse.click(beside_it, box["y"] + box["height"] / 2)
+    assert [counts(page)] == rocpr(path, "--at precision=0.8 --print tp,fp,fn,tn").rows
+
+
 def test_any_of_forty_slices_can_be_chosen(report, rocpr):
     path = sites()
     page = report(path, "-s score --baseline-score old --by site")

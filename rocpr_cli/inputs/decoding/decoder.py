@@ -245,7 +245,10 @@ class Decoder:
                 " right?"
             )
             raise self.block.error(label, 0, cause)
-        requested = requested_class_keys(self.settings.positive, self.settings.negative)
+        # A word such as None is a class if the user names it, or if a column has its scores.
+        requested = requested_class_keys(self.settings.positive, self.settings.negative).union(
+            *(task.positive for task in self.read_plan.tasks if task.class_set)
+        )
         class_counts = self.scan_stats.classes[label] = {}
         spellings: dict[str, list[int]] = {}
         kinds = np.full(len(values), _MISSING, np.int8)

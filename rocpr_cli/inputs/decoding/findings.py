@@ -148,7 +148,6 @@ def diagnostics(
     yield from _encoding_stops(tables, read_plan, scan_stats, slice_values, settings)
     yield from _unmatched_filter_warnings(tables, read_plan, scan_stats)
     yield from sorted(scan_stats.warnings, key=lambda warning: warning.message)
-    yield from _merged_cell_stops(tables, read_plan)
     yield from _dropped_row_warnings(scan_stats)
     if scan_stats.rounded:
         yield diagnose("rounded_scores", cell=quote(scan_stats.rounded))
@@ -210,15 +209,6 @@ def _unmatched_filter_warnings(
                 effect=effect,
                 hint=advice,
             )
-
-
-def _merged_cell_stops(tables: Tables, read_plan: ReadPlan) -> Iterator[Diagnostic]:
-    """Yield a stop if blanks in a `--by` or `--where` column may be merged spreadsheet cells."""
-    searched = (feature.ref for feature in read_plan.features)
-    for column, _, file_role in (*read_plan.selecting_columns, *searched):
-        for file in tables[file_role].files:
-            if file.may_hide_merged_cells and "" in file.sample.get(column, ())[1:]:
-                yield diagnose("merged_cells", column=quote(column)).at(file.title)
 
 
 def _unmatched_filters(read_plan: ReadPlan, scan_stats: ScanStats) -> list[Filter]:

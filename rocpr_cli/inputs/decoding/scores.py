@@ -56,6 +56,8 @@ class ScoreReader:
         """Raise at the first missing cell, unless `--drop-missing` allows it."""
         if not self.drops_missing and is_missing.any():
             cause = f"no {what} in column {quote(ref.column)}"
+            if what == "label" and (cell := self.block.cell(ref, int(is_missing.argmax())).strip()):
+                cause += f" ({quote(cell)} is a class only if --positive or --negative names it)"
             self.block.refuse(
                 ref, is_missing, f"{cause}; add --drop-missing to leave such rows out"
             )

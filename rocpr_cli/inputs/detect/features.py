@@ -23,6 +23,7 @@ _PLAIN_WHOLE_NUMBER = re.compile(r"-?\d{1,15}(\.0+)?")
 _LEADING_ZERO = re.compile(r"0\d")  # as in a postcode
 _YEAR = re.compile(r"(?:19|20)\d\d|\d/\d\d?/\d\d")  # so that the version 1.2.13 is no date
 _PARSED_DATES = 20  # enough to tell a column of dates, as parsing is slow
+_ROWS_PER_CATEGORY = 4  # of the sample, at least, for each value
 _MAX_CODES = 100  # with no more distinct numbers in the sample, they may be codes
 
 
@@ -83,6 +84,12 @@ def _is_named_like_output(name: str) -> bool:
     return vocabulary.names_a_score(name) or vocabulary.names_a_prediction(name)
 
 
+def _is_id(table: Table, name: str) -> bool:
+    """Return whether a column tells rows apart, unlike a `country_id` with a few values."""
+    cells = table.sample[name]
+    return vocabulary.is_id(name) and _ROWS_PER_CATEGORY * len(set(cells)) > len(cells)
+
+
 def _spare_columns(
     plan: ReadPlan, tables: Mapping[str, Table], settings: Settings
 ) -> Iterator[ColumnRef]:
@@ -96,6 +103,6 @@ def _spare_columns(
         for name in table.columns:
             is_nested = name in table.children or table.style(name).width
             is_in_all = all(name in file.columns for file in shards)
-            if is_in_all and not (name in seen or is_nested or vocabulary.is_id(name)):
+            if is_in_all and not (name in seen or is_nested or _is_id(table, name)):
                 yield ColumnRef(name, None, role)
         seen.update(table.columns)

@@ -38,6 +38,9 @@ from rocpr_cli.support.prose import quote
 _MAX_COMPARED_COLUMNS = 3  # of each right file, besides ids and labels
 
 USE_ID_ADVICE = "pair the rows with --id"
+OTHER_FOLDS_ADVICE = (
+    "if the baseline has other folds, drop --folds to pair the rows, or add --unpaired"
+)
 
 
 class Disagreement(NamedTuple):
@@ -292,6 +295,8 @@ class Join:
                 remedy = (
                     "both files must describe the same rows" if self.id_columns else USE_ID_ADVICE
                 )
+                if self.settings.folds and column.right.file_role == BASELINE:
+                    remedy += f"; {OTHER_FOLDS_ADVICE}"
                 origin = Origin(self.tables[DATA], self.request(DATA))
                 raise origin.error(total.first_row, f"{fault}; {remedy}")
 

@@ -16,7 +16,13 @@ from rocpr_cli.inputs.cells.arrays import Array, Arrow, from_numpy, to_numpy
 from rocpr_cli.inputs.cells.keys import BUCKETS, buckets_of, rows_by_partition
 from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH, ColumnRef
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
-from rocpr_cli.inputs.join.base import Disagreement, Join, JoinedPartitions, SharedColumn
+from rocpr_cli.inputs.join.base import (
+    OTHER_FOLDS_ADVICE,
+    Disagreement,
+    Join,
+    JoinedPartitions,
+    SharedColumn,
+)
 from rocpr_cli.inputs.join.match import (
     FaultyIds,
     KeyedRows,
@@ -185,7 +191,8 @@ class IdJoin(Join):
                 continue
             purpose = "labels from" if role == TRUTH else "paired with"
             self.notes.append(f"{purpose} {file.title} by {', '.join(self.id_columns)}")
-            stats[role].check(inputs[DATA], file, drop_missing)
+            advice = OTHER_FOLDS_ADVICE if self.settings.folds and role == BASELINE else ""
+            stats[role].check(inputs[DATA], file, drop_missing, advice)
             if role == BASELINE and stats[role].lost_rows:
                 rows = plural(stats[role].lost_rows, "row")
                 warning = diagnose("unpaired_rows.where", rows=rows, baseline=file.title)

@@ -111,10 +111,10 @@ class MatchStats(NamedTuple):
         """The right-only ids that --where does not account for."""
         return self.strictly_right_only if self.filter_splits_ids else self.right_only
 
-    def check(self, left: JoinInput, right: JoinInput, drop_missing: bool) -> None:
+    def check(self, left: JoinInput, right: JoinInput, drop_missing: bool, advice: str) -> None:
         """Raise InputError for duplicate ids, or for ids that only one file has.
 
-        `drop_missing` allows the latter, unless no id matches at all.
+        `drop_missing` allows the latter, unless no id matches at all. `advice` replaces the usual.
         """
         refuse_duplicates(left, self.left_duplicates)
         refuse_duplicates(right, self.right_duplicates)
@@ -129,7 +129,9 @@ class MatchStats(NamedTuple):
             remedy = "--drop-missing leaves them out"
             if matches_none:
                 remedy = "check --id; ids are compared as text, so 7 is not 7.0 or 007"
-            raise InputError(left.title, f"the ids do not match: {'; '.join(faults)}; {remedy}")
+            raise InputError(
+                left.title, f"the ids do not match: {'; '.join(faults)}; {advice or remedy}"
+            )
 
 
 class Match(NamedTuple):

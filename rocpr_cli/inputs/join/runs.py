@@ -130,7 +130,13 @@ def _renamed(table: Table, source: str, column: str, names: Mapping[str, str]) -
         for file in table.files
         if file.has_rows
     ]
-    return Pool(table.title, files, table.decimal)
+    pairs = [
+        f"{new} is {old}"
+        for old, new in names.items()
+        if normal_spelling(old) != normal_spelling(new)
+    ]
+    notes = [f"paired in order, {column} {listing(pairs, 3)}"] if pairs else []
+    return Pool(table.title, files, table.decimal, notes)
 
 
 def _compute_names(names: Mapping[str, str], block: Block, source: str) -> list[Arrow]:

@@ -94,8 +94,6 @@ class Table:
         Whether this is one unnamed array, which may hold either labels or scores.
     dot_may_mean_thousands : bool
         Whether the dot in `1.234` may be a thousands separator.
-    may_hide_merged_cells : bool
-        Whether an empty cell may be part of a merged cell that the reader cannot see.
     is_picklable : bool
         Whether another process can read the table.
     stamp : Stamp or None
@@ -133,7 +131,6 @@ class Table:
     has_header = True
     is_bare_array = False
     dot_may_mean_thousands = False
-    may_hide_merged_cells = False
     is_picklable = True
     options: frozenset[str] = frozenset()
     stamp: FileStamp | None = None

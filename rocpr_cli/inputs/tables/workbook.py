@@ -10,7 +10,9 @@ from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from io import BytesIO
 from typing import IO, NamedTuple
+from xml.etree.ElementTree import ParseError, iterparse
 from zipfile import ZipFile, is_zipfile
 
 from python_calamine import (
@@ -45,6 +47,10 @@ _DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="[A-Z0-9]+:([A-Z]+)(\d+)"')
 _ROW_NUMBER = re.compile(rb' r="(\d+)"')
 _COLUMN_LETTERS = re.compile(rb' r="([A-Z]+)')
 _NO_VALUE = re.compile(rb'<c (?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:<v ?/>|<v></v>|</c>)')
+_ODS_ROW_SPAN = re.compile(rb'number-rows-spanned="(?!1")')
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+
+CellRange = tuple[tuple[int, int], tuple[int, int]]  # the first and the last (row, column)
 
 
 class Sheet(NamedTuple):
@@ -54,12 +60,12 @@ class Sheet(NamedTuple):
     ----------
     grid : CalamineSheet
         Its values.
-    merged_ranges : list or None
-        The first and last (row, column) of each merged cell. None for .ods, where none are read.
+    merged_ranges : list of CellRange
+        Its merged cells.
     """
 
     grid: CalamineSheet
-    merged_ranges: list[tuple[tuple[int, int], tuple[int, int]]] | None
+    merged_ranges: list[CellRange]
 
     @property
     def top_left(self) -> tuple[int, int]:
@@ -95,7 +101,8 @@ class SheetLoader:
             grid = book.get_sheet_by_name(name, load_merged_cells=True)
             sheet = Sheet(grid, grid.merged_cell_ranges)
         except MergedCellsNotSupported:
-            sheet = Sheet(book.get_sheet_by_name(name, load_merged_cells=False), None)
+            grid = book.get_sheet_by_name(name, load_merged_cells=False)
+            sheet = Sheet(grid, list(_merged_down_in_ods(self.source, name)))
         if end := sheet.grid.end:
             self._reserve(end[0] + 1, end[1] + 1)
         return sheet
@@ -157,7 +164,6 @@ class WorkbookTable(InMemoryTable):
             name = self._choose_sheet(book, loader, settings)
             sheet = loader.load(book, name)
             records = sheet.records()
-            self.may_hide_merged_cells = sheet.merged_ranges is None
         layout = self._find_layout(records, settings)
         self.has_header = layout.has_header
         self.notes = [f"sheet {quote(name)}", *layout.notes]
@@ -291,7 +297,10 @@ def _reporting_damage(source: Source) -> Iterator[None]:
         yield
     except BaseException as error:
         # calamine panics on some damage, and a panic's class cannot be imported.
-        if isinstance(error, CalamineError) or type(error).__name__ == "PanicException":
+        if (
+            isinstance(error, CalamineError | ParseError)
+            or type(error).__name__ == "PanicException"
+        ):
             raise source.damaged_error(error) from None
         raise
 
@@ -313,12 +322,33 @@ def _cell_text(value: object) -> str:
 
 def _fill_merged_cells(records: list[Record], sheet: Sheet, first_row: int) -> None:
     """Copy each merged cell's value into the non-empty rows that it spans, from `first_row` on."""
-    for (top, column), (bottom, _) in sheet.merged_ranges or ():
+    for (top, column), (bottom, _) in sheet.merged_ranges:
         column -= sheet.top_left[1]
         if first_row <= top < len(records) and 0 <= column < len(records[top].cells):
             for _, cells in records[top + 1 : bottom + 1]:
                 if any(cells):
                     cells[column] = records[top].cells[column]
+
+
+def _merged_down_in_ods(source: Source, sheet: str) -> Iterator[CellRange]:
+    """Yield the cells of an .ods sheet that span several rows, which calamine does not report."""
+    with source.open() as stream:
+        content = ZipFile(stream).read("content.xml")
+    if not _ODS_ROW_SPAN.search(content):
+        return
+    row = column = 0
+    is_in_sheet = False
+    for event, element in iterparse(BytesIO(content), ("start", "end")):
+        tag = element.tag.removeprefix(_ODS)
+        if event == "end" and tag == "table-row":
+            row, column = row + int(element.get(f"{_ODS}number-rows-repeated", 1)), 0
+            element.clear()
+        elif event == "start" and tag == "table":
+            row, is_in_sheet = 0, element.get(f"{_ODS}name") == sheet
+        elif event == "start" and tag in ("table-cell", "covered-table-cell"):
+            if is_in_sheet and (span := int(element.get(f"{_ODS}number-rows-spanned", 1))) > 1:
+                yield (row, column), (row + span - 1, column)
+            column += int(element.get(f"{_ODS}number-columns-repeated", 1))
 
 
 def _has_formula_without_value(source: Source) -> bool:

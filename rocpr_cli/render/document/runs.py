@@ -40,8 +40,10 @@ def _section(models: list[Result], is_only: bool, evaluation: Evaluation, digits
         columns, lines = {title: first.areas[AUC][:, 0]}, [_uncertainty_line("the mean", first)]
         if _BASELINE in first.areas and evaluation.settings.is_paired:
             columns["Baseline"] = first.areas[_BASELINE][:, 0]
-    if evaluation.settings.folds:
+    if (settings := evaluation.settings).folds:
         lines = ["The intervals allow for the training rows that folds share."]
+        if not (settings.runs or settings.id or settings.cluster):
+            lines.append("They take each row to be in one fold. If rows recur, add --id or --runs.")
 
     shown, footer = list(range(len(first.names))), ""
     if len(shown) > _MAX_RUNS:

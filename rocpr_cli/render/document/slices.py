@@ -47,7 +47,8 @@ def slice_section(builder: TableBuilder, table: ResultTable) -> Section:
     if builder.settings.shared_threshold:
         notes.append("Every slice takes the overall threshold.")
     if undefined := int(np.count_nonzero(np.isnan(table.values[AUC]))):
-        notes.append(f"Mean and SD of AUC leave out {plural(undefined, 'slice')} with one class.")
+        why = "one class in some fold" if builder.settings.folds else "one class"
+        notes.append(f"Mean and SD of AUC leave out {plural(undefined, 'slice')} with {why}.")
     if unshown := len(table) - sum(row is not None for row in rows):
         notes.append(f"{unshown:,} slices are not shown; {WHERE_TO_SEE_ALL}.")
     subject = "" if builder.titles.is_only_model else f"{builder.titles.model(table.identity)}: "

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.path import Path
 from matplotlib.transforms import Bbox
 
 from rocpr_cli.render.figures.style import faint_colour
@@ -24,6 +25,7 @@ class Labeller:
         self._occupied_boxes += [text.get_window_extent() for text in axes.texts]
         lines = [line.get_transform().transform(line.get_xydata()) for line in axes.lines]
         self._line_pixels = np.concatenate([_sample_line(line) for line in lines if len(line)])
+        self._leaders: list[Path] = []
 
     def label(self, text: str, point: tuple[float, float], colour: str) -> None:
         """Label a point, given in data coordinates, in the nearest place that covers least."""
@@ -42,9 +44,11 @@ class Labeller:
             bottom = min(max(bottom, allowed.y0), allowed.y1 - height)
             candidates.append((distance, Bbox.from_bounds(left, bottom, width, height)))
         distance, box = min(
-            candidates, key=lambda candidate: self._overlap_cost(candidate[1].padded(0.3 * em))
+            candidates,
+            key=lambda candidate: self._overlap_cost(candidate[1].padded(0.3 * em), (x, y)),
         )
         self._occupied_boxes.append(box)
+        self._leaders.append(_leader((x, y), box))
         leader = {"arrowstyle": "-", "color": faint_colour(), "linewidth": 0.6, "shrinkB": 4}
         corner = axes.transAxes.inverted().transform((box.x0, box.y0))
         axes.annotate(
@@ -58,10 +62,18 @@ class Labeller:
             arrowprops=leader if distance > _DISTANCES[0] else None,
         ).set(in_layout=False, gid=f"{LABEL_ID_PREFIX}-{len(axes.texts)}")
 
-    def _overlap_cost(self, box: Bbox) -> int:
-        """Score how much a box would cover. Covering text is far worse than covering a line."""
+    def _overlap_cost(self, box: Bbox, point: tuple[float, float]) -> int:
+        """Score how much a label and its leader would cover. Text counts far more than a line."""
         crossings = ((self._line_pixels > box.min) & (self._line_pixels < box.max)).all(1).sum()
-        return int(crossings + 1000 * box.count_overlaps(self._occupied_boxes))
+        leader = _leader(point, box)
+        struck_out = sum(map(leader.intersects_bbox, self._occupied_boxes))
+        struck_out += sum(other.intersects_bbox(box) for other in self._leaders)
+        return int(crossings + 300 * struck_out + 1000 * box.count_overlaps(self._occupied_boxes))
+
+
+def _leader(point: tuple[float, float], box: Bbox) -> Path:
+    """Return the line, in pixels, from a point to the middle of its label."""
+    return Path([point, box.get_points().mean(0)])
 
 
 def _sample_line(line: Array) -> Array:

@@ -146,7 +146,7 @@ def _point_record(operating: OperatingPoint, settings: Settings) -> dict[str, An
 
 def _input_record(result: Result) -> dict[str, Any]:
     """Return how a result's input was read: its label column, classes, baseline and notes."""
-    provenance = result.provenance
+    provenance, sizes = result.provenance, result.table.class_sizes
     return {
         "label": provenance.label,
         "positive": provenance.positive,
@@ -155,6 +155,8 @@ def _input_record(result: Result) -> dict[str, Any]:
         "score_range": []
         if result.table.totals is None
         else list(map(_json_safe, provenance.score_range)),
+        "total_weight": _json_safe(sizes.total_weight),
+        "total_price": _json_safe(sizes.total_price),
         "baseline": provenance.baseline,
         "notes": list(provenance.notes),
     }
