@@ -247,9 +247,9 @@ class NumberStyleNeeded(Exception):
         self.column = column
 
 
-def block_rows(columns: int) -> int:
+def block_rows(columns: float) -> int:
     """Return the rows per block for this many columns, in formats that are not split by bytes."""
-    rows = BLOCK_CELLS // max(columns, 1)
+    rows = int(BLOCK_CELLS / max(columns, 1))
     # Arrow would round an odd size up, and waste the rest.
     return min(BLOCK_ROWS, max(rows - rows % MIN_BLOCK_ROWS, MIN_BLOCK_ROWS))
 

@@ -304,10 +304,13 @@ class Table:
             yield block.rows, partial(pick, block)
 
     def block_rows(self, columns: Sequence[str]) -> int:
-        """Return the rows per block for these columns, counting each list item as a column."""
-        first_row = (self.sample[name][0] for name in columns if self.sample[name])
-        width = sum(cell.count(",") + 1 if cell.startswith("[") else 1 for cell in first_row)
-        return block_rows(width)
+        """Return the rows per block for these columns."""
+        return block_rows(sum(map(self.width_of, columns)))
+
+    def width_of(self, column: str) -> float:
+        """Return how many 64-bit cells a column adds to a row. Each item of a list is one."""
+        cell = next(iter(self.sample[column]), "")
+        return cell.count(",") + 1 if cell.startswith("[") else 1
 
     def nonempty_request(self, request: ColumnRequest) -> ColumnRequest:
         """Return the request, or the first column if it is empty, so that rows can be counted."""
