@@ -14,6 +14,7 @@ import pyarrow as pa
 from rocpr_cli.engines.collect import CollectedRows, Collector, PreparedBlock
 from rocpr_cli.engines.retained import RowRetention
 from rocpr_cli.inputs.cells.refs import BASELINE, DATA, TRUTH
+from rocpr_cli.inputs.decoding.decoder import DecodedBlock
 from rocpr_cli.inputs.detect.read_plan import ReadPlan
 from rocpr_cli.inputs.join.partitioned import (
     JoinedFile,
@@ -231,15 +232,17 @@ class Engine:
         threads = self.budget.threads
         is_wide = table.block_rows(read_plan.request().columns) < BLOCK_ROWS
         ahead = threads if is_wide else 2 * threads  # wide blocks are large
+        decoders = ((partial(_decode, collector, load), size) for load, size in lazy_blocks)
         if is_wide and not (isinstance(table.files[0], LineBasedTable) or read_plan.softmax):
-            threads = 1  # the work is a short call for each column, and threads would only queue
+            # Decoding is a short call for each column, for which threads would only queue.
+            decoders = ((partial(_identity, decode()), size) for decode, size in decoders)
 
-        def prepare(lazy_block: _LazyBlock) -> tuple[PreparedBlock, int]:
-            load_block, size = lazy_block
-            return collector.prepare(collector.decode_block(load_block())), size
+        def prepare(decoder: tuple[Callable[[], DecodedBlock], int]) -> tuple[PreparedBlock, int]:
+            decode, size = decoder
+            return collector.prepare(decode()), size
 
         with self.progress.task(f"Reading {table.title}", table.size) as advance:
-            for prepared, size in ordered_map(prepare, lazy_blocks, threads, ahead):
+            for prepared, size in ordered_map(prepare, decoders, threads, ahead):
                 collector.add(prepared)
                 advance(size)
             if is_wide:
@@ -305,5 +308,9 @@ def _load_with_size(chunk: Chunk) -> tuple[Block, int]:
     return chunk.load(), chunk.size
 
 
-def _identity(block: JoinedBlock) -> JoinedBlock:
+def _decode(collector: Collector, load_block: Callable[[], JoinedBlock]) -> DecodedBlock:
+    return collector.decode_block(load_block())
+
+
+def _identity(block: Output) -> Output:
     return block

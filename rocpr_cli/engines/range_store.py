@@ -21,7 +21,7 @@ from rocpr_cli.engines.sorted_runs import (
 )
 from rocpr_cli.engines.store import Store
 from rocpr_cli.stats.core import sorted_blocks
-from rocpr_cli.stats.core.columns import take
+from rocpr_cli.stats.core.columns import concatenate, take
 from rocpr_cli.stats.core.rows import Rows
 from rocpr_cli.stats.core.segments import Array, Segments
 from rocpr_cli.stats.core.sorted_blocks import SortedBlock, SortedRows, split_into_blocks
@@ -36,6 +36,8 @@ from rocpr_cli.stats.inference.influence import (
 )
 from rocpr_cli.support.partitions import Output, Partitions, ShuffleOutput
 from rocpr_cli.support.threads import ordered_map
+
+_NEARLY_ALL = 0.99
 
 
 class SortSpec(NamedTuple):
@@ -149,12 +151,14 @@ def _sort_partition(
     """
     by_class, permutations, key_samples = [], [], []
     for is_in_class in (rows.positive, ~rows.positive):
-        positions = is_in_class.nonzero()[0]
+        # A mask that is nearly all true copies long stretches, and is quicker than an index.
+        is_nearly_all = np.count_nonzero(is_in_class) > _NEARLY_ALL * len(is_in_class)
+        positions = is_in_class if is_nearly_all else is_in_class.nonzero()[0]
         class_rows = rows.for_sorting(positions, spec.is_baseline)
         slices = None if rows.slices is None or spec.slice_count is None else rows.slices[positions]
         if spec.tracks_rows:
             sorted_run, permutation = make_sorted_run_with_permutation(
-                class_rows, slices, threads, positions
+                class_rows, slices, threads, positions.nonzero()[0] if is_nearly_all else positions
             )
             permutations.append(permutation)
         else:
@@ -270,7 +274,7 @@ def _class_influences(
         influences[class_index].to_influences(standardisation[class_index])
         for influences, standardisation in zip(raw_influences, standardisations, strict=True)
     )
-    return np.concatenate([np.empty(0), *by_block])
+    return concatenate(list(by_block) or [np.empty(0)])
 
 
 def _unmerge_influences(
@@ -295,7 +299,7 @@ def _unsort_influences(received: list[Any], permutations: list[SortPermutation])
     influences = np.empty(sum(len(permutation.order) for permutation in permutations))
     for class_index, permutation in enumerate(permutations):
         pieces = [pair[class_index] for pair in received if pair]
-        permutation.unsort(np.concatenate([np.empty(0), *pieces]), influences)
+        permutation.unsort(concatenate(pieces or [np.empty(0)]), influences)
     return influences
 
 
