@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from rocpr_cli.inputs.cells.arrays import (
     Array,
@@ -18,7 +17,7 @@ from rocpr_cli.inputs.cells.arrays import (
     to_numpy,
     to_single_array,
 )
-from rocpr_cli.inputs.cells.keys import as_texts, in_same_form
+from rocpr_cli.inputs.cells.keys import as_texts, hashes_of, in_same_form
 from rocpr_cli.inputs.join.partitioned import JoinInput
 from rocpr_cli.inputs.rows.slices import ID_SEPARATOR
 from rocpr_cli.support.errors import InputError
@@ -192,17 +191,33 @@ def _factorize(left: KeyedRows, right: KeyedRows) -> tuple[Array, Array, int]:
     """Number the distinct ids. Return the left rows' codes, the right rows', and the id count."""
     right_rows = len(right.kept)
     ids = pa.chunked_array(in_same_form([*right.ids, *left.ids]))
-    if len(ids) == 2 * right_rows:
-        # Files mostly match one to one, which a lookup shows in two thirds of the time.
-        partners = to_single_array(pc.index_in(ids[right_rows:], ids[:right_rows]))
-        codes = to_numpy(partners, np.int32, right_rows)
-        if np.bincount(codes, minlength=right_rows)[:right_rows].all():
-            return codes, np.arange(right_rows, dtype=np.int32), right_rows
+    if len(ids) == 2 * right_rows > 0:  # files mostly match one to one, which is quicker to show
+        partners = _one_to_one(*map(to_single_array, (ids[right_rows:], ids[:right_rows])))
+        if partners is not None:
+            return partners, np.arange(right_rows, dtype=np.int32), right_rows
     encoded = ids.dictionary_encode()
     codes = np.concatenate(
         [np.empty(0, np.int32), *(to_numpy(chunk.indices, np.int32) for chunk in encoded.chunks)]
     )
     return codes[right_rows:], codes[:right_rows], int(codes.max(initial=-1)) + 1
+
+
+def _one_to_one(left: Arrow, right: Arrow) -> Array | None:
+    """Return the position in `right` of each id of `left`, if both have the same distinct ids.
+
+    Both are sorted by hash, which takes half as long as a hash table. So the result is also None
+    in the rare case that two ids have the same hash.
+    """
+    position_mask = np.uint64((1 << len(left).bit_length()) - 1)
+    positions = np.arange(len(left), dtype=np.uint64)
+    left_words, right_words = (hashes_of(ids) & ~position_mask | positions for ids in (left, right))
+    left_words.sort()
+    right_words.sort()
+    if ((right_words[1:] ^ right_words[:-1]) <= position_mask).any():
+        return None
+    partners = np.empty(len(left), np.int32)
+    partners[(left_words & position_mask).view(np.int64)] = right_words & position_mask
+    return partners if right.take(from_numpy(partners)).equals(left) else None
 
 
 def _index_by_code(rows: KeyedRows, codes: Array, id_count: int) -> tuple[Array, FaultyIds]:
