@@ -1,5 +1,6 @@
 """Connecting to a Dask cluster, and `Partitions` that live on its workers."""
 
+import itertools
 import logging
 import pickle
 from collections import deque
@@ -24,6 +25,8 @@ _TASKS_PER_THREAD = 8  # submitted ahead of the result that is being read
 # Dask spills once partitions fill 60% of a worker, and knows nothing of the libraries, the current
 # task or the shuffle's buffers. Counting each partition this many times leaves room for those.
 _SIZE_FACTOR = 4
+# Each step outranks those before it, so that a partition is used before it has to be spilled.
+_STEPS = itertools.count()
 
 
 @contextmanager
@@ -152,7 +155,8 @@ class DaskPartitions(Partitions[Item]):
     ) -> "DaskPartitions[Item]":
         """Return a partition, `work(item)`, for each item. `name` labels the tasks in Dask."""
         tasks = (_Task(work, {0: item}, makes_partition=True) for item in items)
-        return cls(client, [_submit(client, name, task) for task in tasks])
+        priority = next(_STEPS)
+        return cls(client, [_submit(client, name, priority, task) for task in tasks])
 
     def __len__(self) -> int:
         return len(self.futures)
@@ -194,15 +198,16 @@ class DaskPartitions(Partitions[Item]):
             divisions = list(range(count + 1))
             shuffled = pieces.set_index("to", divisions=divisions, shuffle_method="p2p")
             received = shuffled.map_partitions(_from_frame, len(self), **unchecked).to_delayed()
-        futures = self.client.compute(received)
+        futures = self.client.compute(received, priority=next(_STEPS))
         for future in futures:  # each shuffle has buffers of its own, so allow one at a time
             _wait_for(future)
         return DaskPartitions(self.client, futures)
 
     def grouped(self, groups: Sequence[Sequence[int]]) -> Partitions[list[Item]]:
         task = _Task(_as_list, {}, makes_partition=True)
+        priority = next(_STEPS)
         futures = [
-            _submit(self.client, "group", task, *(self.futures[index] for index in group))
+            _submit(self.client, "group", priority, task, *(self.futures[index] for index in group))
             for group in groups
         ]
         return DaskPartitions(self.client, futures)
@@ -214,6 +219,7 @@ class DaskPartitions(Partitions[Item]):
         self, work: Callable[..., Any], aligned: Sequence[Any], makes_partition: bool
     ) -> Iterator[Any]:
         """Submit `work` on one partition after another, and yield the futures."""
+        priority = next(_STEPS)
         for index in range(len(self)):
             futures, plain_arguments = [], {}
             for position, items in enumerate((self, *aligned)):
@@ -222,7 +228,7 @@ class DaskPartitions(Partitions[Item]):
                 else:
                     plain_arguments[position] = items[index]
             task = _Task(work, plain_arguments, makes_partition)
-            yield _submit(self.client, _task_name(work), task, *futures)
+            yield _submit(self.client, _task_name(work), priority, task, *futures)
 
 
 class _Sized:
@@ -255,8 +261,8 @@ class _Task:
         return _Sized(result) if self.makes_partition else result
 
 
-def _submit(client: Any, name: str, task: _Task, *futures: Any) -> Any:
-    return client.submit(task, *futures, key=f"{name}-{uuid4().hex}")
+def _submit(client: Any, name: str, priority: int, task: _Task, *futures: Any) -> Any:
+    return client.submit(task, *futures, key=f"{name}-{uuid4().hex}", priority=priority)
 
 
 def _task_name(work: Any) -> str:
