@@ -24,7 +24,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# TOPICS picks some of: core scripts input slices decide compare batch gate small-workers cluster report
+# TOPICS picks some of: core scripts input slices decide compare batch gate growth small-workers cluster report
 bench: .venv/.bench
 	$(BIN)/python -m compileall -q rocpr_cli
 	$(BIN)/python tests/benchmarks/speed.py $(TOPICS)

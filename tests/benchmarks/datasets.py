@@ -120,6 +120,34 @@ def many_classes(path, rows=50_000, classes=1000):
     pl.DataFrame({"label": label, **columns}).write_parquet(path)
 
 
+def score_lists(items, rows=200):
+    """A label, and a list with a probability for each of so many classes."""
+
+    def save(path):
+        generator = np.random.default_rng(0)
+        scores = generator.dirichlet(np.ones(items), rows).tolist()
+        label = generator.integers(items, size=rows)
+        pl.DataFrame({"label": label, "probs": list(map(str, scores))}).write_csv(path)
+
+    return save
+
+
+def many_dates(count):
+    """Ten rows for each date, shuffled and written out as in `03 Feb 1900`."""
+
+    def save(path):
+        days = np.random.default_rng(1).permutation(10 * count) // 10
+        dates = pl.Series(np.datetime64("1900-01-01") + days).dt.strftime("%d %b %Y")
+        predictions(10 * count).with_columns(day=dates).write_csv(path)
+
+    return save
+
+
+def long_text(path, rows=200_000):
+    note = pl.format("{} {}", pl.col("id") % 50, pl.lit("word " * 1000))
+    predictions(rows).with_columns(note=note).write_parquet(path)
+
+
 def column_as_npy(name):
     def save(path):
         with open(path, "wb") as file:
@@ -162,6 +190,14 @@ MAKERS = {
     "100-runs.csv": runs(100, 100_000),
     "10-short-runs.csv": runs(10, 100_000),
     "1m-features.csv": features,
+    "1k-items.csv": score_lists(1000),
+    "10k-items.csv": score_lists(10_000),
+    "10k-dates.csv": many_dates(10_000),
+    "100k-dates.csv": many_dates(100_000),
+    "long-text.parquet": long_text,
+    "60k-slices.csv": lambda path: (
+        predictions(6 * MILLION, 0.5).with_columns(user=pl.col("id") % 60_000).write_csv(path)
+    ),
     "100m.csv": huge,
     "files": many_files,
 }

@@ -108,6 +108,14 @@ def gate(size):
     return f"{files} --id id --cluster user"
 
 
+def at_points(count):
+    return "100k.csv -f csv" + "".join(f" --at {number / count}" for number in range(count))
+
+
+def ten_times(work, ours, a_tenth):
+    return Contest(work, ours, "a tenth as many", f"rocpr {a_tenth}", slower=10)
+
+
 JOIN = "10m-submission.csv --truth 10m-truth.csv --id id"
 USERS = "10m-users.csv --by user"
 # fmt: off
@@ -185,6 +193,18 @@ TOPICS = {
         Contest("30M rows joined, paired and clustered, `--memory 512M`",
                 f"{gate('30m')} --memory 512M",
                 "ample memory", f"rocpr {gate('30m')} --memory 20G", slower=3, peak=512),
+    ],
+    "growth": [
+        ten_times("1,000 `--at` points", at_points(1000), at_points(100)),
+        ten_times("A list of 10,000 scores in each row",
+                  "10k-items.csv --print auc", "1k-items.csv --print auc"),
+        ten_times("100,000 distinct dates",
+                  "100k-dates.csv --by day:year", "10k-dates.csv --by day:year"),
+        Contest("`--where` on 5 KB texts in Parquet, `--memory 512M`",
+                "long-text.parquet --where note!=x --memory 512M", peak=512),
+        Contest("JUnit for 60,000 slices and three gates, `--memory 512M`",
+                "60k-slices.csv --by user --require auc>0 --require ap>0 --require rows>0"
+                " -o gates.xml --memory 512M", peak=512),
     ],
     "small-workers": [
         Contest("12M such rows, two Dask workers of 700 MB",
