@@ -15,7 +15,6 @@ from rocpr_cli.analysis.context import (
     RunContext,
     open_context,
     same_file_diagnostics,
-    split_pattern_stops,
 )
 from rocpr_cli.analysis.evaluate_dataset import DatasetEvaluator, DatasetResults
 from rocpr_cli.analysis.evaluation import Evaluation
@@ -87,7 +86,7 @@ def _evaluate_all(
     """
     settings = plan.settings
     title = listing((spec.title for spec in specs), 3)
-    warnings = [*same_file_diagnostics(specs, settings), *split_pattern_stops(specs, settings)]
+    warnings = list(same_file_diagnostics(specs, settings))
     raise_stops(warnings, title)  # the gravest diagnostics are errors
 
     # Read what all the data sets share: any truth, baseline and tuning files.

@@ -146,3 +146,10 @@ def test_a_decision_function_is_cut_at_0_and_not_at_a_half():
     assert scorer("accuracy@0")(model, features, labels) == pytest.approx(accuracy)
     with pytest.raises(UsageError, match="write accuracy@0"):
         scorer("accuracy@0.5")(model, features, labels)
+
+
+def test_a_scorer_counts_a_class_called_none():
+    features, labels = make_classification(200, random_state=0)
+    model = LogisticRegression().fit(features, names := np.take(["None", "Sick"], labels))
+    auc = roc_auc_score(labels, model.decision_function(features))
+    assert scorer("auc")(model, features, names) == pytest.approx(auc)

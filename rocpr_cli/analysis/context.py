@@ -6,7 +6,6 @@ rows, so it is evaluated here once and kept as a `Reference`.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -75,22 +74,6 @@ def same_file_diagnostics(specs: Sequence[InputSpec], settings: Settings) -> Ite
             if not identities.isdisjoint(map(file_identity, spec.paths)):
                 diagnostic = diagnose("same_file", flag=flag, effect=effect).at(spec.name)
                 yield diagnostic.as_advice() if len(specs) > 1 else diagnostic
-
-
-def split_pattern_stops(specs: Sequence[InputSpec], settings: Settings) -> Iterator[Diagnostic]:
-    """Yield a stop if the shell seems to have made runs of a pattern that was meant for an option.
-
-    In `--baseline old/*.csv`, the option gets the first file, and the others become inputs.
-    """
-    runs = specs[0].paths if settings.has_run_files else ()
-    for flag, path in (("--baseline", settings.baseline), ("--tune-on", settings.tune_on)):
-        alike = [run for run in runs if path and _without_digits(run) == _without_digits(path)]
-        if 0 < len(alike) < len(runs):
-            yield diagnose("split_pattern", run=alike[0], noun=settings.run_noun, flag=flag)
-
-
-def _without_digits(path: str) -> str:
-    return "".join(filterfalse(str.isdigit, path))
 
 
 def open_context(

@@ -4,6 +4,7 @@ Typer only splits the words and completes them in a shell. Values stay text here
 by `read_options`, as those from config files and the library are.
 """
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from inspect import Parameter, Signature
@@ -16,6 +17,7 @@ from rocpr_cli.request.declaration import Option
 from rocpr_cli.request.measures import MEASURES
 from rocpr_cli.request.options import OPTIONS, option_hint, read_options
 from rocpr_cli.request.points import SAMPLE_POINTS
+from rocpr_cli.request.settings import Settings
 from rocpr_cli.support.errors import UsageError
 from rocpr_cli.support.prose import quote
 
@@ -60,6 +62,23 @@ def parse(arguments: Sequence[str]) -> Arguments | None:
     files = values.pop("files") or []
     given = {name: value for name, value in values.items() if value is not None}
     return Arguments(files, _resolve_repeats(given, arguments))
+
+
+def refuse_split_pattern(arguments: Sequence[str], files: list[str], settings: Settings) -> None:
+    """Raise `UsageError` if a pattern that was meant for an option may have given input files.
+
+    The shell makes several words of `--baseline old/*.csv`. The option gets the first, and the rest
+    would be mixed into the input's runs or shards. A pool's files may all come last, though.
+    """
+    for flag, path, following in zip(arguments, arguments[1:], arguments[2:], strict=False):
+        if flag not in ("--baseline", "--tune-on") or following not in files:
+            continue
+        would_mix = settings.has_run_files or (settings.pool and following != files[0])
+        if would_mix and os.path.isfile(path):
+            raise UsageError(
+                f"{flag} takes only {path}, so {following} would join the input; put a pattern for"
+                f" {flag} in quotes, and all input files before it"
+            )
 
 
 def _build_app(function: Callable[..., None]) -> typer.Typer:

@@ -20,7 +20,7 @@ _EXAMPLES = (
     "rocpr --demo --explain",
     "rocpr predictions.csv --plot figures",
     "rocpr predictions.csv -l outcome -p sick -s risk --print auc,ap",
-    "rocpr test.csv --tune-on val.csv --at precision=0.9 --by site",
+    "rocpr test.csv --tune-on val.csv --at precision=0.9",
     "rocpr new.csv --baseline old.csv --no-regression auc -o report.html",
 )
 _MORE_EXAMPLES = (

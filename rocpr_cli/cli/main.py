@@ -92,7 +92,7 @@ def _report_bug() -> int:
 
 
 def _parse_and_execute(arguments: Sequence[str]) -> int:
-    from rocpr_cli.cli.arguments import parse
+    from rocpr_cli.cli.arguments import parse, refuse_split_pattern
     from rocpr_cli.cli.outputs import plan_outputs
     from rocpr_cli.request.options import merge_config
     from rocpr_cli.request.outputs import build_output_options, build_presentation
@@ -107,6 +107,7 @@ def _parse_and_execute(arguments: Sequence[str]) -> int:
             return 0
     options = merge_config(parsed.options)
     settings = build_settings(options)
+    refuse_split_pattern(arguments, parsed.files, settings)
     outputs = plan_outputs(build_output_options(options), build_presentation(options), settings)
     if not parsed.files and not settings.demo and not settings.positive_scores:
         if not _has_piped_input(outputs.quiet):

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rocpr_cli.inputs.cells.classes import class_key, known_class_pair
+from rocpr_cli.inputs.cells.classes import class_key, is_missing_class, known_class_pair
 from rocpr_cli.inputs.cells.vocabulary import label_rank
 from rocpr_cli.request.conditions import strip_grouping
 from rocpr_cli.request.settings import ROW_COLUMN_OPTIONS
@@ -51,6 +51,10 @@ def with_classes(
         pair = known_class_pair(keys)
         resolved.setdefault("positive", classes[0 if pair and keys[0] in pair.positive else 1])
     positive = class_key(str(resolved.get("positive")))
+    if len(names) == 2 and positive in keys:
+        other = 1 - keys.index(positive)
+        if is_missing_class(keys[other]):  # a word such as None counts only if it is named
+            resolved.setdefault("negative", classes[other])
 
     def by_class(matrix: Any) -> Any:
         array = np.asarray(matrix)

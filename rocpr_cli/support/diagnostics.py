@@ -29,8 +29,6 @@ _STOPS = {
     " model's column with --score or --baseline-score",
     "same_file.pool": "this is the same file as {other}, so its rows would count twice; leave one"
     " out",
-    "split_pattern": "{run} is taken as a {noun} of the input, but is named like the file of"
-    " {flag}; put the pattern after {flag} in quotes, or give a folder",
     "unmatched_where.near": "no row has {column}={value}, but some have {near}; {remedy}",
     "threshold_scale": "{typed} is above every score in {score}, which holds {kind}; write"
     " {number}%, or +{number} if it is meant as it stands",

@@ -441,10 +441,18 @@ def test_a_total_is_not_compared_with_one_of_other_amounts(rocpr, flags, gate, w
     amounts = np.arange(SIZE) % 50 + 1
     flags += " -s score --resamples 200"
     rocpr(write(PLAIN.assign(amount=amounts), "old.csv"), flags, "-o old.json")
-    write(PLAIN.assign(amount=amounts / 10), "new.csv")
+    write(PLAIN.assign(amount=amounts * 0.97), "new.csv")
     write(PLAIN.assign(amount=amounts), "same.csv")
     for baseline in ("old.json", "old.csv --unpaired"):
         gated = f"{flags} --baseline {baseline} --no-regression {gate}"
         blocked = rocpr("new.csv", gated)
         assert blocked.status == 1 and word in blocked.err
         assert rocpr("same.csv", gated).status == 0
+
+
+def test_the_slice_of_missing_values_can_be_named_as_reports_show_it(rocpr):
+    path = write(ROWS.assign(region=ROWS.region.where(ROWS.region != "apac")))
+    (check,) = rocpr(
+        path, "--by region -f json", ["--require", "rows<=40 on region=(missing)"]
+    ).json["checks"]
+    assert check["passed"] and check["group"] == "region="

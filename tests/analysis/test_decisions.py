@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT, write
+from conftest import EXAMPLES, ROOT, write
 from reference import Reference, sample
 from scipy.special import logit, softmax
-from sklearn.metrics import precision_recall_fscore_support
+from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.proportion import proportion_confint
 
@@ -329,3 +329,19 @@ def test_a_class_called_none_counts_if_the_model_scores_it(rocpr):
     assert rocpr(write(frame.drop(columns="p_None")), "-p Mild -s p_Mild").refused(
         "no label", "'None'"
     )
+    one_class = rocpr(write(frame), "-p Mild --print rows,auc").rows
+    assert one_class == [[90, pytest.approx(roc_auc_score(labels == "Mild", scores[:, 1]))]]
+    pair = frame[labels != "Severe"].drop(columns="p_Severe")
+    assert rocpr(write(pair.assign(p_None=1 - pair.p_Mild)), "-p Mild --print rows").rows == [[60]]
+
+
+def test_a_feature_named_for_a_missing_value_does_not_make_it_a_class(rocpr):
+    rows = "label,score,smoker_yes,smoker_nan\nyes,.9,1,0\nnan,.5,0,1\nno,.2,0,0\n"
+    assert rocpr(write(rows), "-l label -s score -p yes").refused("no label")
+
+
+def test_the_table_of_classes_shows_the_point_that_a_gate_checks(rocpr):
+    path = EXAMPLES / "wines.csv"
+    assert "Youden" not in rocpr(path).out
+    gated = rocpr(path, "--require recall>=0.5").out
+    assert "Youden" in gated and "At argmax" in gated and "add @argmax" in " ".join(gated.split())

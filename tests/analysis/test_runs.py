@@ -408,3 +408,20 @@ def test_the_report_says_when_runs_are_paired_in_order(rocpr):
 
     assert "paired in order, seed 0 is 10, 1 is 11" in notes(SEEDS.assign(seed=SEEDS.seed + 10))
     assert "in order" not in notes(SEEDS)
+
+
+def test_the_files_of_an_unquoted_pattern_never_join_the_input(rocpr):
+    for run, name in enumerate(("alpha", "beta")):
+        write(TRUTH.assign(score=NEW[run]), f"new_{name}.csv")
+        write(TRUTH.assign(score=OLD[run]), f"old_{name}.csv")
+    new, old = "new_alpha.csv new_beta.csv", "old_alpha.csv old_beta.csv"
+    for command in (
+        f"{new} --runs files --baseline {old}",
+        f"--runs files --baseline {old} {new}",
+        f"{new} --pool --tune-on {old}",
+    ):
+        assert rocpr(command).refused("old_beta.csv would join", "quotes")
+    assert rocpr(f"--runs files --baseline old_*.csv {new} --print runs").rows == [[2]]
+    assert rocpr(f"--pool --tune-on old_alpha.csv {new} --cluster id --print rows").rows == [
+        [2 * ROWS]
+    ]

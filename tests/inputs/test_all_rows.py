@@ -72,6 +72,10 @@ def test_an_empty_shard_is_not(rocpr, clean, empty):
     assert rocpr(write(empty), clean, "--pool", PRINT).rows == EXPECTED
 
 
+def test_a_parquet_shard_of_no_bytes_is_a_failed_write(rocpr, clean):
+    assert rocpr(write(b"", "part-1.parquet"), clean, "--pool").refused("part-1.parquet", "empty")
+
+
 def test_linked_folders_are_followed_but_not_in_circles(rocpr):
     write(HALVES[0], "run1/a.csv")
     write(b"label,score\n" + HALVES[1], "run10/_day=1/b.csv")

@@ -245,10 +245,8 @@ class Decoder:
                 " right?"
             )
             raise self.block.error(label, 0, cause)
-        # A word such as None is a class if the user names it, or if a column has its scores.
-        requested = requested_class_keys(self.settings.positive, self.settings.negative).union(
-            *(task.positive for task in self.read_plan.tasks if task.class_set)
-        )
+        requested = requested_class_keys(self.settings.positive, self.settings.negative)
+        requested |= self.read_plan.scored_words
         class_counts = self.scan_stats.classes[label] = {}
         spellings: dict[str, list[int]] = {}
         kinds = np.full(len(values), _MISSING, np.int8)
@@ -352,7 +350,7 @@ class Decoder:
             of_negatives, of_positives = (
                 any(point.prices[side] == name for point in points) for side in range(2)
             )
-            cause = f"{{}} in column {quote(ref.column)} is not a price: a finite number, 0 or more"
+            cause = f"{{}} in column {quote(ref.column)} is not a price: a bare number, 0 or more"
             for cells in () if is_valid.all() else by_task:
                 is_wrong = ~is_valid & np.where(cells.positive, of_positives, of_negatives)
                 self.block.refuse(ref, intersect_masks(is_wrong, cells.usable), cause)

@@ -5,9 +5,11 @@ label's classes, and an outline is enough for a scan that counts those.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from string import ascii_lowercase
 
 from rocpr_cli.inputs.cells import vocabulary
 from rocpr_cli.inputs.cells.classes import class_key, polarity, requested_class_keys
+from rocpr_cli.inputs.cells.numbers import MISSING
 from rocpr_cli.inputs.cells.refs import DATA, TRUTH, ColumnRef
 from rocpr_cli.inputs.detect.features import feature_of
 from rocpr_cli.inputs.detect.labels import find_label, wildcard_text
@@ -89,7 +91,23 @@ class Outliner:
                 grading=grading_of(self.labelled, labels[0].column, settings)
             )
         is_one_hot = assumptions.may_be_one_hot and self._looks_one_hot(labels)
-        return outline._replace(labels=labels, label_names=names, is_one_hot=is_one_hot)
+        return outline._replace(
+            labels=labels,
+            label_names=names,
+            scored_words=frozenset(self._scored_words(labels[0])),
+            is_one_hot=is_one_hot,
+        )
+
+    def _scored_words(self, label: ColumnRef) -> Iterator[str]:
+        """Yield `none`, say, if a column `p_None` stands beside one for a class, like `p_Mild`."""
+        columns = {name.casefold() for name in self.data.table.columns}
+        for name in columns:
+            prefix = name.rstrip(ascii_lowercase)
+            word = name.removeprefix(prefix)
+            if word and word in MISSING and (not prefix or vocabulary.names_a_score(name)):
+                classes = self.labelled.classes(label.column)
+                if any(prefix + key in columns for key in classes):
+                    yield word
 
     def _named_features(self) -> Iterator[Feature]:
         for name in self.settings.searched_columns:

@@ -38,6 +38,7 @@ from rocpr_cli.request.conditions import Bands
 JOINER = b"\xff"
 UNMATCHED = b"\xfe"  # the value of a row that has no match in the column's file
 
+MISSING_TITLE = "(missing)"  # how reports show the empty value of a slice
 ID_SEPARATOR = "\x1f"  # between the values of an id that has several columns
 _ID_DIGITS = 7  # at most, so that a table indexed by id stays small
 _NO_KEYS, _ONE_BLANK_KEY = from_bytes([]), from_bytes([b""])
@@ -164,7 +165,8 @@ class SliceNames(Sequence[str]):
         is_match = np.ones(len(self.slices), bool)
         for cells, value in zip(self.slices.cells, match.groups(), strict=True):
             normal_cells = np.array(list(map(normal_spelling, cells)), object)
-            is_match &= normal_cells == normal_spelling(value)
+            is_blank = value.strip() == MISSING_TITLE and MISSING_TITLE not in cells
+            is_match &= normal_cells == ("" if is_blank else normal_spelling(value))
         return is_match[self.numbers].nonzero()[0]
 
 

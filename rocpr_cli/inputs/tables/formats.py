@@ -22,6 +22,8 @@ _UNSUPPORTED = {
     rb"<stata_dta>|[n-s][\x01\x02]\x01": f"this is a Stata {_EXPORT_ADVICE}",
     rb"RD[XAB][23]\n|X\n\x00\x00\x00[\x02\x03]": f"this is an R {_EXPORT_ADVICE}",
 }
+# Even with no rows these have a header, so that a pool must not skip one as an empty shard.
+_NEVER_EMPTY = (".parquet", ".pq", ".feather", ".arrow", ".npy", ".npz", ".xlsx", ".gz", ".zst")
 _ARFF = rb"(?i)(?:\xef\xbb\xbf)?(?:\s*+%[^\r\n]*+)*+\s*@relation\s"
 
 
@@ -60,6 +62,8 @@ def _open_source(source: Source, settings: Settings, budget: Budget) -> Table:
     for signature, cause in _UNSUPPORTED.items():
         if re.match(signature, head):
             raise InputError(source.title, cause)
+    if not head and source.title.lower().endswith(_NEVER_EMPTY):
+        raise InputError(source.title, "the file is empty, so it was never written to its end")
     if not head:
         raise EmptyFile(source.title, "the file is empty")
     is_one_of_several = any(

@@ -88,19 +88,23 @@ def class_section(builder: TableBuilder) -> Section:
         grids.append(
             results_grid(ARGMAX.title, listed, builder.model_title, _argmax_columns(builder))
         )
-    else:
-        grids += [
-            results_grid(point.title, listed, builder.model_title, builder.point_columns(point))
-            for point in points
-        ]
+        # A gate with no @ is not at argmax, so show the values that it does check.
+        gated = {gate.name.point for gate in builder.settings.gates}
+        points = tuple(point for point in builder.settings.at if point in gated)
+    grids += [
+        results_grid(point.title, listed, builder.model_title, builder.point_columns(point))
+        for point in points
+    ]
 
     lines = input_lines(results.overall, builder.settings, builder.titles)
     if is_one_model:
         lines.insert(1, _sizes_line(classes))
-    measures = "AUC and AP" if builder.shows_argmax_instead else "AUC, AP and thresholds"
+    measures = "AUC, AP and thresholds" if points else "AUC and AP"
     notes = [f"{measures} set each class against the rest; AUC's chance level is 0.5."]
     if builder.shows_argmax_instead:
-        notes.append("Precision, recall and F1 take each row's best-scoring class.")
+        notes.append("argmax takes each row's best-scoring class.")
+        if points:
+            notes.append("To gate on that, add @argmax to the measure.")
     if not is_one_model:
         notes.append(builder.note_on_order)
     if results.whole_models:

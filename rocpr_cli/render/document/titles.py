@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.result import Identity, Result, ResultTable
-from rocpr_cli.inputs.rows.slices import SliceNames
+from rocpr_cli.inputs.rows.slices import MISSING_TITLE, SliceNames
 from rocpr_cli.request.gates import OVERALL
 from rocpr_cli.request.outputs import Presentation
 from rocpr_cli.support.diagnostics import Diagnostic, diagnose
@@ -167,7 +167,7 @@ def slice_values(result: Result) -> str:
     groups = result.table.groups
     if not isinstance(groups, SliceNames):
         return result.identity.group
-    return ", ".join(cell or "(missing)" for cell in groups.cells(result.row))
+    return ", ".join(cell or MISSING_TITLE for cell in groups.cells(result.row))
 
 
 def apply_presentation(evaluation: Evaluation, presentation: Presentation) -> Evaluation:

@@ -26,15 +26,14 @@ def confusion(selection: PlotSelection, page: Page) -> None:
     models = selection.whole_models[:MAX_PANELS]
     if models:
         max_classes = MAX_MATRIX_CLASSES if len(models) == 1 else _MAX_CLASSES_IN_A_PANEL
-        matrices = [
-            _shorten_names(confusion_matrix(name, model, max_classes)) for name, model in models
-        ]
+        matrices = [confusion_matrix(name, model, max_classes) for name, model in models]
         x_label = f"{formatting.top(models[0][1]).title()}-scoring class"
         notes = _notes_on_classes(selection, max_classes)
     else:
-        matrices = [_shorten_names(_binary_matrix(curve, selection)) for curve in selection.curves]
+        matrices = [_binary_matrix(curve, selection) for curve in selection.curves]
         x_label = "Called"
         notes = selection.notes
+    matrices = [_shorten_names(matrix, len(matrices) == 1) for matrix in matrices]
     legend = [LegendEntry("Shading is the share of each true class"), *notes]
     longest = max((len(name) for matrix in matrices for name in matrix.rows), default=0)
     margin = 0.065 * max(longest - 3, 0)
@@ -94,9 +93,10 @@ def _binary_matrix(curve: PlottedCurve, selection: PlotSelection) -> ConfusionMa
     return ConfusionMatrix(title, names, names, np.reshape(cells, (2, 2)))
 
 
-def _shorten_names(matrix: ConfusionMatrix) -> ConfusionMatrix:
+def _shorten_names(matrix: ConfusionMatrix, is_alone: bool) -> ConfusionMatrix:
+    width = 24 if len(matrix.rows) <= _MAX_CLASSES_IN_A_PANEL and is_alone else 14
     rows, columns = (
-        [shorten(name, 14) for name in names] for names in (matrix.rows, matrix.columns)
+        [shorten(name, width) for name in names] for names in (matrix.rows, matrix.columns)
     )
     return matrix._replace(rows=rows, columns=columns)
 

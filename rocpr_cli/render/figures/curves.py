@@ -157,7 +157,8 @@ def _full_legend(
             text += " (J is its height above the diagonal)"
         entries.append(LegendEntry(text, _marker_style(0, text_colour())))
     entries.append(LegendEntry(f"Chance: {chance_text}", reference_style()))
-    band = {"color": faint_colour(), "alpha": 0.25, "linewidth": 7, "solid_capstyle": "butt"}
+    band_colour = selection.curves[0].colour if selection.is_single else faint_colour()
+    band = {"color": band_colour, "alpha": 0.25, "linewidth": 7, "solid_capstyle": "butt"}
     if runs := formatting.run_count(
         [curve.result for curve in selection.curves], selection.settings
     ):
@@ -267,7 +268,8 @@ def _label_points(
     labeller = Labeller(axes)
     curve = selection.curves[0]
     labelled_measures = [*measures, "f1"] if measures[0] == "recall" else list(measures)
-    for (x, y), points in points_by_position.items():
+    # From the top, where the curve hugs the frame and there is least room.
+    for (x, y), points in sorted(points_by_position.items(), key=lambda item: -item[0][1]):
         threshold = formatting.threshold(curve.result, points[0], selection.digits)
         names = [Name(measure, "", points[0]) for measure in labelled_measures]
         values = ", ".join(

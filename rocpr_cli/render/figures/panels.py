@@ -17,7 +17,14 @@ from rocpr_cli.render.figures.selection import PlotSelection, PlottedCurve
 from rocpr_cli.render.figures.style import LegendEntry, faint_colour, line_style, text_colour
 from rocpr_cli.request.measures import MEASURES
 
-_THRESHOLD_DASHES: tuple[Any, ...] = ("-", (0, (4, 2)), (0, (1, 1.5)), (0, (5, 1.5, 1, 1.5)))
+_THRESHOLD_DASHES: tuple[Any, ...] = (
+    "-",
+    (0, (4, 2)),
+    (0, (1, 1.5)),
+    (0, (5, 1.5, 1, 1.5)),
+    (0, (12, 3)),
+    (0, (6, 2, 1, 2, 1, 2)),
+)
 _MEASURES = ("precision", "recall", "specificity", "f1")
 _CHARACTER_WIDTH = 0.56  # in a tick label, as a share of the font size
 

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from rocpr_cli.analysis.result import ResultTable
-from rocpr_cli.inputs.rows.slices import SliceNames
+from rocpr_cli.inputs.rows.slices import MISSING_TITLE, SliceNames
 from rocpr_cli.render.common.formatting import shorten, text_width
 from rocpr_cli.render.common.geometry import has_ordered_slices
 from rocpr_cli.render.document.slices import slice_columns_title, verdict_on_slices
@@ -118,7 +118,7 @@ def _all_periods(tables: list[ResultTable]) -> tuple[list[str], list[str]]:
     """Return the names and labels of all the models' periods, in order, with missing last."""
     distinct = {group for table in tables for group in table.groups}
     groups = sorted(distinct, key=lambda group: (group.endswith("="), group))
-    return groups, [group.rpartition("=")[2] or "(missing)" for group in groups]
+    return groups, [group.rpartition("=")[2] or MISSING_TITLE for group in groups]
 
 
 def _lowest_and_highest(table: ResultTable) -> tuple[list[str], list[str]]:
@@ -136,7 +136,7 @@ def _lowest_and_highest(table: ResultTable) -> tuple[list[str], list[str]]:
         rows = np.sort(rows)
     max_width = _MAX_LABEL_WIDTH // min(len(names.slices.columns), 3)
     labels = [
-        ", ".join(shorten(cell or "(missing)", max_width) for cell in names.cells(row))
+        ", ".join(shorten(cell or MISSING_TITLE, max_width) for cell in names.cells(row))
         for row in rows
     ]
     return [names[row] for row in rows], labels

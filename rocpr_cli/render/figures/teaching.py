@@ -37,7 +37,9 @@ def roc_legend(selection: PlotSelection) -> list[LegendEntry]:
         meaning = "A strip is one negative, as tall as the share of positives that outrank it"
     else:
         share = f"{1 / strips:.0%}"
-        meaning = f"A strip is {share} of negatives, as tall as the share of positives above them"
+        meaning = (
+            f"A strip is {share} of negatives, as tall as the share of positives that outrank them"
+        )
     entries = [_area_entry(selection, "AUC, the strips' mean height"), LegendEntry(meaning)]
     if geometry.scored_steps(curve.result, selection.digits):
         entries.append(

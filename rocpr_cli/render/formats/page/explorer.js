@@ -111,7 +111,7 @@ function selectCurve(chosen, stop) {
   byId("relation").textContent = curve.lowerIsPositive ? "≤" : "≥";
   byId("thinned").hidden = !curves.some(({ isThinned }) => isThinned);
   byId("runs").textContent = curve.runs
-    ? ` The ROC and precision-recall curves are the mean of ${curve.runs.title}, shaded ± 1 SD. The counts are for one threshold applied to them all, so the marker may lie a little off the mean curve. For folds they are summed, where the command gives their mean.`
+    ? ` The ROC and precision-recall curves are the mean of ${curve.runs.title}, shaded ± 1 SD. The counts here pool them all at one threshold. The tables and the command give the mean of each one's own value, which can differ.`
     : "";
   byId("stops").replaceChildren();
   byId("stop-marks").replaceChildren();
