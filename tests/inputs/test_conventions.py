@@ -252,3 +252,14 @@ def test_extreme_values_raise_no_numpy_warning(rocpr, extreme, flags):
         ran = rocpr(write(frame), "-s score", weight, flags)
     assert [f"{one.filename}:{one.lineno}: {one.message}" for one in caught] == []
     assert ran.status == 0 or (weight and ran.refused("weight"))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values"),
+    [("int8", [-128, 5, 127]), ("int32", [3, 4, 9]), ("int64", [-(2**63), 0, 2**63 - 1])],
+)
+def test_stored_whole_numbers_name_their_slices_and_no_others(rocpr, dtype, values):
+    frame = pd.DataFrame({"label": np.arange(600) % 2, "score": np.arange(600) / 600})
+    frame.assign(g=np.resize(np.array(values, dtype), 600)).to_parquet("data.parquet")
+    _, *slices = rocpr("data.parquet -s score --by g --print group,rows").rows
+    assert slices == [[f"g={value}", 200] for value in values]

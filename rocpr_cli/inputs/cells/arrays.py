@@ -119,7 +119,7 @@ def coded(array: Arrow) -> Coded:
     """Dictionary-encode an array of any type. Values are stripped texts, and "" for a null."""
     if pa.types.is_string(array.type) and (encoded := _one_byte_codes(array)):
         return encoded
-    if pa.types.is_signed_integer(array.type) and (encoded := _binary_integer_codes(array)):
+    if pa.types.is_signed_integer(array.type) and (encoded := _close_integer_codes(array)):
         return encoded
     if not pa.types.is_dictionary(array.type):
         is_extension = isinstance(array.type, pa.BaseExtensionType)  # such as a UUID
@@ -148,15 +148,20 @@ def _one_byte_codes(array: Arrow) -> Coded | None:
     return Coded([chr(code).strip() for code in range(lowest, highest + 1)], cell_bytes - lowest)
 
 
-def _binary_integer_codes(array: Arrow) -> Coded | None:
-    """Encode 0 and 1, or any two consecutive integers, without hashing. Else return None."""
+def _close_integer_codes(array: Arrow) -> Coded | None:
+    """Encode integers that lie close together, as classes do, without hashing. Else return None."""
     if array.null_count or not len(array):
         return None
     values = to_numpy(array, f"i{array.type.byte_width}")
-    lowest = int(values.min())
-    if int(values.max()) != lowest + 1:
+    lowest, highest = int(values.min()), int(values.max())
+    if highest == lowest + 1:
+        return Coded([str(lowest), str(highest)], (values != lowest).view(np.int8))
+    if highest - lowest > len(values):
         return None
-    return Coded([str(lowest), str(lowest + 1)], (values != lowest).view(np.int8))
+    offsets = values.astype(np.int64, copy=False) - lowest
+    occurs = np.bincount(offsets) > 0
+    texts = [str(lowest + offset) for offset in occurs.nonzero()[0].tolist()]
+    return Coded(texts, (occurs.cumsum(dtype=np.int32) - 1).take(offsets))
 
 
 def text_bytes(array: Arrow) -> tuple[Array, Array]:

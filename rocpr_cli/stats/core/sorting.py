@@ -134,12 +134,16 @@ def _pack_words(keys: Array, slices: Array | None, position_bits: int, threads: 
 
 def slice_starts(slices: Array, count: int = 0) -> Array:
     """Return where each of at least `count` slices starts once sorted, and where the last ends."""
-    count = max(count, int(slices.max(initial=-1)) + 1)
     if _is_ascending(slices):
-        return slices.searchsorted(np.arange(count + 1, dtype=slices.dtype))
-    sizes = np.zeros(count, np.intp)
+        return _starts_of_ascending(slices, count)
+    sizes = np.zeros(max(count, int(slices.max()) + 1), np.intp)
     np.add.at(sizes, slices, 1)  # bincount would first widen all the slices' numbers
     return np.concatenate(([0], sizes.cumsum()))
+
+
+def _starts_of_ascending(slices: Array, count: int = 0) -> Array:
+    count = max(count, int(slices[-1:].max(initial=-1)) + 1)
+    return slices.searchsorted(np.arange(count + 1, dtype=slices.dtype))
 
 
 def _is_ascending(values: Array) -> bool:
@@ -150,7 +154,7 @@ def _long_slices(slices: Array | None) -> list[slice]:
     """Return the span of each slice, if they are long and lie in order already. Else none."""
     if slices is None or not len(slices) or len(slices) < LONG_SEGMENT * int(slices[-1]):
         return []
-    spans = pairwise(slice_starts(slices).tolist()) if _is_ascending(slices) else ()
+    spans = pairwise(_starts_of_ascending(slices).tolist()) if _is_ascending(slices) else ()
     return [slice(*span) for span in spans]
 
 
