@@ -76,6 +76,11 @@ class Budget(NamedTuple):
         """The bytes that the files of a pool or a batch may keep in memory, before they spill."""
         return (max(self.memory, MIN_BUDGET) - PROCESS_BYTES) // 8
 
+    @property
+    def is_ample(self) -> bool:
+        """Whether a couple of hundred MB may go on speed alone."""
+        return self.memory >= 4 * MIN_BUDGET
+
     def allows(self, size: float) -> bool:
         """Return whether `size` bytes fit beside the process itself."""
         return size <= max(self.memory, MIN_BUDGET) - PROCESS_BYTES

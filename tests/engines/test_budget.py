@@ -193,7 +193,7 @@ def test_a_thousand_classes_in_one_row_group_keep_the_budget(dtype):
     columns = {f"p{index}": column for index, column in enumerate(scores)}
     table = pa.table({"label": np.arange(36_000) % 1000, **columns})
     pq.write_table(table, "classes.parquet", use_dictionary=False, compression="none")
-    assert peak_of("classes.parquet", "448M") < 448
+    assert peak_of("classes.parquet", "320M") < 320
 
 
 def test_blocks_that_text_has_shortened_keep_every_row_and_its_number(rocpr, monkeypatch):

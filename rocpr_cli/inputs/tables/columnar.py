@@ -47,8 +47,6 @@ class ArrowTable(Table):
             self.name_columns(self.schema.names)
         cell_rows = _SAMPLE_CELLS // max(len(self.columns), 1)
         self.sample_rows = min(SAMPLE_ROWS, max(cell_rows, _MIN_SAMPLE_ROWS))
-        types = zip(self.columns, self.schema.types, strict=True)
-        self._narrow_columns = {name for name, dtype in types if pa.types.is_float32(dtype)}
         self._class_labels = _class_label_columns(self.schema)
         with self.open() as stream:
             sampled = self.read_sample(stream)
@@ -114,9 +112,6 @@ class ArrowTable(Table):
                 sampled = pa.concat_arrays(pieces)[:rows]
                 table = _with_struct_fields(table, self.columns[position], sampled)
         return table
-
-    def width_of(self, column: str) -> float:
-        return 0.5 if column in self._narrow_columns else super().width_of(column)
 
     def read_chunks(self, request: ColumnRequest) -> Iterator[Chunk]:
         start = self.first_row

@@ -42,6 +42,13 @@ class ParquetTable(ArrowFileTable):
     def __init__(self, source: Source, decimal: str | None, budget: Budget) -> None:
         self.budget = budget
         super().__init__(source, decimal)
+        types = zip(self.columns, self.schema.types, strict=True)
+        self._narrow_columns = {name for name, dtype in types if pa.types.is_float32(dtype)}
+
+    def width_of(self, column: str) -> float:
+        # Longer blocks mean fewer calls for each column, which is most of decoding a wide file.
+        is_halved = self.budget.is_ample and column in self._narrow_columns
+        return 0.5 if is_halved else super().width_of(column)
 
     def read_schema(self, stream: Any) -> Any:
         reader = parquet_reader(stream)
