@@ -207,7 +207,7 @@ TOPICS = {
                 " -o gates.xml --memory 512M", peak=512),
     ],
     "small-workers": [
-        Contest("12M such rows, two Dask workers of 700 MB",
+        Contest("12M rows joined, paired and clustered, two Dask workers of 700 MB",
                 f"{gate('12m')} --scheduler {{address}}",
                 "one process", f"rocpr {gate('12m')}", peak=350),
     ],
