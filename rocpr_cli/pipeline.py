@@ -11,11 +11,7 @@ from functools import partial
 from typing import Any
 
 from rocpr_cli.analysis import against_best, gates, review
-from rocpr_cli.analysis.context import (
-    RunContext,
-    open_context,
-    same_file_diagnostics,
-)
+from rocpr_cli.analysis.context import RunContext, open_context, same_file_diagnostics
 from rocpr_cli.analysis.evaluate_dataset import DatasetEvaluator, DatasetResults
 from rocpr_cli.analysis.evaluation import Evaluation
 from rocpr_cli.analysis.plan import EvaluationPlan

@@ -199,7 +199,8 @@ class _Averager:
             values[name.with_field("p")] = values[name.with_field("p_holm")] = p
         for name in self._names_with_effects:
             self._use_summed_effects(values, name, kind, weights)
-        if settings.interval_style.is_published and not settings.run_columns:  # averages have none
+        # No interval of an average over classes has been published.
+        if settings.interval_style.is_published and not settings.run_columns:
             values |= {
                 name: values[name] * np.nan for name in values if name.field in INTERVAL_FIELDS
             }

@@ -31,7 +31,7 @@ _WHOLE_MODEL_OF = {"accuracy": "top1", "logloss": "cross_entropy"}
 _WHOLE_MODEL_AT_ARGMAX = {"accuracy": "top1", "balanced_accuracy": "the macro recall@argmax"}
 _MIN_ROWS_TO_TEST = 10  # rows of each class; with fewer, a test can hardly ever fail
 _NOTABLE_ODDS_RATIO = 1.25  # of two prevalences; with enough rows, any is significant
-_SAME_SUM = 1 + 1e-6  # two sums of the same weights or prices differ by less, even in 32 bits
+_ROUNDING_RATIO = 1 + 1e-6  # of two sums of the same weights or prices, even in 32 bits
 
 
 def review(results: Results, plan: EvaluationPlan) -> Iterator[Diagnostic]:
@@ -260,8 +260,8 @@ def _totals_of_other_sizes(results: Results, plan: EvaluationPlan) -> Iterator[D
             continue
         for what, is_other, names in (
             ("number of rows", rows.max() > rows.min(), totals),
-            ("total weight", weights.max() > _SAME_SUM * weights.min(), totals),
-            ("total of prices", prices.max() > _SAME_SUM * prices.min(), costs),
+            ("total weight", weights.max() > _ROUNDING_RATIO * weights.min(), totals),
+            ("total of prices", prices.max() > _ROUNDING_RATIO * prices.min(), costs),
         ):
             if is_other and names:
                 mismatch = diagnose("other_size", what=what, names=listing(map(str, names), 3))

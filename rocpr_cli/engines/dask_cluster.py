@@ -26,7 +26,7 @@ _TASKS_PER_THREAD = 8  # submitted ahead of the result that is being read
 # task or the shuffle's buffers. Counting each partition this many times leaves room for those.
 _SIZE_FACTOR = 4
 # Each step outranks those before it, so that a partition is used before it has to be spilled.
-_STEPS = itertools.count()
+_PRIORITIES = itertools.count()
 
 
 @contextmanager
@@ -155,7 +155,7 @@ class DaskPartitions(Partitions[Item]):
     ) -> "DaskPartitions[Item]":
         """Return a partition, `work(item)`, for each item. `name` labels the tasks in Dask."""
         tasks = (_Task(work, {0: item}, makes_partition=True) for item in items)
-        priority = next(_STEPS)
+        priority = next(_PRIORITIES)
         return cls(client, [_submit(client, name, priority, task) for task in tasks])
 
     def __len__(self) -> int:
@@ -198,14 +198,14 @@ class DaskPartitions(Partitions[Item]):
             divisions = list(range(count + 1))
             shuffled = pieces.set_index("to", divisions=divisions, shuffle_method="p2p")
             received = shuffled.map_partitions(_from_frame, len(self), **unchecked).to_delayed()
-        futures = self.client.compute(received, priority=next(_STEPS))
+        futures = self.client.compute(received, priority=next(_PRIORITIES))
         for future in futures:  # each shuffle has buffers of its own, so allow one at a time
             _wait_for(future)
         return DaskPartitions(self.client, futures)
 
     def grouped(self, groups: Sequence[Sequence[int]]) -> Partitions[list[Item]]:
         task = _Task(_as_list, {}, makes_partition=True)
-        priority = next(_STEPS)
+        priority = next(_PRIORITIES)
         futures = [
             _submit(self.client, "group", priority, task, *(self.futures[index] for index in group))
             for group in groups
@@ -219,7 +219,7 @@ class DaskPartitions(Partitions[Item]):
         self, work: Callable[..., Any], aligned: Sequence[Any], makes_partition: bool
     ) -> Iterator[Any]:
         """Submit `work` on one partition after another, and yield the futures."""
-        priority = next(_STEPS)
+        priority = next(_PRIORITIES)
         for index in range(len(self)):
             futures, plain_arguments = [], {}
             for position, items in enumerate((self, *aligned)):

@@ -236,7 +236,9 @@ class Engine:
         if is_wide and not (isinstance(table.files[0], LineBasedTable) or read_plan.softmax):
             # Decoding is a short call for each column, for which threads would only queue.
             decoders = ((partial(_identity, decode()), size) for decode, size in decoders)
-            threads, ahead = threads if self.budget.is_ample else 1, 1
+            # With memory to spare, one decoded block is prepared while the next is decoded.
+            threads = threads if self.budget.is_ample else 1
+            ahead = 1
 
         def prepare(decoder: tuple[Callable[[], DecodedBlock], int]) -> tuple[PreparedBlock, int]:
             decode, size = decoder

@@ -153,12 +153,13 @@ def _sort_partition(
     for is_in_class in (rows.positive, ~rows.positive):
         # A mask that is nearly all true copies long stretches, and is quicker than an index.
         is_nearly_all = np.count_nonzero(is_in_class) > _NEARLY_ALL * len(is_in_class)
-        positions = is_in_class if is_nearly_all else is_in_class.nonzero()[0]
-        class_rows = rows.for_sorting(positions, spec.is_baseline)
-        slices = None if rows.slices is None or spec.slice_count is None else rows.slices[positions]
+        selection = is_in_class if is_nearly_all else is_in_class.nonzero()[0]
+        class_rows = rows.for_sorting(selection, spec.is_baseline)
+        slices = None if rows.slices is None or spec.slice_count is None else rows.slices[selection]
         if spec.tracks_rows:
+            positions = is_in_class.nonzero()[0] if is_nearly_all else selection
             sorted_run, permutation = make_sorted_run_with_permutation(
-                class_rows, slices, threads, positions.nonzero()[0] if is_nearly_all else positions
+                class_rows, slices, threads, positions
             )
             permutations.append(permutation)
         else:

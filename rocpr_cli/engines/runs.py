@@ -276,11 +276,13 @@ class _Splitter:
         )
         by_group = list(groups.results(partial(_count_distinct, len(self.slices))))
         distinct = _Distinct._make(np.sum(column, axis=0) for column in zip(*by_group, strict=True))
-        recur = distinct.recurrences > (self.repeats - 1) * distinct.ids and not distinct.clashes
+        ids_recur = (
+            distinct.recurrences > (self.repeats - 1) * distinct.ids and not distinct.clashes
+        )
         column = self.read_plan.ids[0].column
-        if self.read_plan.id_use == "pair" or (recur and self.settings.cluster):
+        if self.read_plan.id_use == "pair" or (ids_recur and self.settings.cluster):
             return distinct.sizes
-        if recur:
+        if ids_recur:
             raise InputError(
                 self.title,
                 f"the values of {quote(column)} recur in several folds, as in repeated"

@@ -141,7 +141,7 @@ class Name(NamedTuple):
 
     @property
     def lacks_threshold(self) -> bool:
-        """Whether it is at a point that flags rows by something else, as `argmax` does."""
+        """Whether it is measured at a point that has no threshold, such as `argmax`."""
         return self.point is not None and not self.point.has_threshold
 
     def with_field(self, field: str) -> "Name":

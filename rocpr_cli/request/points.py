@@ -42,7 +42,7 @@ class PointKind(NamedTuple):
     has_threshold: bool = True
 
 
-_BOTH_CLASSES = ("specificity", "recall")
+_CLASS_RATES = ("specificity", "recall")
 # The kinds that can be typed by name, in the order of --help.
 _NAMED_KINDS = {
     "youden": PointKind("optimum", "Youden", aims=("j",), ignores_prevalence=True),
@@ -51,12 +51,12 @@ _NAMED_KINDS = {
     "max_mcc": PointKind("optimum", "Best MCC"),
     "max_accuracy": PointKind("optimum", "Best accuracy"),
     "topleft": PointKind("optimum", "Top left", ignores_prevalence=True),
-    "eer": PointKind("optimum", "Equal errors", aims=_BOTH_CLASSES, ignores_prevalence=True),
+    "eer": PointKind("optimum", "Equal errors", aims=_CLASS_RATES, ignores_prevalence=True),
     "argmax": PointKind(title="At argmax", ignores_prevalence=True, has_threshold=False),
     "precision": PointKind("rate", example="0.9"),
     "recall": PointKind("rate", example="0.9", ignores_prevalence=True),
-    "fpr": PointKind("rate", example="0.01", aims=_BOTH_CLASSES, ignores_prevalence=True),
-    "specificity": PointKind("rate", example="0.9", aims=_BOTH_CLASSES, ignores_prevalence=True),
+    "fpr": PointKind("rate", example="0.01", aims=_CLASS_RATES, ignores_prevalence=True),
+    "specificity": PointKind("rate", example="0.9", aims=_CLASS_RATES, ignores_prevalence=True),
     "npv": PointKind("rate", example="0.9", aims=("npv", "recall")),
     "precision.low": PointKind("interval", example="0.9"),
     "top": PointKind("count", example="100"),
@@ -68,12 +68,12 @@ _KINDS = _NAMED_KINDS | {
     "nothing": PointKind(has_threshold=False),
     "everything": PointKind(has_threshold=False),
 }
-_WORDS = [name for name, kind in _NAMED_KINDS.items() if not kind.example]
-_EXAMPLES = {name: kind.example for name, kind in _NAMED_KINDS.items() if kind.example}
+_KINDS_WITHOUT_ARGUMENT = [name for name, kind in _NAMED_KINDS.items() if not kind.example]
+_EXAMPLE_ARGUMENTS = {name: kind.example for name, kind in _NAMED_KINDS.items() if kind.example}
 SAMPLE_POINTS = [
-    *_WORDS,
+    *_KINDS_WITHOUT_ARGUMENT,
     "0.5",
-    *(f"{name}={example}" for name, example in _EXAMPLES.items()),
+    *(f"{name}={example}" for name, example in _EXAMPLE_ARGUMENTS.items()),
     "cost=5:COL",
 ]
 _UNSIGNED_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?%?", re.ASCII)
@@ -182,17 +182,17 @@ def parse_point(typed: str, are_logits: bool = False) -> Point:
         raise UsageError(
             f"cannot read the point {quote(typed)}; repeat --at for each, and write decimals with ."
         )
-    if text in _WORDS:
+    if text in _KINDS_WITHOUT_ARGUMENT:
         return Point(text)
     if (number := parse_real(text)) is not None:
         return _threshold_point(text.replace("−", "-"), number, are_logits)
     kind, _, argument = (part.strip() for part in text.partition("="))
     measure, dot, field = kind.partition(".")
     kind = ALIASES.get(measure, measure) + dot + field
-    if kind not in _EXAMPLES:
+    if kind not in _EXAMPLE_ARGUMENTS:
         valid = [
-            *_WORDS,
-            *(f"{name}={argument or value}" for name, value in _EXAMPLES.items()),
+            *_KINDS_WITHOUT_ARGUMENT,
+            *(f"{name}={argument or value}" for name, value in _EXAMPLE_ARGUMENTS.items()),
         ]
         advice = hint(text, valid) or " Try youden, max_f1, a number or precision=0.9."
         raise UsageError(f"unknown point {quote(typed)}.{advice}")
@@ -202,7 +202,9 @@ def parse_point(typed: str, are_logits: bool = False) -> Point:
     if len(parts) != (2 if kind == "cost" else 1) or not all(
         map(_UNSIGNED_NUMBER.fullmatch, number_texts)
     ):
-        raise UsageError(f"cannot read the point {quote(typed)}; write {kind}={_EXAMPLES[kind]}")
+        raise UsageError(
+            f"cannot read the point {quote(typed)}; write {kind}={_EXAMPLE_ARGUMENTS[kind]}"
+        )
     numbers = list(map(_parse_decimal, number_texts))
     is_percentage = kind == "top" and argument.endswith("%")
     is_bound = _KINDS[kind].choice in ("rate", "interval")

@@ -246,7 +246,7 @@ class Decoder:
             )
             raise self.block.error(label, 0, cause)
         requested = requested_class_keys(self.settings.positive, self.settings.negative)
-        requested |= self.read_plan.scored_words
+        requested |= self.read_plan.scored_missing_words
         class_counts = self.scan_stats.classes[label] = {}
         spellings: dict[str, list[int]] = {}
         kinds = np.full(len(values), _MISSING, np.int8)

@@ -94,11 +94,11 @@ class Outliner:
         return outline._replace(
             labels=labels,
             label_names=names,
-            scored_words=frozenset(self._scored_words(labels[0])),
+            scored_missing_words=frozenset(self._scored_missing_words(labels[0])),
             is_one_hot=is_one_hot,
         )
 
-    def _scored_words(self, label: ColumnRef) -> Iterator[str]:
+    def _scored_missing_words(self, label: ColumnRef) -> Iterator[str]:
         """Yield `none`, say, if a column `p_None` stands beside one for a class, like `p_Mild`."""
         columns = {name.casefold() for name in self.data.table.columns}
         for name in columns:

@@ -62,7 +62,7 @@ class ReadPlan(NamedTuple):
     label_names : tuple of str
         For each label column, the text that the `*` of `--label` matched, or its index in a
         matrix of labels. Empty if the labels were found in another way.
-    scored_words : frozenset of str
+    scored_missing_words : frozenset of str
         The words such as `none` that are classes and not missing, as they have a score column.
     is_one_hot : bool
         Whether each row has exactly one of several labels.
@@ -102,7 +102,7 @@ class ReadPlan(NamedTuple):
     predicted: ColumnRef | None = None
     grading: Grading | None = None
     label_names: tuple[str, ...] = ()
-    scored_words: frozenset[str] = frozenset()
+    scored_missing_words: frozenset[str] = frozenset()
     is_one_hot: bool = False
     softmax: tuple[tuple[ColumnRef, ...], ...] = ()
     hard: tuple[HardScore, ...] = ()

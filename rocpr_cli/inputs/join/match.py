@@ -113,7 +113,8 @@ class MatchStats(NamedTuple):
     def check(self, left: JoinInput, right: JoinInput, drop_missing: bool, advice: str) -> None:
         """Raise InputError for duplicate ids, or for ids that only one file has.
 
-        `drop_missing` allows the latter, unless no id matches at all. `advice` replaces the usual.
+        `drop_missing` allows the latter, unless no id matches at all. If `advice` is not empty,
+        it is the remedy that the error suggests for unmatched ids.
         """
         refuse_duplicates(left, self.left_duplicates)
         refuse_duplicates(right, self.right_duplicates)

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from io import BytesIO
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 from xml.etree.ElementTree import ParseError, iterparse
 from zipfile import ZipFile, is_zipfile
 
@@ -48,7 +48,7 @@ _ROW_NUMBER = re.compile(rb' r="(\d+)"')
 _COLUMN_LETTERS = re.compile(rb' r="([A-Z]+)')
 _NO_VALUE = re.compile(rb'<c (?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:<v ?/>|<v></v>|</c>)')
 _ODS_ROW_SPAN = re.compile(rb'number-rows-spanned="(?!1")')
-_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_ODS_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 CellRange = tuple[tuple[int, int], tuple[int, int]]  # the first and the last (row, column)
 
@@ -130,8 +130,6 @@ class SheetLoader:
 
     def _true_size(self, name: str) -> tuple[int, int]:
         """Return the (rows, columns) that a sheet's values span, by streaming through it."""
-        from openpyxl import load_workbook
-
         rows = columns = 0
         # openpyxl is stricter than calamine about parts that hold no data.
         with (
@@ -139,8 +137,7 @@ class SheetLoader:
             warnings.catch_warnings(action="ignore"),
             suppress(Exception),
         ):
-            sheet = load_workbook(stream, read_only=True, data_only=True)[name]
-            sheet.reset_dimensions()
+            sheet = _streamed_sheet(stream, name, data_only=True)
             for row, values in enumerate(sheet.values, 1):
                 if filled := [
                     column for column, value in enumerate(values, 1) if value is not None
@@ -339,16 +336,19 @@ def _merged_down_in_ods(source: Source, sheet: str) -> Iterator[CellRange]:
     row = column = 0
     is_in_sheet = False
     for event, element in iterparse(BytesIO(content), ("start", "end")):
-        tag = element.tag.removeprefix(_ODS)
+        tag = element.tag.removeprefix(_ODS_TABLE)
         if event == "end" and tag == "table-row":
-            row, column = row + int(element.get(f"{_ODS}number-rows-repeated", 1)), 0
+            row, column = row + int(element.get(f"{_ODS_TABLE}number-rows-repeated", 1)), 0
             element.clear()
         elif event == "start" and tag == "table":
-            row, is_in_sheet = 0, element.get(f"{_ODS}name") == sheet
+            row, is_in_sheet = 0, element.get(f"{_ODS_TABLE}name") == sheet
         elif event == "start" and tag in ("table-cell", "covered-table-cell"):
-            if is_in_sheet and (span := int(element.get(f"{_ODS}number-rows-spanned", 1))) > 1:
+            if (
+                is_in_sheet
+                and (span := int(element.get(f"{_ODS_TABLE}number-rows-spanned", 1))) > 1
+            ):
                 yield (row, column), (row + span - 1, column)
-            column += int(element.get(f"{_ODS}number-columns-repeated", 1))
+            column += int(element.get(f"{_ODS_TABLE}number-columns-repeated", 1))
 
 
 def _has_formula_without_value(source: Source) -> bool:
@@ -361,14 +361,20 @@ def _has_formula_without_value(source: Source) -> bool:
         return any(_NO_VALUE.search(archive.read(name)) for name in sheets)
 
 
-def _formula_cells(source: Source, sheet: str) -> list[tuple[int, int]]:
-    """Return the (row, column) of each formula in a sheet of an .xlsx file, row by row."""
+def _streamed_sheet(stream: IO[bytes], name: str, data_only: bool) -> Any:
+    """Open a sheet with openpyxl, to be read to its true end whatever size it states."""
     from openpyxl import load_workbook
 
+    sheet = load_workbook(stream, read_only=True, data_only=data_only)[name]
+    sheet.reset_dimensions()
+    return sheet
+
+
+def _formula_cells(source: Source, sheet: str) -> list[tuple[int, int]]:
+    """Return the (row, column) of each formula in a sheet of an .xlsx file, row by row."""
     # openpyxl is stricter than calamine about parts that hold no data.
     with source.open() as stream, warnings.catch_warnings(action="ignore"), suppress(Exception):
-        worksheet = load_workbook(stream, read_only=True)[sheet]
-        worksheet.reset_dimensions()
+        worksheet = _streamed_sheet(stream, sheet, data_only=False)
         return [
             (line, column)
             for line, row in enumerate(worksheet.rows)
